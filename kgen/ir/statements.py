@@ -1,0 +1,220 @@
+"""Statements. They mean what they do when run in order, one iteration after another.
+
+The checker has inlined helpers and calls, and spelled out reductions: `sum(e for k in a..b)` is a variable
+and a parallel loop that accumulates into it, and `require all(...)` a parallel loop around a `Require`.
+"Top level" below means outside every loop, perhaps under an `if`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kgen.diagnostics import Span
+from kgen.ir.expressions import Array, Check, Expr, Load, Var
+
+Accumulation = Literal["+", "-", "*", "min", "max", "|", "&", "last"]
+
+
+@dataclass(frozen=True)
+class Declare:
+    """Brings a variable into scope until the end of its block. Each variable has one."""
+
+    variable: Var
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Never to a loop variable, an argument, a size, or a variable from outside an enclosing parallel loop."""
+
+    variable: Var
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Store:
+    """As in Python, `value` is evaluated before the target's subscripts. It has the element's type."""
+
+    target: Load
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Accumulate:
+    """The target's subscripts are evaluated and checked before `value`. Integers wrap at the target's width.
+
+    `value` has the target's type or its `wide`; for `min`, `max` and `last` it is known to fit.
+    A variable is the target only when it is from outside an enclosing parallel loop, which then doesn't read it
+    and uses one operator on it (`+` and `-` count as one), never `last`. Otherwise `acc += v` is an `Assign`.
+
+    An f16 or bf16 array that a parallel loop accumulates into is held in f32 until the outermost one ends,
+    or for all its life if it is allocated inside one. Loads and stores round meanwhile.
+    """
+
+    target: Load | Var
+    operator: Accumulation
+    value: Expr
+    span: Span
+
+
+@dataclass(frozen=True)
+class Compete:
+    """A step of `argmin` or `argmax`, directly in the parallel loop over `candidate`, perhaps under an `if`.
+
+    It takes `value` into `best` and `candidate` into `winner` if `found` is false or `value` is strictly better,
+    and sets `found`. NaN is better than any number. The three are declared just before the loop.
+    """
+
+    operator: Literal["min", "max"]
+    found: Var
+    best: Var
+    winner: Var
+    value: Expr
+    candidate: Var
+    span: Span
+
+
+@dataclass(frozen=True)
+class Allocate:
+    """Brings an array into scope, filled with `fill`, of its element type, or else with zeros.
+
+    Its extents are known not to be negative; past `SIZE_LIMIT` it raises MemoryError. A result is allocated once,
+    outside every loop and `if`. Scratch inside a loop, and `private`, have constant or static extents. `shared`
+    and `private` stand in a `blocks` loop outside its `threads` loops, and have no `fill`. The extents of `shared`,
+    and of the `threads` loops that use a `private`, mention only variables from outside the `blocks` loop.
+    """
+
+    array: Array
+    fill: Expr | None
+    span: Span
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs `body` for `variable` in `start..stop`. The i64 bounds and `step` are evaluated once, in that order.
+
+    Only `for` has a step, known to be positive, and only `for` may be left by `Break`. The other kinds are parallel.
+    Several variables are loops nested directly in each other. `blocks` stands outside every other parallel loop,
+    and `threads` inside `blocks` and outside every `parallel`. The bounds of both have no checks or loads, and those
+    of one nest don't mention its variables. A `private` array is used only in `threads` nests of equal bounds, and
+    each iteration of the nest has its own.
+    """
+
+    kind: Literal["for", "parallel", "blocks", "threads"]
+    variable: Var
+    start: Expr
+    stop: Expr
+    body: Block
+    span: Span
+    step: Expr | None = None
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.kind != "for"
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Expr
+    body: Block
+    span: Span
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    then: Block
+    otherwise: Block
+    span: Span
+
+
+@dataclass(frozen=True)
+class Break:
+    span: Span
+
+
+@dataclass(frozen=True)
+class Continue:
+    """Ends this iteration of the innermost loop, of any kind."""
+
+    span: Span
+
+
+@dataclass(frozen=True)
+class Require:
+    """Raises unless `condition` holds. `value`, without checks, is what the error reports."""
+
+    condition: Expr
+    check: Check
+    span: Span
+    value: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Verify:
+    """An invariant, at the top level: the arguments' open the body, in order, and an inlined op brings its own.
+
+    `check.kind` says which: `range` (of integers), `sorted` (one axis, NaN last), `unique` (integers, over all axes)
+    or `partitions` (integers, one axis, not empty: first `low`, last `high`, non-decreasing). The fault is the one
+    at the lowest position. `low`, `high` and `padding` are i64 expressions without checks or loads.
+    """
+
+    subject: Array | Var
+    check: Check
+    span: Span
+    low: Expr | None = None
+    high: Expr | None = None
+    padding: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """At the top level: allocates i64 `array[count + 1]`, and fills it with the running totals of `term`.
+
+    For `variable` in `0..count`, independently, `body` runs and the i64 `term` is evaluated. Only then are the terms
+    added up; `check` is the overflow of a total, and reports that term's position. `count` is like an extent.
+    """
+
+    array: Array
+    variable: Var
+    count: Expr
+    body: Block
+    term: Expr
+    check: Check
+    span: Span
+
+
+@dataclass(frozen=True)
+class Argsort:
+    """As `Offsets`, but i64 `array[count]` gets the values of `variable` in the stable order of `term`, NaN last."""
+
+    array: Array
+    variable: Var
+    count: Expr
+    body: Block
+    term: Expr
+    span: Span
+
+
+Statement = (
+    Declare
+    | Assign
+    | Store
+    | Accumulate
+    | Compete
+    | Allocate
+    | Loop
+    | While
+    | If
+    | Break
+    | Continue
+    | Require
+    | Verify
+    | Offsets
+    | Argsort
+)
+Block = tuple[Statement, ...]

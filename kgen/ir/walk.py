@@ -1,0 +1,119 @@
+"""Visiting and rewriting expressions and statements. Arrays' shapes and checks are not entered."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+from kgen.ir.expressions import Array, Check, Expr, Load, Var
+from kgen.ir.statements import Accumulate, Assign, Compete, Statement, Store
+
+Node = Expr | Statement
+Tree = Node | tuple[Node, ...]
+_NODE_CLASSES = frozenset(get_args(Node))
+_N = TypeVar("_N")
+_T = TypeVar("_T", bound=Tree)
+
+
+@cache
+def _field_names(node_class: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(node_class))
+
+
+def children(tree: Tree) -> list[Node]:
+    if isinstance(tree, tuple):
+        return list(tree)
+    found: list[Node] = []
+    for name in _field_names(tree.__class__):
+        value = getattr(tree, name)
+        if type(value) in _NODE_CLASSES:
+            found.append(value)
+        elif type(value) is tuple and value and type(value[0]) in _NODE_CLASSES:
+            found.extend(value)
+    return found
+
+
+def walk(tree: Tree) -> Iterator[Node]:
+    """Every node, parents first. The targets of statements are among them."""
+    pending = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(children(node)))
+
+
+def find(tree: Tree, node_class: type[_N]) -> list[_N]:
+    return [node for node in walk(tree) if isinstance(node, node_class)]
+
+
+def map_children(tree: _T, change: Callable[[Any], Any]) -> _T:
+    """`tree` with `change` applied to each child. In a block, it may return a block to splice in."""
+    if isinstance(tree, tuple):
+        changed = (change(node) for node in tree)
+        return tuple(node for part in changed for node in (part if isinstance(part, tuple) else (part,)))  # type: ignore[return-value]
+    updates = {}
+    for name in _field_names(tree.__class__):
+        value = getattr(tree, name)
+        if type(value) in _NODE_CLASSES:
+            updates[name] = change(value)
+        elif type(value) is tuple and value and type(value[0]) in _NODE_CLASSES:
+            updates[name] = map_children(value, change)
+    return dataclasses.replace(tree, **updates) if updates else tree  # type: ignore[type-var]
+
+
+def rewrite(tree: _T, change: Callable[[Any], Any]) -> _T:
+    """Applies `change` to every node, children first."""
+    rebuilt = map_children(tree, lambda child: rewrite(child, change))
+    return rebuilt if isinstance(rebuilt, tuple) else change(rebuilt)  # type: ignore[no-any-return]
+
+
+def substitute(tree: _T, values: Mapping[Var, Expr]) -> _T:
+    return rewrite(tree, lambda node: values.get(node, node) if isinstance(node, Var) else node)
+
+
+def own_checks(node: Node) -> tuple[Check, ...]:
+    check = getattr(node, "check", None)
+    return (check,) if check else getattr(node, "checks", ())
+
+
+def checks_in(tree: Tree) -> list[Check]:
+    return [check for node in walk(tree) for check in own_checks(node)]
+
+
+def variables_in(tree: Tree) -> set[Var]:
+    return set(find(tree, Var))
+
+
+def assigned_in(tree: Tree) -> set[Var]:
+    """The variables that change after their declaration."""
+    changed: set[Var] = set()
+    for node in walk(tree):
+        match node:
+            case Assign(variable=variable) | Accumulate(target=Var() as variable):
+                changed.add(variable)
+            case Compete():
+                changed |= {node.found, node.best, node.winner}
+    return changed
+
+
+def writes_in(tree: Tree) -> list[Load]:
+    """The elements stored to or accumulated into."""
+    targets = (node.target for node in walk(tree) if isinstance(node, Store | Accumulate))
+    return [target for target in targets if isinstance(target, Load)]
+
+
+def reads_in(tree: Tree) -> list[Load]:
+    if isinstance(tree, Store | Accumulate):
+        return reads_in((*children(tree.target), tree.value))
+    below = [load for child in children(tree) for load in reads_in(child)]
+    return [*below, tree] if isinstance(tree, Load) else below
+
+
+def arrays_written(tree: Tree) -> set[Array]:
+    return {target.array for target in writes_in(tree)}
+
+
+def arrays_read(tree: Tree) -> set[Array]:
+    return {load.array for load in reads_in(tree)}
