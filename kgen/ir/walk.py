@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from typing import Any, TypeVar, get_args
 
 from kgen.ir.expressions import Array, Check, Expr, Load, Var
@@ -13,20 +12,16 @@ from kgen.ir.statements import Accumulate, Assign, Compete, Statement, Store
 Node = Expr | Statement
 Tree = Node | tuple[Node, ...]
 _NODE_CLASSES = frozenset(get_args(Node))
+_FIELDS = {node_class: [field.name for field in dataclasses.fields(node_class)] for node_class in _NODE_CLASSES}
 _N = TypeVar("_N")
 _T = TypeVar("_T", bound=Tree)
-
-
-@cache
-def _field_names(node_class: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(node_class))
 
 
 def children(tree: Tree) -> list[Node]:
     if isinstance(tree, tuple):
         return list(tree)
     found: list[Node] = []
-    for name in _field_names(tree.__class__):
+    for name in _FIELDS[type(tree)]:
         value = getattr(tree, name)
         if type(value) in _NODE_CLASSES:
             found.append(value)
@@ -54,19 +49,19 @@ def map_children(tree: _T, change: Callable[[Any], Any]) -> _T:
         changed = (change(node) for node in tree)
         return tuple(node for part in changed for node in (part if isinstance(part, tuple) else (part,)))  # type: ignore[return-value]
     updates = {}
-    for name in _field_names(tree.__class__):
+    for name in _FIELDS[type(tree)]:
         value = getattr(tree, name)
         if type(value) in _NODE_CLASSES:
             updates[name] = change(value)
         elif type(value) is tuple and value and type(value[0]) in _NODE_CLASSES:
             updates[name] = map_children(value, change)
-    return dataclasses.replace(tree, **updates) if updates else tree  # type: ignore[type-var]
+    return dataclasses.replace(tree, **updates) if updates else tree
 
 
 def rewrite(tree: _T, change: Callable[[Any], Any]) -> _T:
     """Applies `change` to every node, children first."""
     rebuilt = map_children(tree, lambda child: rewrite(child, change))
-    return rebuilt if isinstance(rebuilt, tuple) else change(rebuilt)  # type: ignore[no-any-return]
+    return rebuilt if isinstance(rebuilt, tuple) else change(rebuilt)
 
 
 def substitute(tree: _T, values: Mapping[Var, Expr]) -> _T:
