@@ -1,0 +1,113 @@
+"""Whether the iterations of a parallel loop are independent.
+
+Two accesses meet if they can reach one element from two different iterations, while the enclosing loops stand still.
+The second iteration is a copy of the first with a twin for each symbol made in the body. Each side assumes only what
+was known when its access was made, since the access happens even if a later check fails.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kgen import ir
+from kgen.diagnostics import Diagnostic
+from kgen.prove.examples import describe_call, small_model
+from kgen.prove.execute import Execution
+from kgen.prove.paths import Access, ParallelRun
+from kgen.prove.terms import FALSE, Copy, Term, all_of, applications, equal, parts_of
+from kgen.prove.verifying import same_position
+
+_VERBS = {"load": "reads", "store": "stores to", "last": "does `last=` on"}
+
+
+@dataclass(frozen=True)
+class Independence:
+    races: list[Diagnostic]
+    uncontended: frozenset[tuple[str, str]]
+
+
+def independence(execution: Execution) -> Independence:
+    races: dict[object, Diagnostic] = {}
+    uncontended = set()
+    for parallel in execution.parallel_runs:
+        for array, accesses in _shared_accesses(parallel):
+            accumulated, contended = any(access.operator not in ("load", "store") for access in accesses), False
+            for first, second in itertools.combinations_with_replacement(accesses, 2):
+                if _conflict(first, second):
+                    # Inner loops come first, and one message for an access is enough.
+                    if second.span not in races and (meeting := _Meeting(execution, parallel, first, second)).may_be():
+                        races[second.span] = meeting.diagnostic()
+                elif accumulated and not contended:
+                    contended = _Meeting(execution, parallel, first, second).may_be()
+            if accumulated and not contended:
+                uncontended.add((parallel.loop.variable.name, array.name))
+    return Independence(list(races.values()), frozenset(uncontended))
+
+
+def _shared_accesses(parallel: ParallelRun) -> Iterator[tuple[ir.Array, list[Access]]]:
+    for array in parallel.run.entry.contents:
+        accesses = [access for access in parallel.run.accesses if access.target == array]
+        is_own = array.space == "private" and parallel.loop.kind == "threads"
+        if not is_own and any(access.operator != "load" for access in accesses):
+            yield array, accesses
+
+
+def _conflict(first: Access, second: Access) -> bool:
+    if first.operator == second.operator == "store":
+        return not (first.value is second.value and first.value.age == 0)
+    return first.operator != second.operator and {first.operator, second.operator} != {"+", "-"}
+
+
+class _Meeting:
+    """`first` in one iteration and `second` in another, at one element."""
+
+    def __init__(self, execution: Execution, parallel: ParallelRun, first: Access, second: Access) -> None:
+        self._execution, self._parallel, self._first, self._second = execution, parallel, first, second
+        self._other = Copy(parallel.run.mark)
+        self._same_element = same_position(first.indices, [self._other(index) for index in second.indices])
+        self._same_iteration = equal(parallel.range.counter, self._other(parallel.range.counter))
+
+    def _formulas(self) -> list[Term]:
+        second = self._execution.knowledge.self_contained(all_of(self._second.path.facts), self._parallel.run.mark)
+        return [*self._first.path.facts, self._other(second), ~self._same_iteration, self._same_element]
+
+    def may_be(self) -> bool:
+        if self._same_element is FALSE or self._same_iteration in parts_of("and", self._same_element):
+            return False
+        return self._execution.knowledge.solve(self._formulas()).status != "impossible"
+
+    def diagnostic(self) -> Diagnostic:
+        first, second, range_ = self._first, self._second, self._parallel.range
+        array, name = ir.spelled(first.target.name), ir.spelled(range_.name)
+        where = "" if first.span == second.span else f" (line {first.span.line})"
+        one, other = (_VERBS.get(a.operator, f"does `{a.operator}=` on") for a in (first, second))
+        own = [*first.indices, first.path.reach]
+        others = [*second.indices, second.path.reach]
+        is_modelled = all(part.symbol.role != "unknown" for part in applications(*own, *others))
+        outer = [r for r in self._parallel.run.entry.path.ranges if r.name]
+        counters = [range_.counter, self._other(range_.counter)]
+        watch = [*counters, *first.indices, *(r.value for r in outer)]
+        model = small_model(self._execution, self._formulas(), watch) if is_modelled else None
+        if model is None:
+            message = f"couldn't tell whether two iterations of the loop over `{name}` collide on `{array}`"
+            notes = [f"one {one} an element{where}, and another {other} what may be the same"]
+        else:
+            element = f"{array}[{', '.join(str(model[index]) for index in first.indices)}]" if first.indices else array
+            message = f"two iterations of the loop over `{name}` collide on `{array}`"
+            notes = [
+                f"{name} = {model[counters[0]]} {one} {element}{where}, and {name} = {model[counters[1]]} {other} it"
+            ]
+            call = [f"{ir.spelled(r.name)} = {model[r.value]}" for r in outer]
+            call += describe_call(self._execution, model, [*own, *map(self._other, others)])
+            notes += [f"when {', '.join(call)}"] if call else []
+        return Diagnostic(second.span, message, self._ways_out(), tuple(notes))
+
+    def _ways_out(self) -> str:
+        ways = "declare the index array `unique`, accumulate with one operator such as `+=`, let the last store win "
+        ways += "with `last=`, or make the loop a `for`"
+        if "load" not in (self._first.operator, self._second.operator):
+            return ways
+        second_loop = "`threads` loop" if self._parallel.loop.kind == "threads" else "loop"
+        return f"read in one {second_loop} and write in the next, through a scratch array; or else {ways}"
