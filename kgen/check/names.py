@@ -1,0 +1,96 @@
+"""Looking up a name: in the enclosing blocks, then in the file, then among the built-ins."""
+
+from __future__ import annotations
+
+from kgen import ir
+from kgen.check.context import Context
+from kgen.check.mistakes import Mistake, Reported, suggest
+from kgen.check.values import Binding, Broken, Builtin, Definition, Fixed, Value, Variable, View, Waiting
+from kgen.ir.types import CLASSES, ELEMENTS
+from kgen.syntax import tree
+
+REDUCTIONS = ("sum", "prod", "min", "max", "any", "all", "argmin", "argmax")
+ALLOCATORS = ("zeros", "full", "shared", "private")
+_FUNCTIONS = (*REDUCTIONS, *ALLOCATORS, *ir.MATH_ARITY, "offsets", "argsort", "abs", "cdiv", "pow", "len")
+BUILTINS: dict[str, Value] = {
+    **ELEMENTS,
+    **{name: Builtin(name) for name in (*_FUNCTIONS, "wide", "highest", "lowest")},
+}
+
+_ELSEWHERE = {
+    **dict.fromkeys(CLASSES, "name an element type, such as `i64` or `f32`, or declare a type parameter: `[T: float]`"),
+    **{f"{long}{bits}": f"write `{long[0]}{bits}`" for long in ("int", "uint", "float") for bits in (8, 16, 32, 64)},
+    "double": "write `f64`",
+    "half": "write `f16`",
+    "bfloat16": "write `bf16`",
+    "range": "a range is written `start..stop`",
+    "where": "write `a if c else b`",
+    "ones": "write `full(T, 1, N)`",
+    "empty": "write `zeros(T, N)`",
+    "cumsum": "write `offsets(x[i] for i in 0..N)`",
+}
+
+
+def visible(ctx: Context, name: str) -> Binding | None:
+    return ctx.local(name) or ctx.frame.file_names.get(name)
+
+
+def look_up(ctx: Context, name: tree.Name) -> Value:
+    match visible(ctx, name.text):
+        case Variable() as local:
+            local.used = True
+            if loop := ctx.parallel_since(local.level):
+                loop.reads.setdefault(local.variable, name.span)
+            return local.variable
+        case Fixed(value):
+            if isinstance(value, View):
+                ctx.mentioned.add(value.array.name)
+            return value
+        case Waiting() as waiting:
+            raise too_early(ctx, name, waiting)
+        case Broken():
+            raise Reported
+    if name.text in BUILTINS and name.text not in ctx.frame.expired:
+        return BUILTINS[name.text]
+    raise _unknown(ctx, name)
+
+
+def look_up_callable(ctx: Context, name: tree.Name) -> Value:
+    """A number or an array can't be called, so one named `sum` hides no function or type."""
+    for binding in (ctx.local(name.text), ctx.frame.file_names.get(name.text)):
+        if isinstance(binding, Fixed) and isinstance(binding.value, Definition | Builtin | ir.Type):
+            return binding.value
+    if name.text in BUILTINS and not isinstance(ctx.frame.file_names.get(name.text), Broken):
+        return BUILTINS[name.text]
+    return look_up(ctx, name)
+
+
+def too_early(ctx: Context, name: tree.Name, waiting: Waiting) -> Exception:
+    scope = ctx.frame.scopes[0]
+    scope[name.text] = Broken()
+    missing = [size for size in waiting.sizes if size == name.text or isinstance(scope[size], Waiting)]
+    if not missing:
+        return Reported()
+    subject = "it" if missing[0] == name.text else f"its size `{missing[0]}`"
+    sizes = [other for other, binding in scope.items() if isinstance(binding, Fixed) and binding.role == "a size"]
+    hint = f"no argument determines `{missing[0]}`, so assign it first: `{missing[0]} = ...`"
+    return Mistake(name.span, f"`{name.text}` is used before {subject} is assigned", suggest(missing[0], sizes, hint))
+
+
+def _unknown(ctx: Context, name: tree.Name) -> Mistake:
+    if name.text in ctx.frame.expired:
+        binding, owner = ctx.frame.expired[name.text]
+        hint = "give it a value before that statement, or in every arm of an `if` that has an `else`"
+        if isinstance(binding, Fixed):
+            is_array = isinstance(binding.value, View)
+            hint = (
+                "make it with `zeros` before that statement, and fill it inside"
+                if is_array
+                else "copy it to a variable declared before"
+            )
+        return Mistake(name.span, f"`{name.text}` exists only inside the statement on line {owner.line}", hint)
+    known = {*BUILTINS, *ctx.frame.file_names, *(other for scope in ctx.frame.scopes for other in scope)}
+    in_helper = isinstance(ctx.frame.node, tree.Helper)
+    otherwise = "a def sees only its parameters and its file's names: pass it in" if in_helper else "define it first"
+    hint = _ELSEWHERE.get(name.text) or suggest(name.text, known, otherwise)
+    return Mistake(name.span, f"unknown name `{name.text}`", hint)
