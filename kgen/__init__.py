@@ -1,3 +1,43 @@
 """Checked GPU and CPU kernels from short specs."""
 
+from typing import TYPE_CHECKING, Any
+
+from kgen.runtime.cpu import empty_pool
+from kgen.runtime.debug import debug_arguments
+from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, ToolchainError
+from kgen.runtime.modes import simulate
+from kgen.runtime.op import supports
+
+if TYPE_CHECKING:
+    from kgen.build.in_memory import compile
+    from kgen.diagnostics import SpecError
+
 __version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "BoundsError",
+    "InvariantError",
+    "KernelError",
+    "NumericError",
+    "SpecError",
+    "ToolchainError",
+    "compile",
+    "debug_arguments",
+    "empty_pool",
+    "simulate",
+    "supports",
+]
+
+_ON_DEMAND = {"compile": "kgen.build.in_memory", "SpecError": "kgen.diagnostics"}
+_SUBMODULES = ("indexing", "ops", "testing")
+
+
+def __getattr__(name: str) -> Any:
+    """Running ops must not load the compiler."""
+    import importlib
+
+    if name in _SUBMODULES:
+        return importlib.import_module(f"kgen.{name}")
+    if name in _ON_DEMAND:
+        return getattr(importlib.import_module(_ON_DEMAND[name]), name)
+    raise AttributeError(f"module 'kgen' has no attribute {name!r}")

@@ -1,0 +1,15 @@
+"""The `kgen` command."""
+
+import click
+
+import kgen
+from kgen.cli.build import build
+
+
+@click.group()
+@click.version_option(kgen.__version__, message="kgen %(version)s")
+def main() -> None:
+    """Checked GPU and CPU kernels from short specs."""
+
+
+main.add_command(build)

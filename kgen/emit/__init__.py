@@ -1,0 +1,1 @@
+"""Prints lowered ops through templates/. It decides nothing."""

@@ -1,0 +1,59 @@
+"""`kgen build`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from kgen.build import package
+from kgen.build.specs import BuiltOp, find_specs
+from kgen.cli.console import counted, reporting_errors, with_progress
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    default="generated",
+    show_default=True,
+    type=click.Path(path_type=Path),
+    help="The package to write.",
+)
+@click.option("--check", is_flag=True, help="Write nothing; fail with a diff if the package is stale.")
+@click.option(
+    "--arch", "architectures", multiple=True, metavar="sm_XX", help="Also compile every CUDA kernel for this GPU."
+)
+def build(paths: Sequence[Path], output: Path, check: bool, architectures: Sequence[str]) -> None:
+    """Builds the specs in PATHS, which are .kg files or folders of them, into one Python package."""
+    with reporting_errors():
+        ops = package.build_ops(with_progress(find_specs(paths, output), "Building"))
+        changes = package.changes_to(output, package.package_files(ops))
+        package.compile_for(ops, architectures)
+        if check and changes:
+            click.echo("".join(line for change in changes for line in change.diff()))
+            raise click.ClickException(
+                f"{output} is stale in {counted(len(changes), 'file')}: build it without --check"
+            )
+        package.apply(output, changes)
+
+    click.echo(_verdict_table(ops))
+    if architectures:
+        click.echo(f"Every kernel compiles for {', '.join(architectures)}.")
+    removed = sum(change.new is None for change in changes)
+    outcome = f"wrote {counted(len(changes) - removed, 'file')}, removed {removed}" if changes else "up to date"
+    click.echo(f"{output}: {counted(len(ops), 'op')}, {outcome}.")
+
+
+def _verdict_table(ops: Sequence[BuiltOp]) -> str:
+    width, verdicts = max((len(op.name) for op in ops), default=2), ("proved", "host", "guarded")
+
+    def row(name: str, *groups: Sequence[object]) -> str:
+        return "    ".join((name.ljust(width), *("".join(f"{cell:>8}" for cell in group) for group in groups)))
+
+    heading = f"{'':{width}}    {'accesses':>24}    {'arithmetic':>24}"
+    return "\n".join(
+        (heading, row("op", verdicts, verdicts), *(row(op.name, op.subscripts, op.arithmetic) for op in ops))
+    )

@@ -1,0 +1,159 @@
+"""Kernels and the host program for the CPU, over templates/kgen/cpu.h."""
+
+from __future__ import annotations
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.walk import find
+from kgen.lower import code
+from kgen.lower.code import call
+from kgen.lower.context import Context
+from kgen.lower.expressions import NONE
+from kgen.lower.host import HostLowerer, overflow_reporter
+from kgen.lower.kernel import KernelLowerer, reductions_in
+from kgen.lower.statements import StatementLowerer, functor
+from kgen.schedule import terms
+from kgen.schedule.cpu import MAY_OWN, OWNED_FIRST, OWNED_LAST, CpuMapping, Sharing, map_to_cpu
+from kgen.schedule.plan import Axis, Plan, Stage
+
+_CALL, _TASK = code.Name("call"), code.Name("task")
+_NOT_FIXED = code.Literal(-1)
+
+
+def _axes(lowerer: StatementLowerer, nest: tuple[Axis, ...]) -> list[code.Expr]:
+    """Short constant extents stay whole, so that the compiler sees them."""
+    axes: list[code.Expr] = []
+    for depth, axis in enumerate(nest):
+        fixed = lowerer.context.fixed_extent(axis.start, axis.stop)
+        is_whole = call("kg::stays_whole", fixed, code.Literal(depth == 0)) if fixed else code.Literal(False)
+        axes.append(
+            code.Braces((code.bare(lowerer.expr(axis.start)), code.bare(lowerer.expr(axis.stop)), is_whole), "kg::Axis")
+        )
+    return axes
+
+
+def _may_own(context: Context, sharing: Sharing) -> code.Expr:
+    if sharing.owned_extent is None or sharing.row is None:
+        return code.Literal(False)
+    return call("kg::may_be_row", context.fixed_extent(sharing.row.start, sharing.row.stop) or _NOT_FIXED)
+
+
+class CpuKernel(KernelLowerer):
+    def __init__(self, context: Context, plan: Plan, mapping: CpuMapping, copies: dict[ir.Array, code.Name]) -> None:
+        super().__init__(context, plan, mapping.stage, mapping.body)
+        self.mapping, self.copies = mapping, copies
+
+    def lower(self, name: str) -> code.Kernel:
+        mapping = self.mapping
+        for index, (axis, bounds) in enumerate(zip(mapping.box, _axes(self, self.stage.nest), strict=True)):
+            names = ", ".join(self.expr(end).text for end in (axis.start, axis.stop))  # type: ignore[union-attr]
+            self.emit(code.Let(f"[{names}]", call("task.range", index, bounds)))
+        ranges = {boxed.variable: axis for boxed, axis in zip(mapping.box, self.stage.nest, strict=True)}
+        for width, loop in mapping.lanes.tiles.items():
+            axis = ranges.get(loop.variable) or terms.axis_of(loop)
+            fixed = self.context.fixed_extent(axis.start, axis.stop) or _NOT_FIXED
+            self.emit(code.Let(self.variable(width).text, call("kg::tile", fixed), ir.I64))
+        if mapping.sharing and mapping.sharing.owned_extent:
+            names = ", ".join(self.variable(end).text for end in (OWNED_FIRST, OWNED_LAST))
+            self.emit(code.Let(f"[{names}]", call("kg::owned", _TASK, self.expr(mapping.sharing.owned_extent))))
+            self.emit(code.Let(self.variable(MAY_OWN).text, _may_own(self.context, mapping.sharing), ir.BOOL))
+        self.whole_stage(lambda: self.emit(*self.block(mapping.body)))
+        return self.finish(name)
+
+    def view(self, array: ir.Array) -> code.Expr:
+        view = super().view(array)
+        if array not in self.copies or not self.mapping.sharing:
+            return view
+        field = code.Field(self.names[f"{array.name}@copies"], element=array.element, rank=1)
+        copies = self.argument(field, self.copies[array])
+        return call(
+            "kg::own_copy", _TASK, functor(self.mapping.sharing.copied[array]), view, self.context.layout(array), copies
+        )
+
+    def allocate(self, allocation: ir.Allocate) -> None:
+        array, frame = allocation.array, code.Name("task.frame")
+        if array.space == "scratch" or all(
+            terms.depends_only_on(extent, self.scalars.static) for extent in array.shape
+        ):
+            made = call("kg::Local", frame, types=(array.element, self.elements(array)))
+        else:
+            made = call("task.call.scratch", code.Literal(False), *map(self.expr, array.shape), types=(array.element,))
+        storage = self.names.fresh(f"{self.array(array).text}_storage")
+        self.emit(code.Let(storage, made, changes=True))
+        view = self.local_view(array, code.Name(f"{storage}.data"))
+        if array not in self.mapping.lanes.unfilled:
+            self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
+
+    def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
+        if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While) or terms.allocated_in(loop):
+            return None
+        for array, node in terms.accumulations(loop):
+            is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
+            if not is_own_lane and terms.is_contended(self.op, loop.variable, array):
+                return None
+        reductions = reductions_in(loop.body)
+        if not reductions:
+            return None if terms.outer_assigned(loop) or find(loop.body, ir.Compete) else "KG_INDEPENDENT"
+        # Integer sums vectorise unasked. Float sums need leave to change their order.
+        are_sums = all(isinstance(r.step, ir.Accumulate) and r.step.operator in ("+", "-") for r in reductions)
+        if not are_sums or not any("float" in types.kinds(reduction.variable.type) for reduction in reductions):
+            return None
+        sums = ", ".join(self.place(reduction.variable).text for reduction in reductions)  # type: ignore[union-attr]
+        return f"#pragma omp simd reduction(+ : {sums})"
+
+
+class CpuHost(HostLowerer):
+    reorders = False
+
+    def view(self, array: ir.Array) -> code.Expr:
+        return call(f"{self.array(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
+
+    def launch(self, stage: Stage) -> None:
+        mapping = map_to_cpu(self.plan, stage)
+        self.reorders |= mapping.lanes.reorders
+        name, sharing = self.kernel_name(stage.label), mapping.sharing
+        if mapping.is_unbounded:
+            self.emit(code.Do(call("call.release_gil")))
+        is_steady = code.Literal(bool(stage.nest and reductions_in(stage.body)))
+        split: code.Expr = call("call.split", self.expr(mapping.work), is_steady, *_axes(self, stage.nest))
+        copies: dict[ir.Array, code.Name] = {}
+        if sharing:
+            split = self.named(call("kg::share", _CALL, split, self.contention(sharing)), "split")
+            for array in sharing.copied:
+                copies[array] = code.Name(self.names.fresh(f"{self.array(array).text}_copies"))
+                self.emit(code.Let(copies[array].text, call("kg::copies", _CALL, split, self.view(array))))
+
+        lowerer = CpuKernel(self.context, self.plan, mapping, copies)
+        arguments = self.add_kernel(lowerer, lowerer.lower(name))
+        self.emit(code.Do(call("call.launch", code.Name(name), split, code.Braces(arguments))))
+        for array, copy in copies.items():
+            assert sharing
+            operator = functor(sharing.copied[array])
+            self.emit(
+                code.Do(call("kg::merge", _CALL, split, operator, self.view(array), self.context.layout(array), copy))
+            )
+
+    def contention(self, sharing: Sharing) -> code.Expr:
+        sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
+        row = self.expr(terms.extent_of(sharing.row)) if sharing.row else code.Literal(1)
+        rounds = [array.element for array, operator in sharing.copied.items() if operator in ("+", "*")]
+        fields = (
+            call("kg::sum_of", *sizes),
+            row,
+            code.Literal(bool(sharing.copied)),
+            _may_own(self.context, sharing),
+            call("kg::any_float", types=tuple(rounds)) if rounds else code.Literal(False),
+        )
+        return code.Braces(fields, "kg::Contention")
+
+    def scan(self, offsets: ir.Offsets) -> None:
+        self.emit(code.Do(call("kg::scan", _CALL, self.view(offsets.array), overflow_reporter(self, offsets))))
+
+    def sort(self, order: ir.Array, keys: ir.Array) -> None:
+        self.emit(code.Do(call("kg::argsort", _CALL, self.view(keys), self.view(order))))
+
+    def find_repeats(self, array: ir.Array, invariant: ir.Verify) -> None:
+        padding = self.expr(invariant.padding) if invariant.padding else NONE
+        self.emit(
+            code.Do(call("kg::find_repeats", _CALL, self.context.site(invariant.check), self.view(array), padding))
+        )

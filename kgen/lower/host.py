@@ -1,0 +1,131 @@
+"""The host program: bind the sizes, then allocate, launch and read. Each target says how it launches."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from kgen import ir
+from kgen.ir.walk import rewrite
+from kgen.lower import code
+from kgen.lower.code import call
+from kgen.lower.context import Context
+from kgen.lower.expressions import NONE
+from kgen.lower.kernel import Argument, KernelLowerer
+from kgen.lower.names import ascii_identifier
+from kgen.lower.statements import StatementLowerer
+from kgen.schedule import plan as steps
+from kgen.schedule.plan import THOROUGH, Plan
+from kgen.schedule.terms import unchecked
+
+
+class HostLowerer(StatementLowerer):
+    reporter = "call"
+    trusts_host_tests = False
+
+    def __init__(self, context: Context, plan: Plan) -> None:
+        super().__init__(context, context.op.body)
+        self.plan = plan
+        self.kernels: list[code.Kernel] = []
+        self.checks_in_kernels: set[ir.Check] = set()
+
+    def variable(self, variable: ir.Var) -> code.Name:
+        return code.Name("call.thorough") if variable == THOROUGH else super().variable(variable)
+
+    def program(self) -> code.Block:
+        """The steps. The sizes and scalars are taken to be in scope."""
+        body = self.sequence(self.plan.steps)
+        with self.collecting() as arrays:
+            for index, parameter in enumerate(self.op.parameters):
+                if isinstance(parameter, ir.ArrayParameter) and parameter.array in self.arrays:
+                    array = parameter.array
+                    fetch = call("call.array", index, types=(array.element, code.Literal(len(array.shape))))
+                    self.emit(code.Let(self.names[array.name], fetch))
+        return (*arrays, *body)
+
+    def sequence(self, sequence: steps.Steps) -> code.Block:
+        with self.collecting() as statements:
+            for step in sequence:
+                self.step(step)
+        return tuple(statements)
+
+    def step(self, step: steps.Step) -> None:
+        match step:
+            case steps.Compute():
+                self.statement(step.statement)
+            case steps.Branch():
+                self.emit(code.If(self.expr(step.condition), self.sequence(step.then), self.sequence(step.otherwise)))
+            case steps.Count(axis=axis):
+                header = self.loop_header(axis.variable, axis.start, axis.stop, step.step)
+                self.emit(dataclasses.replace(header, body=self.sequence(step.body)))
+            case steps.Repeat():
+                self.emit(code.While(code.Literal(True), self.sequence(step.body)))
+            case steps.Reserve():
+                self.reserve(step.array, self.expr(step.zeroed))
+            case steps.Hold(array=array):
+                held = call("call.hold", self.array(array), *map(self.expr, array.shape), types=(array.element,))
+                self.emit(code.Let(self.array(step.held).text, held))
+                self.emit(code.Let(self.variable(step.apart).text, call("kg::is_held_apart", types=(array.element,))))
+            case steps.NewCell(cell=cell):
+                self.emit(
+                    code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
+                )
+            case steps.Read():
+                self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.cell))))
+            case steps.Stage():
+                self.launch(step)
+            case steps.Scan():
+                self.scan(step.offsets)
+            case steps.Sort():
+                self.sort(step.order, step.keys)
+            case steps.FindRepeats():
+                self.find_repeats(step.array, step.invariant)
+
+    def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
+        results = [result.array for result in self.op.results]
+        leading = (code.Literal(results.index(array)), zeroed) if array in results else (zeroed,)
+        made = call(
+            "call.result" if array in results else "call.scratch",
+            *leading,
+            *map(self.expr, array.shape),
+            types=(array.element,),
+        )
+        self.emit(code.Let(self.array(array).text, made))
+
+    def kernel_name(self, label: str) -> str:
+        return self.names.fresh(f"{ascii_identifier(self.op.name)}_{label}")
+
+    def add_kernel(self, lowerer: KernelLowerer, kernel: code.Kernel) -> tuple[code.Expr, ...]:
+        """Returns what to pass to it."""
+        self.kernels.append(kernel)
+        self.checks_in_kernels |= lowerer.guarded
+        return tuple(map(self.passed, lowerer.arguments.values()))
+
+    def passed(self, argument: Argument) -> code.Expr:
+        if isinstance(argument, ir.Array):
+            return self.array(argument)
+        return self.variable(argument) if isinstance(argument, ir.Var) else argument
+
+    def launch(self, stage: steps.Stage) -> None:
+        raise NotImplementedError
+
+    def scan(self, offsets: ir.Offsets) -> None:
+        raise NotImplementedError
+
+    def sort(self, order: ir.Array, keys: ir.Array) -> None:
+        raise NotImplementedError
+
+    def find_repeats(self, array: ir.Array, invariant: ir.Verify) -> None:
+        raise NotImplementedError
+
+
+def overflow_reporter(lowerer: StatementLowerer, offsets: ir.Offsets) -> code.Lambda:
+    """What a scan calls with the position of a total that overflows."""
+    position, check = ir.Var("position#scan"), offsets.check
+    # The spec's own variable may count from elsewhere than the scan's.
+    values: dict[ir.Expr, ir.Expr] = {offsets.variable: position}
+    for declare in offsets.body:
+        if isinstance(declare, ir.Declare) and declare.variable in check.position:
+            values[declare.variable] = rewrite(unchecked(declare.value), lambda node: values.get(node, node))
+    reported = (lowerer.expr(values.get(variable, variable)) for variable in check.position)
+    report = call(f"{lowerer.reporter}.fail", lowerer.context.site(check), NONE, NONE, NONE, *reported)
+    return code.Lambda(lowerer.variable(position).text, report)

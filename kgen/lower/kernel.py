@@ -1,0 +1,167 @@
+"""What kernels have in common on every target: arguments, cells, and reductions over many threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from kgen import ir
+from kgen.diagnostics import Span
+from kgen.ir.walk import arrays_written, find, variables_in
+from kgen.lower import code
+from kgen.lower.code import call
+from kgen.lower.context import Context
+from kgen.lower.statements import StatementLowerer, best_of, functor
+from kgen.schedule import terms
+from kgen.schedule.plan import Plan, Stage
+
+Argument = ir.Array | ir.Var | code.Expr
+"""What the host passes for a kernel's field."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A variable from outside a parallel loop that the loop accumulates into, or an argmin or argmax."""
+
+    step: ir.Accumulate | ir.Compete
+    variable: ir.Var
+
+    @property
+    def operator(self) -> code.Expr:
+        return best_of(self.step) if isinstance(self.step, ir.Compete) else functor(self.step.operator)
+
+    @property
+    def identity(self) -> code.Expr:
+        if isinstance(self.step, ir.Compete):
+            return call("kg::Entrant", types=(self.step.best.type,))
+        return call("kg::identity", self.operator, types=(self.variable.type,))
+
+
+def reductions_in(body: ir.Block) -> list[Reduction]:
+    outer = terms.outer_assigned(body)
+    steps: dict[ir.Expr, ir.Accumulate | ir.Compete] = {step.target: step for step in find(body, ir.Accumulate)}
+    steps |= {step.found: step for step in find(body, ir.Compete)}
+    return [Reduction(step, key) for key, step in steps.items() if isinstance(key, ir.Var) and key in outer]
+
+
+def describe(span: Span) -> str:
+    return f"{span.source.name}:{span.line} | {span.line_text.strip()}"
+
+
+class KernelLowerer(StatementLowerer):
+    """The body is lowered first. What it then mentions from outside becomes the kernel's arguments."""
+
+    def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
+        super().__init__(context, body, stage.fused)
+        self.scalars, self.stage = plan.scalars, stage
+        self.local_arrays = terms.allocated_in(body)
+        self.local_variables = terms.declared_in(body)
+        self.written = arrays_written(body)
+        self.arguments: dict[code.Field, Argument] = {}
+
+    def argument(self, field: code.Field, source: Argument) -> code.Name:
+        self.arguments[field] = source
+        return code.Name(f"args.{field.name}")
+
+    def buffer(self, array: ir.Array) -> code.Name:
+        field = code.Field(
+            self.names[array.name], element=array.element, rank=len(array.shape), is_const=array not in self.written
+        )
+        return self.argument(field, array)
+
+    def cell(self, cell: ir.Var) -> code.Expr:
+        field = code.Field(self.names[cell.name], element=cell.type)
+        return code.Name(f"*{self.argument(field, cell).text}.data")
+
+    def view(self, array: ir.Array) -> code.Expr:
+        return call(f"{self.buffer(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
+
+    @contextmanager
+    def partial_results(self, reductions: list[Reduction]) -> Iterator[list[code.Name]]:
+        """Inside, the reductions go to variables of this thread's own, which it yields."""
+        outer = self.partials
+        names = [code.Name(self.names.fresh(f"{ir.spelled(r.variable.name)}_partial")) for r in reductions]
+        self.emit(*(code.Let(name.text, r.identity, changes=True) for name, r in zip(names, reductions, strict=True)))
+        self.partials = outer | {reduction.variable: name for reduction, name in zip(reductions, names, strict=True)}
+        yield names
+        self.partials = outer
+
+    def commit(self, reduction: Reduction, result: code.Expr) -> None:
+        if isinstance(reduction.step, ir.Compete):
+            self.settle(reduction.step, result)
+        else:
+            self.emit(code.Do(call("kg::update", reduction.operator, self.variable(reduction.variable), result)))
+
+    def write_back(self, changed: set[ir.Var]) -> None:
+        for cell in sorted(changed & self.scalars.cells, key=lambda variable: variable.name):
+            self.emit(code.Set(self.cell(cell), self.variable(cell)))
+
+    def whole_stage(self, lower_loops: Callable[[], object]) -> None:
+        """The stage's loops, and after them whatever they leave in cells."""
+        if not self.stage.nest:
+            lower_loops()
+            self.write_back(self.changing)
+            return
+        reductions = reductions_in(self.stage.body)
+        with self.partial_results(reductions) as partials:
+            lower_loops()
+        for reduction, partial in zip(reductions, partials, strict=True):
+            tally = self.argument(
+                code.Field(self.names.fresh(f"{partial.text}_tally"), "kg::Tally*"), call("call.tally")
+            )
+            with self.collecting() as last_thread:
+                self.commit(reduction, partial)
+                step = reduction.step
+                self.write_back(
+                    {step.found, step.best, step.winner} if isinstance(step, ir.Compete) else {reduction.variable}
+                )
+            self.emit(
+                code.If(call("kg::tally", code.Name("task"), tally, reduction.operator, partial), tuple(last_thread))
+            )
+
+    def finish(self, name: str, opening: code.Block = ()) -> code.Kernel:
+        body = tuple(self.statements)
+        with self.collecting() as views:
+            for array in list(self.arrays):
+                if array not in self.local_arrays:
+                    self.emit(code.Let(self.names[array.name], self.view(array)))
+        fetches = self.fetch_scalars()
+        fields = tuple(self.arguments)
+        return code.Kernel(name, describe(self.stage.span), fields, (*opening, *fetches, *views, *body))
+
+    def fetch_scalars(self) -> code.Block:
+        recomputed = []
+        for declare in reversed(self.scalars.recomputed):
+            if declare.variable in self.variables:
+                recomputed.append(declare)
+                self.variables |= dict.fromkeys(sorted(variables_in(declare.value), key=lambda v: v.name))
+        outer = self.scalars.host | self.scalars.cells | set(self.context.scalar_parameters)
+        outer -= self.local_variables | {declare.variable for declare in recomputed}
+        with self.collecting() as statements:
+            for variable in [variable for variable in self.variables if variable in outer]:
+                self.emit(
+                    code.Let(self.names[variable.name], self.fetch(variable), variable.type, variable in self.changing)
+                )
+            for declare in reversed(recomputed):
+                self.statement(ir.Declare(declare.variable, terms.unchecked(declare.value), declare.span))
+        return tuple(statements)
+
+    def fetch(self, variable: ir.Var) -> code.Expr:
+        if variable in self.scalars.cells:
+            return self.cell(variable)
+        fixed = self.context.setting(variable.name, "fixed")
+        if fixed and variable in self.scalars.static:
+            return fixed
+        word = self.argument(code.Field(self.names[variable.name]), variable)
+        if variable not in self.scalars.host:
+            return call("kg::scalar", word, types=(self.context.scalar_parameters[variable].element,))
+        return call("kg::fixed_or", fixed, word) if fixed else word
+
+    def local_view(self, array: ir.Array, data: code.Expr) -> code.Name:
+        view = self.array(array)
+        self.emit(code.Let(view.text, call("kg::dense_view", data, *map(self.expr, array.shape))))
+        return view
+
+    def elements(self, array: ir.Array) -> code.Expr:
+        return call("kg::count", *map(self.expr, array.shape))

@@ -1,0 +1,156 @@
+"""Lowers statements as one thread runs them. Each target overrides what it spreads over threads."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.walk import assigned_in
+from kgen.lower import code
+from kgen.lower.code import bare, call
+from kgen.lower.context import Context
+from kgen.lower.expressions import ExpressionLowerer
+from kgen.schedule import terms
+
+_FUNCTORS = {"+": "Add", "-": "Add", "*": "Multiply", "min": "Min", "max": "Max", "|": "Or", "&": "And"}
+
+
+def functor(operator: str) -> code.Expr:
+    return call(f"kg::{_FUNCTORS[operator]}")
+
+
+class StatementLowerer(ExpressionLowerer):
+    def __init__(self, context: Context, body: ir.Block, fused: tuple[ir.Verify, ...] = ()) -> None:
+        super().__init__(context, fused)
+        self.changing = assigned_in(body)
+        self.partials: dict[ir.Var, code.Name] = {}
+        """Where accumulations into these variables go for now. A `Compete` is known by its `found`."""
+
+    def block(self, block: ir.Block) -> code.Block:
+        with self.collecting() as statements:
+            for statement in block:
+                self.statement(statement)
+        return tuple(statements)
+
+    def statement(self, statement: ir.Statement) -> None:
+        match statement:
+            case ir.Declare(variable=variable):
+                value = bare(self.expr(statement.value))
+                self.emit(code.Let(self.variable(variable).text, value, variable.type, variable in self.changing))
+            case ir.Assign():
+                value = self.expr(statement.value)
+                self.emit(code.Set(self.variable(statement.variable), bare(value)))
+            case ir.Store():
+                value = self.expr(statement.value)
+                self.write(statement, code.Set(self.element(statement.target), value))
+            case ir.Accumulate():
+                self.accumulate(statement)
+            case ir.Compete():
+                self.compete(statement)
+            case ir.Allocate():
+                self.allocate(statement)
+            case ir.Loop():
+                self.loop(statement)
+            case ir.While():
+                self.while_loop(statement)
+            case ir.If():
+                self.branch(statement)
+            case ir.Break() | ir.Continue():
+                self.emit(code.Jump("break" if isinstance(statement, ir.Break) else "continue"))
+            case ir.Require():
+                holds = self.expr(statement.condition)
+                if self.is_live(statement.check):
+                    reported = [] if statement.value is None else [self.expr(statement.value)]
+                    self.guard(statement.check, code.negated(holds), *reported, bounds=(statement.condition,))
+            case ir.Verify(subject=ir.Var() as subject):
+                self.guard_range(statement, statement.check, subject)
+            case _:
+                raise AssertionError(f"only the host takes this step: {statement}")
+
+    def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:
+        self.emit(effect)
+
+    def place(self, target: ir.Load | ir.Var) -> code.Expr:
+        if isinstance(target, ir.Load):
+            return self.element(target)
+        return self.partials.get(target) or self.variable(target)
+
+    def accumulate(self, accumulation: ir.Accumulate) -> None:
+        place, operator = self.place(accumulation.target), accumulation.operator
+        if operator == "last":
+            value = self.expr(terms.converted(accumulation.value, accumulation.target.type))
+        elif operator == "-":
+            value = call(
+                "kg::negate", self.expr(terms.converted(accumulation.value, types.wide(accumulation.value.type)))
+            )
+        else:
+            value = self.expr(accumulation.value)
+        self.write(accumulation, self.update(accumulation, place, value))
+
+    def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
+        if accumulation.operator == "last":
+            return code.Set(place, value)
+        return code.Do(call("kg::update", functor(accumulation.operator), place, value))
+
+    def compete(self, step: ir.Compete) -> None:
+        entrant = call("kg::entrant", self.expr(step.value), self.expr(step.candidate))
+        if partial := self.partials.get(step.found):
+            self.emit(code.Do(call("kg::update", best_of(step), partial, entrant)))
+        else:
+            self.settle(step, entrant)
+
+    def settle(self, step: ir.Compete, entrant: code.Expr) -> None:
+        self.emit(
+            code.Do(call("kg::settle", best_of(step), entrant, *map(self.place, (step.found, step.best, step.winner))))
+        )
+
+    def allocate(self, allocation: ir.Allocate) -> None:
+        raise NotImplementedError
+
+    def fill_value(self, allocation: ir.Allocate) -> code.Expr:
+        return self.expr(allocation.fill or ir.Const(0, allocation.array.element))
+
+    def branch(self, branch: ir.If) -> None:
+        if branch.condition == terms.TRUE:
+            self.emit(code.Scope(self.block(branch.then)))
+        else:
+            self.emit(code.If(self.expr(branch.condition), self.block(branch.then), self.block(branch.otherwise)))
+
+    def while_loop(self, loop: ir.While) -> None:
+        with self.collecting() as opening:
+            condition = self.expr(loop.condition)
+        if opening:
+            opening.append(code.If(code.negated(condition), (code.Jump("break"),)))
+            condition = code.Literal(True)
+        self.emit(code.While(condition, (*opening, *self.block(loop.body))))
+
+    def evaluated_once(self, bound: ir.Expr, wish: str) -> code.Expr:
+        value = self.expr(bound)
+        if bound in self.changing:
+            value = code.Convert(ir.I64, value)
+        return self.named(value, wish)
+
+    def loop(self, loop: ir.Loop) -> None:
+        header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step)
+        guards = self.guards
+        body = self.block(loop.body)
+        self.emit(dataclasses.replace(header, body=body, directive=self.directive(loop, self.guards > guards)))
+
+    def loop_header(self, variable: ir.Var, start: ir.Expr, stop: ir.Expr, step: ir.Expr | None) -> code.For:
+        name = self.variable(variable)
+        first, last = self.expr(start), self.evaluated_once(stop, f"{name.text}_stop")
+        if step is None:
+            return code.For(name.text, bare(first), bare(last), ())
+        stride = self.evaluated_once(step, f"{name.text}_step")
+        is_small = isinstance(stop, ir.Var) and self.context.setting(stop.name, "fixed")
+        cannot_overflow = is_small and isinstance(step, ir.Const) and step.value <= ir.SIZE_LIMIT
+        advance = None if cannot_overflow else call("kg::advance", name, bare(stride), bare(last))
+        return code.For(name.text, bare(first), bare(last), (), bare(stride), advance)
+
+    def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
+        return None
+
+
+def best_of(step: ir.Compete) -> code.Expr:
+    return call("kg::ArgMax" if step.operator == "max" else "kg::ArgMin")

@@ -1,0 +1,188 @@
+"""Runs instances on the CPU, through the extension module of templates/native/."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import os
+import struct
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgen.runtime import cxx
+from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.conversion import SIZE_LIMIT
+from kgen.runtime.devices import Source
+from kgen.runtime.elements import dtype_of, integer_range, overflows_at
+from kgen.runtime.errors import ToolchainError
+from kgen.runtime.faults import Faulted, read_record
+from kgen.runtime.groups import Run
+from kgen.runtime.modes import MODE
+from kgen.runtime.signature import ArrayArgument, ScalarArgument
+
+_DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY = range(4)
+_SAME_OBJECT, _ARRAY, _INTEGER, _REAL = range(4)
+_MAX_AXES = 64
+_PLAIN_AXIS = Run(-1, 0, 1)
+_STARTING = threading.Lock()
+
+
+def thread_count() -> int:
+    chosen = os.environ.get("KGEN_NUM_THREADS")
+    if not chosen:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not chosen.strip().isdecimal() or not 1 <= int(chosen) < 1 << 31:
+        raise ValueError(f"KGEN_NUM_THREADS is {chosen!r}, but must be a positive integer")
+    return int(chosen)
+
+
+def python_headers() -> Path:
+    import sysconfig
+
+    folder = Path(sysconfig.get_paths()["include"])
+    if not (folder / "Python.h").exists():
+        cure = "Install them (`apt install python3-dev` or `dnf install python3-devel`)"
+        raise ToolchainError(
+            f"kgen compiles ops at their first call, but Python's headers are not in {folder}. {cure}."
+        )
+    return folder
+
+
+_loaded: list[Any] = []
+
+
+def native() -> Any:
+    """The extension module. There is one thread pool, so it must be started once."""
+    if not _loaded:
+        threads = thread_count()
+        flags = ["-O2", f"-I{python_headers()}", f"-I{np.get_include()}"]
+        library = cxx.shared_library(
+            Source("kgen's runtime", '#include "native/module.cpp"\n', ()), flags, (sys.version, np.__version__)
+        )
+        with _STARTING:
+            if not _loaded:
+                spec = importlib.util.spec_from_file_location("kgen_native", library)
+                assert spec
+                module = importlib.util.module_from_spec(spec)
+                module.start(threads)
+                _loaded.append(module)
+    return _loaded[0]
+
+
+def empty_pool() -> int:
+    """Gives the memory that is kept for large CPU results back to the system, and returns how many bytes that was."""
+    return int(native().empty_pool()) if _loaded else 0
+
+
+class _Word(int):
+    """An integer that is already in its 64 bits. No caller's argument has this type."""
+
+
+class CpuOp:
+    """An op's instances, and the recipes by which the extension module calls them: see templates/native/recipe.h."""
+
+    def __init__(self, source: Callable[[Instance], Source], result_class: type | None) -> None:
+        self.source, self.result_class = source, result_class
+        self.addresses: dict[Instance, int] = {}
+        self.recipes: dict[bytes, tuple[bytes, list[object]]] = {}
+        """Each with the objects that it points to."""
+        self.learned: list[bytes] = []
+
+    def entry(self, slow_path: Callable[..., Any], after_fault: Callable[..., Any]) -> Callable[..., Any]:
+        return native().make_entry(self.learned, MODE, slow_path, after_fault)  # type: ignore[no-any-return]
+
+    def address(self, instance: Instance) -> int:
+        if instance not in self.addresses:
+            library = ctypes.CDLL(str(cxx.shared_library(self.source(instance), ["-O3"])))
+            self.addresses[instance] = ctypes.cast(library.kg_instance, ctypes.c_void_p).value or 0
+        return self.addresses[instance]
+
+    def run(
+        self, binding: Binding, arguments: Sequence[Any], careful: bool, thorough: bool, deterministic: bool
+    ) -> Any:
+        module = native()
+        objects = tuple(_as_passed(binding, index, argument) for index, argument in enumerate(arguments))
+        recipe = self.recipe(binding, objects, careful)
+        status, outcome = module.run(recipe, objects, thorough, deterministic)
+        if status == _FAULTED:
+            raise Faulted(read_record(outcome))
+        if status == _OUT_OF_MEMORY:
+            raise MemoryError(f"{binding.signature.name}: there isn't memory for its results and scratch arrays")
+        assert status == _DONE, "the extension module declined a call that Python had bound"
+        return outcome
+
+    def recipe(self, binding: Binding, objects: Sequence[Any], careful: bool) -> bytes:
+        signature, split = binding.signature, binding.split
+        runs = [run for pair in split.pairs for run in pair]
+        words = [
+            self.address(binding.instance(careful)),
+            id(self.result_class),
+            len(objects),
+            len(signature.results),
+            len(split.pairs),
+        ]
+        alive: list[object] = []
+        for index, value in enumerate(objects):
+            kind, marker, low, high = _slot(binding, index, value)
+            alive.append(marker)
+            own = split.runs.get(index, ())
+            layout = (
+                (value.ndim, value.flags.c_contiguous, binding.array_argument(index).mutable)
+                if kind == _ARRAY
+                else (0, 0, 0)
+            )
+            words += [kind, id(marker), low, high, *layout, len(own), len(runs)]
+            runs += own
+        for result in signature.results:
+            own = tuple(split.groups.get(axis, _PLAIN_AXIS) for axis in result.axes)
+            if sum(run.length for run in own) > _MAX_AXES:
+                raise MemoryError(f"{signature.name}: {result.name} would have more than NumPy's {_MAX_AXES} axes")
+            words += [id(dtype_of(binding.element(result.element))), len(own), len(runs)]
+            runs += own
+        words += [word for run in runs for word in run]
+        recipe = struct.pack(f"{len(words)}q", *words)
+        if self.recipes.setdefault(recipe, (recipe, alive))[0] is recipe and not careful:
+            self.learned.append(recipe)
+        return recipe
+
+
+def _as_passed(binding: Binding, index: int, argument: Any) -> Any:
+    """The caller's own scalar if the extension module can read it, so that the recipe fits the next such call."""
+    value = binding.values[index]
+    if type(value) is int and value >= 1 << 63 and isinstance(binding.signature.arguments[index], ScalarArgument):
+        return _Word(binding.word(index))
+    is_integer = type(argument) is int or isinstance(argument, np.integer)
+    if type(value) is float and (is_integer or isinstance(argument, float | np.float32 | np.float16)):
+        return argument
+    return argument if type(value) is int and is_integer else value
+
+
+@cache
+def _canonical(dtype: np.dtype[Any], type_number: int) -> np.dtype[Any]:
+    """Equal dtypes may be different objects, each of which would make a recipe of its own."""
+    return dtype
+
+
+def _slot(binding: Binding, index: int, passed: Any) -> tuple[int, object, int, int]:
+    argument, value = binding.signature.arguments[index], binding.values[index]
+    if value is None or isinstance(value, str | bool):
+        return _SAME_OBJECT, value, value is True, 0
+    if isinstance(argument, ArrayArgument):
+        return _ARRAY, _canonical(value.dtype, value.dtype.num), 0, 0
+    if not isinstance(argument, ScalarArgument) or argument.role == "static":
+        return _INTEGER, type(passed), value, value
+    element = binding.element(argument.element)
+    if isinstance(value, float):
+        return _REAL, type(passed), 0, struct.unpack("q", struct.pack("d", overflows_at(element)))[0]
+    allowed = (
+        integer_range("i64" if type(passed) is _Word else element)
+        if argument.role == "value"
+        else range(SIZE_LIMIT + 1)
+    )
+    return _INTEGER, type(passed), allowed[0], min(allowed[-1], (1 << 63) - 1)

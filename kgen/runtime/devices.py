@@ -1,0 +1,94 @@
+"""Where arrays live, and what runs CUDA kernels on them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+
+class Grid(NamedTuple):
+    blocks: int
+    threads: int
+    shared_bytes: int = 0
+
+
+class Source(NamedTuple):
+    """An op's generated code, and the macros that pick one instance of it."""
+
+    name: str
+    text: str
+    macros: tuple[str, ...]
+
+
+class Memory(Protocol):
+    name: str
+
+    def address(self, array: Any) -> int: ...
+    def is_native(self, array: Any) -> bool:
+        """Whether the elements are aligned, and in this machine's byte order."""
+
+    def is_writable(self, array: Any) -> bool: ...
+    def upload(self, array: np.ndarray[Any, Any]) -> Any: ...
+    def dense_copy(self, array: Any) -> Any: ...
+    def assign(self, target: Any, source: Any) -> None: ...
+
+
+class Device(Protocol):
+    """All that a CUDA host program needs from a GPU."""
+
+    name: str
+    most_blocks: int
+
+    @property
+    def most_shared_bytes(self) -> int: ...
+
+    def current(self) -> AbstractContextManager[Any]: ...
+    def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any: ...
+    def address(self, array: Any) -> int: ...
+    def load(self, source: Source) -> Any: ...
+    def launch(self, module: Any, kernel: str, grid: Grid, arguments: bytes) -> None: ...
+    def fetch(self, *arrays: Any) -> list[np.ndarray[Any, Any]]:
+        """Waits for the launches so far."""
+
+    def argsort(self, keys: Any, order: Any) -> None: ...
+
+
+class HostMemory:
+    name = "the CPU"
+
+    def address(self, array: Any) -> int:
+        return int(array.__array_interface__["data"][0])
+
+    def is_native(self, array: Any) -> bool:
+        return bool(array.flags.aligned and array.dtype.isnative)
+
+    def is_writable(self, array: Any) -> bool:
+        return bool(array.flags.writeable)
+
+    def upload(self, array: np.ndarray[Any, Any]) -> Any:
+        return array
+
+    def dense_copy(self, array: Any) -> Any:
+        return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+    def assign(self, target: Any, source: Any) -> None:
+        target[...] = source
+
+
+HOST = HostMemory()
+
+
+def memory_of(value: object) -> Memory | None:
+    """None for anything but a NumPy or CuPy array."""
+    if isinstance(value, np.ndarray):
+        return HOST
+    cupy = sys.modules.get("cupy")
+    if cupy and isinstance(value, cupy.ndarray):
+        from kgen.runtime.gpu import gpu
+
+        return gpu(value.data.device_id)
+    return None

@@ -1,0 +1,171 @@
+"""The `kg::` helpers that a host program calls, for the ones that are printed as Python.
+
+Guards keep a host program's integers within 64 bits, so that Python's own arithmetic gives what C++'s does.
+"""
+
+from __future__ import annotations
+
+import math
+from builtins import abs, max, min  # noqa: UP029
+from builtins import range as steps
+from operator import and_ as bit_and
+from operator import lshift as shift_left
+from operator import lt as below
+from operator import ne as differs
+from operator import neg as negate
+from operator import or_ as bit_or
+from operator import rshift as shift_right
+from operator import xor as bit_xor
+
+from kgen.runtime.devices import Grid
+from kgen.runtime.elements import dtype_of, integer_range
+
+__all__ = [
+    "abs",
+    "add_overflows",
+    "below",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bytes_of",
+    "cast",
+    "cdiv",
+    "count",
+    "differs",
+    "divide_overflows",
+    "divides_by_zero",
+    "extent",
+    "floor_divide",
+    "highest",
+    "is_held_apart",
+    "lanes",
+    "lowest",
+    "max",
+    "min",
+    "modulo",
+    "most_blocks",
+    "multiply_overflows",
+    "negate",
+    "negate_overflows",
+    "one_thread",
+    "outside",
+    "per",
+    "shift_left",
+    "shift_overflows",
+    "shift_right",
+    "slots_for",
+    "steps",
+    "subtract_overflows",
+    "trips",
+    "width",
+]
+
+BLOCK_LIMIT, GRID_LIMIT, WARP = 256, 4096, 32
+_I64 = integer_range("i64")
+_BUSY_THREADS = 1 << 15
+
+
+def floor_divide(a: int, b: int) -> int:
+    return b and a // b
+
+
+def modulo(a: int, b: int) -> int:
+    return b and a % b
+
+
+def cdiv(a: int, b: int) -> int:
+    return b and -(-a // b)
+
+
+def cast(element: str, value: int) -> int:
+    return bool(value) if element == "bool" else int(value)
+
+
+def lowest(element: str) -> int:
+    return integer_range(element)[0]
+
+
+def highest(element: str) -> int:
+    return integer_range(element)[-1]
+
+
+def width(element: str) -> int:
+    return 8 * dtype_of(element).itemsize
+
+
+def add_overflows(a: int, b: int) -> bool:
+    return a + b not in _I64
+
+
+def subtract_overflows(a: int, b: int) -> bool:
+    return a - b not in _I64
+
+
+def multiply_overflows(a: int, b: int) -> bool:
+    return a * b not in _I64
+
+
+def divide_overflows(a: int, b: int) -> bool:
+    return floor_divide(a, b) not in _I64
+
+
+def negate_overflows(a: int) -> bool:
+    return -a not in _I64
+
+
+def shift_overflows(a: int, n: int) -> bool:
+    return a << n not in _I64
+
+
+def divides_by_zero(b: int) -> bool:
+    return b == 0
+
+
+def outside(value: int, extent: int) -> bool:
+    return not 0 <= value < extent
+
+
+def extent(start: int, stop: int) -> int:
+    return max(stop - start, 0)
+
+
+def count(*extents: int) -> int:
+    return math.prod(extents)
+
+
+def per(total: float, iterations: float) -> float:
+    return total / max(iterations, 1)
+
+
+def slots_for(elements: int) -> int:
+    return 2 << max(elements - 1, 0).bit_length()
+
+
+def most_blocks() -> int:
+    return GRID_LIMIT
+
+
+def is_held_apart(element: str) -> bool:
+    return element in ("f16", "bf16")
+
+
+def bytes_of(element: str, *extents: int) -> int:
+    return dtype_of(element).itemsize * math.prod(max(extent, 0) for extent in extents)
+
+
+def one_thread() -> Grid:
+    return Grid(1, 1)
+
+
+def lanes(iterations: int, length: float, coalesced: float) -> int:
+    """How many lanes share an iteration whose inner loops have about this length.
+
+    If neighbouring iterations read neighbouring elements anyway, lanes only help to fill the GPU.
+    """
+    useful = min(WARP, 1 << max(int(length) - 1, 0).bit_length())
+    if coalesced >= WARP // 4:
+        return min(useful, 1 << max(_BUSY_THREADS // max(iterations, 1), 1).bit_length() - 1)
+    return useful
+
+
+trips = extent

@@ -1,0 +1,44 @@
+"""Ways of running calls that a `with` block turns on, for its own thread or task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from kgen.runtime.simulator import Simulator
+
+
+class Mode(NamedTuple):
+    simulator: Simulator | None = None
+    deterministic: bool = False
+
+
+ORDINARY = Mode()
+MODE: ContextVar[Mode] = ContextVar("kgen.mode")
+"""Unset for ordinary calls, which is all that the native entry point looks at."""
+
+
+@contextmanager
+def _entered(mode: Mode) -> Iterator[None]:
+    token = MODE.set(mode)
+    try:
+        yield
+    finally:
+        MODE.reset(token)
+
+
+@contextmanager
+def simulate(seed: int | None = None) -> Iterator[Simulator]:
+    """Sends calls on NumPy arrays through the CUDA source and its host program, run on the CPU.
+
+    Threads and blocks run in another order at each launch; `seed` makes the orders repeatable.
+    The value of the block counts `launches` and `waits`.
+    """
+    from kgen.runtime.simulator import Simulator
+
+    simulator = Simulator(seed)
+    with _entered(MODE.get(ORDINARY)._replace(simulator=simulator)):
+        yield simulator

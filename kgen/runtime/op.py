@@ -1,0 +1,135 @@
+"""The object behind a generated function, and the course of a call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.cpu import CpuOp
+from kgen.runtime.cuda_call import CudaCall
+from kgen.runtime.debug import log_refusal
+from kgen.runtime.devices import HOST, Device, Source
+from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError
+from kgen.runtime.faults import Faulted, error_for
+from kgen.runtime.modes import MODE, ORDINARY
+from kgen.runtime.signature import Signature
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Op:
+    def __init__(
+        self,
+        signature: Signature,
+        *,
+        module_file: str,
+        stamp: str,
+        bind: Callable[[Binding], None],
+        run_on_cuda: Callable[[CudaCall], None],
+        result_class: type | None = None,
+        fuses: bool,
+        reorders: bool,
+    ) -> None:
+        self.signature, self.module_file, self.stamp = signature, Path(module_file), stamp
+        self.bind_sizes, self.run_on_cuda, self.result_class = bind, run_on_cuda, result_class
+        self.fuses, self.reorders = fuses, reorders
+        self.cpu = CpuOp(lambda instance: self.source(".cpp", instance), result_class)
+        self.modules: dict[tuple[str, Instance], Any] = {}
+        self.texts: dict[str, str] = {}
+        self.call: Callable[..., Any] = self.slow_path
+        """After the first call on the CPU, the extension module's entry point, which falls back on `slow_path`."""
+
+    def export(self, function: _F) -> _F:
+        vars(function)["kgen_op"] = self
+        return function
+
+    def source(self, suffix: str, instance: Instance) -> Source:
+        path = self.module_file.with_name(self.signature.name + suffix)
+        if suffix not in self.texts:
+            text = path.read_text(encoding="utf-8") if path.is_file() else ""
+            if f"// Stamp: {self.stamp}\n" not in text:
+                raise ToolchainError(
+                    f"{path} is missing, or from another build than the imported op: rebuild it, and import it anew"
+                )
+            self.texts[suffix] = text
+        return Source(path.name, self.texts[suffix], instance.macros)
+
+    def bind(self, arguments: Sequence[Any]) -> Binding:
+        return Binding(self.signature, self.bind_sizes, arguments)
+
+    def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
+        try:
+            binding = self.bind(arguments)
+            # A call that fails a host test is sure to raise, and the careful instance may write before it does.
+            binding.stage(copies_mutable=not binding.passes_tests)
+            device = MODE.get(ORDINARY).simulator if binding.memory is HOST else binding.memory
+            try:
+                results = self.on_cuda(device, binding) if device else self.on_cpu(binding, arguments, has_faulted)  # type: ignore[arg-type]
+            except Faulted as faulted:
+                raise error_for(binding, faulted.fault) from None
+        except KernelError as error:
+            log_refusal(error)
+            raise error.with_traceback(None) from None
+        binding.commit()
+        return results
+
+    def on_cpu(self, binding: Binding, arguments: Sequence[Any], has_faulted: bool) -> Any:
+        """The fast run only notices a fault. A thorough one finds the first, unless loops were reordered."""
+        if self.call == self.slow_path:
+            self.call = self.cpu.entry(self.slow_path, lambda *again: self.slow_path(*again, has_faulted=True))
+        deterministic = MODE.get(ORDINARY).deterministic
+        if binding.passes_tests:
+            if not has_faulted:
+                try:
+                    return self.cpu.run(binding, arguments, False, False, deterministic)
+                except (Faulted, MemoryError):
+                    pass
+            try:
+                return self.cpu.run(binding, arguments, False, True, deterministic)
+            except Faulted as faulted:
+                if not self.reorders or self.signature.sites[faulted.fault.site].argument is not None:
+                    raise
+        return self.cpu.run(binding, arguments, True, True, deterministic)
+
+    def on_cuda(self, device: Device, binding: Binding) -> Any:
+        instance = binding.instance(careful=not binding.passes_tests)
+        with device.current():
+            module = self.modules.get((device.name, instance))
+            if module is None:
+                module = self.modules[device.name, instance] = device.load(self.source(".cu", instance))
+            try:
+                results = CudaCall(device, module, binding, instance, thorough=False).run(self.run_on_cuda)
+            except (Faulted, MemoryError):
+                if not self.fuses:
+                    raise
+                results = CudaCall(device, module, binding, instance, thorough=True).run(self.run_on_cuda)
+        return self.packed(results)
+
+    def packed(self, results: Sequence[Any]) -> Any:
+        return self.result_class(*results) if self.result_class else results[0] if results else None
+
+
+def op_of(function: Callable[..., Any]) -> Op:
+    op = getattr(function, "kgen_op", None)
+    if not isinstance(op, Op):
+        raise TypeError(f"{function!r} is not an op that kgen generated")
+    return op
+
+
+def in_order(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """A call's arguments by position, with the defaults filled in."""
+    bound = inspect.signature(function).bind(*arguments, **keywords)
+    bound.apply_defaults()
+    return bound.args
+
+
+def supports(op: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> bool:
+    """Whether these arguments pass every test of shapes, dtypes and scalars. Nothing is compiled or launched."""
+    try:
+        binding = op_of(op).bind(in_order(op, arguments, keywords))
+    except ArgumentError:
+        return False
+    return binding.passes_tests and not binding.is_doomed

@@ -1,0 +1,51 @@
+"""Everything that a generated module uses, under the one name `kg`."""
+
+from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
+
+from kgen.runtime import host_math
+from kgen.runtime.binding import Binding as Sizing
+from kgen.runtime.cuda_call import CudaCall
+from kgen.runtime.host_math import *  # noqa: F403
+from kgen.runtime.op import Op
+from kgen.runtime.signature import (
+    ArrayArgument,
+    ChoiceArgument,
+    Line,
+    RankArgument,
+    Result,
+    ScalarArgument,
+    Signature,
+    Site,
+    Size,
+    TypeParameter,
+)
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array. Results are of the arguments' kind."""
+ArrayLike: TypeAlias = Any
+"""An `Array`, or a list."""
+Integer: TypeAlias = SupportsIndex
+Scalar: TypeAlias = SupportsFloat
+
+__all__ = [
+    "Array",
+    "ArrayArgument",
+    "ArrayLike",
+    "ChoiceArgument",
+    "CudaCall",
+    "Integer",
+    "Line",
+    "Literal",
+    "NamedTuple",
+    "Op",
+    "RankArgument",
+    "Result",
+    "Scalar",
+    "ScalarArgument",
+    "Signature",
+    "Site",
+    "Size",
+    "Sizing",
+    "TypeParameter",
+]
+__all__ += host_math.__all__

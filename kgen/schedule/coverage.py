@@ -1,0 +1,157 @@
+"""When does a statement reach every element of an array?
+
+A result that is stored whole needs no zeros first, and an index array that is read whole needs no pass of its own.
+The answer is a condition on the signature, since loops may be empty. It is found from the inside out: a subscript
+that is a loop's variable becomes ALL when that loop spans the axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from kgen import ir
+from kgen.ir.walk import arrays_read, assigned_in, children, find, substitute, variables_in, writes_in
+from kgen.schedule import terms
+from kgen.schedule.scalars import is_computable
+from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
+
+ALL = ir.Var("@all")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The positions `bounds[row]..bounds[row + 1]`, of an array that partitions the axis."""
+
+    bounds: ir.Array
+    row: ir.Var
+
+
+Reached = dict[tuple[ir.Expr | Segment, ...], ir.Expr]
+"""Subscripts that are sure to be reached, each under its condition."""
+
+
+def reads_all(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
+    def loads(node: ir.Statement) -> Iterable[ir.Load]:
+        is_write = isinstance(node, ir.Store | ir.Accumulate)
+        evaluated = (*children(node.target), node.value) if is_write else terms.header_of(node)  # type: ignore[union-attr]
+        return (load for expr in evaluated for load in _unconditional_loads(expr))  # type: ignore[arg-type]
+
+    return _Coverage(op, statement, array, loads).condition
+
+
+def stores_all(op: ir.Op, block: ir.Block, array: ir.Array) -> ir.Expr:
+    """Whether `block` stores every element before anything can read one."""
+    for statement in block:
+        if array in arrays_read(statement) or any(target == array for target, _ in terms.accumulations(statement)):
+            break
+        if any(verify.subject == array for verify in find(statement, ir.Verify)):
+            break
+        if any(target.array == array for target in writes_in(statement)):
+            return _Coverage(op, statement, array, lambda s: [s.target] if isinstance(s, ir.Store) else []).condition
+    return FALSE
+
+
+def _unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
+    operands = children(expr)[:1] if isinstance(expr, ir.Select | ir.Logic) else children(expr)
+    for operand in operands:
+        yield from _unconditional_loads(operand)  # type: ignore[arg-type]
+    if isinstance(expr, ir.Load):
+        yield expr
+
+
+class _Coverage:
+    def __init__(
+        self, op: ir.Op, statement: ir.Statement, array: ir.Array, accesses: Callable[[ir.Statement], Iterable[ir.Load]]
+    ) -> None:
+        self.op, self.array, self.accesses = op, array, accesses
+        self.known = terms.signature_variables(op)
+        written = {target.array for target in writes_in(op.body)}
+        self.partitions = {
+            verify.subject: verify.high
+            for verify in op.body
+            if isinstance(verify, ir.Verify) and verify.check.kind == "partitions" and verify.low == ZERO
+            if verify.subject not in written
+        }
+        changing = assigned_in(statement)
+        self.definitions: dict[ir.Var, ir.Expr] = {
+            declare.variable: declare.value
+            for declare in find(statement, ir.Declare)
+            if declare.variable not in changing and not variables_in(declare.value) & changing
+        }
+        self.condition = self.block((statement,)).get((ALL,) * len(array.shape), FALSE)
+
+    def block(self, block: ir.Block) -> Reached:
+        reached: Reached = {}
+        for statement in block:
+            for indices, condition in self.statement(statement):
+                reached[indices] = terms.either(reached.get(indices, FALSE), condition)
+            if any(terms.jumps_out_of((statement,))):
+                break
+        return reached
+
+    def statement(self, statement: ir.Statement) -> Iterable[tuple[tuple[ir.Expr | Segment, ...], ir.Expr]]:
+        if not isinstance(statement, ir.Offsets | ir.Argsort):
+            yield from ((load.indices, TRUE) for load in self.accesses(statement) if load.array == self.array)
+        match statement:
+            case ir.If():
+                yield from self.branch(statement).items()
+            case ir.Loop(step=None) if not any(isinstance(j, ir.Break) for j in terms.jumps_out_of(statement.body)):
+                for indices, condition in self.block(statement.body).items():
+                    yield self.sweep(statement, indices, condition)
+            case ir.Offsets() | ir.Argsort():
+                body = (
+                    *statement.body,
+                    ir.Declare(ir.Var("@term", statement.term.type), statement.term, statement.span),
+                )
+                yield from self.statement(
+                    ir.Loop("parallel", statement.variable, ZERO, statement.count, body, statement.span)
+                )
+
+    def branch(self, branch: ir.If) -> Reached:
+        then, otherwise = self.block(branch.then), self.block(branch.otherwise)
+        reached: Reached = {}
+        for indices in then | otherwise:
+            arms = then.get(indices, FALSE), otherwise.get(indices, FALSE)
+            if arms[0] != arms[1] and self.is_known(branch.condition):
+                taken = terms.both(branch.condition, arms[0]), terms.both(terms.negation(branch.condition), arms[1])
+                reached[indices] = terms.either(*taken)
+            else:
+                reached[indices] = terms.both(*arms)
+        return reached
+
+    def sweep(
+        self, loop: ir.Loop, indices: tuple[ir.Expr | Segment, ...], condition: ir.Expr
+    ) -> tuple[tuple[ir.Expr | Segment, ...], ir.Expr]:
+        variable = loop.variable
+        start, stop = substitute(loop.start, self.definitions), substitute(loop.stop, self.definitions)
+        axes = [
+            axis
+            for axis, index in enumerate(indices)
+            if variable in ({index.row} if isinstance(index, Segment) else variables_in(index))
+        ]
+        if not axes:
+            is_entered = ir.Compare("<", start, stop)
+            return indices, terms.both(condition, is_entered if self.is_known(is_entered) else FALSE)
+        swept = self.swept(indices[axes[0]], self.array.shape[axes[0]], variable, start, stop)
+        if swept is None or len(axes) > 1:
+            return indices, FALSE
+        return (*indices[: axes[0]], swept, *indices[axes[0] + 1 :]), condition
+
+    def swept(
+        self, index: ir.Expr | Segment, extent: ir.Expr, variable: ir.Var, start: ir.Expr, stop: ir.Expr
+    ) -> ir.Expr | Segment | None:
+        if isinstance(index, Segment):
+            return ALL if start == ZERO and index.bounds.shape == (terms.arithmetic("+", stop, ONE),) else None
+        if index != variable:
+            return None
+        if (start, stop) == (ZERO, extent):
+            return ALL
+        match start.operand if isinstance(start, ir.Cast) else start:
+            case ir.Load(array=bounds, indices=(ir.Var() as row,)) if self.partitions.get(bounds) == extent:
+                if stop == terms.converted(ir.Load(bounds, (terms.arithmetic("+", row, ONE),)), ir.I64):
+                    return Segment(bounds, row)
+        return None
+
+    def is_known(self, condition: ir.Expr) -> bool:
+        return is_computable(condition, self.known) and not terms.live_checks(self.op, condition)

@@ -1,0 +1,143 @@
+"""Maps a kernel to the CPU.
+
+A task runs a box of the nest as plain loops. Arrays that several tasks may accumulate into get private copies or
+owners, as templates/kgen/cpu_sharing.h decides from the sizes of the call.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite
+from kgen.schedule import invariants, terms
+from kgen.schedule.lanes import Lanes
+from kgen.schedule.plan import Axis, Plan, Stage
+from kgen.schedule.private import by_thread, expand_private
+from kgen.schedule.work import Estimator
+
+OWNED_FIRST, OWNED_LAST = ir.Var("owned_first@"), ir.Var("owned_last@")
+MAY_OWN = ir.Var("may_own@", ir.BOOL)
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How tasks share the arrays that they contend for. With neither way open, one task does it all."""
+
+    targets: tuple[ir.Array, ...]
+    copied: dict[ir.Array, str]
+    """Each target with its operator, or nothing if one of them can't be copied."""
+    owned_extent: ir.Expr | None
+    row: Axis | None
+
+
+@dataclass(frozen=True)
+class CpuMapping:
+    stage: Stage
+    box: tuple[Axis, ...]
+    """The nest, with variables in place of the bounds, for the kernel to define."""
+    body: ir.Block
+    work: ir.Expr
+    is_unbounded: bool
+    sharing: Sharing | None
+    lanes: Lanes
+
+
+def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
+    op = plan.op
+    estimator = Estimator(op, stage, plan.scalars.host)
+    work = estimator.total()
+    body = expand_private(op, stage.body, by_thread)
+    sharing, body = _share(op, stage, body)
+    box = tuple(
+        Axis(a.variable, ir.Var(f"{a.variable.name}@start"), ir.Var(f"{a.variable.name}@stop")) for a in stage.nest
+    )
+    lanes = Lanes(op, stage)
+    loops = terms.nested(box, body, stage.span)
+    loops = _screened(op, stage, box, loops) or lanes.apply(loops)
+    return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
+
+
+def _share(op: ir.Op, stage: Stage, body: ir.Block) -> tuple[Sharing | None, ir.Block]:
+    local = terms.allocated_in(body)
+    updates = [
+        (array, node)
+        for array, node in terms.accumulations(body)
+        if array not in local and any(terms.is_contended(op, axis.variable, array) for axis in stage.nest)
+    ]
+    if not updates:
+        return None, body
+    targets = tuple(dict.fromkeys(array for array, _ in updates))
+    operators = {(array, "+" if node.operator == "-" else node.operator) for array, node in updates}
+    otherwise_used = arrays_read(body) | {store.target.array for store in find(body, ir.Store)}
+    is_plain = not otherwise_used & set(targets)
+    can_copy = is_plain and len(operators) == len(targets) and all(operator != "last" for _, operator in operators)
+    copied: dict[ir.Array, str] = {array: dict(operators)[array] for array in targets} if can_copy else {}
+
+    last = stage.nest[-1]
+    is_row = all(node.target.indices[-1:] == (last.variable,) for _, node in updates)  # type: ignore[union-attr]
+    axis = _owned_axis(stage, [node.target for _, node in updates])  # type: ignore[misc]
+    does_nothing_else = (
+        len(targets) == 1 and arrays_written(body) - local == set(targets) and not terms.outer_assigned(body)
+    )
+    if not (is_row and is_plain and does_nothing_else) or axis is None:
+        return Sharing(targets, copied, None, last if is_row else None), body
+    return Sharing(targets, copied, targets[0].shape[axis], last), _owned(body, targets[0], axis)
+
+
+def _owned_axis(stage: Stage, targets: list[ir.Load]) -> int | None:
+    """The first axis that data subscripts."""
+    plain = {axis.variable for axis in stage.nest}
+    for axis in range(min(len(target.indices) for target in targets)):
+        subscripts = [target.indices[axis] for target in targets]
+        if not any(index in plain or isinstance(index, ir.Const) for index in subscripts):
+            return axis if all(index.type == ir.I64 for index in subscripts) else None
+    return None
+
+
+def _owned(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
+    def change(node: Any) -> Any:
+        if not (isinstance(node, ir.Accumulate) and isinstance(node.target, ir.Load) and node.target.array == array):
+            return node
+        indices = list(node.target.indices)
+        declarations = []
+        for earlier in range(axis + 1):
+            if not isinstance(indices[earlier], ir.Var | ir.Const):
+                variable = ir.Var(f"row#owned{earlier}", indices[earlier].type)
+                declarations.append(ir.Declare(variable, indices[earlier], node.span))
+                indices[earlier] = variable
+        row = indices[axis]
+        is_mine = terms.both(ir.Compare("<=", OWNED_FIRST, row), ir.Compare("<=", row, OWNED_LAST))
+        update = dataclasses.replace(node, target=dataclasses.replace(node.target, indices=tuple(indices)))
+        guarded = ir.If(terms.either(terms.negation(MAY_OWN), is_mine), (update,), (), node.span)
+        return ir.If(terms.TRUE, (*declarations, guarded), (), node.span)
+
+    return rewrite(body, change)
+
+
+def _screened(op: ir.Op, stage: Stage, box: tuple[Axis, ...], loops: ir.Block) -> ir.Block | None:
+    """A loop that only tests elements does so without a branch, which vectorises, and looks closer if one fails."""
+    if not box or not stage.body:
+        return None
+    *loads, demand = stage.body
+    if not all(isinstance(load, ir.Declare) for load in loads) or len(terms.live_checks(op, stage.body)) != 1:
+        return None
+    if {load.array for load in reads_in(stage.body)} & {verify.subject for verify in stage.fused}:
+        return None
+    match demand:
+        case ir.Require() if op.findings.verdict(demand.check).place == "kernel":
+            fails = terms.negation(demand.condition)
+        case ir.Verify(subject=ir.Var() as value):
+            fails = invariants.violation(op, demand, value)
+        case _:
+            return None
+    failures, none, span = ir.Var("failures@", types.U32), ir.Const(0, types.U32), stage.span
+    notice = ir.Accumulate(failures, "|", ir.Cast(fails, types.U32), span)
+    return (
+        ir.Declare(failures, none, span),
+        *terms.nested(box, (*loads, notice), span),
+        ir.If(ir.Compare("!=", failures, none), loops, (), span),
+    )

@@ -1,0 +1,149 @@
+"""Maps a kernel to a GPU.
+
+The nest is flattened, last variable fastest, and its iterations go to teams in a grid-stride loop. A team is a
+thread, some lanes of a warp if the body has parallel loops of its own, or a block. All members run the body's
+statements alike, but share out its outermost parallel loops, the team loops, and leave its stores to one of them.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from kgen import ir
+from kgen.ir.types import F64, U64
+from kgen.ir.walk import arrays_read, arrays_written, find
+from kgen.schedule import terms, work
+from kgen.schedule.plan import Axis, Plan, Stage
+from kgen.schedule.private import by_thread, expand_private
+from kgen.schedule.scalars import is_computable
+
+ROUND = ir.Var("round@")
+"""Which of its iterations of a block's team loop a thread is at."""
+_SHORT_LOOP = 4
+
+
+@dataclass(frozen=True)
+class CudaMapping:
+    stage: Stage
+    team: Literal["thread", "lanes", "block"]
+    body: ir.Block
+    team_loops: frozenset[ir.Var]
+    size_hints: tuple[ir.Expr, ...]
+    """For lanes: a team loop's usual length, and the extent coalesced without them. For a block: its threads."""
+    shared: tuple[ir.Array, ...]
+    contended: frozenset[ir.Array]
+    stamps: dict[ir.Array, ir.Array]
+    """For each contended target of `last=`, where it is noted whose store each element holds."""
+    hazards: frozenset[ir.Array]
+    """Arrays through which one member of a team may see another's work."""
+    read_by_all: frozenset[ir.Array]
+
+    def waits_before(self, region: ir.Statement) -> bool:
+        """Whether a team loop or a store must wait for members that may still be reading its target."""
+        return bool((arrays_written(region) | terms.allocated_in(region)) & self.read_by_all)
+
+    def waits_after(self, region: ir.Statement) -> bool:
+        return bool((arrays_written(region) | arrays_read(region) | terms.allocated_in(region)) & self.hazards)
+
+
+def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
+    op, scalars = plan.op, plan.scalars
+
+    def slots(nest: tuple[Axis, ...]) -> tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...], bool]:
+        if terms.depends_only_on(terms.iterations(nest), scalars.static):
+            return (terms.helper("rounds", terms.iterations(nest)),), (ROUND,), False
+        return by_thread(nest)
+
+    body = expand_private(op, stage.body, slots)
+    uniform = list(_uniform_statements(body))
+    loops = [statement for statement in uniform if _is_team_loop(statement) and isinstance(statement, ir.Loop)]
+    allocations = [statement.array for statement in uniform if isinstance(statement, ir.Allocate)]
+    team: Literal["thread", "lanes", "block"] = "block" if stage.is_blocks else "lanes"
+    if not stage.is_blocks and (not stage.nest or not loops or allocations):
+        team, uniform, loops, allocations = "thread", [], [], []
+
+    shared = [array for array in allocations if array.space != "private"]
+    contended = _contended(op, stage, body, loops, shared)
+    latest = dict.fromkeys(a for a, node in terms.accumulations(body) if node.operator == "last" and a in contended)
+    stamps = {
+        array: ir.Array(f"{array.name}@stamps", U64, (*array.shape, ir.Const(2, ir.I64)), "scratch") for array in latest
+    }
+    shared += [stamps[array] for array in shared if array in stamps]
+
+    written = arrays_written(body) | set(shared)
+    is_write = ir.Store | ir.Accumulate
+    read_by_all = written & set().union(
+        *(arrays_read(s if isinstance(s, is_write) else terms.header_of(s)) for s in uniform)
+    )
+    writers = Counter(array for s in uniform if s in loops or isinstance(s, is_write) for array in arrays_written(s))
+    repeated = [s for s in uniform if isinstance(s, ir.Loop | ir.While) and s not in loops]
+    hazards = {array for array, count in writers.items() if count > 1} | arrays_written(tuple(repeated))
+    hazards |= written & arrays_read(body) | set(shared)
+    hazards = {array for array in hazards if array.space != "private"} - terms.allocated_in(tuple(loops))
+
+    return CudaMapping(
+        stage=stage,
+        team=team,
+        body=body,
+        team_loops=frozenset(loop.variable for loop in loops),
+        size_hints=_size_hints(plan, dataclasses.replace(stage, body=body), loops),
+        shared=tuple(shared),
+        contended=frozenset(contended),
+        stamps=stamps,
+        hazards=frozenset(hazards),
+        read_by_all=frozenset(read_by_all),
+    )
+
+
+def _is_team_loop(statement: ir.Statement) -> bool:
+    match statement:
+        case ir.Loop(kind="parallel", start=ir.Const(value=start), stop=ir.Const(value=stop)):
+            return stop - start > _SHORT_LOOP
+    return isinstance(statement, ir.Loop) and statement.is_parallel
+
+
+def _uniform_statements(block: ir.Block) -> Iterator[ir.Statement]:
+    for statement in block:
+        yield statement
+        if not _is_team_loop(statement):
+            for inner in terms.blocks_of(statement):
+                yield from _uniform_statements(inner)
+
+
+def _contended(op: ir.Op, stage: Stage, body: ir.Block, loops: list[ir.Loop], shared: list[ir.Array]) -> set[ir.Array]:
+    local = terms.allocated_in(body)
+    found = {
+        array
+        for array, _ in terms.accumulations(body)
+        if array not in local and any(terms.is_contended(op, axis.variable, array) for axis in stage.nest)
+    }
+    for loop in loops:
+        nest, _ = terms.rectangle(op, loop)
+        for array, _ in terms.accumulations(loop):
+            if (array in shared or array not in local) and any(terms.is_contended(op, a.variable, array) for a in nest):
+                found.add(array)
+    return found
+
+
+def _size_hints(plan: Plan, stage: Stage, loops: list[ir.Loop]) -> tuple[ir.Expr, ...]:
+    estimator = work.Estimator(plan.op, stage, plan.scalars.host)
+    nests = [terms.rectangle(plan.op, loop)[0] for loop in loops]
+    if stage.is_blocks:
+        # A loop of unknown length gets a whole block, and so does one whose bounds have yet to be checked.
+        bounds = tuple(bound for nest in nests for axis in nest for bound in (axis.start, axis.stop))
+        if not is_computable(bounds, plan.scalars.host) or terms.live_checks(plan.op, bounds):
+            return (ir.Const(ir.SIZE_LIMIT, ir.I64),)
+        return tuple(dict.fromkeys(map(terms.iterations, nests)))
+    if not loops:
+        return ()
+    last = stage.nest[-1]
+    is_coalesced = any(load.indices[-1:] == (last.variable,) for loop in loops for load in find(loop.body, ir.Load))
+    lengths = [
+        estimator.trips(loop) if len(nest) == 1 else estimator.statement(loop)
+        for loop, nest in zip(loops, nests, strict=True)
+    ]
+    return work.largest(lengths), estimator.nest_trips([last]) if is_coalesced else ir.Const(1.0, F64)

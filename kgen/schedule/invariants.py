@@ -1,0 +1,118 @@
+"""Invariants as ordinary loops, and the ones whose test can ride along with the op's own loads."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.printer import format_expr
+from kgen.ir.walk import arrays_written
+from kgen.schedule import terms
+from kgen.schedule.coverage import reads_all
+from kgen.schedule.plan import Axis, Target
+from kgen.schedule.terms import FALSE, ONE, ZERO, helper
+
+
+def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
+    """Whether `value` breaks a range."""
+    low, high = verify.low, verify.high
+    sizes = {size.variable for size in op.sizes}
+    sizes |= {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role != "value"}
+    if low == ZERO and high is not None and (high in sizes or (isinstance(high, ir.Const) and high.value >= 0)):
+        outside = helper("outside", value, high, type_=ir.BOOL)
+    else:
+        outside = terms.either(
+            FALSE if low is None else helper("below", value, low, type_=ir.BOOL),
+            FALSE if high is None else terms.negation(helper("below", value, high, type_=ir.BOOL)),
+        )
+    if verify.padding is None:
+        return outside
+    return terms.both(outside, helper("differs", value, verify.padding, type_=ir.BOOL))
+
+
+def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
+    """The arguments' ranges that the body tests as it loads, each with the condition that it then tests them all.
+
+    An op that writes to an argument must know before it starts, and fuses nothing.
+    """
+    if any(array.space == "argument" for array in arrays_written(op.body)):
+        return {}
+    found = {}
+    for verify in _opening(op):
+        if verify.check.kind == "range" and isinstance(verify.subject, ir.Array):
+            covered = terms.either(*(reads_all(op, statement, verify.subject) for statement in op.body))
+            if covered != FALSE:
+                found[verify] = covered
+    return found
+
+
+def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
+    """Whether this is the range of an argument that is tested next for being sorted."""
+    opening = _opening(op)
+    is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in opening)
+    return verify in opening and verify.check.kind == "range" and verify.padding is None and is_sorted
+
+
+def _opening(op: ir.Op) -> list[ir.Verify]:
+    opening = itertools.takewhile(lambda statement: isinstance(statement, ir.Verify | ir.If), op.body)
+    return [statement for statement in opening if isinstance(statement, ir.Verify)]
+
+
+def _element(array: ir.Array, role: str, *indices: ir.Expr) -> tuple[ir.Var, ir.Expr]:
+    value = terms.converted(ir.Load(array, indices), types.wide(array.element))
+    return ir.Var(f"{role}@{array.name}", value.type), value
+
+
+def _in_range(verify: ir.Verify, array: ir.Array, at: tuple[ir.Var, ...]) -> ir.Block:
+    variable, value = _element(array, "value", *at)
+    check = dataclasses.replace(verify.check, position=at)
+    return ir.Declare(variable, value, verify.span), dataclasses.replace(verify, subject=variable, check=check)
+
+
+def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
+    at, last = ir.Var(f"end@{array.name}"), terms.arithmetic("-", array.shape[0], ONE)
+    stride = terms.arithmetic("max", last, ONE)
+    return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
+
+
+def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
+    """A `range`, `sorted` or `partitions` invariant, spelled out."""
+    span = verify.span
+    nest, at = terms.whole(array, "p")
+    if verify.check.kind == "range":
+        return terms.nested(nest, _in_range(verify, array, at), span)
+
+    (position,), (length,) = at, array.shape
+    value, loaded = _element(array, "value", position)
+    previous, loaded_before = _element(array, "previous", terms.arithmetic("-", position, ONE))
+
+    def demand(condition: ir.Expr, message: str) -> ir.Require:
+        return ir.Require(condition, dataclasses.replace(verify.check, position=at, message=message), span, value)
+
+    fetch = ir.Declare(value, loaded, span)
+    in_order = terms.negation(helper("precedes", value, previous, type_=ir.BOOL))
+    order = (ir.Declare(previous, loaded_before, span), demand(in_order, "it must be non-decreasing"))
+    ordered = terms.nested([Axis(position, ONE, length)], (fetch, *order), span)
+    if verify.check.kind == "sorted":
+        return ordered
+
+    def end(which: str, wanted: ir.Expr | None) -> ir.Require:
+        assert wanted is not None
+        agrees = terms.negation(helper("differs", value, wanted, type_=ir.BOOL))
+        return demand(agrees, f"the {which} element must be {format_expr(wanted)}")
+
+    first, last, last_position = end("first", verify.low), end("last", verify.high), terms.arithmetic("-", length, ONE)
+    if target == "cpu":  # apart, so that the long loop vectorises
+        return (
+            ir.Loop("for", position, ZERO, ONE, (fetch, first), span),
+            *ordered,
+            ir.Loop("for", position, last_position, length, (fetch, last), span),
+        )
+    body = (
+        fetch,
+        ir.If(ir.Compare("==", position, ZERO), (first,), order, span),
+        ir.If(ir.Compare("==", position, last_position), (last,), (), span),
+    )
+    return terms.nested(nest, body, span)

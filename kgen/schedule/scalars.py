@@ -1,0 +1,101 @@
+"""Where an op's top-level scalars live.
+
+The host computes integers and bools from sizes and scalar arguments. What comes from arrays stays on the device, in a
+cell, unless a shape needs it: reading it back makes a GPU wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+
+from kgen import ir
+from kgen.ir.walk import assigned_in, find, variables_in, walk
+from kgen.schedule import terms
+from kgen.schedule.plan import Scalars
+
+_HOST_TYPES = (ir.I64, ir.BOOL)
+
+
+def is_computable(tree: ir.Expr | tuple[ir.Expr, ...], host: Set[ir.Var]) -> bool:
+    """Whether the host can evaluate this. For these nodes, Python's integers give what C++'s do."""
+    return all(
+        isinstance(node, ir.Expr)
+        and node.type in _HOST_TYPES
+        and not isinstance(node, ir.Load | ir.Math)
+        and not (isinstance(node, ir.Var) and node not in host)
+        and not (isinstance(node, ir.Binary) and node.operator == "**")
+        for node in walk(tree)
+    )
+
+
+def needs_host(statement: ir.Statement) -> bool:
+    """Whether a top-level statement holds more than one thread should do."""
+    match statement:
+        case ir.Loop() | ir.While():
+            return any(loop.is_parallel for loop in find(statement, ir.Loop))
+        case ir.If():
+            return any(needs_host(inner) for inner in statement.then + statement.otherwise)
+        case ir.Verify():
+            return isinstance(statement.subject, ir.Array)
+    return isinstance(statement, ir.Allocate | ir.Offsets | ir.Argsort | ir.Break | ir.Continue)
+
+
+def is_host_control(statement: ir.Statement, host: Set[ir.Var]) -> bool:
+    """Whether the host runs a top-level `if` or sequential loop, and launches what is in it."""
+    match statement:
+        case ir.If():
+            return needs_host(statement) or is_computable(statement.condition, host)
+        case ir.Loop(kind="for") | ir.While():
+            return needs_host(statement)
+    return False
+
+
+def _top_level(block: ir.Block, host: Set[ir.Var]) -> Iterator[ir.Statement]:
+    for statement in block:
+        yield statement
+        if is_host_control(statement, host):
+            for inner in terms.blocks_of(statement):
+                yield from _top_level(inner, host)
+
+
+def place_scalars(op: ir.Op, body: ir.Block) -> Scalars:
+    changing = assigned_in(body)
+    in_shapes = {variable for node in find(body, ir.Allocate) for variable in variables_in(node.array.shape)}
+    for node in (*find(body, ir.Offsets), *find(body, ir.Argsort)):
+        in_shapes |= variables_in(node.count)  # type: ignore[attr-defined]
+
+    host = {
+        variable for variable in terms.signature_variables(op) | terms.declared_in(body) if variable.type in _HOST_TYPES
+    }
+    while demoted := host & _on_device(body, host, in_shapes - changing):
+        host -= demoted
+
+    static = {size.variable for size in op.sizes if size.static}
+    static |= {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role == "static"}
+    available = set(terms.signature_variables(op) | host) - changing
+    recomputed, cells = [], set()
+    for declare in _top_level(body, host):
+        if not isinstance(declare, ir.Declare):
+            continue
+        variable, is_fixed = declare.variable, declare.variable not in changing
+        if variable in host:
+            if is_fixed and terms.depends_only_on(declare.value, static):
+                static.add(variable)
+                recomputed.append(declare)
+        elif is_fixed and terms.depends_only_on(declare.value, available) and not terms.live_checks(op, declare):
+            available.add(variable)
+            recomputed.append(declare)
+        else:
+            cells.add(variable)
+    return Scalars(frozenset(host), frozenset(cells), tuple(dict.fromkeys(recomputed)), frozenset(static))
+
+
+def _on_device(body: ir.Block, host: Set[ir.Var], read_back: Set[ir.Var]) -> set[ir.Var]:
+    found: set[ir.Var] = set()
+    for statement in _top_level(body, host):
+        if isinstance(statement, ir.Declare | ir.Assign):
+            if statement.variable not in read_back and not is_computable(statement.value, host):
+                found.add(statement.variable)
+        elif not is_host_control(statement, host):
+            found |= assigned_in(statement) | terms.declared_in(statement)
+    return found

@@ -1,0 +1,203 @@
+"""Cuts an op's body into steps for the host, and kernels.
+
+Each top-level parallel loop is a kernel, and so is each run of other statements that the host can't compute.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from kgen import ir
+from kgen.diagnostics import Span
+from kgen.schedule import holding, invariants, plan, terms
+from kgen.schedule.coverage import stores_all
+from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
+from kgen.schedule.reuse import reuse_loads
+from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
+from kgen.schedule.terms import FALSE, ONE, ZERO
+from kgen.schedule.transaction import protect_arguments
+
+
+def make_plan(op: ir.Op, target: Target) -> Plan:
+    body = protect_arguments(op)
+    stager = _Stager(op, body, target)
+    steps = stager.block(body)
+    scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
+    return Plan(op, steps, scalars, stager.fuses)
+
+
+class _Stager:
+    def __init__(self, op: ir.Op, body: ir.Block, target: Target) -> None:
+        self.op, self.target = op, target
+        self.scalars = place_scalars(op, body)
+        self.host, self.cells = set(self.scalars.host), set(self.scalars.cells)
+        self.fusions = invariants.fusions(op)
+        self.fuses = bool(self.fusions)
+        self.numbers = itertools.count(1)
+        self.steps: list[Step] = []
+        self.label: str | None = None
+        """What the kernels being made are for, if it isn't the spec's own loops. They take no fused tests."""
+
+    def block(self, block: ir.Block, label: str | None = None) -> Steps:
+        outer, self.steps = self.steps, []
+        self.extend(block, label)
+        inner, self.steps = self.steps, outer
+        return tuple(inner)
+
+    def extend(self, block: ir.Block, label: str | None = None) -> None:
+        outer, self.label = self.label, label or self.label
+        for index, statement in enumerate(block):
+            self.statement(statement, block[index + 1 :])
+        self.label = outer
+
+    def statement(self, statement: ir.Statement, rest: ir.Block) -> None:
+        match statement:
+            case ir.Declare(variable=variable) if variable in self.host:
+                self.steps.append(
+                    plan.Compute(dataclasses.replace(statement, value=self.on_host(statement.value, statement.span)))
+                )
+            case ir.Declare(variable=variable) if variable in self.cells:
+                self.start_cell(variable, statement.value, statement.span)
+            case ir.Declare():
+                pass  # each kernel that needs it recomputes it
+            case ir.Verify() if self.op.findings.verdict(statement.check).place == "proved":
+                pass
+            case ir.Assign() | ir.Require() | ir.Verify(subject=ir.Var()) | ir.Break() | ir.Continue() if is_computable(
+                terms.header_of(statement), self.host
+            ):
+                self.steps.append(plan.Compute(statement))
+            case ir.Verify(subject=ir.Array() as array):
+                self.verify(statement, array)
+            case ir.Allocate():
+                self.allocate(statement, rest)
+            case ir.Offsets() | ir.Argsort():
+                self.from_terms(statement)
+            case ir.Loop(is_parallel=True):
+                self.parallel(statement)
+            case ir.If() | ir.Loop() | ir.While() if is_host_control(statement, self.host):
+                self.control(statement)
+            case _:
+                self.serial(statement)
+
+    def control(self, statement: ir.If | ir.Loop | ir.While) -> None:
+        span = statement.span
+        match statement:
+            case ir.If():
+                condition = self.on_host(statement.condition, span)
+                self.steps.append(plan.Branch(condition, self.block(statement.then), self.block(statement.otherwise)))
+            case ir.Loop():
+                axis = Axis(statement.variable, self.named(statement.start, span), self.named(statement.stop, span))
+                step = statement.step and self.named(statement.step, span)
+                self.steps.append(plan.Count(axis, step, self.block(statement.body)))
+            case ir.While():
+                leave = ir.If(terms.negation(statement.condition), (ir.Break(span),), (), span)
+                self.steps.append(plan.Repeat(self.block((leave, *statement.body))))
+
+    def verify(self, verify: ir.Verify, array: ir.Array) -> None:
+        if verify.check.kind == "unique":
+            self.steps.append(plan.FindRepeats(array, verify))
+            return
+        label = f"check_{ir.spelled(array.name)}"
+        test = self.block(invariants.test_of(verify, array, self.target), label)
+        if verify in self.fusions:
+            self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(self.fusions[verify])), test))
+        elif invariants.is_decided_by_ends(self.op, verify):
+            self.fuses = True
+            self.steps.append(plan.Branch(THOROUGH, test, self.block(invariants.test_of_ends(verify, array), label)))
+        else:
+            self.steps += test
+
+    def allocate(self, allocation: ir.Allocate, rest: ir.Block) -> None:
+        array, fill, span = allocation.array, allocation.fill, allocation.span
+        if fill is None:
+            self.steps.append(plan.Reserve(array, terms.negation(stores_all(self.op, rest, array))))
+            return
+        if not isinstance(fill, ir.Const | ir.Var):
+            fill = self.in_cell(fill, span)
+        self.steps.append(plan.Reserve(array, FALSE))
+        nest, at = terms.whole(array, "i")
+        self.extend(
+            terms.nested(nest, (ir.Store(ir.Load(array, at), fill, span),), span), f"fill_{ir.spelled(array.name)}"
+        )
+
+    def from_terms(self, statement: ir.Offsets | ir.Argsort) -> None:
+        array, span, position = statement.array, statement.span, statement.variable
+        is_scan = isinstance(statement, ir.Offsets)
+        stored = array if is_scan else ir.Array(f"{array.name}@keys", statement.term.type, array.shape, "scratch")
+        self.steps.append(plan.Reserve(stored, FALSE))
+        store = ir.Store(
+            ir.Load(stored, (terms.arithmetic("+", position, ONE if is_scan else ZERO),)), statement.term, span
+        )
+        self.parallel(ir.Loop("parallel", position, ZERO, statement.count, (*statement.body, store), span))
+        if isinstance(statement, ir.Offsets):
+            self.steps.append(plan.Scan(statement))
+        else:
+            self.steps += [plan.Reserve(array, FALSE), plan.Sort(array, stored)]
+
+    def parallel(self, loop: ir.Loop) -> None:
+        span = loop.span
+        nest, body = terms.rectangle(self.op, loop)
+        nest = tuple(Axis(axis.variable, self.bound(axis.start, span), self.bound(axis.stop, span)) for axis in nest)
+        closing: list[Step] = []
+        for array in holding.arrays_to_hold(body):
+            is_local = array in terms.allocated_in(body)
+            held, body = holding.hold(body, array)
+            if not is_local:
+                apart, name = ir.Var(f"{held.name}@apart", ir.BOOL), ir.spelled(array.name)
+                widen = self.block(terms.copying(array, held, span), f"widen_{name}")
+                self.steps += [plan.Hold(held, array, apart), plan.Branch(apart, widen)]
+                closing.append(plan.Branch(apart, self.block(terms.copying(held, array, span), f"round_{name}")))
+        stage = self.stage("loop", span, nest, body)
+        self.steps += [reuse_loads(self.op, dataclasses.replace(stage, is_blocks=loop.kind == "blocks")), *closing]
+
+    def stage(self, noun: str, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Stage:
+        return Stage(self.label or f"{noun}_{span.line}", span, nest, body, () if self.label else tuple(self.fusions))
+
+    def serial(self, statement: ir.Statement) -> None:
+        stage, last = self.stage("step", statement.span, (), (statement,)), self.steps[-1] if self.steps else None
+        if isinstance(last, Stage) and not last.nest and last.fused == stage.fused:
+            self.steps[-1] = dataclasses.replace(last, body=(*last.body, statement))
+        else:
+            self.steps.append(stage)
+
+    def start_cell(self, cell: ir.Var, value: ir.Expr, span: Span) -> None:
+        # Ahead of a kernel that this one could join.
+        joins = bool(self.steps) and isinstance(self.steps[-1], Stage)
+        self.steps.insert(len(self.steps) - joins, plan.NewCell(cell))
+        self.serial(ir.Assign(cell, value, span))
+
+    def in_cell(self, value: ir.Expr, span: Span) -> ir.Var:
+        if isinstance(value, ir.Var) and value in self.cells:
+            return value
+        cell = ir.Var(f"cell#{next(self.numbers)}", value.type)
+        self.cells.add(cell)
+        self.start_cell(cell, value, span)
+        return cell
+
+    def new_host_variable(self, type_: ir.Type) -> ir.Var:
+        variable = ir.Var(f"value#host{next(self.numbers)}", type_)
+        self.host.add(variable)
+        return variable
+
+    def on_host(self, value: ir.Expr, span: Span) -> ir.Expr:
+        if is_computable(value, self.host):
+            return value
+        cell, variable = self.in_cell(value, span), self.new_host_variable(value.type)
+        self.steps.append(plan.Read(variable, cell))
+        return variable
+
+    def named(self, value: ir.Expr, span: Span) -> ir.Expr:
+        """`value` on the host, with its checks made now."""
+        value = self.on_host(value, span)
+        if not terms.live_checks(self.op, value):
+            return value
+        variable = self.new_host_variable(value.type)
+        self.steps.append(plan.Compute(ir.Declare(variable, value, span)))
+        return variable
+
+    def bound(self, value: ir.Expr, span: Span) -> ir.Expr:
+        """A GPU kernel can find its own bounds, and spare the host a wait."""
+        if self.target == "cuda" and not is_computable(value, self.host):
+            return self.in_cell(value, span)
+        return self.named(value, span)

@@ -1,0 +1,192 @@
+"""Small questions about the IR, and small pieces of it, that several rules need.
+
+Besides the language's own functions, a schedule may call those of the support headers through `helper`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from kgen import ir
+from kgen.diagnostics import Span
+from kgen.ir import types
+from kgen.ir.expressions import Operator
+from kgen.ir.walk import Tree, assigned_in, checks_in, children, find, own_checks, rewrite, variables_in, walk
+from kgen.schedule.plan import Axis
+
+TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
+ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
+
+
+def helper(function: str, *arguments: ir.Expr, type_: ir.Type = ir.I64) -> ir.Expr:
+    return ir.Math(function, arguments, type_)
+
+
+def arithmetic(operator: Operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    if right == ZERO and operator in ("+", "-"):
+        return left
+    return ir.Binary(operator, left, right, left.type)
+
+
+def both(*conditions: ir.Expr) -> ir.Expr:
+    return _joined("and", TRUE, FALSE, conditions)
+
+
+def either(*conditions: ir.Expr) -> ir.Expr:
+    return _joined("or", FALSE, TRUE, conditions)
+
+
+def _joined(operator: str, neutral: ir.Expr, deciding: ir.Expr, conditions: Sequence[ir.Expr]) -> ir.Expr:
+    if deciding in conditions:
+        return deciding
+    joined = neutral
+    for condition in dict.fromkeys(conditions):
+        if condition != neutral:
+            joined = condition if joined == neutral else ir.Logic(operator, joined, condition)  # type: ignore[arg-type]
+    return joined
+
+
+def negation(condition: ir.Expr) -> ir.Expr:
+    match condition:
+        case ir.Const(value=value):
+            return ir.Const(not value, ir.BOOL)
+        case ir.Unary(operator="not"):
+            return condition.operand
+    return ir.Unary("not", condition, ir.BOOL)
+
+
+def converted(value: ir.Expr, type_: ir.Type) -> ir.Expr:
+    return value if types.same(value.type, type_) else ir.Cast(value, type_)
+
+
+def extent_of(axis: Axis) -> ir.Expr:
+    return helper("extent", axis.start, axis.stop)
+
+
+def iterations(nest: Iterable[Axis]) -> ir.Expr:
+    extents = [extent_of(axis) for axis in nest]
+    return extents[0] if len(extents) == 1 else helper("count", *extents)
+
+
+def axis_of(loop: ir.Loop) -> Axis:
+    return Axis(loop.variable, loop.start, loop.stop)
+
+
+def nested(nest: Sequence[Axis], body: ir.Block, span: Span) -> ir.Block:
+    for axis in reversed(nest):
+        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span),)
+    return body
+
+
+def whole(array: ir.Array, name: str) -> tuple[list[Axis], tuple[ir.Var, ...]]:
+    """A nest over every element of `array`, and its variables."""
+    nest = [Axis(ir.Var(f"{name}{axis}@{array.name}"), ZERO, extent) for axis, extent in enumerate(array.shape)]
+    return nest, tuple(axis.variable for axis in nest)
+
+
+def copying(source: ir.Array, target: ir.Array, span: Span) -> ir.Block:
+    nest, at = whole(source, "i")
+    return nested(nest, (ir.Store(ir.Load(target, at), converted(ir.Load(source, at), target.element), span),), span)
+
+
+def stand_in(array: ir.Array, role: str, element: ir.Type | None = None) -> ir.Array:
+    """An array that takes another's place. What the prover found about the one holds for the other."""
+    return dataclasses.replace(array, name=f"{array.name}@{role}", element=element or array.element)
+
+
+def is_contended(op: ir.Op, variable: ir.Var, array: ir.Array) -> bool:
+    return (variable.name, array.name.partition("@")[0]) not in op.findings.uncontended
+
+
+def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
+    return [check for check in checks_in(tree) if op.findings.verdict(check).place != "proved"]
+
+
+def holds(tree: Tree, *node_classes: type) -> bool:
+    return any(isinstance(node, node_classes) for node in walk(tree))
+
+
+def signature_variables(op: ir.Op) -> frozenset[ir.Var]:
+    scalars = (parameter.variable for parameter in op.parameters if isinstance(parameter, ir.ScalarParameter))
+    return frozenset((*scalars, *(size.variable for size in op.sizes)))
+
+
+def depends_only_on(expr: ir.Expr, variables: frozenset[ir.Var] | set[ir.Var]) -> bool:
+    return not find(expr, ir.Load) and variables_in(expr) <= variables
+
+
+def accumulations(tree: ir.Statement | ir.Block) -> list[tuple[ir.Array, ir.Accumulate]]:
+    return [(node.target.array, node) for node in find(tree, ir.Accumulate) if isinstance(node.target, ir.Load)]
+
+
+def declared_in(tree: ir.Statement | ir.Block) -> set[ir.Var]:
+    return {node.variable for node in (*find(tree, ir.Declare), *find(tree, ir.Loop))}  # type: ignore[attr-defined]
+
+
+def allocated_in(tree: ir.Statement | ir.Block) -> set[ir.Array]:
+    return {allocation.array for allocation in find(tree, ir.Allocate)}
+
+
+def outer_assigned(tree: ir.Statement | ir.Block) -> set[ir.Var]:
+    return assigned_in(tree) - declared_in(tree)
+
+
+def jumps_out_of(block: ir.Block) -> Iterator[ir.Statement]:
+    """The `break`s and `continue`s that belong to a loop around `block`."""
+    for statement in block:
+        if isinstance(statement, ir.Break | ir.Continue):
+            yield statement
+        elif isinstance(statement, ir.If):
+            yield from jumps_out_of(statement.then + statement.otherwise)
+
+
+def blocks_of(statement: ir.Statement) -> tuple[ir.Block, ...]:
+    match statement:
+        case ir.If():
+            return statement.then, statement.otherwise
+        case ir.Loop() | ir.While():
+            return (statement.body,)
+    return ()
+
+
+def with_blocks(statement: ir.Statement, change: Callable[[ir.Block], ir.Block]) -> ir.Statement:
+    match statement:
+        case ir.If():
+            return dataclasses.replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+        case ir.Loop() | ir.While():
+            return dataclasses.replace(statement, body=change(statement.body))
+    return statement
+
+
+def header_of(statement: ir.Statement) -> tuple[ir.Expr, ...]:
+    """A statement's own expressions, without those of its blocks."""
+    return tuple(child for child in children(statement) if isinstance(child, ir.Expr))
+
+
+def rectangle(op: ir.Op, loop: ir.Loop) -> tuple[tuple[Axis, ...], ir.Block]:
+    """The loops nested directly in `loop` whose bounds can be evaluated ahead of it, and what they enclose."""
+    nest, body = [axis_of(loop)], loop.body
+    while len(body) == 1 and isinstance(inner := body[0], ir.Loop) and inner.kind == loop.kind:
+        bounds = (inner.start, inner.stop)
+        if find(bounds, ir.Load) or live_checks(op, bounds) or variables_in(bounds) & declared_in(loop):
+            break
+        nest.append(axis_of(inner))
+        body = inner.body
+    return tuple(nest), body
+
+
+def replace_array(block: ir.Block, old: ir.Array, new: ir.Array) -> ir.Block:
+    def change(node: object) -> object:
+        if isinstance(node, ir.Load | ir.Allocate) and node.array == old:
+            return dataclasses.replace(node, array=new)
+        if isinstance(node, ir.Verify) and node.subject == old:
+            return dataclasses.replace(node, subject=new)
+        return node
+
+    return rewrite(block, change)
+
+
+def unchecked(expr: ir.Expr) -> ir.Expr:
+    """For a value whose checks have been made elsewhere."""
+    return rewrite(expr, lambda node: dataclasses.replace(node, checks=()) if own_checks(node) else node)

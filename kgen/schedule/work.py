@@ -1,0 +1,91 @@
+"""Estimates, which the host evaluates, of how much a kernel does. Only speed depends on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from kgen import ir
+from kgen.ir.types import F64
+from kgen.ir.walk import find, variables_in
+from kgen.schedule import terms
+from kgen.schedule.plan import Axis, Stage
+from kgen.schedule.scalars import is_computable
+
+_ONCE = ir.Const(1.0, F64)
+_UNKNOWN = ir.Const(16.0, F64)
+
+
+def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
+    product: ir.Expr = _ONCE
+    for factor in factors:
+        product = factor if product == _ONCE else product if factor == _ONCE else terms.arithmetic("*", product, factor)
+    return product
+
+
+def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
+    distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != _ONCE] or [_ONCE]
+    result = distinct[0]
+    for estimate in distinct[1:]:
+        result = terms.arithmetic("max", result, estimate)
+    return result
+
+
+class Estimator:
+    def __init__(self, op: ir.Op, stage: Stage, host: Set[ir.Var]) -> None:
+        self.op, self.stage, self.host = op, stage, host
+        self.definitions = {declare.variable: declare.value for declare in find(stage.body, ir.Declare)}
+        self.is_unbounded = False
+        """Whether some loop's length is a mere guess."""
+
+    def known_trips(self, axis: Axis) -> ir.Expr | None:
+        bounds = (axis.start, axis.stop)
+        if is_computable(bounds, self.host) and not terms.live_checks(self.op, bounds):
+            return terms.helper("trips", *bounds, type_=F64)
+        return None
+
+    def trips(self, loop: ir.Loop) -> ir.Expr:
+        """A ragged loop is taken to share the axis that it subscripts with the iterations that its bounds follow."""
+        if known := self.known_trips(terms.axis_of(loop)):
+            if isinstance(loop.step, ir.Const):
+                return terms.helper("per", known, ir.Const(float(loop.step.value), F64), type_=F64)
+            return known
+        spanned = (
+            self.known_trips(Axis(loop.variable, terms.ZERO, extent))
+            for load in find(loop.body, ir.Load)
+            for index, extent in zip(load.indices, load.array.shape, strict=True)
+            if index == loop.variable
+        )
+        if (total := next(filter(None, spanned), None)) is None:
+            self.is_unbounded = True
+            return _UNKNOWN
+        sources = self.sources(variables_in((loop.start, loop.stop)))
+        rows = self.nest_trips([axis for axis in self.stage.nest if axis.variable in sources])
+        return terms.helper("per", total, rows, type_=F64)
+
+    def sources(self, variables: set[ir.Var]) -> set[ir.Var]:
+        found, pending = set(variables), list(variables)
+        while pending:
+            new = variables_in(self.definitions.get(pending.pop(), terms.ZERO)) - found
+            found |= new
+            pending += new
+        return found
+
+    def nest_trips(self, nest: Sequence[Axis]) -> ir.Expr:
+        return _product([self.known_trips(axis) or _UNKNOWN for axis in nest])
+
+    def block(self, block: ir.Block) -> ir.Expr:
+        return largest([self.statement(statement) for statement in block])
+
+    def statement(self, statement: ir.Statement) -> ir.Expr:
+        inner = largest([self.block(block) for block in terms.blocks_of(statement)])
+        if isinstance(statement, ir.While):
+            self.is_unbounded = True
+            return _product([_UNKNOWN, inner])
+        return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
+
+    def total(self) -> ir.Expr:
+        """An iteration costs something even if its loops are empty."""
+        each = self.block(self.stage.body)
+        return _product(
+            [self.nest_trips(self.stage.nest), each if each == _ONCE else terms.arithmetic("+", each, _ONCE)]
+        )

@@ -1,0 +1,162 @@
+// Steps that no loop of the language can spell: running totals, sorting, and the search for repeats.
+#pragma once
+#include "kgen/cpu_call.h"
+#include "kgen/repeats.h"
+
+namespace kg {
+
+KG_INLINE int stretches(Call& call, i64 elements) {
+    return min(call.split(f64(elements) / 2, false, Axis{0, elements, false}).tasks, call.frame.threads);
+}
+
+// `terms[0]` is free, and the term at position p is `terms[p + 1]`.
+template <class Overflowed> void scan(Call& call, View<i64, 1> terms, Overflowed overflowed) {
+    const i64 count = terms.shape[0] - 1;
+    i64* const data = terms.data + 1;
+    const int tasks = stretches(call, count);
+    i64 before[task_limit];
+    before[0] = 0;
+    if (tasks > 1) {
+        call.each_task(tasks - 1, [&](int index) {
+            const Range range = slice(0, count, index, tasks);
+            u64 sum = 0;
+            for (i64 p = range.start; p < range.stop; ++p) sum += data[p];
+            before[index + 1] = i64(sum);
+        });
+        for (int index = 1; index < tasks; ++index) before[index] = add(before[index], before[index - 1]);
+    }
+    terms(0) = 0;
+    call.each_task(tasks, [&](int index) {
+        const Range range = slice(0, count, index, tasks);
+        i64 total = before[index];
+        for (i64 p = range.start; p < range.stop; ++p) {
+            if (KG_UNLIKELY(__builtin_add_overflow(total, data[p], &total))) return overflowed(p);
+            data[p] = total;
+        }
+    });
+    if (call.stopped()) throw Stop{call.status};
+}
+
+// Integers that are in the order of the keys, with NaN last and the two zeros equal.
+template <class T> KG_INLINE u64 rank_of(T key) {
+    if constexpr (is_float<T>) {
+        using Bits = bits_of<T>;
+        const Bits sign = Bits(1) << (bits<T> - 1), word = reinterpret<Bits>(key + T(0));
+        return key != key ? Bits(~Bits(0)) : word & sign ? Bits(~word) : word | sign;
+    } else {
+        return u64(key) ^ (is_signed<T> ? 1ull << 63 : 0);
+    }
+}
+
+KG_INLINE int bit_length(u64 value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+// One stable pass of a radix sort, on `width` bits from `shift` up.
+template <class Read, class Write>
+void distribute(Call& call, int tasks, i64 count, int shift, int width, Read read, Write write) {
+    const i64 digits = 1 << width;
+    const auto counts = call.scratch<i64>(true, tasks, digits);
+    call.each_task(tasks, [=, counts = counts.data](int index) {
+        const Range range = slice(0, count, index, tasks);
+        i64* const mine = counts + index * digits;
+        for (i64 p = range.start; p < range.stop; ++p) ++mine[read(p) >> shift & (digits - 1)];
+    });
+    for (i64 digit = 0, total = 0; digit < digits; ++digit) {
+        for (int index = 0; index < tasks; ++index) {
+            i64& slot = counts.data[index * digits + digit];
+            total += slot;
+            slot = total - slot;
+        }
+    }
+    call.each_task(tasks, [=, counts = counts.data](int index) {
+        const Range range = slice(0, count, index, tasks);
+        i64* const mine = counts + index * digits;
+        for (i64 p = range.start; p < range.stop; ++p) {
+            const u64 word = read(p);
+            write(mine[word >> shift & (digits - 1)]++, word);
+        }
+    });
+}
+
+// Sorts words that hold a position in their low bits and as much of its key as fits above, lowest part first.
+template <class T> void argsort(Call& call, View<T, 1> key_view, View<i64, 1> order_view) {
+    const i64 count = key_view.shape[0];
+    const T* const keys = key_view.data;
+    const int tasks = stretches(call, count);
+    struct Survey { u64 low, high, descents; } surveys[task_limit];
+    call.each_task(tasks, [&](int index) {
+        const Range range = slice(0, count, index, tasks);
+        Survey survey{~0ull, 0, 0};
+        if (range.start == 0 && count) survey.low = survey.high = rank_of(keys[0]);
+        for (i64 p = max(range.start, 1ll); p < range.stop; ++p) {
+            const u64 rank = rank_of(keys[p]);
+            survey = {min(survey.low, rank), max(survey.high, rank), survey.descents + (rank < rank_of(keys[p - 1]))};
+        }
+        surveys[index] = survey;
+    });
+    Survey all = surveys[0];
+    for (int index = 1; index < tasks; ++index)
+        all = {min(all.low, surveys[index].low), max(all.high, surveys[index].high), all.descents + surveys[index].descents};
+
+    const int position_bits = bit_length(count), key_bits = all.descents ? bit_length(all.high - all.low) : 0;
+    const int widest = min(11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
+    const int width = int(cdiv(key_bits, max(passes, 1))), passes_per_part = (64 - position_bits) / max(width, 1);
+    const u64 positions = (1ull << position_bits) - 1, low = all.low;
+    const auto spare = call.scratch<u64>(false, passes > 1 ? count : 0);
+    u64* const order = reinterpret_cast<u64*>(order_view.data);
+    u64 *to = passes % 2 ? order : spare.data, *from = passes % 2 ? spare.data : order;
+    for (int pass = 0; pass < passes; ++pass) {
+        const int shift = position_bits + pass % passes_per_part * width, sorted_bits = pass * width;
+        const u64 kept = pass == passes - 1 ? positions : ~0ull;
+        const auto write = [=](i64 p, u64 word) { to[p] = word & kept; };
+        if (pass % passes_per_part) {
+            distribute(call, tasks, count, shift, width, [=](i64 p) { return from[p]; }, write);
+        } else {
+            const auto load = [=](i64 p) {
+                const u64 position = pass ? from[p] & positions : p;
+                return (rank_of(keys[position]) - low) >> sorted_bits << position_bits | position;
+            };
+            distribute(call, tasks, count, shift, width, load, write);
+        }
+        u64* const filled = to;
+        to = from, from = filled;
+    }
+    if (passes) return;
+    call.each_task(tasks, [&](int index) {
+        const Range range = slice(0, count, index, tasks);
+        for (i64 p = range.start; p < range.stop; ++p) order[p] = p;
+    });
+}
+
+// Values that lie close together are marked in a bitmap; others go into a hash table of positions plus one.
+template <class T, int Rank, class Padding> void find_repeats(Call& call, i64 site, View<T, Rank> array, Padding padding) {
+    const i64 size = array.size();
+    if (size < 2) return;
+    if (size > 2 * task_work) call.release_gil();
+    const auto value_at = [&](i64 p) { return array.at(unravel(p, array.shape)); };
+    u64 low = ~0ull, high = 0;
+    for (i64 p = 0; p < size; ++p) low = min(low, rank_of(value_at(p))), high = max(high, rank_of(value_at(p)));
+    const i64 slots = slots_for(size);
+    const bool close = (high - low) / 64 < u64(slots);
+    const auto table = call.scratch<u64>(true, close ? i64((high - low) / 64 + 1) : slots);
+    for (i64 p = 0; p < size; ++p) {
+        const auto value = value_at(p);
+        if (is_padding(value, padding)) continue;
+        bool repeated;
+        if (close) {
+            const u64 bit = rank_of(value) - low;
+            repeated = table.data[bit / 64] >> bit % 64 & 1;
+            table.data[bit / 64] |= 1ull << bit % 64;
+        } else {
+            i64 slot = first_slot(u64(value), slots);
+            while (table.data[slot] && value_at(table.data[slot] - 1) != value) slot = (slot + 1) & (slots - 1);
+            repeated = table.data[slot];
+            table.data[slot] = p + 1;
+        }
+        if (KG_UNLIKELY(repeated)) {
+            fail_at(call, site, array, unravel(p, array.shape));
+            throw Stop{Status::faulted};
+        }
+    }
+}
+
+}  // namespace kg

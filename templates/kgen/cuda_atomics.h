@@ -1,0 +1,68 @@
+// Accumulation into elements that other threads may reach too.
+#pragma once
+#include "kgen/cuda_task.h"
+#include "kgen/operators.h"
+
+namespace kg {
+
+template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T& target, V value) {
+    // A byte is swapped with its neighbour, which goes back as it was.
+    using Word = either<sizeof(T) == 1, u16, bits_of<T>>;
+    const u64 address = reinterpret_cast<u64>(&target);
+    Word* const word = reinterpret_cast<Word*>(address - address % sizeof(Word));
+    const int shift = 8 * (address % sizeof(Word));
+    for (Word seen = read_fresh(*word);;) {
+        const auto old_bits = bits_of<T>(seen >> shift);
+        T element = reinterpret<T>(old_bits);
+        update(op, element, value);
+        const Word wanted = Word(seen ^ Word(old_bits ^ reinterpret<bits_of<T>>(element)) << shift);
+        if (wanted == seen) return;
+        const Word found = atomicCAS(word, seen, wanted);
+        if (found == seen) return;
+        seen = found;
+    }
+}
+
+template <class Op, class T, class V> KG_INLINE void update_atomically(Op op, T& target, V operand) {
+    const auto value = cast<held<T>>(operand);
+    if constexpr (is<Op, Add> && is<T, f32>) {
+        // The instruction flushes denormals, which can't change a sum with a term this large.
+        if (kg::fabs(value) >= 0x1p-100f) atomicAdd(&target, value);
+        else update_by_swapping(op, target, value);
+    } else if constexpr (is<Op, Add> && is<T, f64>) {
+        atomicAdd(&target, value);
+    } else if constexpr (is_float<T> || sizeof(T) < 4 || is<Op, Multiply>) {
+        update_by_swapping(op, target, value);
+    } else if constexpr (is<Op, Min>) {
+        atomicMin(&target, value);
+    } else if constexpr (is<Op, Max>) {
+        atomicMax(&target, value);
+    } else {
+        auto* const word = reinterpret_cast<bits_of<T>*>(&target);
+        if constexpr (is<Op, Add>) atomicAdd(word, bits_of<T>(value));
+        else if constexpr (is<Op, Or>) atomicOr(word, bits_of<T>(value));
+        else atomicAnd(word, bits_of<T>(value));
+    }
+}
+
+// `last=`. The two words at `stamp` start as zeros, and say whose store the element holds: twice one more than
+// the iteration, odd while locked, and the part.
+template <class T> KG_INLINE void store_if_latest(const Task& task, u64& stamp, T& target, T value) {
+    volatile u64* const part = &stamp + 1;
+    const u64 mine = 2 * u64(task.iteration + 1);
+    while (true) {
+        const u64 seen = read_fresh(stamp);
+        if (seen / 2 > mine / 2) return;
+        if (seen & 1 || atomicCAS(&stamp, seen, mine + 1) != seen) continue;
+        __threadfence();
+        if (seen < mine || *part <= u64(task.part)) {
+            *reinterpret_cast<volatile bits_of<T>*>(&target) = reinterpret<bits_of<T>>(value);
+            *part = task.part;
+        }
+        __threadfence();
+        atomicExch(&stamp, mine);
+        return;
+    }
+}
+
+}  // namespace kg

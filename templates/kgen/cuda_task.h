@@ -1,0 +1,68 @@
+// A GPU thread's place in the sequential order, and how it reports a fault.
+//
+// There is no assert and no trap. A thread that fails a guard offers its report to the call's record and stops
+// working. The record keeps the report that comes first in sequential order, and later launches do nothing.
+#pragma once
+#include "kgen/arrays.h"
+#include "kgen/fault.h"
+
+namespace kg {
+
+constexpr int block_limit = 256;
+constexpr int grid_limit = 4096;
+KG_INLINE constexpr i64 most_blocks() { return grid_limit; }
+
+// The first member of every kernel's arguments.
+struct Launch {
+    Fault* fault;
+    i64 number;
+};
+
+template <class T> KG_INLINE T read_fresh(const T& word) { return *static_cast<const volatile T*>(&word); }
+
+// A sequence lock. Losers leave without taking it, so a launch in which every thread fails stays quick.
+template <int Depth>
+__device__ __noinline__ void offer(Launch launch, i64 iteration, i64 part, Report<Depth> report) {
+    Fault& fault = *launch.fault;
+    while (true) {
+        const u64 version = read_fresh(fault.version);
+        if (version & 1) continue;
+        __threadfence();
+        const i64 first = read_fresh(fault.iteration);
+        const bool beaten = version && (first < iteration || (first == iteration && read_fresh(fault.part) <= part));
+        __threadfence();
+        if (beaten) {
+            if (read_fresh(fault.version) == version) return;
+        } else if (atomicCAS(&fault.version, version, version + 1) == version) {
+            __threadfence();
+            fault.launch = launch.number;
+            fault.iteration = iteration;
+            fault.part = part;
+            write(fault, report);
+            __threadfence();
+            atomicExch(&fault.version, version + 2);
+            return;
+        }
+    }
+}
+
+struct Task {
+    Launch launch;
+    i64 iteration = 0;  // of the kernel's nest
+    i64 part = 0;       // counts through the team loops of that iteration
+    bool failed = false;
+
+    // The same in every thread: a fault of this launch doesn't halt it, since an earlier one may yet be found.
+    KG_INLINE bool halted() const {
+        if (!launch.fault) return false;
+        const i64 failed_launch = launch.fault->launch;
+        return failed_launch != 0 && failed_launch != launch.number;
+    }
+
+    template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) {
+        failed = true;
+        offer(launch, iteration, part, report(site, operands...));
+    }
+};
+
+}  // namespace kg

@@ -1,0 +1,128 @@
+// Teams: the threads that share one iteration of a kernel's nest.
+//
+// Every member runs the iteration's own statements, and they share out its inner parallel loops.
+#pragma once
+#include "kgen/cuda_task.h"
+#include "kgen/operators.h"
+
+namespace kg {
+
+KG_INLINE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+KG_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
+
+template <class T> KG_INLINE T shuffle(u32 mask, T value, int lane) {
+    if constexpr (sizeof(T) == 8) return reinterpret<T>(__shfl_sync(mask, reinterpret<u64>(value), lane));
+    else return reinterpret<T>(bits_of<T>(__shfl_sync(mask, u32(reinterpret<bits_of<T>>(value)), lane)));
+}
+template <class T> KG_INLINE Entrant<T> shuffle(u32 mask, Entrant<T> entrant, int lane) {
+    return {shuffle(mask, entrant.value, lane), shuffle(mask, entrant.position, lane), shuffle(mask, entrant.found, lane)};
+}
+
+// 1, 2, 4 ... or 32 neighbouring threads of a warp.
+struct Lanes {
+    int size, rank;
+    u32 mask;
+
+    KG_INLINE explicit Lanes(i64 lanes) : size(int(lanes)), rank(threadIdx.x & (size - 1)) {
+        mask = ~0u >> (32 - size) << (threadIdx.x % 32 - rank);
+    }
+    KG_INLINE i64 index() const { return thread_index() >> (__ffs(size) - 1); }
+    KG_INLINE i64 count() const { return thread_count() >> (__ffs(size) - 1); }
+    KG_INLINE void sync() const { __syncwarp(mask); }
+    KG_INLINE bool sync_any(bool flag) const {
+        sync();
+        return __any_sync(mask, flag);
+    }
+
+    // Every lane applies `op` to the same operands in the same order, and so gets the same bits.
+    template <class Op, class T> KG_INLINE T reduce(Op op, T value) const {
+        for (int distance = 1; distance < size; distance *= 2) {
+            const T other = shuffle(mask, value, threadIdx.x % 32 ^ distance);
+            value = rank & distance ? op(other, value) : op(value, other);
+        }
+        return value;
+    }
+};
+
+// A thread block, of whole warps.
+struct Block {
+    int rank = threadIdx.x;
+
+    KG_INLINE i64 index() const { return blockIdx.x; }
+    KG_INLINE i64 count() const { return gridDim.x; }
+    KG_INLINE void sync() const { __syncthreads(); }
+    KG_INLINE bool sync_any(bool flag) const { return __syncthreads_or(flag); }
+
+    template <class Op, class T> KG_INLINE T reduce(Op op, T value) const {
+        __shared__ T of_warp[block_limit / 32];
+        value = Lanes(32).reduce(op, value);
+        if (rank % 32 == 0) of_warp[rank / 32] = value;
+        sync();
+        value = of_warp[0];
+        for (u32 warp = 1; warp < blockDim.x / 32; ++warp) value = op(value, of_warp[warp]);
+        sync();
+        return value;
+    }
+
+    // A block has `block_limit` threads if any of its loops takes more than one round.
+    KG_INLINE i64 part(i64 round) const { return round * block_limit + rank; }
+
+    template <class T, int Rank> KG_INLINE void fill(View<T, Rank> dense, T value) const {
+        for (i64 i = rank; i < dense.size(); i += blockDim.x) dense.data[i] = value;
+    }
+};
+
+// How many iterations of a team loop one thread of a block runs.
+KG_INLINE constexpr i64 rounds(i64 iterations) { return (iterations + block_limit - 1) / block_limit; }
+
+// Hands out the launch's shared memory. kgen/runtime/cuda_call.py sizes it by the same rule.
+struct SharedMemory {
+    i64 used = 0;
+
+    template <class T> KG_INLINE T* take(i64 elements) {
+#ifdef __CUDACC__
+        extern __shared__ __align__(16) char shared_bytes[];
+#endif
+        const i64 start = (used + 15) / 16 * 16;
+        used = start + elements * i64(sizeof(T));
+        return reinterpret_cast<T*>(shared_bytes + start);
+    }
+};
+
+// An array of one thread.
+template <class T, i64 Elements> struct Local {
+    T data[Elements > 0 ? Elements : 1];
+    KG_INLINE Local() {}
+};
+
+// The partial results of a reduction over the whole grid. It starts as zeros.
+struct Tally {
+    u64 arrived;
+    u64 partials[grid_limit][3];
+};
+
+// Every thread calls it. In one of them it returns true, with the grid's result in `value`.
+// The order of the operands depends on the grid alone.
+template <class Op, class T> KG_INLINE bool tally(Task&, Tally* tally, Op op, T& value) {
+    static_assert(sizeof(T) <= sizeof tally->partials[0]);
+    union Words { T value; u64 words[3]; } partial{};
+    const Block block;
+    partial.value = block.reduce(op, value);
+    bool is_last = false;
+    if (block.rank == 0) {
+        for (int i = 0; i < 3; ++i) tally->partials[blockIdx.x][i] = partial.words[i];
+        __threadfence();
+        is_last = atomicAdd(&tally->arrived, 1ull) == gridDim.x - 1;
+        __threadfence();
+    }
+    if (!block.sync_any(is_last)) return false;
+    value = identity<T>(op);
+    for (u32 other = block.rank; other < gridDim.x; other += blockDim.x) {
+        for (int i = 0; i < 3; ++i) partial.words[i] = read_fresh(tally->partials[other][i]);
+        value = op(value, partial.value);
+    }
+    value = block.reduce(op, value);
+    return block.rank == 0;
+}
+
+}  // namespace kg

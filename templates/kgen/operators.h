@@ -1,0 +1,69 @@
+// Accumulation operators as values, for the code that regroups them: lanes, private copies and atomics.
+#pragma once
+#include "kgen/arithmetic.h"
+
+namespace kg {
+
+struct Add {
+    // Negative, since 0.0 + -0.0 loses the sign.
+    template <class T> static KG_INLINE T identity() { return cast<T>(-0.0f); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return add(a, b); }
+};
+struct Multiply {
+    template <class T> static KG_INLINE T identity() { return cast<T>(1.0f); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return multiply(a, b); }
+};
+struct Min {
+    template <class T> static KG_INLINE T identity() { return highest<T>(); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return kg::min(a, b); }
+};
+struct Max {
+    template <class T> static KG_INLINE T identity() { return lowest<T>(); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return kg::max(a, b); }
+};
+struct Or {
+    template <class T> static KG_INLINE T identity() { return T(0); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return bit_or(a, b); }
+};
+struct And {
+    template <class T> static KG_INLINE T identity() { return T(~0ull); }
+    template <class T> KG_INLINE T operator()(T a, T b) const { return bit_and(a, b); }
+};
+
+// Whether `a` comes strictly before `b` in a sorted array.
+template <class T> KG_INLINE bool precedes(T a, T b) { return a < b || (kg::isnan(b) && !kg::isnan(a)); }
+
+// The state of an argmin or argmax.
+template <class T> struct Entrant {
+    T value;
+    i64 position;
+    bool found;
+};
+
+template <bool Highest> struct Best {
+    template <class E> static KG_INLINE E identity() { return E{}; }
+    template <class T> static KG_INLINE bool beats(T a, T b) {
+        return (Highest ? a > b : a < b) || (kg::isnan(a) && !kg::isnan(b));
+    }
+    template <class T> KG_INLINE Entrant<T> operator()(Entrant<T> a, Entrant<T> b) const {
+        if (!a.found || !b.found) return a.found ? a : b;
+        return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+    }
+};
+using ArgMin = Best<false>;
+using ArgMax = Best<true>;
+
+template <class T> KG_INLINE Entrant<T> entrant(T value, i64 position) { return {value, position, true}; }
+
+template <class Op, class T> KG_INLINE void settle(Op op, Entrant<T> entrant, bool& found, T& best, i64& winner) {
+    const Entrant<T> leader = op(Entrant<T>{best, winner, found}, entrant);
+    if (leader.found) found = true, best = leader.value, winner = leader.position;
+}
+
+template <class T, class Op> KG_INLINE T identity(Op) { return Op::template identity<T>(); }
+
+template <class Op, class T, class V> KG_INLINE void update(Op op, T& target, V value) {
+    target = cast<T>(op(cast<held<T>>(target), cast<held<T>>(value)));
+}
+
+}  // namespace kg

@@ -1,0 +1,163 @@
+// The one extension module behind every op's CPU entry point. It is compiled at first use, like the ops.
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <numpy/ndarrayobject.h>
+
+#include "native/recipe.h"
+
+namespace {
+
+constexpr int max_results = 64;
+constexpr i64 own_allocation_bytes = 32 << 10;  // from here on, alignment to a cache line matters
+
+struct Run : kg::Frame {
+    const Recipe* recipe;
+    PyObject* const* objects;
+    PyObject* results[max_results];
+    PyThreadState* released;
+
+    void take_gil() {
+        if (released) PyEval_RestoreThread(released);
+        released = nullptr;
+    }
+};
+
+void release_gil(kg::Frame& frame) {
+    Run& run = static_cast<Run&>(frame);
+    if (!run.released) run.released = PyEval_SaveThread();
+}
+
+void release_capsule(PyObject* capsule) {
+    memory_pool::release(PyCapsule_GetPointer(capsule, "kgen.result"), reinterpret_cast<i64>(PyCapsule_GetContext(capsule)));
+}
+
+PyObject* new_array(Run& run, PyArray_Descr* dtype, int ndim, const npy_intp* shape, i64 bytes, bool zeroed) {
+    void* data = nullptr;
+    if (bytes >= memory_pool::large) release_gil(run);
+    if (bytes >= own_allocation_bytes && !(data = memory_pool::allocate(bytes, zeroed))) return nullptr;
+    run.take_gil();
+    Py_INCREF(dtype);
+    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, nullptr, data, data ? NPY_ARRAY_CARRAY : 0, nullptr);
+    if (!data) {
+        if (array && zeroed) memset(PyArray_DATA(as_array(array)), 0, bytes);
+        return array;
+    }
+    PyObject* const owner = array ? PyCapsule_New(data, "kgen.result", release_capsule) : nullptr;
+    if (owner) PyCapsule_SetContext(owner, reinterpret_cast<void*>(bytes));
+    else memory_pool::release(data, bytes);
+    if (!owner || PyArray_SetBaseObject(as_array(array), owner) < 0) Py_CLEAR(array);
+    return array;
+}
+
+void* make_result(kg::Frame& frame, int index, const i64* extents, bool zeroed) {
+    Run& run = static_cast<Run&>(frame);
+    const Result& result = run.recipe->results()[index];
+    npy_intp shape[NPY_MAXDIMS];
+    int ndim = 0;
+    u64 bytes = PyDataType_ELSIZE(result.dtype);
+    for (i64 axis = 0; axis < result.axes; ++axis) {
+        const Group& group = run.recipe->groups()[result.first_group + axis];
+        bytes *= extents[axis];
+        if (group.argument < 0) shape[ndim++] = extents[axis];
+        else for (i64 i = 0; i < group.count; ++i) shape[ndim++] = PyArray_DIM(as_array(run.objects[group.argument]), group.first + i);
+    }
+    run.results[index] = new_array(run, result.dtype, ndim, shape, i64(bytes), zeroed);
+    return run.results[index] ? PyArray_DATA(as_array(run.results[index])) : nullptr;
+}
+
+PyObject* gather_results(Run& run) {
+    const i64 count = run.recipe->result_count;
+    if (count == 0) Py_RETURN_NONE;
+    if (count == 1) return run.results[0];
+    PyObject* const tuple = run.recipe->tuple_type->tp_alloc(run.recipe->tuple_type, count);
+    for (i64 index = 0; index < count; ++index) {
+        if (tuple) PyTuple_SET_ITEM(tuple, index, run.results[index]);
+        else Py_DECREF(run.results[index]);
+    }
+    return tuple;
+}
+
+// `run` comes with its three flags set.
+inline kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& run) {
+    Bound bound;
+    if (!bind(recipe, objects, run.trusted, bound)) return kg::Status::declined;
+    run.arguments = bound.arguments, run.threads = thread_pool::threads;
+    run.make_result = make_result, run.release_gil = release_gil, run.run = thread_pool::run;
+    run.allocate = memory_pool::allocate, run.release = memory_pool::release;
+    run.recipe = &recipe, run.objects = objects, run.released = nullptr;
+    for (i64 index = 0; index < recipe.result_count; ++index) run.results[index] = nullptr;
+    const kg::Status status = recipe.instance(run);
+    run.take_gil();
+    if (status != kg::Status::done) {
+        for (i64 index = 0; index < recipe.result_count; ++index) Py_XDECREF(run.results[index]);
+        PyErr_Clear();
+    }
+    return status;
+}
+
+const Recipe& recipe_in(PyObject* bytes) { return *reinterpret_cast<const Recipe*>(PyBytes_AS_STRING(bytes)); }
+
+// An op's entry point, bound to (its recipes, the context variable that is set in special modes, the slow path,
+// the slow path for a call that faulted).
+PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
+    PyObject *const recipes = PyTuple_GET_ITEM(self, 0), *mode;
+    if (PyContextVar_Get(PyTuple_GET_ITEM(self, 1), nullptr, &mode) < 0) return nullptr;
+    const bool is_ordinary = !mode;
+    Py_XDECREF(mode);
+    Run run;
+    run.trusted = run.thorough = run.deterministic = false;
+    kg::Status status = kg::Status::declined;
+    // Recipes are only ever added, so the one in use outlives a release of the GIL.
+    for (Py_ssize_t index = PyList_GET_SIZE(recipes) - 1; is_ordinary && index >= 0; --index) {
+        const Recipe& recipe = recipe_in(PyList_GET_ITEM(recipes, index));
+        if (recipe.slot_count == count) status = follow(recipe, objects, run);
+        if (status == kg::Status::done) return gather_results(run);
+        if (status != kg::Status::declined) break;
+    }
+    return PyObject_Vectorcall(PyTuple_GET_ITEM(self, status == kg::Status::faulted ? 3 : 2), objects, count, nullptr);
+}
+
+PyMethodDef entry_definition = {"enter", reinterpret_cast<PyCFunction>(enter), METH_FASTCALL, nullptr};
+
+PyObject* make_entry(PyObject*, PyObject* state) { return PyCFunction_New(&entry_definition, state); }
+
+// The slow path's call: returns the status, with the results or the fault's record.
+PyObject* run_recipe(PyObject*, PyObject* arguments) {
+    PyObject *recipe, *objects;
+    int thorough, deterministic;
+    if (!PyArg_ParseTuple(arguments, "SO!pp", &recipe, &PyTuple_Type, &objects, &thorough, &deterministic)) return nullptr;
+    Run run;
+    run.trusted = true, run.thorough = thorough, run.deterministic = deterministic;
+    run.fault = {};
+    const kg::Status status = follow(recipe_in(recipe), &PyTuple_GET_ITEM(objects, 0), run);
+    if (status == kg::Status::done) return Py_BuildValue("iN", int(status), gather_results(run));
+    return Py_BuildValue("iy#", int(status), reinterpret_cast<const char*>(&run.fault), Py_ssize_t(sizeof run.fault));
+}
+
+PyObject* start(PyObject*, PyObject* threads) {
+    const long wanted = PyLong_AsLong(threads);
+    if (PyErr_Occurred()) return nullptr;
+    thread_pool::threads = int(wanted < thread_pool::max_threads ? wanted : thread_pool::max_threads);
+    pthread_atfork(memory_pool::before_fork, memory_pool::after_fork, [] { memory_pool::after_fork(), thread_pool::forget(); });
+    Py_RETURN_NONE;
+}
+
+PyObject* empty_pool(PyObject*, PyObject*) { return PyLong_FromLongLong(memory_pool::empty()); }
+
+PyMethodDef methods[] = {
+    {"make_entry", make_entry, METH_VARARGS, nullptr},
+    {"run", run_recipe, METH_VARARGS, nullptr},
+    {"start", start, METH_O, nullptr},
+    {"empty_pool", empty_pool, METH_NOARGS, nullptr},
+    {},
+};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kgen_native", nullptr, -1, methods};
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit_kgen_native() {
+    import_array();
+    return PyModule_Create(&definition);
+}

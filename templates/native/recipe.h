@@ -1,0 +1,162 @@
+// How to pass arguments of one kind to one instance. kgen/runtime/cpu.py works a recipe out, once, and this follows it.
+// Nothing here raises: arguments that a recipe doesn't fit go to Python, which converts them or says what is wrong.
+#pragma once
+#include "native/memory_pool.h"
+
+namespace {
+
+constexpr int max_arguments = 64;
+constexpr int max_axes = 512;  // of all arguments together
+
+// The axes of an argument that one axis of the body stands for.
+struct Group { i64 argument, first, count; };
+
+struct Slot {
+    enum Kind : i64 { same_object, array, integer, real } kind;
+    PyObject* object;  // the object itself, the array's dtype, or the scalar's type
+    i64 low, high;     // an integer's range, `high` included; the bits of the least float that is too large
+    i64 ndim, dense, writes, axes, first_group;
+};
+
+struct Result {
+    PyArray_Descr* dtype;
+    i64 axes, first_group;  // a group's `argument` is -1 for a plain axis
+};
+
+// Laid out by Python as consecutive 64-bit words. It keeps the objects alive.
+struct Recipe {
+    kg::Instance instance;
+    PyTypeObject* tuple_type;
+    i64 slot_count, result_count, pair_count;
+
+    const Slot* slots() const { return reinterpret_cast<const Slot*>(this + 1); }
+    const Result* results() const { return reinterpret_cast<const Result*>(slots() + slot_count); }
+    // First the pairs of groups that must agree as tuples, then those that slots and results refer to.
+    const Group* groups() const { return reinterpret_cast<const Group*>(results() + result_count); }
+};
+
+struct Bound {
+    kg::Argument arguments[max_arguments];
+    i64 shapes[max_axes], strides[max_axes];
+};
+
+inline PyArrayObject* as_array(PyObject* object) { return reinterpret_cast<PyArrayObject*>(object); }
+
+inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent, i64& stride) {
+    extent = 1, stride = 0;
+    for (i64 axis = group.first + group.count - 1; axis >= group.first; --axis) {
+        const i64 length = PyArray_DIM(array, axis);
+        if (!dense && length > 1) {
+            const i64 step = PyArray_STRIDE(array, axis) / PyArray_ITEMSIZE(array);
+            if (extent == 1) stride = step;
+            else if (step != stride * extent) return false;
+        }
+        extent *= length;
+    }
+    return true;
+}
+
+inline bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides) {
+    if (!PyArray_CheckExact(object)) return false;
+    PyArrayObject* const array = as_array(object);
+    PyArray_Descr *const dtype = PyArray_DESCR(array), *const wanted = reinterpret_cast<PyArray_Descr*>(slot.object);
+    if (dtype != wanted && (dtype->type_num != wanted->type_num || !PyArray_ISNOTSWAPPED(array))) return false;
+    if (PyArray_NDIM(array) != slot.ndim || !PyArray_ISALIGNED(array) || PyArray_IS_C_CONTIGUOUS(array) != slot.dense) return false;
+    i64 elements = 1;
+    for (i64 axis = 0; axis < slot.axes; ++axis) {
+        if (!collapse(array, slot.dense, recipe.groups()[slot.first_group + axis], shape[axis], strides[axis])) return false;
+        if (shape[axis] > kg::size_limit) return false;
+        elements *= shape[axis];
+    }
+    return elements <= kg::size_limit;
+}
+
+inline bool bind_number(const Slot& slot, PyObject* object, i64& word) {
+    if (reinterpret_cast<PyObject*>(Py_TYPE(object)) != slot.object) return false;
+    bool fits;
+    if (slot.kind == Slot::integer) {
+        int overflow;
+        word = PyLong_AsLongLongAndOverflow(object, &overflow);
+        fits = !overflow && slot.low <= word && word <= slot.high;
+    } else {
+        const f64 value = PyFloat_AsDouble(object);
+        word = kg::reinterpret<i64>(value);
+        fits = __builtin_fabs(value) < kg::reinterpret<f64>(slot.high) || !__builtin_isfinite(value);
+    }
+    if (!PyErr_Occurred()) return fits;
+    PyErr_Clear();
+    return false;
+}
+
+inline bool is_same(PyObject* a, PyObject* b) {
+    return a == b || (PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) && PyUnicode_Compare(a, b) == 0);
+}
+
+inline bool groups_agree(const Recipe& recipe, PyObject* const* objects) {
+    for (const Group* pair = recipe.groups(); pair < recipe.groups() + 2 * recipe.pair_count; pair += 2) {
+        const npy_intp* const first = PyArray_DIMS(as_array(objects[pair[0].argument])) + pair[0].first;
+        const npy_intp* const second = PyArray_DIMS(as_array(objects[pair[1].argument])) + pair[1].first;
+        for (i64 axis = 0; axis < pair->count; ++axis)
+            if (first[axis] != second[axis]) return false;
+    }
+    return true;
+}
+
+struct Bytes { const char *start, *stop; };
+
+inline Bytes span_of(PyArrayObject* array) {
+    Bytes span{PyArray_BYTES(array), PyArray_BYTES(array) + PyArray_ITEMSIZE(array)};
+    for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+        const i64 reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+        (reach < 0 ? span.start : span.stop) += reach;
+    }
+    return span;
+}
+
+// Each axis steps over all that the later ones reach. Python decides the cases that this can't.
+inline bool is_nested(PyArrayObject* array) {
+    i64 reach = PyArray_ITEMSIZE(array);
+    for (int axis = PyArray_NDIM(array) - 1; axis >= 0; --axis) {
+        const i64 length = PyArray_DIM(array, axis), step = llabs(PyArray_STRIDE(array, axis));
+        if (length > 1 && step < reach) return false;
+        reach += (length - 1) * step;
+    }
+    return true;
+}
+
+inline bool is_plainly_writable(const Recipe& recipe, i64 index, PyObject* const* objects) {
+    PyArrayObject* const array = as_array(objects[index]);
+    if (!PyArray_ISWRITEABLE(array) || !is_nested(array)) return false;
+    const Bytes span = span_of(array);
+    for (i64 other = 0; other < recipe.slot_count; ++other) {
+        if (other == index || recipe.slots()[other].kind != Slot::array) continue;
+        const Bytes other_span = span_of(as_array(objects[other]));
+        if (span.start < other_span.stop && other_span.start < span.stop) return false;
+    }
+    return true;
+}
+
+inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
+    static const i64 zeros[max_axes] = {};
+    i64 axes = 0;
+    for (i64 index = 0; index < recipe.slot_count; ++index) {
+        const Slot& slot = recipe.slots()[index];
+        kg::Argument& argument = bound.arguments[index];
+        argument = {0, zeros, zeros};
+        if (slot.kind == Slot::array) {
+            if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes)) return false;
+            argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
+            axes += slot.axes;
+        } else if (slot.kind == Slot::same_object) {
+            if (!is_same(objects[index], slot.object)) return false;
+            argument.word = slot.low;
+        } else if (!bind_number(slot, objects[index], argument.word)) {
+            return false;
+        }
+    }
+    for (i64 index = 0; index < recipe.slot_count && !trusted; ++index)
+        if (recipe.slots()[index].writes && !is_plainly_writable(recipe, index, objects)) return false;
+    return groups_agree(recipe, objects);
+}
+
+}  // namespace
