@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kgen import ir
 from kgen.interpret import Fault, OutOfSteps, interpret
+from kgen.interpret.arithmetic import dtype_of
 from kgen.prove.execute import Execution
 from kgen.prove.paths import Claim
 from kgen.prove.signature import Argument
@@ -94,7 +94,7 @@ def confirmed_failure(op: ir.Op, execution: Execution, claim: Claim) -> tuple[Fa
             if math.prod(model[extent] for extent in argument.shape) > _MOST_ELEMENTS:
                 return None
             element = ir.types.resolve(argument.array.element, types)
-            values[argument.array.name] = _contents(argument, execution, model).astype(_dtype(element))
+            values[argument.array.name] = _contents(argument, execution, model).astype(dtype_of(element))
     try:
         interpret(op, types, values | dict.fromkeys(absent), max_steps=_MOST_STEPS)
     except Fault as fault:
@@ -103,12 +103,6 @@ def confirmed_failure(op: ir.Op, execution: Execution, claim: Claim) -> tuple[Fa
     except (OutOfSteps, MemoryError):
         pass
     return None
-
-
-def _dtype(element: ir.Element) -> Any:
-    if element.name == "bf16":
-        return ml_dtypes.bfloat16
-    return bool if element.kind == "bool" else f"{element.name[0]}{element.bits // 8}"
 
 
 def _contents(argument: Argument, execution: Execution, model: Model) -> np.ndarray[Any, Any]:

@@ -34,16 +34,23 @@ def within_limit(shape: Sequence[Term]) -> Term:
     return all_of([*(extent >= 0 for extent in shape), product(shape) <= ir.SIZE_LIMIT])
 
 
+def _in_host_test(scalar: ir.ScalarParameter) -> ir.Expr | None:
+    variable = scalar.variable
+    if variable.type not in (ir.I64, ir.BOOL):
+        return None
+    absent = ir.Const(0 if variable.type == ir.I64 else False, variable.type)
+    return ir.Select(ir.Present(scalar.name), variable, absent, variable.type) if scalar.optional else variable
+
+
 def bind(op: ir.Op, evaluator: Evaluator) -> Signature:
     """Puts the arguments into the evaluator's state."""
     signature, state, symbol = Signature(), evaluator.state, evaluator.knowledge.symbol
-    scalars = [parameter for parameter in op.parameters if isinstance(parameter, ir.ScalarParameter)]
-    for variable in [size.variable for size in op.sizes] + [p.variable for p in scalars if p.role != "value"]:
+    for variable in (size.variable for size in op.sizes):
         signature.sizes[variable] = symbol(variable.name, ZERO, lift(ir.SIZE_LIMIT), "input", variable)()
-    for scalar in scalars:
-        if scalar.role == "value":
-            source = scalar.variable if scalar.variable.type in (ir.I64, ir.BOOL) else None
-            signature.scalars[scalar.variable] = symbol(scalar.name, *bounds(scalar.element), "input", source)()
+    for scalar in (parameter for parameter in op.parameters if isinstance(parameter, ir.ScalarParameter)):
+        ends = bounds(scalar.element) if scalar.role == "value" else (ZERO, lift(ir.SIZE_LIMIT))
+        group = signature.scalars if scalar.role == "value" else signature.sizes
+        group[scalar.variable] = symbol(scalar.name, *ends, "input", _in_host_test(scalar))()
     state.values |= signature.sizes | signature.scalars
 
     for parameter in op.parameters:
