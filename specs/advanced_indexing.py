@@ -1,0 +1,45 @@
+"""NumPy references for advanced_indexing.kg."""
+
+import numpy as np
+
+
+def _whole_axes(axis, rank):
+    return (slice(None),) * (axis % rank)
+
+
+def index_one(x, i, axis=0):
+    return (np.asarray(x[(*_whole_axes(axis, x.ndim), i)]),)
+
+
+def index_two(x, i, j, axis=0):
+    return (np.asarray(x[(*_whole_axes(axis, x.ndim), i, j)]),)
+
+
+def index_store(x, places, values, axis=0):
+    x[(*_whole_axes(axis, x.ndim), places)] = values
+    return ()
+
+
+def index_add(x, places, values, axis=0):
+    # f16 and bf16 add up in f32, and round once.
+    held = x.astype(np.float32 if x.dtype.name in ("float16", "bfloat16") else x.dtype)
+    np.add.at(held, (*_whole_axes(axis, x.ndim), places), values.astype(held.dtype))
+    x[...] = held
+    return ()
+
+
+def _distances(n, stride):
+    addresses = np.arange(n, dtype=np.int64) * stride
+    return addresses - addresses.min(initial=0)
+
+
+def index_places(i, n, stride, starts=None):
+    return (np.asarray(_distances(n, stride)[i] + (0 if starts is None else starts)),)
+
+
+def index_spread(starts, n, stride, axis=0):
+    return (np.moveaxis(np.add.outer(starts, _distances(n, stride)), -1, axis),)
+
+
+def mask_positions(mask):
+    return (np.flatnonzero(mask).astype(np.int64),)
