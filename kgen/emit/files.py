@@ -7,7 +7,7 @@ import re
 
 from kgen import ir
 from kgen.emit.cxx import CxxPrinter
-from kgen.emit.interface import Interface
+from kgen.emit.interface import documentation, parameter_text, signature_of
 from kgen.emit.package import mark
 from kgen.emit.python import PythonPrinter
 from kgen.emit.templates import render
@@ -48,7 +48,7 @@ def render_op(op: ir.Op) -> dict[str, str]:
     lowered = lower(op)
     taken = {op.name, *(parameter.name for parameter in op.parameters)}
     runtime = _unused("kg", {op.name})
-    python, interface = PythonPrinter(lowered.type_names, runtime), Interface(lowered, runtime)
+    python, signature = PythonPrinter(lowered.type_names, runtime), signature_of(lowered)
     native = {
         "op": op,
         "lowered": lowered,
@@ -61,13 +61,15 @@ def render_op(op: ir.Op) -> dict[str, str]:
         "cu": render("op.cu.j2", program=lowered.cuda, **native),
         "cpp": render("op.cpp.j2", program=lowered.cpu, **native),
     }
-    stamp = hashlib.sha256(repr((bodies, interface.tables)).encode()).hexdigest()[:16]
+    stamp = hashlib.sha256(repr((bodies, signature)).encode()).hexdigest()[:16]
     files = {f"{op.name}.{suffix}": render("banner.j2", op=op, stamp=stamp) + body for suffix, body in bodies.items()}
     files[f"{op.name}.py"] = render(
         "op.py.j2",
         op=op,
         lowered=lowered,
-        interface=interface,
+        signature=signature,
+        parameters=[parameter_text(parameter, runtime) for parameter in op.parameters],
+        documentation=documentation(op),
         stamp=stamp,
         kg=runtime,
         handle=_unused("_op", taken),

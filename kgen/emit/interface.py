@@ -1,6 +1,8 @@
-"""The Python face of an op: its function's signature, and the tables that kgen/runtime/signature.py defines."""
+"""The Python face of an op: its function's parameters, and the tables that tell the runtime about it."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from kgen import ir
 from kgen.diagnostics import Span
@@ -8,17 +10,25 @@ from kgen.emit.templates import literal
 from kgen.ir import types
 from kgen.ir.printer import format_expr
 from kgen.lower import Lowered
-from kgen.lower.context import Site
+from kgen.runtime import signature
 
 
-def _entry(kind: str, *values: object, **named: object) -> str:
-    """`named` values are left out where they are the default."""
-    given = (
-        f"{name}={literal(value)}"
-        for name, value in named.items()
-        if value is not None and value is not False and value != ()
+def signature_of(lowered: Lowered) -> signature.Signature:
+    op = lowered.op
+    lines: dict[signature.Line, int] = {}
+
+    def line(span: Span) -> int:
+        return lines.setdefault(signature.Line(span.source.name, span.line, span.line_text.rstrip()), len(lines))
+
+    return signature.Signature(
+        op.name,
+        tuple(signature.TypeParameter(p.name, tuple(choice.name for choice in p.choices)) for p in op.type_parameters),
+        tuple(_argument(parameter, line(parameter.span)) for parameter in op.parameters),
+        tuple(signature.Size(size.variable.name, size.argument, size.axis, size.static) for size in op.sizes),
+        tuple(signature.Result(r.name, _element_name(r.array.element), _axes(r)) for r in op.results),
+        tuple(site_entry(op, site.check, site.bound_names, line(site.check.span)) for site in lowered.sites),
+        tuple(lines),
     )
-    return f"{kind}({', '.join((*map(literal, values), *given))})"
 
 
 def _element_name(type_: ir.Type) -> str:
@@ -31,92 +41,56 @@ def _axes(parameter: ir.ArrayParameter) -> tuple[str, ...]:
     return tuple(f"*{group}" if group else format_expr(extent) for group, extent in pairs)
 
 
-class Interface:
-    def __init__(self, lowered: Lowered, runtime: str) -> None:
-        self.lowered, self.op, self.runtime = lowered, lowered.op, runtime
-        self.lines: dict[tuple[str, int, str], int] = {}
-        self.arguments = [self.argument(parameter) for parameter in self.op.parameters]
-        self.sites = [self.site(site) for site in lowered.sites]
+def _argument(parameter: ir.Parameter, line: int) -> signature.Argument:
+    name = parameter.name
+    match parameter:
+        case ir.ArrayParameter(array=array, mutable=mutable, optional=optional):
+            return signature.ArrayArgument(
+                name, line, _element_name(array.element), _axes(parameter), mutable, optional
+            )
+        case ir.ScalarParameter(element=element, role=role, optional=optional):
+            return signature.ScalarArgument(name, line, _element_name(element), role, optional)
+        case ir.RankParameter():
+            return signature.RankArgument(name, line, parameter.group)
+        case ir.ChoiceParameter():
+            return signature.ChoiceArgument(name, line, parameter.options)
 
-    def line(self, span: Span) -> int:
-        return self.lines.setdefault((span.source.name, span.line, span.line_text.rstrip()), len(self.lines))
 
-    def argument(self, parameter: ir.Parameter) -> str:
-        common = parameter.name, self.line(parameter.span)
-        match parameter:
-            case ir.ArrayParameter():
-                element = _element_name(parameter.array.element)
-                return _entry(
-                    "ArrayArgument",
-                    *common,
-                    element,
-                    _axes(parameter),
-                    mutable=parameter.mutable,
-                    optional=parameter.optional,
-                )
-            case ir.ScalarParameter():
-                return _entry(
-                    "ScalarArgument",
-                    *common,
-                    _element_name(parameter.element),
-                    parameter.role,
-                    optional=parameter.optional,
-                )
-            case ir.RankParameter():
-                return _entry("RankArgument", *common, parameter.group)
-            case ir.ChoiceParameter():
-                return _entry("ChoiceArgument", *common, parameter.options)
+def site_entry(op: ir.Op, check: ir.Check, bound_names: Iterable[str], line: int) -> signature.Site:
+    arguments: list[str | None] = [parameter.name for parameter in op.parameters]
+    blames = check.kind not in ir.OBLIGATIONS and check.subject in arguments
+    return signature.Site(
+        check.kind,
+        line,
+        check.span.text,
+        subject=check.subject and ir.spelled(check.subject),
+        axis=check.axis,
+        argument=arguments.index(check.subject) if blames else None,
+        message=check.message,
+        variables=tuple(ir.spelled(variable.name) for variable in check.position),
+        mentions=tuple(name for name in bound_names if name in {size.variable.name for size in op.sizes}),
+    )
 
-    def site(self, site: Site) -> str:
-        check, arguments = site.check, [parameter.name for parameter in self.op.parameters]
-        blames = check.kind not in ir.OBLIGATIONS and check.subject in arguments
-        return _entry(
-            "Site",
-            check.kind,
-            self.line(check.span),
-            check.span.text,
-            subject=check.subject and ir.spelled(check.subject),
-            axis=check.axis,
-            argument=arguments.index(check.subject or "") if blames else None,
-            message=check.message,
-            variables=tuple(ir.spelled(variable.name) for variable in check.position),
-            mentions=tuple(name for name in site.bound_names if name in {size.variable.name for size in self.op.sizes}),
-        )
 
-    @property
-    def tables(self) -> dict[str, list[str]]:
-        op = self.op
-        return {
-            "types": [
-                _entry("TypeParameter", p.name, tuple(choice.name for choice in p.choices)) for p in op.type_parameters
-            ],
-            "arguments": self.arguments,
-            "sizes": [_entry("Size", s.variable.name, s.argument, s.axis, static=s.static) for s in op.sizes],
-            "results": [_entry("Result", r.name, _element_name(r.array.element), _axes(r)) for r in op.results],
-            "sites": self.sites,
-            "lines": [_entry("Line", *line) for line in self.lines],
-        }
+def parameter_text(parameter: ir.Parameter, runtime: str) -> str:
+    match parameter:
+        case ir.ArrayParameter():
+            annotation = "Array" if parameter.mutable else "ArrayLike"
+        case ir.ScalarParameter():
+            annotation = "Scalar" if types.kinds(parameter.element) & {"float", "bool"} else "Integer"
+        case ir.RankParameter():
+            annotation = "Integer"
+        case ir.ChoiceParameter():
+            annotation = f"Literal[{', '.join(map(literal, parameter.options))}]"
+    declaration = f"{parameter.name}: {runtime}.{annotation}"
+    if getattr(parameter, "optional", False):
+        return f"{declaration} | None = None"
+    default = getattr(parameter, "default", None)
+    return declaration if default is None else f"{declaration} = {literal(default)}"
 
-    def parameter(self, parameter: ir.Parameter) -> str:
-        match parameter:
-            case ir.ArrayParameter():
-                annotation = f"{self.runtime}.{'Array' if parameter.mutable else 'ArrayLike'}"
-            case ir.ScalarParameter():
-                kinds = types.kinds(parameter.element)
-                annotation = f"{self.runtime}.{'Scalar' if kinds & {'float', 'bool'} else 'Integer'}"
-            case ir.RankParameter():
-                annotation = f"{self.runtime}.Integer"
-            case ir.ChoiceParameter():
-                annotation = f"{self.runtime}.Literal[{', '.join(map(literal, parameter.options))}]"
-        if getattr(parameter, "optional", False):
-            return f"{parameter.name}: {annotation} | None = None"
-        default = getattr(parameter, "default", None)
-        return f"{parameter.name}: {annotation}" + ("" if default is None else f" = {literal(default)}")
 
-    @property
-    def documentation(self) -> str:
-        op = self.op
-        lines = [op.doc or f"The op {op.name}.", "", f"Declared at {op.span.source.name}:{op.span.line}:", ""]
-        last = max(parameter.span.line for parameter in (op, *op.parameters, *op.results))
-        header = op.span.source.text.split("\n")[op.span.line - 1 : last]
-        return "\n".join([*lines, *(f"    {line.expandtabs(4)}".rstrip() for line in header)])
+def documentation(op: ir.Op) -> str:
+    lines = [op.doc or f"The op {op.name}.", "", f"Declared at {op.span.source.name}:{op.span.line}:", ""]
+    last = max(span.line for span in (op.span, *(parameter.span for parameter in (*op.parameters, *op.results))))
+    header = op.span.source.text.split("\n")[op.span.line - 1 : last]
+    return "\n".join([*lines, *(f"    {line.expandtabs(4)}".rstrip() for line in header)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import cache
+from typing import Any
 
 import jinja2
 
@@ -27,6 +28,14 @@ def literal(value: object) -> str:
     return repr(value)
 
 
+def constructor(record: Any) -> str:
+    """A call that makes a named tuple again. Fields with defaults go by name, and only if they differ."""
+    defaults, fields = record._field_defaults, record._asdict().items()
+    required = (literal(value) for name, value in fields if name not in defaults)
+    optional = (f"{name}={literal(value)}" for name, value in fields if value != defaults.get(name, value))
+    return f"{type(record).__name__}({', '.join((*required, *optional))})"
+
+
 def docstring(text: str) -> str:
     escaped = "".join(c if c == "\n" or c.isprintable() else repr(c)[1:-1] for c in text.replace("\\", "\\\\"))
     escaped = escaped.replace('"""', r"\"\"\"") + "\n" * ("\n" in text or text.endswith('"'))
@@ -42,7 +51,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"comment": comment, "literal": literal, "docstring": docstring}
+    environment.filters |= {"comment": comment, "literal": literal, "docstring": docstring, "constructor": constructor}
     return environment
 
 

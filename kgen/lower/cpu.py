@@ -15,6 +15,7 @@ from kgen.lower.statements import StatementLowerer, functor
 from kgen.schedule import terms
 from kgen.schedule.cpu import MAY_OWN, OWNED_FIRST, OWNED_LAST, CpuMapping, Sharing, map_to_cpu
 from kgen.schedule.plan import Axis, Plan, Stage
+from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
 _NOT_FIXED = code.Literal(-1)
@@ -115,7 +116,10 @@ class CpuHost(HostLowerer):
         if mapping.is_unbounded:
             self.emit(code.Do(call("call.release_gil")))
         is_steady = code.Literal(bool(stage.nest and reductions_in(stage.body)))
-        split: code.Expr = call("call.split", self.expr(mapping.work), is_steady, *_axes(self, stage.nest))
+        split: code.Expr = call("kg::Split")
+        if stage.nest or mapping.work != ONCE:
+            work = self.named(self.expr(mapping.work), "work")
+            split = self.named(call("call.split", work, is_steady, *_axes(self, stage.nest)), "split")
         copies: dict[ir.Array, code.Name] = {}
         if sharing:
             split = self.named(call("kg::share", _CALL, split, self.contention(sharing)), "split")

@@ -30,6 +30,7 @@ _OVERFLOWS = {
     "**": "power",
     "<<": "shift",
 }
+_ON_BOUNDS = ("trips", "extent")
 _PROMOTED = {types.BOOL, types.U8, types.U16}
 """C++ computes these as `int`, so they go through functions."""
 
@@ -82,7 +83,7 @@ class ExpressionLowerer:
         return self.op.findings.verdict(check).place != "proved"
 
     def report(self, site: int, check: ir.Check, *operands: code.Expr) -> code.Expr:
-        padded = (*operands, NONE, NONE, NONE)[:3]
+        padded = (*map(bare, operands), NONE, NONE, NONE)[:3]
         return call(f"{self.reporter}.fail", site, *padded, *map(self.variable, check.position))
 
     def guard(
@@ -131,7 +132,10 @@ class ExpressionLowerer:
             case ir.Cast():
                 return self.cast(expr)
             case ir.Math():
-                return call(f"kg::{expr.function}", *map(self.expr, expr.arguments))
+                arguments = map(self.expr, expr.arguments)
+                return call(
+                    f"kg::{expr.function}", *(map(bare, arguments) if expr.function in _ON_BOUNDS else arguments)
+                )
 
     def element(self, load: ir.Load) -> code.Expr:
         """The element as a place, with its subscripts checked."""

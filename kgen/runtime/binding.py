@@ -62,7 +62,7 @@ class Binding:
                     self.signature,
                     index,
                     "invalid_size",
-                    f"has shape {self.values[index].shape}: over 2**48 elements",
+                    "has more than 2**48 elements",
                 )
 
     def check_groups(self) -> None:

@@ -79,7 +79,8 @@ def error_for(binding: Binding, fault: Fault) -> KernelError:
 
 def _in_argument(binding: Binding, site: Site, position: tuple[int, ...]) -> tuple[int, ...]:
     """An element's position, with each group spread over its axes again."""
-    if site.argument not in binding.split.runs:
+    # A fused test has no position. It is reported only if another thread has changed the array meanwhile.
+    if site.argument not in binding.split.runs or not position:
         return position
     shape, runs = binding.values[site.argument].shape, binding.split.runs[site.argument]
     return tuple(

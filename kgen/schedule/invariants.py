@@ -62,7 +62,7 @@ def _opening(op: ir.Op) -> list[ir.Verify]:
 
 def _element(array: ir.Array, role: str, *indices: ir.Expr) -> tuple[ir.Var, ir.Expr]:
     value = terms.converted(ir.Load(array, indices), types.wide(array.element))
-    return ir.Var(f"{role}@{array.name}", value.type), value
+    return ir.Var(f"{role}#invariant", value.type), value
 
 
 def _in_range(verify: ir.Verify, array: ir.Array, at: tuple[ir.Var, ...]) -> ir.Block:
@@ -72,7 +72,7 @@ def _in_range(verify: ir.Verify, array: ir.Array, at: tuple[ir.Var, ...]) -> ir.
 
 
 def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
-    at, last = ir.Var(f"end@{array.name}"), terms.arithmetic("-", array.shape[0], ONE)
+    at, last = ir.Var("end#invariant"), terms.arithmetic("-", array.shape[0], ONE)
     stride = terms.arithmetic("max", last, ONE)
     return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
 

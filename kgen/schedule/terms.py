@@ -81,7 +81,10 @@ def nested(nest: Sequence[Axis], body: ir.Block, span: Span) -> ir.Block:
 
 def whole(array: ir.Array, name: str) -> tuple[list[Axis], tuple[ir.Var, ...]]:
     """A nest over every element of `array`, and its variables."""
-    nest = [Axis(ir.Var(f"{name}{axis}@{array.name}"), ZERO, extent) for axis, extent in enumerate(array.shape)]
+    nest = [
+        Axis(ir.Var(f"{name}{axis if len(array.shape) > 1 else ''}#{array.name}".replace("@", ".")), ZERO, extent)
+        for axis, extent in enumerate(array.shape)
+    ]
     return nest, tuple(axis.variable for axis in nest)
 
 

@@ -11,19 +11,19 @@ from kgen.schedule import terms
 from kgen.schedule.plan import Axis, Stage
 from kgen.schedule.scalars import is_computable
 
-_ONCE = ir.Const(1.0, F64)
+ONCE = ir.Const(1.0, F64)
 _UNKNOWN = ir.Const(16.0, F64)
 
 
 def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
-    product: ir.Expr = _ONCE
+    product: ir.Expr = ONCE
     for factor in factors:
-        product = factor if product == _ONCE else product if factor == _ONCE else terms.arithmetic("*", product, factor)
+        product = factor if product == ONCE else product if factor == ONCE else terms.arithmetic("*", product, factor)
     return product
 
 
 def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
-    distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != _ONCE] or [_ONCE]
+    distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != ONCE] or [ONCE]
     result = distinct[0]
     for estimate in distinct[1:]:
         result = terms.arithmetic("max", result, estimate)
@@ -86,6 +86,4 @@ class Estimator:
     def total(self) -> ir.Expr:
         """An iteration costs something even if its loops are empty."""
         each = self.block(self.stage.body)
-        return _product(
-            [self.nest_trips(self.stage.nest), each if each == _ONCE else terms.arithmetic("+", each, _ONCE)]
-        )
+        return _product([self.nest_trips(self.stage.nest), each if each == ONCE else terms.arithmetic("+", each, ONCE)])

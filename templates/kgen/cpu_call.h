@@ -38,7 +38,7 @@ struct Tally {
 };
 
 struct Split {
-    f64 work;
+    f64 work = 0;
     int tasks = 1;
     int axis = -1;
     enum { in_place, copies, owners } sharing = in_place;
@@ -100,7 +100,7 @@ struct Call {
         return Scratch<T, sizeof...(Extents)>(frame, zeroed, i64(extents)...);
     }
     // Where an array is accumulated: in itself, or for 16-bit floats in f32 beside it.
-    template <class T, int Rank, class... Extents> KG_INLINE auto hold(Buffer<T, Rank> array, Extents... extents) {
+    template <class T, int Rank, class... Extents> KG_INLINE auto hold(const Buffer<T, Rank>& array, Extents... extents) {
         if constexpr (is_half<T>) return scratch<f32>(false, extents...);
         else return array;
     }
