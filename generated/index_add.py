@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bf22a6e8532f2929",
+    stamp="e1b30add3d4c11cc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

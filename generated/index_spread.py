@@ -9,6 +9,7 @@ def _bind(call: kg.Sizing) -> None:
     stride = call.word(2)
     A = call.size(5, call.extent(0, 0))
     B = call.size(6, call.extent(0, 1))
+    call.test(A <= 0 or B <= 0 or stride <= (-1) or call.multiply(n, stride) <= call.add(stride, 9223372036854775807))
     call.test(A <= 0 or B <= 0 or stride <= call.add(call.multiply(n, stride), 9223372036854775807))
 
 
@@ -53,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ee5bc6e7eeaa98cf",
+    stamp="716eb8bd660e9e1f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43e79c37e0f24485",
+    stamp="c13a8a7162320299",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

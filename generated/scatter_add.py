@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2055c8adcef35c0a",
+    stamp="64b6985391dfe2c7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

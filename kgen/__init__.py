@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from kgen.runtime.cpu import empty_pool
 from kgen.runtime.debug import debug_arguments
 from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, ToolchainError
-from kgen.runtime.modes import simulate
+from kgen.runtime.modes import deterministic, simulate
 from kgen.runtime.op import supports
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "ToolchainError",
     "compile",
     "debug_arguments",
+    "deterministic",
     "empty_pool",
     "simulate",
     "supports",

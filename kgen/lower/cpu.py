@@ -140,7 +140,7 @@ class CpuHost(HostLowerer):
     def contention(self, sharing: Sharing) -> code.Expr:
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
         row = self.expr(terms.extent_of(sharing.row)) if sharing.row else code.Literal(1)
-        rounds = [array.element for array, operator in sharing.copied.items() if operator in ("+", "*")]
+        rounds = [array.element for array in sharing.copied]
         fields = (
             call("kg::sum_of", *sizes),
             row,

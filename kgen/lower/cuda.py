@@ -36,7 +36,10 @@ class CudaHost(HostLowerer):
         else:
             if mapping.team == "lanes":
                 count = self.named(count, "count")
-                lanes = self.named(call("kg::lanes", count, *hints), "lanes")
+                lanes = call("kg::lanes", count, *hints)
+                if mapping.unordered:
+                    lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
+                lanes = self.named(lanes, "lanes")
             grid = call("call.threads", code.Infix("*", count, lanes) if lanes else count)
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:

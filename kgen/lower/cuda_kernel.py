@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from kgen import ir
 from kgen.ir.types import U64
-from kgen.ir.walk import find
+from kgen.ir.walk import arrays_written, find
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
@@ -46,15 +46,14 @@ class CudaKernel(KernelLowerer):
         self.exits_taken.add(self.exit)
         return code.Jump(f"goto {self.exit}" if self.exit else "return")
 
-    def with_exit(self, label: str, lower: Callable[[], None]) -> bool:
-        """Guards in what `lower` writes jump to just after it. Returns whether there are any."""
+    def with_exit(self, label: str, lower: Callable[[], None]) -> None:
+        """Guards in what `lower` writes jump to just after it."""
         outer, self.exit = self.exit, self.names.fresh(label)
         with self.collecting() as statements:
             lower()
         is_taken = self.exit in self.exits_taken
         self.emit(*((code.Scope(tuple(statements)), code.Label(self.exit)) if is_taken else statements))
         self.exit = outer
-        return is_taken
 
     def lower(self, name: str) -> code.Kernel:
         if self.mapping.team == "block":
@@ -84,7 +83,10 @@ class CudaKernel(KernelLowerer):
             self.locate(nest, starts, extents, flat)
             self.emit(*self.block(self.mapping.body))
         first, stride = ("team.index", "team.count") if self.is_uniform else ("kg::thread_index", "kg::thread_count")
-        self.emit(code.For(flat.text, call(first), count, tuple(body), call(stride)))
+        start, step = call(first), call(stride)
+        if self.mapping.unordered - set(self.mapping.shared):
+            start, step = call("kg::first_in_order", start), call("kg::step_in_order", step)
+        self.emit(code.For(flat.text, start, count, tuple(body), step))
 
     def measure(self, nest: Sequence[Axis]) -> tuple[list[code.Expr], list[code.Expr], code.Expr]:
         starts, extents = [], []
@@ -120,38 +122,53 @@ class CudaKernel(KernelLowerer):
         starts, extents, count = self.measure(nest)
         parts_done, part = code.Name(self.names["parts_done@"]), code.Name(self.names.fresh("part"))
 
-        def lower_loop() -> None:
+        def lower_iteration() -> None:
             self.is_uniform = False
-            with self.collecting() as inner:
-                self.emit(code.Set(code.Name("task.part"), code.Infix("+", parts_done, part)))
-                self.locate(nest, starts, extents, part)
-                self.emit(*self.block(body))
+            self.emit(code.Set(code.Name("task.part"), code.Infix("+", parts_done, part)))
+            self.locate(nest, starts, extents, part)
+            self.emit(*self.block(body))
             self.is_uniform = True
-            if self.mapping.team == "lanes":
-                self.emit(code.For(part.text, code.Name("team.rank"), count, tuple(inner), code.Name("team.size")))
-                return
-            # Counted in rounds, so that with constant extents a private array's subscripts are constant too.
-            this_round = self.variable(ROUND)
-            mine = (
-                code.Let(part.text, call("team.part", this_round)),
-                code.If(code.Infix("<", part, count), tuple(inner)),
-            )
-            is_private = any(load.array.space == "private" for load in find(body, ir.Load))
-            directive = "#pragma unroll" if is_private else None
-            self.emit(code.For(this_round.text, code.Literal(0), call("kg::rounds", count), mine, directive=directive))
 
+        def lower_loop() -> None:
+            if self.mapping.team == "block":
+                self.in_rounds(loop, part, count, lower_iteration)
+                return
+            with self.collecting() as inner:
+                lower_iteration()
+            self.emit(code.For(part.text, code.Name("team.rank"), count, tuple(inner), code.Name("team.size")))
+
+        guards = self.guards
         if self.mapping.waits_before(loop):
             self.emit(_SYNC)
         reductions = [r for r in reductions_in(body) if r.variable in self.local_variables]
         with self.partial_results(reductions) as partials:
-            can_fail = self.with_exit("loop_ended", lower_loop)
-        if can_fail:
+            self.with_exit("loop_ended", lower_loop)
+        if self.guards > guards:
             self.emit(code.If(call("team.sync_any", code.Name("task.failed")), (self.leave(),)))
         elif self.mapping.waits_after(loop):
             self.emit(_SYNC)
         self.emit(code.Set(parts_done, count, "+="), code.Set(code.Name("task.part"), parts_done))
         for reduction, partial in zip(reductions, partials, strict=True):
             self.commit(reduction, call("team.reduce", reduction.operator, partial))
+
+    def in_rounds(self, loop: ir.Loop, part: code.Name, count: code.Expr, lower_iteration: Callable[[], None]) -> None:
+        """A block's loop counts rounds, so that with constant extents a private array's subscripts are constant too."""
+        takes_turns = bool(arrays_written(loop) & self.mapping.unordered)
+        with self.collecting() as inner:
+            if takes_turns:  # a thread that fails must still attend the others' turns
+                self.with_exit("turn_ended", lower_iteration)
+            else:
+                lower_iteration()
+        mine: code.Statement = code.If(code.Infix("<", part, count), tuple(inner))
+        if takes_turns:
+            turn = code.Name(self.names.fresh("turn"))
+            wait = code.If(call("team.waits_for_turn", TASK, turn), (code.Jump("continue"),))
+            mine = code.For(turn.text, code.Literal(0), call("team.turns"), (wait, mine))
+        this_round = self.variable(ROUND)
+        body = (code.Let(part.text, call("team.part", this_round)), mine)
+        is_private = any(load.array.space == "private" for load in find(loop, ir.Load))
+        directive = "#pragma unroll" if is_private else None
+        self.emit(code.For(this_round.text, code.Literal(0), call("kg::rounds", count), body, directive=directive))
 
     def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:
         if not self.is_uniform:

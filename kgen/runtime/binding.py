@@ -15,6 +15,7 @@ from kgen.runtime.signature import ArrayArgument, ChoiceArgument, ScalarArgument
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
+CAREFUL, DETERMINISTIC = 1, 2
 
 
 class Instance(NamedTuple):
@@ -190,14 +191,14 @@ class Binding:
         for index, original in self.staged.items():
             self.memory.assign(original, self.values[index])
 
-    def instance(self, careful: bool) -> Instance:
+    def instance(self, flags: int) -> Instance:
         """A group of no axes has size 1 in all calls of these ranks, so it costs nothing to fix it."""
         empty = {name[1:] for name, run in self.split.groups.items() if run.length == 0}
         sizes = (
             self.sizes[size.name] if size.static or size.name in empty else NOT_FIXED for size in self.signature.sizes
         )
         arguments = (self.setting(1 + index) for index in range(len(self.values)))
-        return Instance(tuple(self.types[name] for name, _ in self.signature.types), (int(careful), *arguments, *sizes))
+        return Instance(tuple(self.types[name] for name, _ in self.signature.types), (flags, *arguments, *sizes))
 
     def element(self, name: str) -> str:
         return self.types.get(name, name)

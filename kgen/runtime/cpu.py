@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from kgen.runtime import cxx
-from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.binding import CAREFUL, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
 from kgen.runtime.devices import Source
 from kgen.runtime.elements import dtype_of, integer_range, overflows_at
@@ -121,7 +121,7 @@ class CpuOp:
         signature, split = binding.signature, binding.split
         runs = [run for pair in split.pairs for run in pair]
         words = [
-            self.address(binding.instance(careful)),
+            self.address(binding.instance(CAREFUL * careful)),
             id(self.result_class),
             len(objects),
             len(signature.results),

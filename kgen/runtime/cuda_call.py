@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
 from kgen.runtime.devices import Device, Grid
 from kgen.runtime.elements import dtype_of
@@ -28,6 +28,7 @@ class CudaCall:
         self.device, self.module, self.binding, self.thorough = device, module, binding, thorough
         self.type, self.setting, self.word = instance.types.__getitem__, instance.settings.__getitem__, binding.word
         self.results: list[Any] = [None] * len(binding.signature.results)
+        self.deterministic = bool(self.setting(0) & DETERMINISTIC)
         self.launches = 0
         self.record: Buffer | None = None
         """Made for the first launch that can fail."""
@@ -96,7 +97,7 @@ class CudaCall:
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
         if not grid.blocks:
             return
-        if can_fail or self.setting(0):
+        if can_fail or self.setting(0) & CAREFUL:
             self.may_have_failed = True
             self.record = self.record or self.scratch("i64", True, RECORD_WORDS)
         self.launches += 1

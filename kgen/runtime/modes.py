@@ -42,3 +42,13 @@ def simulate(seed: int | None = None) -> Iterator[Simulator]:
     simulator = Simulator(seed)
     with _entered(MODE.get(ORDINARY)._replace(simulator=simulator)):
         yield simulator
+
+
+@contextmanager
+def deterministic() -> Iterator[None]:
+    """Makes the same input give the same bits on the same device, whatever the number of threads.
+
+    Only float accumulations that several iterations share are affected. They are made in order, which is slower.
+    """
+    with _entered(MODE.get(ORDINARY)._replace(deterministic=True)):
+        yield

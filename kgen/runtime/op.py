@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.cpu import CpuOp
 from kgen.runtime.cuda_call import CudaCall
 from kgen.runtime.debug import log_refusal
@@ -95,7 +95,9 @@ class Op:
         return self.cpu.run(binding, arguments, True, True, deterministic)
 
     def on_cuda(self, device: Device, binding: Binding) -> Any:
-        instance = binding.instance(careful=not binding.passes_tests)
+        instance = binding.instance(
+            CAREFUL * (not binding.passes_tests) | DETERMINISTIC * MODE.get(ORDINARY).deterministic
+        )
         with device.current():
             module = self.modules.get((device.name, instance))
             if module is None:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kgen import ir
-from kgen.ir.types import F64, U64
+from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, find
 from kgen.schedule import terms, work
 from kgen.schedule.plan import Axis, Plan, Stage
@@ -38,6 +38,8 @@ class CudaMapping:
     contended: frozenset[ir.Array]
     stamps: dict[ir.Array, ir.Array]
     """For each contended target of `last=`, where it is noted whose store each element holds."""
+    unordered: frozenset[ir.Array]
+    """The contended arrays whose bits depend on the order in which atomics meet."""
     hazards: frozenset[ir.Array]
     """Arrays through which one member of a team may see another's work."""
     read_by_all: frozenset[ir.Array]
@@ -94,6 +96,11 @@ def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
         shared=tuple(shared),
         contended=frozenset(contended),
         stamps=stamps,
+        unordered=frozenset(
+            array
+            for array, node in terms.accumulations(body)
+            if array in contended and node.operator != "last" and "float" in kinds(array.element)
+        ),
         hazards=frozenset(hazards),
         read_by_all=frozenset(read_by_all),
     )

@@ -12,7 +12,7 @@ template <class... Values> KG_INLINE constexpr i64 pick(int index, Values... val
     return all[index];
 }
 
-// An instance is compiled with KG_TYPES, one for each type parameter, and KG_SETTINGS: 1 for the careful instance,
+// An instance is compiled with KG_TYPES, one for each type parameter, and KG_SETTINGS: the flags below,
 // then one for each argument (its Layout, choice or static value) and each size (its value, or -1 if not fixed).
 template <int Index> using type = typename Pick<Index, KG_TYPES>::type;
 KG_INLINE constexpr i64 setting(int index) { return pick(index, KG_SETTINGS); }
@@ -20,7 +20,9 @@ enum Layout : i64 { absent, dense, strided };
 
 // The careful instance finds the first fault of a call known to fail: it guards the checks that are otherwise
 // tested on the host, and keeps loops in the spec's order.
-constexpr bool careful = setting(0);
+constexpr bool careful = setting(0) & 1;
+// On a GPU, float accumulations are made in the spec's order.
+constexpr bool deterministic = setting(0) & 2;
 
 KG_INLINE constexpr i64 fixed_or(i64 fixed, i64 size) { return fixed >= 0 ? fixed : size; }
 

@@ -6,8 +6,12 @@
 
 namespace kg {
 
+// In elements: less doesn't pay for waking a thread. Tests lower it, to send small inputs down the threaded paths.
+#ifndef KG_TASK_WORK
+#define KG_TASK_WORK 8192
+#endif
+constexpr f64 task_work = KG_TASK_WORK;
 constexpr int task_limit = 256;
-constexpr f64 task_work = 8192;  // in elements; less doesn't pay for waking a thread
 
 struct Range { i64 start, stop; };
 

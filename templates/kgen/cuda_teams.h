@@ -10,6 +10,10 @@ namespace kg {
 KG_INLINE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 KG_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 
+// A deterministic instance leaves a nest whose float atomics could meet to its first team.
+KG_INLINE i64 first_in_order(i64 index) { return deterministic && index > 0 ? endless : index; }
+KG_INLINE i64 step_in_order(i64 count) { return deterministic ? 1 : count; }
+
 template <class T> KG_INLINE T shuffle(u32 mask, T value, int lane) {
     if constexpr (sizeof(T) == 8) return reinterpret<T>(__shfl_sync(mask, reinterpret<u64>(value), lane));
     else return reinterpret<T>(bits_of<T>(__shfl_sync(mask, u32(reinterpret<bits_of<T>>(value)), lane)));
@@ -66,6 +70,13 @@ struct Block {
 
     // A block has `block_limit` threads if any of its loops takes more than one round.
     KG_INLINE i64 part(i64 round) const { return round * block_limit + rank; }
+
+    // In a deterministic instance the threads of such a loop go one at a time.
+    KG_INLINE i64 turns() const { return deterministic ? blockDim.x : 1; }
+    KG_INLINE bool waits_for_turn(const Task& task, i64 turn) const {
+        if (deterministic) sync();
+        return task.failed || (deterministic && turn != rank);
+    }
 
     template <class T, int Rank> KG_INLINE void fill(View<T, Rank> dense, T value) const {
         for (i64 i = rank; i < dense.size(); i += blockDim.x) dense.data[i] = value;
