@@ -2,7 +2,8 @@
 
 | module | job |
 | --- | --- |
-| `terms`, `solver`, `knowledge` | formulas with intervals; Z3; laws of whole arrays, instantiated at loads |
+| `terms`, `lemmas`, `solver` | formulas with intervals; help with products; Z3 |
+| `knowledge` | laws of whole arrays, instantiated at the loads in a question |
 | `values`, `arithmetic` | what types and operators mean, in every instance at once |
 | `signature`, `evaluate`, `execute`, `paths` | one symbolic pass over the op, which collects claims and accesses |
 | `verifying`, `scans`, `invariants`, `summaries` | the facts that invariants, scans and loops give |

@@ -33,8 +33,6 @@ def small_model(execution: Execution, formulas: Sequence[Term], watch: Sequence[
     inputs = [*signature.sizes.values(), *signature.scalars.values(), *signature.options.values()]
     watch = [*watch, *inputs, *signature.present.values(), *data, *(index for term in data for index in term.args)]
     answer = solve(formulas, watch)
-    if answer.status != "possible":
-        return None
     for group in (signature.sizes.values(), [*signature.scalars.values(), *data]):
         for bound in _BOUNDS:
             small = all_of(within(term, 0 if bound == 1 else -bound, bound + 1) for term in group)
@@ -42,7 +40,7 @@ def small_model(execution: Execution, formulas: Sequence[Term], watch: Sequence[
                 formulas.append(small)
                 answer = smaller
                 break
-    return answer.values
+    return answer.values if answer.status == "possible" else None
 
 
 def describe_call(execution: Execution, model: Model, mentioned: Sequence[Term]) -> list[str]:

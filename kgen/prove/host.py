@@ -109,6 +109,8 @@ def _comparison(operator: Comparison, difference: Term) -> ir.Expr:
     source = first.symbol.source if first.op == "apply" else None
     if operator == ">=" and not others and source and source.type == ir.BOOL:
         return source if factor > 0 else ir.Unary("not", source, ir.BOOL)
+    if operator == ">=" and first.op == "%" and first.low == 0 and difference in (-first, first - 1):
+        return ir.Compare("==" if factor < 0 else "!=", _number(first), _constant(0))
     larger = linear((monomial, factor) for monomial, factor in monomials.items() if factor > 0)
     smaller = larger + constant - difference
     if operator != ">=" or smaller is ZERO:
@@ -134,8 +136,9 @@ def _number(term: Term) -> ir.Expr:
 
 
 def _constant(value: int) -> ir.Expr:
-    low, stop = ir.I64.bounds
-    return ir.Const(value, ir.I64) if value < stop else ir.Unary("-", ir.Const(low, ir.I64), ir.I64)
+    if value == ir.I64.bounds[1]:
+        return ir.Binary("+", _constant(value - 1), _constant(1), ir.I64)
+    return ir.Const(value, ir.I64)
 
 
 def _sum(term: Term) -> ir.Expr:

@@ -61,12 +61,10 @@ def refutation(op: ir.Op, execution: Execution, claim: Claim, clauses: Sequence[
 
 
 def unproved(op: ir.Op, check: ir.Check) -> Diagnostic:
-    return Diagnostic(
-        check.span,
-        f"`{op.name}` is `@proved`, but {_subject(check)} needs {'an' if check.kind == 'overflow' else 'a'} "
-        f"{'overflow ' if check.kind == 'overflow' else ''}check in the kernel",
-        "state what makes it safe, as an `in` range, a `require` or an `if`; or remove `@proved`",
-    )
+    what = "may overflow, and " if check.kind == "overflow" else ""
+    message = f"`{op.name}` is `@proved`, but {_subject(check)} {what}needs a check in the kernel"
+    hint = "state what makes it safe, as an `in` range, a `require` or an `if`; or remove `@proved`"
+    return Diagnostic(check.span, message, hint)
 
 
 def unmeetable(execution: Execution) -> Diagnostic | None:

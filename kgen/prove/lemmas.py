@@ -1,0 +1,67 @@
+"""Truths of arithmetic that the solver is slow to find, stated for the terms that a question has.
+
+Index arithmetic such as `i * K + k < N * K` needs only that multiplying by `K` keeps order. With that said of each
+two products that share a factor, and each quotient tied to its product, what is left is linear.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+
+from kgen.prove.terms import ONE, ZERO, Term, all_of, equal, implies, product, subterms, within
+
+_MOST_PRODUCTS = 24
+_ROUNDS = 2
+
+
+def lemmas(formula: Term) -> Term:
+    found = [lemma for term in subterms([formula]) for lemma in _definition(term)]
+    products: list[Term] = []
+    for _ in range(_ROUNDS):  # the factor that two products share may be a product in turn
+        for term in list(subterms([formula, *found])):
+            if term.op == "*" and term not in products and len(products) < _MOST_PRODUCTS:
+                found += _orderings(term, products)
+                products.append(term)
+    return all_of(found)
+
+
+def _definition(term: Term) -> Iterator[Term]:
+    if term.op not in ("//", "%", "cdiv", "&", "|", "^"):
+        return
+    left, right = term.args
+    natural = (left >= 0) & (right >= 0)
+    match term.op:
+        case "&":
+            yield from (implies(side >= 0, within(term, 0, side + 1)) for side in term.args)
+        case "|":
+            yield implies(natural, (term >= left) & (term >= right) & (term <= left + right))
+        case "^":
+            yield implies(natural, (term >= left - right) & (term >= right - left) & (term <= left + right))
+        case _ if right.is_constant:
+            pass
+        case "cdiv":
+            yield implies(right > 0, within(term * right - left, 0, right))
+        case _:
+            quotient, remainder = left // right, left % right
+            yield implies(right > 0, equal(quotient * right + remainder, left) & within(remainder, 0, right))
+            for turns in (-1, 0, 1):
+                rest = left - right * turns
+                yield implies(within(rest, 0, right), equal(remainder, rest) & equal(quotient, turns))
+
+
+def _orderings(term: Term, earlier: list[Term]) -> Iterator[Term]:
+    factors = Counter(term.args)
+    for factor, other in itertools.product(factors, (ZERO, ONE)):
+        yield _keeps_order(product((factors - Counter([factor])).elements()), factor, other)
+    for other_factors in map(Counter, (other.args for other in earlier)):
+        if shared := factors & other_factors:
+            cofactors = (product((side - shared).elements()) for side in (factors, other_factors))
+            yield _keeps_order(product(shared.elements()), *cofactors)
+
+
+def _keeps_order(scale: Term, one: Term, other: Term) -> Term:
+    gap = one * scale - other * scale
+    ordered = implies(one > other, gap >= scale) & implies(one < other, -gap >= scale)
+    return implies(scale >= 0, ordered) & implies(equal(one, other), equal(gap, 0))
