@@ -1,8 +1,18 @@
+import os
+
 import pytest
+
+pytest_plugins = ["tests.support.targets"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite golden files instead of comparing them")
+
+
+def pytest_configure(config):
+    """Compiled ops are shared between workers and kept between runs, apart from the user's own."""
+    if not os.environ.get("KGEN_CACHE_DIR"):
+        os.environ["KGEN_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "d" / "kgen")
 
 
 @pytest.fixture
