@@ -11,12 +11,12 @@ from typing import cast as assume
 
 from kgen import ir
 from kgen.check.context import Context
-from kgen.check.conversions import cast, find_case, fits, integer, meet, numeric, typed, widen
+from kgen.check.conversions import cast, find_case, fits, follow, integer, meet, numeric, typed, widen
 from kgen.check.mistakes import Mistake
 from kgen.check.values import Literal, Number
 from kgen.diagnostics import Span
 from kgen.ir.expressions import Comparison, Obligation, Operator
-from kgen.ir.types import derive, possible
+from kgen.ir.types import possible
 from kgen.syntax import limits
 
 TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
@@ -62,12 +62,12 @@ def _known(number: Number) -> int | float | None:
 
 def fold(operator: str, left: int | float, right: int | float) -> int | float | None:
     """The exact result, or None if it is an error or too large."""
-    if isinstance(left, int) and isinstance(right, int) and operator in ("**", "<<", ">>"):
-        if not 0 <= right <= limits.CONSTANT_BITS:
-            return None
+    integers = isinstance(left, int) and isinstance(right, int)
+    if integers and operator in ("**", "<<", ">>") and not 0 <= right <= limits.CONSTANT_BITS:
+        return None
     with suppress(ArithmeticError, TypeError):
         result = _OPERATORS[operator][0](left, right)
-        if isinstance(result, int | float) and (isinstance(left, float) or isinstance(right, float)):
+        if isinstance(result, int | float) and not integers:
             return float(result)
         if isinstance(result, float) or (isinstance(result, int) and result.bit_length() <= limits.CONSTANT_BITS):
             return result
@@ -94,6 +94,14 @@ def refuse_floats(operator: str, type_: ir.Type, span: Span) -> None:
         raise Mistake(span, f"`{operator}` takes integers or bools, but this is {name}{when}", hint)
 
 
+def _as_mask(number: Number, beside: Number) -> Number:
+    """`h & ~0xFF` keeps the type of an unsigned `h`, though the literal is negative."""
+    match number, getattr(beside, "type", None):
+        case Literal(int(value)), ir.Element(kind="unsigned") as element if value < 0:
+            return Literal(value % element.bounds[1])
+    return number
+
+
 def binary(ctx: Context, operator: str, left: Number, right: Number, span: Span) -> Number:
     first, second = _known(left), _known(right)
     if first is not None and second is not None and (result := _folded(fold(operator, first, second), left, right)):
@@ -105,6 +113,8 @@ def binary(ctx: Context, operator: str, left: Number, right: Number, span: Span)
         operands = meet(ctx, (left, right), span)
         integer(operands[0], span, "each argument of `cdiv`")
     elif operator in ("&", "|", "^", "min", "max"):
+        if operator == "&":
+            left, right = _as_mask(left, right), _as_mask(right, left)
         operands = meet(ctx, (left, right), span)
         if not operator.isalpha():
             refuse_floats(operator, operands[0].type, span)
@@ -112,15 +122,15 @@ def binary(ctx: Context, operator: str, left: Number, right: Number, span: Span)
         operands = meet(ctx, [numeric(ctx, side, span, f"`{operator}`") for side in (left, right)], span)
     type_ = operands[0].type
     checks = _checks(ctx, _OPERATORS[operator][1], type_, span)
-    result_type = derive("floating", type_) if operator == "/" else type_
+    result_type = follow("floating", type_) if operator == "/" else type_
     return ir.Binary(assume(Operator, operator), operands[0], operands[1], result_type, checks)
 
 
 def unary(ctx: Context, operator: str, operand: Number, span: Span) -> Number:
     value = _known(operand)
-    if value is not None and (operator != "~" or isinstance(value, int)):
-        if result := _folded(_SIGNS[operator](value), operand):
-            return result
+    can_fold = isinstance(value, int) or (isinstance(value, float) and operator != "~")
+    if can_fold and (result := _folded(_SIGNS[operator](value), operand)):
+        return result
     if operator == "~":
         if typed(operand, span).type == ir.BOOL:
             raise Mistake(span, "`~` takes an integer, but this is bool", "write `not`")
@@ -155,7 +165,7 @@ def math_function(ctx: Context, name: str, arguments: Sequence[Number], span: Sp
         with suppress(ArithmeticError, ValueError):  # Python raises where the kernel gives an infinity or NaN.
             return _fold_math(name, values)
     operands = meet(ctx, arguments, span)
-    type_ = derive("floating", operands[0].type)
+    type_ = follow("floating", operands[0].type)
     result_type = ir.BOOL if name.startswith("is") else type_
     return ir.Math(name, tuple(cast(ctx, operand, type_, span) for operand in operands), result_type)
 

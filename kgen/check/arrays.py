@@ -9,12 +9,12 @@ from typing import Literal
 from kgen import ir
 from kgen.check import arithmetic, conditions, expressions, loops, sizes, variables
 from kgen.check.context import Context
-from kgen.check.conversions import cast, convert, integer, widen
+from kgen.check.conversions import cast, convert, follow, integer, widen
 from kgen.check.mistakes import Mistake, counted
 from kgen.check.values import Number, View
 from kgen.diagnostics import Span
 from kgen.ir.printer import format_expr
-from kgen.ir.types import U64, derive, possible
+from kgen.ir.types import U64, possible
 from kgen.ir.walk import variables_in
 from kgen.syntax import limits, tree
 
@@ -88,7 +88,7 @@ def padded(ctx: Context, node: tree.Padded) -> Number:
     indices = [variables.keep(ctx, i, node.span, variables.is_atom, "index") for i in subscripts(ctx, view, node.load)]
     tests = []
     for index, extent in zip(indices, view.shape, strict=True):
-        type_ = derive("total", index.type)  # Holds both the subscript and the extent.
+        type_ = follow("total", index.type)  # Holds both the subscript and the extent.
         position, start, stop = (cast(ctx, expr, type_, node.span) for expr in (index, sizes.ZERO, extent))
         tests.append(arithmetic.compare(ctx, "<=", start, position, node.span))
         tests.append(arithmetic.compare(ctx, "<", position, stop, node.span))
@@ -109,7 +109,7 @@ def grouped(ctx: Context, view: View, counts: Sequence[int], span: Span) -> View
     shape, axes, start = [], [], 0
     for count in counts:
         run = slice(start, start := start + count)
-        product = reduce(partial(sizes.combine, "*"), view.shape[run], sizes.ONE)
+        product = reduce(partial(sizes.combine, "*"), view.shape[run] or (sizes.ONE,))
         shape.append(product if count == 1 else sizes.fixed(ctx, sizes.with_checks(ctx, product, span), span, "size"))
         axes.append(tuple(axis for merged in view.axes[run] for axis in merged))
     return View(view.array, tuple(shape), tuple(axes), view.writable)
@@ -130,6 +130,8 @@ def allocate(ctx: Context, function: str, node: tree.Call, name: str | None) -> 
         source = node.arguments[1]
         fill.append(convert(ctx, expressions.number(ctx, source), type_, source.span, f"`{label}`"))
     extents = node.arguments[leading:]
+    if len(extents) == 1 and isinstance(extents[0], tree.Several):
+        raise Mistake(extents[0].span, f"`{function}` takes its sizes one by one", "remove these brackets")
     shape = variables.after(
         ctx, fill, node.span, lambda: [_extent(ctx, space, source, label, axis) for axis, source in enumerate(extents)]
     )

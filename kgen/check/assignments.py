@@ -64,10 +64,7 @@ def _unpack(ctx: Context, value: Value, node: tree.Assign) -> list[Value]:
     def can_wait(expr: ir.Expr) -> bool:
         return all_new or (variables.is_inert(expr) and overwritten.isdisjoint(variables_in(expr)))
 
-    span = node.value.span
-    stale = isinstance(node.value, tree.Several)  # A called op's scalar results are its own, and can't be overwritten.
-    items = (arrays.load(ctx, i, (), span) if stale and isinstance(i, View) and not i.shape else i for i in value.items)
-    return [variables.keep(ctx, item, span, can_wait) for item in items]
+    return list(variables.keep(ctx, value, node.value.span, can_wait).items)
 
 
 def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assign, changes: bool) -> None:
@@ -75,9 +72,7 @@ def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assig
     match binding := ctx.local(name):
         case Broken():
             raise Reported
-        case None if (
-            isinstance(value, Number) or (isinstance(value, View) and not value.shape) or _is_passed_scalar(ctx, value)
-        ):
+        case None if expressions.is_scalar(ctx, value):
             new_variable(ctx, name, expressions.as_number(ctx, value, span), node.span, changes)
         case None if value != Values(()):
             ctx.bind(
@@ -87,7 +82,7 @@ def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assig
             expressions.as_number(ctx, value, span)
         case Variable():
             if loop := ctx.parallel_since(binding.level):
-                hint = f"accumulate into it (`{name} += ...`, `{name} max= ...`), pick another name, or make the loop a `for`"
+                hint = f"accumulate into it, as in `{name} += ...`; pick another name; or make the loop a `for`"
                 raise Mistake(
                     target.span, f"`{name}` is from outside this `{loop.kind}` loop, so its iterations would race", hint
                 )
@@ -100,10 +95,6 @@ def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assig
             view = _scalar_array(ctx, target)
             stored = convert(ctx, expressions.as_number(ctx, value, span), view.array.element, span, f"`{name}`")
             ctx.emit(ir.Store(arrays.load(ctx, view, (), target.span), stored, node.span))
-
-
-def _is_passed_scalar(ctx: Context, value: Value) -> bool:
-    return isinstance(value, Maybe) and isinstance(value.value, ir.Var) and value.argument in ctx.present
 
 
 def _never_changes(ctx: Context, expr: ir.Expr) -> bool:

@@ -14,10 +14,10 @@ from kgen.check import arithmetic, expressions, variables
 from kgen.check.context import Context
 from kgen.check.conversions import either, find_case, typed, widen
 from kgen.check.mistakes import Mistake, suggest
-from kgen.check.values import Absent, Choice, EitherLiteral, Maybe, Number, Text, Untyped, Value
+from kgen.check.values import Absent, Choice, EitherLiteral, Maybe, Number, Text, Untyped, Value, leaves
 from kgen.diagnostics import Span
 from kgen.ir.types import wide
-from kgen.syntax import tree
+from kgen.syntax import limits, tree
 
 
 def condition(ctx: Context, node: tree.Expression) -> ir.Expr:
@@ -70,10 +70,13 @@ def choose(
         first = then()
     with ctx.capture(if_false) as second_statements:
         second = otherwise()
-    if isinstance(first, Untyped) and isinstance(second, Untyped) and not first_statements and not second_statements:
-        return EitherLiteral(test, first, second)
+    is_simple = not first_statements and not second_statements
+    if is_simple and isinstance(first, Untyped) and isinstance(second, Untyped):
+        untyped = EitherLiteral(test, first, second)
+        if len(list(leaves(untyped))) <= limits.EXPRESSION_DEPTH:
+            return untyped
     first, second = either(ctx, (first, second), span)
-    if not first_statements and not second_statements:
+    if is_simple:
         return ir.Select(test, first, second, first.type)
     result = variables.declare_blank(ctx, ctx.variable("chosen", wide(first.type), temporary=True), span)
     first_statements.append(ir.Assign(result, widen(ctx, first, span), span))

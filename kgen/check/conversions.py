@@ -12,7 +12,7 @@ from kgen.check.mistakes import Mistake
 from kgen.check.values import EitherLiteral, Literal, Number, Untyped, leaves
 from kgen.diagnostics import Span
 from kgen.ir.printer import format_type
-from kgen.ir.types import F64, U64, derive, instances, kinds, parameters_of, possible, resolve, same, wide
+from kgen.ir.types import F64, U64, Rule, derive, instances, kinds, parameters_of, possible, resolve, same, wide
 from kgen.syntax import limits
 
 
@@ -33,6 +33,11 @@ def find_case(span: Span, test: Callable[..., bool], *types: ir.Type) -> tuple[l
         raise Mistake(span, message, "cast the operands to one type, or let several arguments share a parameter")
     found = (([element.name for element in case], when) for case, when in _cases(*types).items() if test(*case))
     return next(found, None)
+
+
+def follow(rule: Rule, type_: ir.Type) -> ir.Type:
+    """`total` or `floating` of `type_`. Both widen anyway, so `total(wide(T))` is spelled `total(T)`."""
+    return derive(rule, type_.operands[0] if isinstance(type_, ir.Derived) and type_.rule == "wide" else type_)
 
 
 def _holds(element: ir.Element, value: int | float) -> bool:
@@ -61,9 +66,9 @@ def typed(number: Number, span: Span, beside: ir.Type = ir.I64) -> ir.Expr:
     if not isinstance(number, Untyped):
         return number
     if any(isinstance(value, float) for value in leaves(number)):
-        return _as_type(number, derive("floating", beside))
+        return _as_type(number, follow("floating", beside))
     signed = () if U64 in possible(beside) else (ir.I64,)
-    for candidate in (wide(beside), *signed, derive("total", beside), ir.I64, U64):
+    for candidate in (wide(beside), *signed, follow("total", beside), ir.I64, U64):
         if fits(number, candidate):
             return _as_type(number, candidate)
     raise Mistake(span, "this integer doesn't fit in 64 bits", "for a float, write it with a point")
@@ -134,7 +139,7 @@ def integer(number: Number, span: Span, what: str) -> ir.Expr:
     expr = typed(number, span)
     if case := find_case(span, lambda element: not element.is_integer, expr.type):
         (name,), when = case
-        hint = "divide with `//`, or cast it: `i64(...)`" if name.startswith("f") else "cast it: `i64(...)`"
+        hint = "divide with `//`, or cast it: `i64(...)`" if name != "bool" else "cast it: `i64(...)`"
         raise Mistake(span, f"{what} must be an integer, but this is {name}{when}", hint)
     return expr
 
@@ -186,7 +191,7 @@ def _is_exact(number: Untyped, type_: ir.Type) -> bool:
 
 
 def either(ctx: Context, numbers: Sequence[Number], span: Span) -> list[ir.Expr]:
-    """Alternatives in one type. Unlike `meet`, this keeps an element's own type if it can, so moving data casts nothing."""
+    """Alternatives in one type. Unlike `meet`, it keeps an element's own type, so moving data casts nothing."""
     types = [number.type for number in numbers if not isinstance(number, Untyped)]
     if types and all(other == types[0] for other in types):
         literals = [number for number in numbers if isinstance(number, Untyped)]

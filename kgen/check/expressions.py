@@ -61,7 +61,7 @@ def _evaluate(ctx: Context, node: tree.Expression) -> Value:
         case tree.Generator():
             raise Mistake(node.span, "this function doesn't take a range", "reduce it first: `sum(... for ...)`")
         case tree.Several():
-            return Values(tuple(several(ctx, node.items, node.span)))
+            return _tuple(ctx, node)
     raise Mistake(node.span, "a group stands only in the shape of an op's argument or result", "remove the `*`")
 
 
@@ -82,6 +82,16 @@ def combine(ctx: Context, operands: Sequence[tree.Expression], operators: Sequen
         combined = arithmetic.binary(ctx, operator, result[0], right, so_far)
         result[0] = variables.shallow(ctx, combined, so_far)
     return result[0]
+
+
+def _tuple(ctx: Context, node: tree.Several) -> Values:
+    def item(source: tree.Expression) -> Value:
+        value = evaluate(ctx, source)
+        if isinstance(value, Values):
+            raise Mistake(source.span, "tuples don't nest", "list the items")
+        return as_number(ctx, value, source.span) if is_scalar(ctx, value) else value
+
+    return Values(tuple(variables.in_order(ctx, node.span, (partial(item, source) for source in node.items))))
 
 
 def _item(ctx: Context, values: Values, node: tree.Subscript) -> Value:
@@ -112,6 +122,13 @@ def passed(ctx: Context, value: Value, span: Span) -> Value:
     if value.argument not in ctx.present:
         raise Mistake(span, f"`{span.text}` may be none here", f"use it under `if {span.text} is not none:`")
     return value.value
+
+
+def is_scalar(ctx: Context, value: Value) -> bool:
+    """Whether it can be read as a number here."""
+    if isinstance(value, Maybe) and value.argument in ctx.present:
+        value = value.value
+    return isinstance(value, Number) or (isinstance(value, View) and not value.shape)
 
 
 def as_number(ctx: Context, value: Value, span: Span) -> Number:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from kgen import folders, ir
-from kgen.check import expressions
+from kgen.check import expressions, helpers
 from kgen.check.context import Context
 from kgen.check.mistakes import Mistake, Reported, TooLarge, suggest
 from kgen.check.ops import check_op
@@ -35,6 +35,8 @@ def check_source(source: Source, folder: Path | None = None) -> Checked:
         return Checked((), error.diagnostics, ())
     path = folder / PurePosixPath(source.name).name if folder else None
     names = loader.names(file, _Place(source.name, path))
+    for helper in (item for item in file.items if isinstance(item, tree.Helper)):
+        loader.diagnostics += helpers.unknown_names(helper, names)
     for node in (item for item in file.items if isinstance(item, tree.Op)):
         op, diagnostics = check_op(node, names)
         loader.diagnostics += diagnostics
@@ -89,7 +91,7 @@ class _Loader:
                 case tree.Op():
                     define(item.name, Fixed(Definition(item, names), "an op"))
                 case tree.Helper():
-                    define(item.name, ctx.attempt(partial(_helper, item, names)))
+                    define(item.name, ctx.attempt(partial(helpers.define, item, names)))
         self.importers.pop()
         self.diagnostics += ctx.diagnostics
         return names
@@ -165,22 +167,3 @@ def _imported(names: Scope, name: tree.Name, node: tree.Import) -> Binding:
         )
         raise Mistake(name.span, f"{node.module[-1].text}.kg has no `{name.text}`", hint)
     return names[name.text]
-
-
-def _helper(node: tree.Helper, names: Scope) -> Fixed:
-    """Its body is checked where it is called."""
-    seen = set()
-    for parameter in (*node.generics, *node.parameters):
-        name, annotation = parameter.name, parameter.annotation
-        if name.text in seen:
-            raise Mistake(name.span, f"`{name.text}` is named twice in this signature", "rename one")
-        seen.add(name.text)
-        if annotation and (
-            annotation.within or annotation.partitions or any(w.text != "mut" for w in annotation.qualifiers)
-        ):
-            raise Mistake(
-                annotation.span,
-                "a def's parameters take no invariants",
-                "state it with `require`, or make this an `op`",
-            )
-    return Fixed(Definition(node, names), "a def")

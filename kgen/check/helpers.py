@@ -5,14 +5,56 @@ from __future__ import annotations
 from functools import partial
 
 from kgen import ir
-from kgen.check import assignments, calls, expressions, returns, sizes, statements, variables
+from kgen.check import assignments, calls, expressions, names, returns, sizes, statements, variables
 from kgen.check.context import Context
 from kgen.check.conversions import convert, find_case
 from kgen.check.mistakes import Mistake, Reported, counted
-from kgen.check.values import Absent, Argument, Fixed, Maybe, Number, Scope, Untyped, Value, Values, View, describe
-from kgen.diagnostics import Span
+from kgen.check.values import (
+    Absent,
+    Argument,
+    Broken,
+    Definition,
+    Fixed,
+    Maybe,
+    Number,
+    Scope,
+    Untyped,
+    Value,
+    Values,
+    View,
+    describe,
+)
+from kgen.diagnostics import Diagnostic, Span
 from kgen.ir.types import wide
 from kgen.syntax import tree
+
+
+def define(helper: tree.Helper, file_names: Scope) -> Fixed:
+    seen = set()
+    for parameter in (*helper.generics, *helper.parameters):
+        name, annotation = parameter.name, parameter.annotation
+        if name.text in seen:
+            raise Mistake(name.span, f"`{name.text}` is named twice in this signature", "rename one")
+        seen.add(name.text)
+        if annotation and (
+            annotation.within or annotation.partitions or any(w.text != "mut" for w in annotation.qualifiers)
+        ):
+            message = "a def's parameters take no invariants"
+            raise Mistake(annotation.span, message, "state it with `require`, or make this an `op`")
+    return Fixed(Definition(helper, file_names), "a def")
+
+
+def unknown_names(helper: tree.Helper, file_names: Scope) -> list[Diagnostic]:
+    """The mistakes that show without a call: names that are defined nowhere."""
+    ctx = Context(file_names, helper)
+    nodes = list(tree.walk(*helper.body))
+    own = [node.text for node in tree.walk(*helper.generics, *helper.parameters) if isinstance(node, tree.Name)]
+    own += [node.name.text for node in nodes if isinstance(node, tree.Binding)]
+    ctx.frame.scopes[0].update(dict.fromkeys((*own, *statements.assigned_names(helper.body)), Broken()))
+    labels = {node.name for node in nodes if isinstance(node, tree.Keyword | tree.Attribute)}
+    used = (node for node in nodes if isinstance(node, tree.Name) and node not in labels)
+    missing = (name for name in used if not names.visible(ctx, name.text) and name.text not in names.BUILTINS)
+    return [names.unknown(ctx, name).diagnostic for name in missing]
 
 
 def inline(ctx: Context, helper: tree.Helper, file_names: Scope, node: tree.Call) -> Value:

@@ -35,7 +35,9 @@ def _written_range(ctx: Context, binding: tree.Binding) -> Range:
     bounds = variables.in_order(
         ctx, binding.span, (partial(_bound, ctx, node) for node in (binding.start, binding.stop))
     )
-    step = binding.step and variables.after(ctx, bounds, binding.span, partial(_step, ctx, binding.step))
+    if binding.step is None:
+        return Range(*bounds)
+    step = variables.after(ctx, bounds, binding.span, partial(_step, ctx, binding.step))
     return Range(bounds[0], bounds[1], None if step == sizes.ONE else step)
 
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
 
 from kgen.diagnostics import Diagnostic, Span
+
+_COMPARED = 400
+"""Candidates for one hint, so that many mistakes among many names don't take quadratic time."""
 
 
 class Mistake(Exception):
@@ -24,7 +28,7 @@ class Reported(Exception):
 
 def suggest(word: str, candidates: Iterable[str], otherwise: str) -> str:
     """A hint that names the candidate nearest to `word`, if one is near."""
-    by_folded = {candidate.casefold(): candidate for candidate in sorted(candidates) if candidate != word}
+    by_folded = {candidate.casefold(): candidate for candidate in islice(candidates, _COMPARED) if candidate != word}
     close = difflib.get_close_matches(word.casefold(), by_folded, 1, 0.7)
     return f"did you mean `{by_folded[close[0]]}`?" if close else otherwise
 

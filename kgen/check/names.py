@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from kgen import ir
 from kgen.check.context import Context
 from kgen.check.mistakes import Mistake, Reported, suggest
-from kgen.check.values import Binding, Broken, Builtin, Definition, Fixed, Value, Variable, View, Waiting
+from kgen.check.values import Ahead, Binding, Broken, Builtin, Definition, Fixed, Value, Variable, View, Waiting
 from kgen.ir.types import CLASSES, ELEMENTS
 from kgen.syntax import tree
 
@@ -48,11 +50,14 @@ def look_up(ctx: Context, name: tree.Name) -> Value:
             return value
         case Waiting() as waiting:
             raise too_early(ctx, name, waiting)
+        case Ahead():
+            hint = "a signature uses sizes, constants and earlier arguments; do the rest in the body"
+            raise Mistake(name.span, f"`{name.text}` can't be used here", hint)
         case Broken():
             raise Reported
     if name.text in BUILTINS and name.text not in ctx.frame.expired:
         return BUILTINS[name.text]
-    raise _unknown(ctx, name)
+    raise unknown(ctx, name)
 
 
 def look_up_callable(ctx: Context, name: tree.Name) -> Value:
@@ -77,7 +82,7 @@ def too_early(ctx: Context, name: tree.Name, waiting: Waiting) -> Exception:
     return Mistake(name.span, f"`{name.text}` is used before {subject} is assigned", suggest(missing[0], sizes, hint))
 
 
-def _unknown(ctx: Context, name: tree.Name) -> Mistake:
+def unknown(ctx: Context, name: tree.Name) -> Mistake:
     if name.text in ctx.frame.expired:
         binding, owner = ctx.frame.expired[name.text]
         hint = "give it a value before that statement, or in every arm of an `if` that has an `else`"
@@ -89,7 +94,7 @@ def _unknown(ctx: Context, name: tree.Name) -> Mistake:
                 else "copy it to a variable declared before"
             )
         return Mistake(name.span, f"`{name.text}` exists only inside the statement on line {owner.line}", hint)
-    known = {*BUILTINS, *ctx.frame.file_names, *(other for scope in ctx.frame.scopes for other in scope)}
+    known = chain(*reversed(ctx.frame.scopes), BUILTINS, ctx.frame.file_names)
     in_helper = isinstance(ctx.frame.node, tree.Helper)
     otherwise = "a def sees only its parameters and its file's names: pass it in" if in_helper else "define it first"
     hint = _ELSEWHERE.get(name.text) or suggest(name.text, known, otherwise)

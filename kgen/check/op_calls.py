@@ -1,6 +1,6 @@
 """Inlining a call of one op in another.
 
-The callee's signature is matched with the arguments, as a call from Python would be: what can't be settled at build time
+The callee's signature is matched with the arguments, as in a call from Python: what can't be settled at build time
 becomes a `Require` or a `Verify`. Then its body is checked again, with the caller's types and sizes.
 """
 

@@ -14,12 +14,11 @@ from functools import partial
 from kgen import ir
 from kgen.check import arithmetic, conditions, expressions, loops, sizes, variables
 from kgen.check.context import Context, Enclosing
-from kgen.check.conversions import cast, constant, numeric, to_i64, typed, widen
+from kgen.check.conversions import cast, constant, follow, numeric, to_i64, typed, widen
 from kgen.check.mistakes import Mistake
 from kgen.check.values import Literal, Number, View
 from kgen.diagnostics import Span
 from kgen.ir.statements import Accumulation
-from kgen.ir.types import derive
 from kgen.syntax import tree
 
 
@@ -69,7 +68,7 @@ def _step(ctx: Context, function: str, generator: tree.Generator) -> tuple[Accum
         empty = widen(ctx, ir.Limit(function == "min", term.type), span)
         return "min" if function == "min" else "max", empty, widen(ctx, term, span)
     term = typed(expressions.number(ctx, generator.term), span)
-    term = cast(ctx, term, derive("total", term.type), span)
+    term = cast(ctx, term, follow("total", term.type), span)
     return ("+", constant(0, term.type), term) if function == "sum" else ("*", constant(1, term.type), term)
 
 

@@ -30,10 +30,12 @@ class Results:
     def start(self, ctx: Context) -> None:
         scope = self.frame.scopes[0]
         scope.update({name: Waiting((name,)) for name in self.late_sizes})
-        for name, result in self.declared.items():
-            mentioned = {variable.name for variable in variables_in(result.array.shape)}
-            scope[name] = Waiting(tuple(size for size in self.late_sizes if size in mentioned))
+        scope.update({name: Waiting(self._late_sizes_of(name)) for name in self.declared})
         self._allocate_ready(ctx)
+
+    def _late_sizes_of(self, name: str) -> tuple[str, ...]:
+        mentioned = variables_in(self.declared[name].array.shape)
+        return tuple(size for size in self.late_sizes if ir.Var(size) in mentioned)
 
     def _allocate_ready(self, ctx: Context) -> None:
         scope = self.frame.scopes[0]
@@ -46,9 +48,11 @@ class Results:
     def finish(self, ctx: Context, written: Mapping[str, tree.Name]) -> None:
         """Reports the sizes that the body never assigned, unless a use of their results was reported already."""
         scope = self.frame.scopes[0]
-        waiting = [binding for name in self.declared if isinstance(binding := scope[name], Waiting)]
+        reported = {
+            size for name in self.declared if isinstance(scope[name], Broken) for size in self._late_sizes_of(name)
+        }
         for size, name in written.items():
-            if isinstance(scope[size], Waiting) and any(size in binding.sizes for binding in waiting):
+            if isinstance(scope[size], Waiting) and size not in reported:
                 known = (
                     other for other, binding in scope.items() if isinstance(binding, Fixed) and binding.role == "a size"
                 )
@@ -128,3 +132,17 @@ class Results:
             raise names.too_early(ctx, name, binding) if isinstance(binding, Waiting) else Reported
         ctx.mentioned.add(target.array.name)
         arrays.copy(ctx, target, source, span)
+        is_fresh = source.array.space == "scratch" and source.array.name not in ctx.mentioned
+        if is_fresh and self._at_top and source.array.element == target.array.element and self._only_loaded(name):
+            # What the prover knows of `offsets` or `argsort` is about the source, so later loads go there.
+            self.frame.scopes[0][name.text] = Fixed(source, "a result")
+
+    def _only_loaded(self, assigned: tree.Name) -> bool:
+        """Whether the op does nothing with a result but assign it this once, and read its elements."""
+        assert self.frame.node
+        nodes = list(tree.walk(*self.frame.node.body))
+        stores = {target for node in nodes if isinstance(node, tree.Assign) for target in node.targets}
+        stores |= {node.target for node in nodes if isinstance(node, tree.Update)}
+        loads = {node.base for node in nodes if isinstance(node, tree.Subscript) and node not in stores}
+        uses = (node for node in nodes if isinstance(node, tree.Name) and node.text == assigned.text)
+        return all(use is assigned or use in loads for use in uses)

@@ -36,7 +36,7 @@ def _solution(axis: _Axis, unknown: set[ir.Var]) -> tuple[ir.Var, ir.Expr] | Non
 
 
 def bind_sizes(ctx: Context, names: Mapping[str, tree.Name], parameters: Sequence[ir.Parameter]) -> list[ir.Size]:
-    """A plain axis is preferred to one that must be solved, and any argument that is always passed to an optional one."""
+    """A plain axis is preferred to one that must be solved, and a required argument to an optional one."""
     axes = [(p, axis) for p in parameters if isinstance(p, ir.ArrayParameter) for axis in range(len(p.groups))]
     axes.sort(key=lambda axis: (axis[0].optional, not isinstance(axis[0].array.shape[axis[1]], ir.Var)))
     unknown = {ir.Var(name) for name in names}
@@ -74,7 +74,9 @@ def check_groups(ctx: Context, parameters: Sequence[ir.Parameter], results: Sequ
     known: set[str] = set()
     for rank in (parameter for parameter in parameters if isinstance(parameter, ir.RankParameter)):
         if rank.group not in passed:
-            hint = suggest(rank.group, passed, f"write `*{rank.group}` in the shape of an argument that isn't optional")
+            hint = suggest(
+                rank.group, sorted(passed), f"write `*{rank.group}` in the shape of an argument that isn't optional"
+            )
             ctx.report(Mistake(rank.span, f"`{rank.group}` isn't a group of an argument", hint))
             return
         if rank.group in known:
@@ -89,7 +91,7 @@ def check_groups(ctx: Context, parameters: Sequence[ir.Parameter], results: Sequ
     for result in results:
         for group in (group for group in result.groups if group and group not in passed):
             hint = suggest(
-                group, passed, "a result's groups come from arguments that aren't optional; or remove the `*`"
+                group, sorted(passed), "a result's groups come from arguments that aren't optional; or remove the `*`"
             )
             ctx.report(Mistake(result.span, f"no argument determines the group `*{group}`", hint))
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeVar
 
 from kgen import ir
 from kgen.check import conditions, expressions, shapes, sizes
 from kgen.check.context import Context
 from kgen.check.conversions import convert, to_i64
-from kgen.check.mistakes import Mistake, suggest
-from kgen.check.values import Absent, Broken, Choice, Fixed, Maybe, Number, Rank, Text, Value, View, Waiting
+from kgen.check.mistakes import Mistake, TooLarge, suggest
+from kgen.check.values import Absent, Ahead, Broken, Choice, Fixed, Maybe, Number, Rank, Text, Value, View
 from kgen.diagnostics import Span
 from kgen.ir.types import CLASSES, ELEMENTS, parameters_of, wide
 from kgen.ir.walk import variables_in
 from kgen.syntax import limits, tree
 
+_T = TypeVar("_T")
 _SIZE_ROLES: dict[str, Literal["size", "static"]] = {"size": "size", "static": "static"}
 
 
@@ -32,37 +34,41 @@ class Signature:
 
 def read(ctx: Context, op: tree.Op) -> Signature:
     """Also binds the signature's names in `ctx`. Whatever has a mistake is reported, left out, and bound as broken."""
+    if len(op.generics) + len(op.parameters) + len(op.results) > limits.PARAMETERS:
+        message = f"this op has more than {limits.PARAMETERS} parameters and results"
+        raise TooLarge(op.span, message, "stack arrays of one type into one, or split the op")
     signature = Signature()
-    declared = _declare_names(ctx, op)
-    generics, parameters, results = (
-        [each for each in part if each in declared] for part in (op.generics, op.parameters, op.results)
-    )
-    static = [generic.name for generic in generics if _word(generic) == "static"]
+    generics, parameters, results = (_declare_names(ctx, part) for part in (op.generics, op.parameters, op.results))
+    static = {generic.name.text: generic.name for generic in generics if _word(generic) == "static"}
     for generic in generics:
-        if generic.name not in static and (found := ctx.attempt(partial(_type_parameter, generic))):
+        if generic.name.text not in static and (found := _attempt(ctx, generic, partial(_type_parameter, generic))):
             signature.type_parameters.append(found)
             ctx.bind(found.name, Fixed(found, "a type"))
-    own_sizes = _size_names(ctx, parameters, {name.text: name for name in static})
-    ctx.static.update(ir.Var(name.text) for name in static)
-    # Scalars come first, since any shape may use a `size`.
-    read_parameters: dict[str, ir.Parameter] = {}
-    for node in sorted(parameters, key=_is_array):
-        if parameter := ctx.attempt(partial(_parameter, ctx, node)):
-            read_parameters[parameter.name] = parameter
+    ctx.static.update(map(ir.Var, static))
+    own_sizes = _size_names(ctx, parameters, static)
+    by_node: dict[tree.Parameter, ir.Parameter] = {}
+    for node in sorted(parameters, key=_is_array):  # Scalars first, since any shape may use a `size`.
+        if parameter := _attempt(ctx, node, partial(_parameter, ctx, node)):
+            by_node[node] = parameter
             ctx.bind(parameter.name, Fixed(_seen_as(parameter), "an argument"))
-    signature.parameters = {
-        name: read_parameters[name] for node in parameters if (name := node.name.text) in read_parameters
-    }
+    signature.parameters = {node.name.text: by_node[node] for node in parameters if node in by_node}
     signature.late_sizes = _size_names(ctx, results, {})
     for node in results:
-        if result := ctx.attempt(partial(_result, ctx, node)):
+        if result := _attempt(ctx, node, partial(_result, ctx, node)):
             signature.results[result.name] = result
     for name in signature.late_sizes:
-        ctx.bind(name, Waiting((name,)))
-        ctx.ranges.pop(ir.Var(name))
+        ctx.bind(name, Ahead())
+        del ctx.ranges[ir.Var(name)]
     if len(signature.parameters) == len(op.parameters):
         _check_whole(ctx, op, signature, own_sizes)
     return signature
+
+
+def _attempt(ctx: Context, node: tree.Parameter, action: Callable[[], _T]) -> _T | None:
+    found = ctx.attempt(action)
+    if found is None:
+        ctx.bind(node.name.text, Broken())
+    return found
 
 
 def _check_whole(ctx: Context, op: tree.Op, signature: Signature, own_sizes: dict[str, tree.Name]) -> None:
@@ -93,16 +99,17 @@ def _element(parameter: ir.Parameter) -> ir.Type:
     return type_ if isinstance(type_, ir.TypeParameter) else ir.I64
 
 
-def _declare_names(ctx: Context, op: tree.Op) -> set[tree.Parameter]:
-    declared = set()
-    for node in (*op.generics, *op.parameters, *op.results):
+def _declare_names(ctx: Context, nodes: Sequence[tree.Parameter]) -> list[tree.Parameter]:
+    """Those of `nodes` whose names are new."""
+    declared = []
+    for node in nodes:
         name = node.name.text
         if ctx.local(name):
             ctx.report(Mistake(node.name.span, f"`{name}` is named twice in this signature", "rename one"))
             continue
-        declared.add(node)
+        declared.append(node)
         ctx.unique(name)
-        ctx.bind(name, Broken())
+        ctx.bind(name, Ahead())
     return declared
 
 

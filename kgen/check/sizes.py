@@ -119,10 +119,11 @@ def may_fail(ctx: Context, formula: ir.Expr) -> bool:
 
 def _never_negative(ctx: Context, formula: ir.Expr) -> bool:
     """Given that it is evaluated without a fault."""
+    if value_range(ctx, formula)[0] >= 0:
+        return True
     if isinstance(formula, ir.Binary) and formula.operator != "-":
-        if _never_negative(ctx, formula.left) and _never_negative(ctx, formula.right):
-            return True
-    return value_range(ctx, formula)[0] >= 0
+        return _never_negative(ctx, formula.left) and _never_negative(ctx, formula.right)
+    return False
 
 
 def remember(ctx: Context, variable: ir.Var, value: ir.Expr) -> None:

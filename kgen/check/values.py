@@ -132,11 +132,16 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class Ahead:
+    """A name of the signature that has no meaning yet where it is used."""
+
+
+@dataclass(frozen=True)
 class Broken:
     """A name whose definition has a mistake."""
 
 
-Binding = Variable | Fixed | Waiting | Broken
+Binding = Variable | Fixed | Waiting | Ahead | Broken
 Scope = dict[str, Binding]
 
 

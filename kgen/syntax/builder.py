@@ -57,8 +57,8 @@ class Builder:
 
     def build(self, root: Tree[Token]) -> tree.File:
         built: dict[int, Any] = {}
-        # Children come after their parents, so going backwards needs no recursion.
-        for node in reversed(list(root.iter_subtrees_topdown())):
+        # Children come before their parents, so this needs no recursion.
+        for node in root.iter_subtrees():
             children = [
                 built.pop(id(child)) if isinstance(child, Tree) else self._leaf(child) for child in node.children
             ]

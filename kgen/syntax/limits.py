@@ -12,6 +12,9 @@ INLINED_SIZE = 50_000
 IMPORT_DEPTH = 32
 """Files in a chain of imports."""
 
+PARAMETERS = 100
+"""Of one op, its type parameters and results included."""
+
 AXES = 32
 """Of one array."""
 
