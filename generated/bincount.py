@@ -44,7 +44,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="02c7a2291b76c4e0",
+    stamp="31f9bfe4952987d0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b5d1cb16f41ace2a",
+    stamp="590e41ad090bcf36",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

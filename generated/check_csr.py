@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f351e1c80546f250",
+    stamp="ba0a1984697a5c1a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="08705b7db8d865cc",
+    stamp="f2a8241746230f84",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

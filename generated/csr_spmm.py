@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e3ed69e0618239c4",
+    stamp="82eb78a09a9eceb2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

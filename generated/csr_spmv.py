@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1eecac269e9291f5",
+    stamp="10e0eda6cd12b4a9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -32,7 +32,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     out = call.result(T, 0, False, B, D)
     count = kg.count(kg.extent(0, B), kg.extent(0, D))
     lanes = kg.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D))
-    call.launch("embedding_bag_loop_51", call.threads(count * lanes), False, lanes, indptr, out, ids, table, weights, B, D, K, V)
+    call.launch("embedding_bag_loop_53", call.threads(count * lanes), False, lanes, indptr, out, ids, table, weights, B, D, K, V)
 
 
 _op = kg.Op(
@@ -66,15 +66,15 @@ _op = kg.Op(
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the last element must be K", variables=("p",), mentions=("K",)),
         ),
         lines=(
-            kg.Line("specs/segments.kg", 41, "    table: T[V, D],"),
-            kg.Line("specs/segments.kg", 42, "    ids: I[K] in 0..V,"),
-            kg.Line("specs/segments.kg", 43, "    indptr: J[B + 1] partitions 0..K,"),
-            kg.Line("specs/segments.kg", 44, "    weights: T[K] = none,"),
-            kg.Line("specs/segments.kg", 45, "    mode: \"sum\" | \"mean\" | \"max\" = \"sum\","),
+            kg.Line("specs/segments.kg", 43, "    table: T[V, D],"),
+            kg.Line("specs/segments.kg", 44, "    ids: I[K] in 0..V,"),
+            kg.Line("specs/segments.kg", 45, "    indptr: J[B + 1] partitions 0..K,"),
+            kg.Line("specs/segments.kg", 46, "    weights: T[K] = none,"),
+            kg.Line("specs/segments.kg", 47, "    mode: \"sum\" | \"mean\" | \"max\" = \"sum\","),
         ),
     ),
     module_file=__file__,
-    stamp="b8de84976d81288a",
+    stamp="a290ffe28942f295",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -94,7 +94,7 @@ def embedding_bag(
 
     Bag b holds the rows `ids[indptr[b]:indptr[b + 1]]`.
 
-    Declared at specs/segments.kg:40:
+    Declared at specs/segments.kg:42:
 
         op embedding_bag[T: float, I: index, J: index](
             table: T[V, D],

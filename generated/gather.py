@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="95ac151106d08e43",
+    stamp="33b6e2e24b16cd30",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

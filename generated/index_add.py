@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e1b30add3d4c11cc",
+    stamp="161ccef2a843bca0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -86,5 +86,6 @@ def index_add(
             places: i64[*K] in 0..N,
             values: T[*A, *K, *B],
             axis: rank(A) = 0,
+        ):
     """
     return _op.call(x, places, values, axis)  # type: ignore[no-any-return]

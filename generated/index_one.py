@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9fe51e45bfb3bc1a",
+    stamp="04cb83dac7d174aa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f626e7fa7748ba3b",
+    stamp="7980da49a882b95c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -81,5 +81,6 @@ def index_store(
             places: i64[*K] in 0..N,
             values: T[*A, *K, *B],
             axis: rank(A) = 0,
+        ):
     """
     return _op.call(x, places, values, axis)  # type: ignore[no-any-return]

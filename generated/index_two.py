@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6432aaf21f56d92a",
+    stamp="bb75415ef5e085db",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e920319c8bb37005",
+    stamp="ef0b3c13e8d283e9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -77,5 +77,6 @@ def kv_cache_write(
             cache: mut T[S, *D],
             values: T[N, *D],
             slot: unique I[N] in 0..S or -1,
+        ):
     """
     return _op.call(cache, values, slot)  # type: ignore[no-any-return]

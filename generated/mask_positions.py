@@ -21,7 +21,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("mask_positions_step_80", kg.one_thread(), False, cell, kept_before, N)
     value = call.read(cell)
     K = value
-    positions = call.result("i64", 0, True, K)
+    positions = call.result("i64", 0, False, K)
     call.launch("mask_positions_loop_81", call.threads(kg.extent(0, N)), False, mask, kept_before, positions, N, K)
 
 
@@ -46,7 +46,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="49361c86c663c97f",
+    stamp="c6d1a6e4671516c0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

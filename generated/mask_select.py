@@ -26,7 +26,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("mask_select_step_26", kg.one_thread(), False, cell, kept_before, N)
     value = call.read(cell)
     K = value
-    out = call.result(T, 0, True, K, D)
+    out = call.result(T, 0, False, K, D)
     call.launch("mask_select_loop_27", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), False, mask, x, kept_before, out, N, D, K)
 
 
@@ -56,7 +56,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a00d0ca9aa89d6d2",
+    stamp="5e0b2d0f2d4923f5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="64b6985391dfe2c7",
+    stamp="69d851dbd45af831",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -48,7 +48,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dcf68e646021d5e2",
+    stamp="5572dec47924f3dd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -26,12 +26,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("segment_reduce_check_ids_3", call.threads(kg.extent(1, N)), True, ids, N)
     out = call.result(T, 0, False, segments, D)
     if mode_is_mean:
-        call.launch("segment_reduce_step_14", kg.one_thread(), True)
-    starts = call.scratch("i64", False, segments + 1)
-    call.launch("segment_reduce_loop_17", call.threads(kg.extent(0, segments + 1)), False, ids, starts, segments, N)
+        call.launch("segment_reduce_step_11", kg.one_thread(), True)
+    firsts = call.scratch("i64", True, segments)
+    stops = call.scratch("i64", True, segments)
+    call.launch("segment_reduce_loop_16", call.threads(kg.extent(0, N)), False, ids, firsts, stops, N, segments)
     count = kg.count(kg.extent(0, segments), kg.extent(0, D))
     lanes = kg.lanes(count, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D))
-    call.launch("segment_reduce_loop_20", call.threads(count * lanes), True, lanes, starts, out, values, segments, D, N)
+    call.launch("segment_reduce_loop_22", call.threads(count * lanes), True, lanes, firsts, stops, out, values, segments, D, N)
 
 
 _op = kg.Op(
@@ -66,19 +67,19 @@ _op = kg.Op(
             kg.Site("cast", 8, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
         ),
         lines=(
-            kg.Line("specs/segments.kg", 7, "    values: T[N, *D],"),
-            kg.Line("specs/segments.kg", 8, "    ids: sorted I[N] in 0..segments,"),
-            kg.Line("specs/segments.kg", 9, "    segments: size,"),
-            kg.Line("specs/segments.kg", 10, "    mode: \"sum\" | \"mean\" | \"min\" | \"max\" = \"sum\","),
-            kg.Line("specs/segments.kg", 14, "        require T(0.5) != 0, \"a mean needs values of a float type\""),
-            kg.Line("specs/segments.kg", 27, "            out[s, d] = sum(values[k, d] for k in first..stop)"),
-            kg.Line("specs/segments.kg", 29, "            out[s, d] = T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))"),
-            kg.Line("specs/segments.kg", 31, "            out[s, d] = min(values[k, d] for k in first..stop)"),
-            kg.Line("specs/segments.kg", 33, "            out[s, d] = max(values[k, d] for k in first..stop)"),
+            kg.Line("specs/segments.kg", 4, "    values: T[N, *D],"),
+            kg.Line("specs/segments.kg", 5, "    ids: sorted I[N] in 0..segments,"),
+            kg.Line("specs/segments.kg", 6, "    segments: size,"),
+            kg.Line("specs/segments.kg", 7, "    mode: \"sum\" | \"mean\" | \"min\" | \"max\" = \"sum\","),
+            kg.Line("specs/segments.kg", 11, "        require T(0.5) != 0, \"a mean needs values of a float type\""),
+            kg.Line("specs/segments.kg", 29, "            out[s, d] = sum(values[k, d] for k in first..stop)"),
+            kg.Line("specs/segments.kg", 31, "            out[s, d] = T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))"),
+            kg.Line("specs/segments.kg", 33, "            out[s, d] = min(values[k, d] for k in first..stop)"),
+            kg.Line("specs/segments.kg", 35, "            out[s, d] = max(values[k, d] for k in first..stop)"),
         ),
     ),
     module_file=__file__,
-    stamp="2cd07de94b04fc53",
+    stamp="dad5f2bfcefabfb2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -95,7 +96,7 @@ def segment_reduce(
 ) -> kg.Array:
     """Reduces the rows of `values` that share an id. An empty segment gives 0.
 
-    Declared at specs/segments.kg:6:
+    Declared at specs/segments.kg:3:
 
         op segment_reduce[T: number, I: index](
             values: T[N, *D],

@@ -114,7 +114,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="663945ba89289819",
+    stamp="670256f50f903173",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

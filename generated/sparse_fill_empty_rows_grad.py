@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="69d6a805063d61ec",
+    stamp="8e1d666ab870c497",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -30,7 +30,7 @@ _OVERFLOWS = {
     "**": "power",
     "<<": "shift",
 }
-_ON_BOUNDS = ("trips", "extent")
+_ON_BOUNDS = ("trips", "extent", "lookahead", "prefetch", "peek")
 _PROMOTED = {types.BOOL, types.U8, types.U16}
 """C++ computes these as `int`, so they go through functions."""
 
@@ -131,6 +131,8 @@ class ExpressionLowerer:
                 return self.conditional(expr)
             case ir.Cast():
                 return self.cast(expr)
+            case ir.Math(function="array", arguments=(ir.Load(array=array),)):
+                return self.array(array)
             case ir.Math():
                 arguments = map(self.expr, expr.arguments)
                 return call(

@@ -35,6 +35,8 @@ class StatementLowerer(ExpressionLowerer):
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
+            case ir.Declare(variable=terms.DISCARDED):
+                self.emit(code.Do(self.expr(statement.value)))
             case ir.Declare(variable=variable):
                 value = bare(self.expr(statement.value))
                 self.emit(code.Let(self.variable(variable).text, value, variable.type, variable in self.changing))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
 from kgen.runtime import overlap
@@ -59,12 +59,7 @@ class Binding:
     def check_limits(self) -> None:
         for index, shape in self.shapes.items():
             if max((math.prod(shape), *shape)) > SIZE_LIMIT:
-                raise refusal(
-                    self.signature,
-                    index,
-                    "invalid_size",
-                    "has more than 2**48 elements",
-                )
+                raise refusal(self.signature, index, "invalid_size", "has more than 2**48 elements")
 
     def check_groups(self) -> None:
         for first, later in self.split.pairs:
@@ -191,12 +186,14 @@ class Binding:
         for index, original in self.staged.items():
             self.memory.assign(original, self.values[index])
 
-    def instance(self, flags: int) -> Instance:
+    def free_sizes(self) -> set[str]:
         """A group of no axes has size 1 in all calls of these ranks, so it costs nothing to fix it."""
         empty = {name[1:] for name, run in self.split.groups.items() if run.length == 0}
-        sizes = (
-            self.sizes[size.name] if size.static or size.name in empty else NOT_FIXED for size in self.signature.sizes
-        )
+        return {size.name for size in self.signature.sizes if not size.static} - empty
+
+    def instance(self, flags: int, also_fixed: Set[str] = frozenset()) -> Instance:
+        free = self.free_sizes() - also_fixed
+        sizes = (NOT_FIXED if size.name in free else self.sizes[size.name] for size in self.signature.sizes)
         arguments = (self.setting(1 + index) for index in range(len(self.values)))
         return Instance(tuple(self.types[name] for name, _ in self.signature.types), (flags, *arguments, *sizes))
 

@@ -25,6 +25,7 @@ from kgen.runtime.faults import Faulted, read_record
 from kgen.runtime.groups import Run
 from kgen.runtime.modes import MODE
 from kgen.runtime.signature import ArrayArgument, ScalarArgument
+from kgen.runtime.widths import LARGE_CALL, WIDEST, Choice, Widths
 
 _DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY = range(4)
 _SAME_OBJECT, _ARRAY, _INTEGER, _REAL = range(4)
@@ -89,6 +90,7 @@ class CpuOp:
 
     def __init__(self, source: Callable[[Instance], Source], result_class: type | None) -> None:
         self.source, self.result_class = source, result_class
+        self.widths = Widths()
         self.addresses: dict[Instance, int] = {}
         self.recipes: dict[bytes, tuple[bytes, list[object]]] = {}
         """Each with the objects that it points to."""
@@ -108,7 +110,13 @@ class CpuOp:
     ) -> Any:
         module = native()
         objects = tuple(_as_passed(binding, index, argument) for index, argument in enumerate(arguments))
-        recipe = self.recipe(binding, objects, careful)
+        # A fixed width may regroup a sum, and whether it is fixed depends on earlier calls.
+        choice = (
+            Choice(binding.instance(0))
+            if deterministic and not careful
+            else self.widths.choose(binding, CAREFUL * careful)
+        )
+        recipe = self.recipe(binding, objects, choice, is_ordinary=not (careful or deterministic))
         status, outcome = module.run(recipe, objects, thorough, deterministic)
         if status == _FAULTED:
             raise Faulted(read_record(outcome))
@@ -117,11 +125,13 @@ class CpuOp:
         assert status == _DONE, "the extension module declined a call that Python had bound"
         return outcome
 
-    def recipe(self, binding: Binding, objects: Sequence[Any], careful: bool) -> bytes:
+    def recipe(self, binding: Binding, objects: Sequence[Any], choice: Choice, is_ordinary: bool) -> bytes:
         signature, split = binding.signature, binding.split
         runs = [run for pair in split.pairs for run in pair]
         words = [
-            self.address(binding.instance(CAREFUL * careful)),
+            self.address(choice.instance),
+            WIDEST,
+            LARGE_CALL,
             id(self.result_class),
             len(objects),
             len(signature.results),
@@ -137,7 +147,7 @@ class CpuOp:
                 if kind == _ARRAY
                 else (0, 0, 0)
             )
-            words += [kind, id(marker), low, high, *layout, len(own), len(runs)]
+            words += [kind, id(marker), low, high, *layout, index in choice.watched, len(own), len(runs)]
             runs += own
         for result in signature.results:
             own = tuple(split.groups.get(axis, _PLAIN_AXIS) for axis in result.axes)
@@ -147,8 +157,10 @@ class CpuOp:
             runs += own
         words += [word for run in runs for word in run]
         recipe = struct.pack(f"{len(words)}q", *words)
-        if self.recipes.setdefault(recipe, (recipe, alive))[0] is recipe and not careful:
-            self.learned.append(recipe)
+        recipe = self.recipes.setdefault(recipe, (recipe, alive))[0]
+        if is_ordinary and recipe not in self.learned:
+            # The last is tried first, and a general instance would take a fixed one's calls.
+            self.learned.insert(0 if choice.is_general else len(self.learned), recipe)
         return recipe
 
 

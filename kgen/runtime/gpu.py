@@ -78,7 +78,8 @@ class Gpu:
         function((grid.blocks,), (grid.threads,), (packed,), shared_mem=grid.shared_bytes)
 
     def fetch(self, *arrays: Any) -> list[np.ndarray[Any, Any]]:
-        return [array.get() for array in arrays]
+        # Without `out`, CuPy may skip the wait where the host can address the device's memory.
+        return [array.get(out=np.empty(array.shape, array.dtype)) for array in arrays]
 
     def argsort(self, keys: Any, order: Any) -> None:
         cupy.copyto(order, cupy.argsort(keys))

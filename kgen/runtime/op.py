@@ -16,6 +16,7 @@ from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError
 from kgen.runtime.faults import Faulted, error_for
 from kgen.runtime.modes import MODE, ORDINARY
 from kgen.runtime.signature import Signature
+from kgen.runtime.widths import Widths
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -37,6 +38,7 @@ class Op:
         self.bind_sizes, self.run_on_cuda, self.result_class = bind, run_on_cuda, result_class
         self.fuses, self.reorders = fuses, reorders
         self.cpu = CpuOp(lambda instance: self.source(".cpp", instance), result_class)
+        self.widths = Widths()
         self.modules: dict[tuple[str, Instance], Any] = {}
         self.texts: dict[str, str] = {}
         self.call: Callable[..., Any] = self.slow_path
@@ -95,9 +97,8 @@ class Op:
         return self.cpu.run(binding, arguments, True, True, deterministic)
 
     def on_cuda(self, device: Device, binding: Binding) -> Any:
-        instance = binding.instance(
-            CAREFUL * (not binding.passes_tests) | DETERMINISTIC * MODE.get(ORDINARY).deterministic
-        )
+        flags = CAREFUL * (not binding.passes_tests) | DETERMINISTIC * MODE.get(ORDINARY).deterministic
+        instance = self.widths.choose(binding, flags).instance
         with device.current():
             module = self.modules.get((device.name, instance))
             if module is None:

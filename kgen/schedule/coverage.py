@@ -27,7 +27,16 @@ class Segment:
     row: ir.Var
 
 
-Reached = dict[tuple[ir.Expr | Segment, ...], ir.Expr]
+@dataclass(frozen=True)
+class Counted:
+    """The position `totals[row]`, where the running totals count this row."""
+
+    totals: ir.Offsets
+    row: ir.Var
+
+
+Subscript = ir.Expr | Segment | Counted
+Reached = dict[tuple[Subscript, ...], ir.Expr]
 """Subscripts that are sure to be reached, each under its condition."""
 
 
@@ -40,7 +49,16 @@ def reads_all(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
     return _Coverage(op, statement, array, loads).condition
 
 
-def stores_all(op: ir.Op, block: ir.Block, array: ir.Array) -> ir.Expr:
+def zero_fills(op: ir.Op, body: ir.Block) -> dict[ir.Array, ir.Expr]:
+    """For the arrays allocated outside all loops and branches, when each needs its zeros."""
+    return {
+        statement.array: terms.negation(_stores_all(op, body[index + 1 :], statement.array))
+        for index, statement in enumerate(body)
+        if isinstance(statement, ir.Allocate)
+    }
+
+
+def _stores_all(op: ir.Op, block: ir.Block, array: ir.Array) -> ir.Expr:
     """Whether `block` stores every element before anything can read one."""
     for statement in block:
         if array in arrays_read(statement) or any(target == array for target, _ in terms.accumulations(statement)):
@@ -73,11 +91,18 @@ class _Coverage:
             if isinstance(verify, ir.Verify) and verify.check.kind == "partitions" and verify.low == ZERO
             if verify.subject not in written
         }
-        changing = assigned_in(statement)
+        changing = assigned_in(op.body)
+        self.scans = {
+            scan.array: scan
+            for scan in op.body
+            if isinstance(scan, ir.Offsets) and not scan.body and not variables_in(scan.term) & changing
+            if not {scan.array, *arrays_read(scan.term)} & written
+        }
         self.definitions: dict[ir.Var, ir.Expr] = {
             declare.variable: declare.value
-            for declare in find(statement, ir.Declare)
+            for declare in find(op.body, ir.Declare)
             if declare.variable not in changing and not variables_in(declare.value) & changing
+            if not arrays_read(declare.value) & written
         }
         self.condition = self.block((statement,)).get((ALL,) * len(array.shape), FALSE)
 
@@ -90,7 +115,7 @@ class _Coverage:
                 break
         return reached
 
-    def statement(self, statement: ir.Statement) -> Iterable[tuple[tuple[ir.Expr | Segment, ...], ir.Expr]]:
+    def statement(self, statement: ir.Statement) -> Iterable[tuple[tuple[Subscript, ...], ir.Expr]]:
         if not isinstance(statement, ir.Offsets | ir.Argsort):
             yield from ((load.indices, TRUE) for load in self.accesses(statement) if load.array == self.array)
         match statement:
@@ -118,17 +143,27 @@ class _Coverage:
                 reached[indices] = terms.either(*taken)
             else:
                 reached[indices] = terms.both(*arms)
+        for indices, condition in then.items():
+            if (counted := tuple(self.counted(index, branch.condition) for index in indices)) != indices:
+                reached[counted] = condition
         return reached
 
+    def counted(self, index: Subscript, condition: ir.Expr) -> Subscript:
+        match index:
+            case ir.Load(array=array, indices=(ir.Var() as row,)) if scan := self.scans.get(array):
+                if substitute(scan.term, {scan.variable: row}) == ir.Cast(condition, ir.I64):
+                    return Counted(scan, row)
+        return index
+
     def sweep(
-        self, loop: ir.Loop, indices: tuple[ir.Expr | Segment, ...], condition: ir.Expr
-    ) -> tuple[tuple[ir.Expr | Segment, ...], ir.Expr]:
+        self, loop: ir.Loop, indices: tuple[Subscript, ...], condition: ir.Expr
+    ) -> tuple[tuple[Subscript, ...], ir.Expr]:
         variable = loop.variable
-        start, stop = substitute(loop.start, self.definitions), substitute(loop.stop, self.definitions)
+        start, stop = self.resolved(loop.start), self.resolved(loop.stop)
         axes = [
             axis
             for axis, index in enumerate(indices)
-            if variable in ({index.row} if isinstance(index, Segment) else variables_in(index))
+            if variable in ({index.row} if isinstance(index, Segment | Counted) else variables_in(index))
         ]
         if not axes:
             is_entered = ir.Compare("<", start, stop)
@@ -139,19 +174,26 @@ class _Coverage:
         return (*indices[: axes[0]], swept, *indices[axes[0] + 1 :]), condition
 
     def swept(
-        self, index: ir.Expr | Segment, extent: ir.Expr, variable: ir.Var, start: ir.Expr, stop: ir.Expr
-    ) -> ir.Expr | Segment | None:
+        self, index: Subscript, extent: ir.Expr, variable: ir.Var, start: ir.Expr, stop: ir.Expr
+    ) -> Subscript | None:
         if isinstance(index, Segment):
             return ALL if start == ZERO and index.bounds.shape == (terms.arithmetic("+", stop, ONE),) else None
+        if isinstance(index, Counted):
+            scan, total = index.totals, self.resolved(extent)
+            is_whole = (start, stop) == (ZERO, self.resolved(scan.count))
+            return ALL if is_whole and total == ir.Load(scan.array, (scan.count,)) else None
         if index != variable:
             return None
-        if (start, stop) == (ZERO, extent):
+        if (start, stop) == (ZERO, self.resolved(extent)):
             return ALL
         match start.operand if isinstance(start, ir.Cast) else start:
             case ir.Load(array=bounds, indices=(ir.Var() as row,)) if self.partitions.get(bounds) == extent:
                 if stop == terms.converted(ir.Load(bounds, (terms.arithmetic("+", row, ONE),)), ir.I64):
                     return Segment(bounds, row)
         return None
+
+    def resolved(self, expr: ir.Expr) -> ir.Expr:
+        return substitute(expr, self.definitions)
 
     def is_known(self, condition: ir.Expr) -> bool:
         return is_computable(condition, self.known) and not terms.live_checks(self.op, condition)

@@ -16,6 +16,7 @@ from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite
 from kgen.schedule import invariants, terms
 from kgen.schedule.lanes import Lanes
 from kgen.schedule.plan import Axis, Plan, Stage
+from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
 from kgen.schedule.work import Estimator
 
@@ -48,7 +49,7 @@ class CpuMapping:
 
 def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     op = plan.op
-    estimator = Estimator(op, stage, plan.scalars.host)
+    estimator = Estimator(op, stage.like or stage, plan.scalars.host)
     work = estimator.total()
     body = expand_private(op, stage.body, by_thread)
     sharing, body = _share(op, stage, body)
@@ -57,7 +58,7 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     )
     lanes = Lanes(op, stage)
     loops = terms.nested(box, body, stage.span)
-    loops = _screened(op, stage, box, loops) or lanes.apply(loops)
+    loops = _screened(op, stage, box, loops) or add_prefetches(lanes.apply(loops))
     return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
 
 

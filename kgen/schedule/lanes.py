@@ -17,6 +17,7 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_written, assigned_in, find, reads_in, rewrite, variables_in, walk
 from kgen.schedule import terms
+from kgen.schedule.branches import without_branches
 from kgen.schedule.plan import Stage
 from kgen.schedule.reuse import Extractor
 
@@ -98,8 +99,7 @@ class _Split:
 
         def flush() -> None:
             if run:
-                self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, tuple(run), self.loop.span))
-                result.append(self.runs[-1])
+                result.append(self.over_lanes(tuple(run)))
                 run.clear()
 
         for statement in block:
@@ -108,6 +108,9 @@ class _Split:
                 if not (can_overtake and isinstance(statement, ir.Declare)):
                     flush()
                 result.append(statement)
+            elif isinstance(statement, ir.While) and self.is_chasing(statement):
+                flush()
+                result.append(self.in_rounds(statement))
             elif self.keeps_step(statement):
                 flush()
                 result.append(terms.with_blocks(statement, self.block))
@@ -119,13 +122,33 @@ class _Split:
         flush()
         return tuple(result)
 
+    def over_lanes(self, body: ir.Block) -> ir.Loop:
+        self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span))
+        return self.runs[-1]
+
+    def is_chasing(self, loop: ir.While) -> bool:
+        """Whether each turn of the loop waits for a load whose place the last turn decided, as in a search."""
+        waits = any(
+            variables_in(load.indices) & (assigned_in(loop) | terms.declared_in(loop)) for load in reads_in(loop)
+        )
+        is_simple = not terms.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
+        return waits and is_simple and self.varies(loop.condition)
+
+    def in_rounds(self, loop: ir.While) -> ir.While:
+        """Each lane that isn't done takes one turn in each round, so that their loads overlap."""
+        busy, span = ir.Var(f"busy#{self.lane.name}{len(self.runs)}", ir.BOOL), loop.span
+        turn = (*without_branches(self.lanes.op, loop.body), ir.Assign(busy, terms.TRUE, span))
+        body = (
+            ir.Declare(busy, terms.FALSE, span),
+            self.over_lanes((ir.If(loop.condition, turn, (), span),)),
+            ir.If(terms.negation(busy), (ir.Break(span),), (), span),
+        )
+        return ir.While(terms.TRUE, body, span)
+
     def result(self) -> ir.Statement | None:
         loop, span, op = self.loop, self.loop.span, self.lanes.op
         positions = {variable for check in terms.live_checks(op, loop) for variable in check.position}
         body = self.block(loop.body)
-        in_step = [
-            node for node in find(body, ir.Loop) if node not in self.runs and set(find(node, ir.Loop)) & set(self.runs)
-        ]
         if body == tuple(self.runs) or not self.runs or positions & self.varying - {self.lane}:
             return None
         if terms.live_checks(op, (loop.start, loop.stop)) or reads_in((loop.start, loop.stop)):
@@ -135,7 +158,7 @@ class _Split:
         if self.lane in positions:
             body = (ir.Declare(self.lane, self.first, span), *body)
 
-        if not in_step and self.keeps_order(body):
+        if self.keeps_order(body):
             bounds = (ir.Declare(self.first, loop.start, span), ir.Declare(self.stop, loop.stop, span))
             return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span)
 
@@ -153,9 +176,10 @@ class _Split:
 
     def keeps_order(self, block: ir.Block) -> bool:
         """Whether the one loop over the lanes comes last, on every path."""
-        if any(loop in self.runs for loop in find(block[:-1], ir.Loop)):
+        if block and isinstance(block[-1], ir.If) and not all(map(self.keeps_order, terms.blocks_of(block[-1]))):
             return False
-        return not block or not isinstance(block[-1], ir.If) or all(map(self.keeps_order, terms.blocks_of(block[-1])))
+        is_last = bool(block) and (isinstance(block[-1], ir.If) or block[-1] in self.runs)
+        return not any(loop in self.runs for loop in find(block[:-1] if is_last else block, ir.Loop))
 
     def kept_variables(self, width: ir.Var) -> dict[ir.Var, ir.Array]:
         kept = (

@@ -34,6 +34,8 @@ class Stage:
     body: ir.Block
     fused: tuple[ir.Verify, ...] = ()
     is_blocks: bool = False
+    like: Stage | None = None
+    """A plainer stage that does as much work, for estimates."""
 
 
 @dataclass(frozen=True)

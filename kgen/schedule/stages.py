@@ -11,9 +11,10 @@ import itertools
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.schedule import holding, invariants, plan, terms
-from kgen.schedule.coverage import stores_all
+from kgen.schedule.coverage import zero_fills
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
+from kgen.schedule.running import fuse_scans
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
 from kgen.schedule.terms import FALSE, ONE, ZERO
 from kgen.schedule.transaction import protect_arguments
@@ -21,15 +22,19 @@ from kgen.schedule.transaction import protect_arguments
 
 def make_plan(op: ir.Op, target: Target) -> Plan:
     body = protect_arguments(op)
-    stager = _Stager(op, body, target)
+    zeroed = zero_fills(op, body)
+    body, origins = fuse_scans(op, body) if target == "cpu" else (body, {})
+    stager = _Stager(op, body, target, zeroed, origins)
     steps = stager.block(body)
     scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
     return Plan(op, steps, scalars, stager.fuses)
 
 
 class _Stager:
-    def __init__(self, op: ir.Op, body: ir.Block, target: Target) -> None:
-        self.op, self.target = op, target
+    def __init__(
+        self, op: ir.Op, body: ir.Block, target: Target, zeroed: dict[ir.Array, ir.Expr], origins: dict[ir.Var, ir.Loop]
+    ) -> None:
+        self.op, self.target, self.zeroed, self.origins = op, target, zeroed, origins
         self.scalars = place_scalars(op, body)
         self.host, self.cells = set(self.scalars.host), set(self.scalars.cells)
         self.fusions = invariants.fusions(op)
@@ -47,11 +52,11 @@ class _Stager:
 
     def extend(self, block: ir.Block, label: str | None = None) -> None:
         outer, self.label = self.label, label or self.label
-        for index, statement in enumerate(block):
-            self.statement(statement, block[index + 1 :])
+        for statement in block:
+            self.statement(statement)
         self.label = outer
 
-    def statement(self, statement: ir.Statement, rest: ir.Block) -> None:
+    def statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Declare(variable=variable) if variable in self.host:
                 self.steps.append(
@@ -70,7 +75,7 @@ class _Stager:
             case ir.Verify(subject=ir.Array() as array):
                 self.verify(statement, array)
             case ir.Allocate():
-                self.allocate(statement, rest)
+                self.allocate(statement)
             case ir.Offsets() | ir.Argsort():
                 self.from_terms(statement)
             case ir.Loop(is_parallel=True):
@@ -108,10 +113,10 @@ class _Stager:
         else:
             self.steps += test
 
-    def allocate(self, allocation: ir.Allocate, rest: ir.Block) -> None:
+    def allocate(self, allocation: ir.Allocate) -> None:
         array, fill, span = allocation.array, allocation.fill, allocation.span
         if fill is None:
-            self.steps.append(plan.Reserve(array, terms.negation(stores_all(self.op, rest, array))))
+            self.steps.append(plan.Reserve(array, self.zeroed.get(array, terms.TRUE)))
             return
         if not isinstance(fill, ir.Const | ir.Var):
             fill = self.in_cell(fill, span)
@@ -149,6 +154,8 @@ class _Stager:
                 self.steps += [plan.Hold(held, array, apart), plan.Branch(apart, widen)]
                 closing.append(plan.Branch(apart, self.block(terms.copying(held, array, span), f"round_{name}")))
         stage = self.stage("loop", span, nest, body)
+        if origin := self.origins.get(loop.variable):
+            stage = dataclasses.replace(stage, like=self.stage("loop", span, *terms.rectangle(self.op, origin)))
         self.steps += [reuse_loads(self.op, dataclasses.replace(stage, is_blocks=loop.kind == "blocks")), *closing]
 
     def stage(self, noun: str, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Stage:

@@ -16,11 +16,22 @@ from kgen.ir.walk import Tree, assigned_in, checks_in, children, find, own_check
 from kgen.schedule.plan import Axis
 
 TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
+DISCARDED = ir.Var("@discarded")
 ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
 
 
 def helper(function: str, *arguments: ir.Expr, type_: ir.Type = ir.I64) -> ir.Expr:
     return ir.Math(function, arguments, type_)
+
+
+def array_itself(array: ir.Array) -> ir.Expr:
+    """An array as a helper's argument."""
+    return helper("array", ir.Load(array, ()), type_=array.element)
+
+
+def evaluated(call: ir.Expr, span: Span) -> ir.Statement:
+    """A helper that is called for its effect."""
+    return ir.Declare(DISCARDED, call, span)
 
 
 def arithmetic(operator: Operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
@@ -99,7 +110,7 @@ def stand_in(array: ir.Array, role: str, element: ir.Type | None = None) -> ir.A
 
 
 def is_contended(op: ir.Op, variable: ir.Var, array: ir.Array) -> bool:
-    return (variable.name, array.name.partition("@")[0]) not in op.findings.uncontended
+    return (variable.name.partition("@")[0], array.name.partition("@")[0]) not in op.findings.uncontended
 
 
 def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
@@ -162,7 +173,7 @@ def with_blocks(statement: ir.Statement, change: Callable[[ir.Block], ir.Block])
     return statement
 
 
-def header_of(statement: ir.Statement) -> tuple[ir.Expr, ...]:
+def header_of(statement: ir.Statement | ir.Expr) -> tuple[ir.Expr, ...]:
     """A statement's own expressions, without those of its blocks."""
     return tuple(child for child in children(statement) if isinstance(child, ir.Expr))
 

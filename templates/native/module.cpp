@@ -8,13 +8,12 @@
 
 namespace {
 
-constexpr int max_results = 64;
 constexpr i64 own_allocation_bytes = 32 << 10;  // from here on, alignment to a cache line matters
 
 struct Run : kg::Frame {
     const Recipe* recipe;
     PyObject* const* objects;
-    PyObject* results[max_results];
+    PyObject* results[max_arguments];
     PyThreadState* released;
 
     void take_gil() {

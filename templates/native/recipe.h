@@ -5,8 +5,9 @@
 
 namespace {
 
-constexpr int max_arguments = 64;
-constexpr int max_axes = 512;  // of all arguments together
+// Above the language's limits (kgen/syntax/limits.py) on arguments or results, and on their axes.
+constexpr int max_arguments = 128, max_rank = 32;
+constexpr int max_axes = max_arguments * max_rank;
 
 // The axes of an argument that one axis of the body stands for.
 struct Group { i64 argument, first, count; };
@@ -15,7 +16,9 @@ struct Slot {
     enum Kind : i64 { same_object, array, integer, real } kind;
     PyObject* object;  // the object itself, the array's dtype, or the scalar's type
     i64 low, high;     // an integer's range, `high` included; the bits of the least float that is too large
-    i64 ndim, dense, writes, axes, first_group;
+    i64 ndim, dense, writes;
+    i64 watched;  // in a large call, narrow rows of this array should get their own instance
+    i64 axes, first_group;
 };
 
 struct Result {
@@ -26,6 +29,7 @@ struct Result {
 // Laid out by Python as consecutive 64-bit words. It keeps the objects alive.
 struct Recipe {
     kg::Instance instance;
+    i64 widest, large_call;
     PyTypeObject* tuple_type;
     i64 slot_count, result_count, pair_count;
 
@@ -56,13 +60,12 @@ inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent,
     return true;
 }
 
-inline bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides) {
+inline bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides, i64& elements) {
     if (!PyArray_CheckExact(object)) return false;
     PyArrayObject* const array = as_array(object);
     PyArray_Descr *const dtype = PyArray_DESCR(array), *const wanted = reinterpret_cast<PyArray_Descr*>(slot.object);
     if (dtype != wanted && (dtype->type_num != wanted->type_num || !PyArray_ISNOTSWAPPED(array))) return false;
     if (PyArray_NDIM(array) != slot.ndim || !PyArray_ISALIGNED(array) || PyArray_IS_C_CONTIGUOUS(array) != slot.dense) return false;
-    i64 elements = 1;
     for (i64 axis = 0; axis < slot.axes; ++axis) {
         if (!collapse(array, slot.dense, recipe.groups()[slot.first_group + axis], shape[axis], strides[axis])) return false;
         if (shape[axis] > kg::size_limit) return false;
@@ -137,16 +140,20 @@ inline bool is_plainly_writable(const Recipe& recipe, i64 index, PyObject* const
 }
 
 inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
-    static const i64 zeros[max_axes] = {};
-    i64 axes = 0;
+    static const i64 zeros[max_rank] = {};
+    i64 axes = 0, largest = 0;
+    bool is_narrow = false;
     for (i64 index = 0; index < recipe.slot_count; ++index) {
         const Slot& slot = recipe.slots()[index];
         kg::Argument& argument = bound.arguments[index];
         argument = {0, zeros, zeros};
         if (slot.kind == Slot::array) {
-            if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes)) return false;
+            i64 elements = 1;
+            if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes, elements)) return false;
             argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
             axes += slot.axes;
+            is_narrow |= slot.watched && u64(bound.shapes[axes - 1] - 1) < u64(recipe.widest);
+            largest = elements > largest ? elements : largest;
         } else if (slot.kind == Slot::same_object) {
             if (!is_same(objects[index], slot.object)) return false;
             argument.word = slot.low;
@@ -154,6 +161,7 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
             return false;
         }
     }
+    if (!trusted && is_narrow && largest >= recipe.large_call) return false;
     for (i64 index = 0; index < recipe.slot_count && !trusted; ++index)
         if (recipe.slots()[index].writes && !is_plainly_writable(recipe, index, objects)) return false;
     return groups_agree(recipe, objects);

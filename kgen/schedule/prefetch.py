@@ -1,0 +1,127 @@
+"""Asks the CPU for the elements that later iterations will reach through an index array.
+
+The subscripts are worked out for an iteration some way ahead, with nothing checked: a load outside its array gives
+0, arithmetic wraps, and a prefetch can't fault. It slows a loop whose data is cached, so small arrays are left alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.walk import arrays_written, assigned_in, find, map_children, rewrite, variables_in
+from kgen.schedule import terms
+from kgen.schedule.terms import helper
+
+_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply", "min": "min", "max": "max"}
+
+
+class _Unforeseeable(Exception):
+    pass
+
+
+def add_prefetches(block: ir.Block) -> ir.Block:
+    return tuple(_with_prefetches(terms.with_blocks(statement, add_prefetches)) for statement in block)
+
+
+def _with_prefetches(statement: ir.Statement) -> ir.Statement:
+    if not isinstance(statement, ir.Loop) or statement.step or not (requests := _Lookahead(statement).requests()):
+        return statement
+    return terms.with_blocks(statement, lambda body: (*requests, *body))
+
+
+class _Lookahead:
+    def __init__(self, loop: ir.Loop) -> None:
+        self.loop, self.local = loop, terms.allocated_in(loop)
+        self.written, self.inner = arrays_written(loop), terms.declared_in(loop.body) | assigned_in(loop)
+        self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
+        self.definitions = {node.variable: node.value for node in find(loop.body, ir.Declare)}
+        self.changing = assigned_in(loop)
+
+    def requests(self) -> ir.Block:
+        found: dict[ir.Statement, None] = {}
+        for load, conditions in self.accesses(self.loop.body, ()):
+            try:
+                found |= dict.fromkeys(self.request(load, conditions))
+            except _Unforeseeable:
+                continue
+        return tuple(found)
+
+    def accesses(
+        self, block: ir.Block, conditions: tuple[ir.Expr, ...]
+    ) -> Iterator[tuple[ir.Load, tuple[ir.Expr, ...]]]:
+        for statement in block:
+            if isinstance(statement, ir.If) and terms.holds(statement.condition, ir.Math):
+                continue  # an inner loop's own prefetch
+            yield from ((load, conditions) for load in find(terms.header_of(statement), ir.Load))
+            if isinstance(statement, ir.If):
+                yield from self.accesses(statement.then, (*conditions, statement.condition))
+                yield from self.accesses(statement.otherwise, (*conditions, terms.negation(statement.condition)))
+            elif isinstance(statement, ir.Loop):
+                yield from self.accesses(statement.body, conditions)
+
+    def request(self, load: ir.Load, conditions: tuple[ir.Expr, ...]) -> Iterator[ir.Statement]:
+        variable = self.loop.variable
+        is_row = bool(load.indices) and load.indices[-1] in self.lanes
+        indices = (*load.indices[:-1], terms.ZERO) if is_row else load.indices
+        depth = max((self.depth(self.ahead(index, variable), variable) for index in indices), default=0)
+        if not depth or load.array in self.local or load.array.space in ("shared", "private"):
+            return
+        # An index that is itself loaded through an index must have been fetched by then.
+        whole, row = terms.array_itself(load.array), ir.Const(is_row, ir.BOOL)
+        span, name = self.loop.span, self.loop.variable.name
+        later = ir.Var(f"{name}@ahead")
+        distance = helper("lookahead", whole, row, ir.Const(depth, ir.I64))
+        peeks: dict[ir.Expr, ir.Var] = {helper("add", self.loop.variable, distance): later}
+
+        def name_peek(node: ir.Expr) -> ir.Expr:
+            if isinstance(node, ir.Math) and node.function == "peek":
+                return peeks.setdefault(node, ir.Var(f"peeked#{ir.spelled(name)}{len(peeks)}", node.type))
+            return node
+
+        wanted = terms.both(*(self.ahead(c, later) for c in conditions if self.depth(self.ahead(c, later), later)))
+        prefetch = rewrite(
+            helper("prefetch", whole, row, wanted, *(self.ahead(index, later) for index in indices)), name_peek
+        )
+        body = (
+            *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
+            terms.evaluated(prefetch, span),
+        )
+        yield ir.If(helper("is_far", whole, type_=ir.BOOL), body, (), span)
+
+    def depth(self, expr: ir.Expr, variable: ir.Var) -> int:
+        """How many loads lie between the variable and this value."""
+        if variable not in variables_in(expr):
+            return 0
+        below = max((self.depth(operand, variable) for operand in terms.header_of(expr)), default=0)
+        return below + (isinstance(expr, ir.Math) and expr.function == "peek")
+
+    def ahead(self, expr: ir.Expr, later: ir.Expr) -> ir.Expr:
+        def visit(node: ir.Expr) -> ir.Expr:
+            match node:
+                case ir.Var() if node == self.loop.variable:
+                    return later
+                case ir.Var() if node in self.definitions and node not in self.changing:
+                    return visit(self.definitions[node])
+                case ir.Var() if node not in self.inner:
+                    return node
+                case ir.Load() if node.array not in self.written | self.local and "float" not in types.kinds(node.type):
+                    return helper("peek", terms.array_itself(node.array), *map(visit, node.indices), type_=node.type)
+                case ir.Binary() if node.operator in _WRAPPING and node.type == ir.I64:
+                    return helper(_WRAPPING[node.operator], visit(node.left), visit(node.right))
+                case ir.Cast() if "float" not in types.kinds(node.type) | types.kinds(node.operand.type):
+                    return ir.Cast(visit(node.operand), node.type)
+                case (
+                    ir.Const()
+                    | ir.Chosen()
+                    | ir.Present()
+                    | ir.Compare()
+                    | ir.Logic()
+                    | ir.Select()
+                    | ir.Unary(operator="not")
+                ):
+                    return map_children(node, visit)
+            raise _Unforeseeable
+
+        return visit(expr)

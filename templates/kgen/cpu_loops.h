@@ -1,0 +1,78 @@
+// Helpers for the loops that the CPU's scheduling rules write.
+#pragma once
+#include "kgen/arrays.h"
+
+#ifdef __clang__
+#define KG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define KG_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+namespace kg {
+
+// How many iterations of a loop run in step with each other, when each has variables to keep.
+KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_extent > 0 && fixed_extent <= 128 ? fixed_extent : 128; }
+
+// A compiler may turn `?:` back into a branch.
+KG_INLINE i64 choose(bool first, i64 a, i64 b) { return b ^ ((a ^ b) & -i64(first)); }
+
+KG_INLINE i64 lowest_bit(u64 bits) { return __builtin_ctzll(bits); }
+
+// 64 bools as the bits of a word. The product gathers the low bits of eight bytes into the top one.
+KG_INLINE u64 as_bits(View<bool, 1> flags) {
+    u64 bits = 0;
+#if defined(__AVX512BW__) && !defined(__clang__)
+    using Bytes = char __attribute__((vector_size(64), may_alias));
+    const Bytes bytes = *reinterpret_cast<const Bytes*>(flags.data);
+    bits = __builtin_ia32_ptestmb512(bytes, bytes, ~0ull);
+#else
+    for (int byte = 0; byte < 8; ++byte) {
+        u64 eight;
+        __builtin_memcpy(&eight, flags.data + 8 * byte, 8);
+        if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) eight = __builtin_bswap64(eight);
+        bits |= eight * 0x0102040810204080ull >> 56 << 8 * byte;
+    }
+#endif
+    return bits;
+}
+
+// Prefetching. An array is far if it can't stay in a core's own cache.
+constexpr i64 cache_line = 64, lines_in_flight = 128, most_lines_of_row = 8;
+#ifndef KG_NEAR_BYTES
+#define KG_NEAR_BYTES (2 << 20)
+#endif
+
+template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array) {
+    return array.size() > KG_NEAR_BYTES / i64(sizeof(T));
+}
+
+template <class T, int Rank> KG_INLINE i64 lines_of(const View<T, Rank>& array, bool is_row) {
+    return is_row ? min((array.shape[Rank - 1] * i64(sizeof(T)) + cache_line - 1) / cache_line, most_lines_of_row) : 1;
+}
+
+template <class T, int Rank> KG_INLINE i64 lookahead(const View<T, Rank>& array, bool is_row, i64 depth) {
+    const i64 lines = lines_of(array, is_row);
+    return (lines_in_flight >> (lines > 4 ? 3 : lines > 2 ? 2 : lines > 1)) / depth;
+}
+
+template <class T, int Rank, class... Indices> KG_INLINE auto peek(const View<T, Rank>& array, Indices... indices) {
+    int axis = 0;
+    const bool is_inside = (true && ... && !outside(indices, array.shape[axis++]));
+    using Value = decltype(truth(array(indices...)));
+    return __builtin_expect(is_inside, 1) ? truth(array(indices...)) : Value();
+}
+
+template <class T, int Rank, class... Indices>
+KG_INLINE void prefetch(const View<T, Rank>& array, bool is_row, bool wanted, Indices... indices) {
+    u64 offset = 0;
+    int axis = 0;
+    ((offset += u64(indices) * u64(array.strides[axis++])), ...);
+    const u64 first = reinterpret_cast<u64>(array.data) + (offset & -u64(wanted)) * sizeof(T);
+    const i64 lines = lines_of(array, is_row);
+    for (i64 line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<const char*>(first + line * cache_line));
+    // A row that doesn't start a cache line reaches into one more.
+    if (is_row && array.shape[Rank - 1] > 1)
+        __builtin_prefetch(reinterpret_cast<const char*>(first + min(array.shape[Rank - 1] * i64(sizeof(T)), lines * cache_line) - 1));
+}
+
+}  // namespace kg
