@@ -37,16 +37,12 @@ _op = kg.Op(
         results=(
             kg.Result("positions", "i64", ("K",)),
         ),
-        sites=(
-            kg.Site("overflow", 1, "offsets(i64(mask[i]) for i in 0..N)", variables=("i",)),
-        ),
         lines=(
             kg.Line("specs/advanced_indexing.kg", 77, "op mask_positions(mask: bool[*N]) -> (positions: i64[K]):"),
-            kg.Line("specs/advanced_indexing.kg", 79, "    kept_before = offsets(i64(mask[i]) for i in 0..N)"),
         ),
     ),
     module_file=__file__,
-    stamp="c6d1a6e4671516c0",
+    stamp="9180d112cc40e286",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

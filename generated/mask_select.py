@@ -47,16 +47,12 @@ _op = kg.Op(
         results=(
             kg.Result("out", "T", ("K", "*D")),
         ),
-        sites=(
-            kg.Site("overflow", 1, "offsets(i64(mask[i]) for i in 0..N)", variables=("i",)),
-        ),
         lines=(
             kg.Line("specs/indexing.kg", 23, "op mask_select[T: any](x: T[N, *D], mask: bool[N]) -> (out: T[K, *D]):"),
-            kg.Line("specs/indexing.kg", 25, "    kept_before = offsets(i64(mask[i]) for i in 0..N)"),
         ),
     ),
     module_file=__file__,
-    stamp="5e0b2d0f2d4923f5",
+    stamp="2a567708e64bce57",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -121,6 +121,8 @@ class HostLowerer(StatementLowerer):
 def overflow_reporter(lowerer: StatementLowerer, offsets: ir.Offsets) -> code.Lambda:
     """What a scan calls with the position of a total that overflows."""
     position, check = ir.Var("position#scan"), offsets.check
+    if not lowerer.is_live(check):
+        return code.Lambda(lowerer.variable(position).text, NONE)
     # The spec's own variable may count from elsewhere than the scan's.
     values: dict[ir.Expr, ir.Expr] = {offsets.variable: position}
     for declare in offsets.body:

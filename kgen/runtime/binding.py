@@ -66,7 +66,8 @@ class Binding:
             wanted, found = first.of(self.values[first.argument].shape), later.of(self.values[later.argument].shape)
             if wanted != found:
                 group = next(name for name, run in self.split.groups.items() if run is first)
-                problem = f"has shape {self.values[later.argument].shape}, in which {group} is {found}, but it must be {wanted}"
+                shape = self.values[later.argument].shape
+                problem = f"has shape {shape}, in which {group} is {found}, but it must be {wanted}"
                 note = f"where {group} comes from {self.signature.arguments[first.argument].name}"
                 raise refusal(self.signature, later.argument, "invalid_size", problem, [note], axis=later.first)
 
