@@ -112,7 +112,9 @@ class _Call:
         """`indices` as arrays and Nones that suit `shape`."""
         if not isinstance(indices, list | tuple):
             raise self.refusal("indices", "type_mismatch", f"indices must be a list, not {type(indices).__name__}")
-        entries = [None if entry is None else self._entry(number, entry) for number, entry in enumerate(indices)]
+        entries: list[Array] = [
+            None if entry is None else self._entry(number, entry) for number, entry in enumerate(indices)
+        ]
         axes = [0, *itertools.accumulate(map(_axes_covered, entries))]
         if axes[-1] > len(shape):
             raise self.refusal("indices", "invalid_size", f"the indices cover {axes[-1]} axes of {len(shape)}")
