@@ -22,7 +22,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (B > 0 and ITEMS > 0):  # line 99: require
         call.fail(0, None, None, None)
         return
-    call.launch("block_down_loop_100", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, kg.extent(0, B), ITEMS))), False, x, out, prefix, B, G)
+    call.launch("block_down_loop_100", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, ITEMS, kg.extent(0, B)))), False, x, out, prefix, B, G)
 
 
 class Results(kg.NamedTuple):
@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9de1a75de2492075",
+    stamp="42800c157d486596",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -16,7 +16,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(4)
     x = call.array(T, 2, 0)
     out = call.result(T, 0, False, G, B)
-    call.launch("block_rotate_loop_63", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, kg.extent(0, B), 1))), False, x, out, B, G, distance)
+    call.launch("block_rotate_loop_63", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, 1, kg.extent(0, B)))), False, x, out, B, G, distance)
 
 
 _op = kg.Op(
@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="55e421b86cf1e48f",
+    stamp="4ad0a31d09bdfd1b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

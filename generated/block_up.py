@@ -22,7 +22,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (B > 0 and ITEMS > 0):  # line 87: require
         call.fail(0, None, None, None)
         return
-    call.launch("block_up_loop_88", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, kg.extent(0, B), ITEMS))), False, x, out, suffix, B, G)
+    call.launch("block_up_loop_88", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, ITEMS, kg.extent(0, B)))), False, x, out, suffix, B, G)
 
 
 class Results(kg.NamedTuple):
@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fe82876264147409",
+    stamp="e66e9c6ad099c5ef",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c13a8a7162320299",
+    stamp="4358d59c7311ab81",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a95c79ef581227a7",
+    stamp="a90b9637198d63f2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -12,6 +12,7 @@ from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.names import Names
+from kgen.schedule import terms
 from kgen.schedule.invariants import violation
 
 NONE = code.Literal(None)
@@ -80,7 +81,7 @@ class ExpressionLowerer:
         return code.Name(name)
 
     def is_live(self, check: ir.Check) -> bool:
-        return self.op.findings.verdict(check).place != "proved"
+        return terms.is_live(self.op, check)
 
     def report(self, site: int, check: ir.Check, *operands: code.Expr) -> code.Expr:
         padded = (*map(bare, operands), NONE, NONE, NONE)[:3]
@@ -144,7 +145,6 @@ class ExpressionLowerer:
         indices = [self.expr(index) for index in load.indices]
         for axis, check in enumerate(load.checks):
             if self.is_live(check):
-                axis += len(indices) - len(load.checks)  # a schedule may have put axes in front
                 index = indices[axis] = self.named(indices[axis], "index")
                 extent = self.expr(load.array.shape[axis])
                 fails = call("kg::outside", index, bare(extent))

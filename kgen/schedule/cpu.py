@@ -14,6 +14,7 @@ from kgen import ir
 from kgen.ir import types
 from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite
 from kgen.schedule import invariants, terms
+from kgen.schedule.interchange import keep_sums_in_registers
 from kgen.schedule.lanes import Lanes
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import add_prefetches
@@ -51,7 +52,7 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     op = plan.op
     estimator = Estimator(op, stage.like or stage, plan.scalars.host)
     work = estimator.total()
-    body = expand_private(op, stage.body, by_thread)
+    body = keep_sums_in_registers(op, expand_private(op, stage.body, by_thread))
     sharing, body = _share(op, stage, body)
     box = tuple(
         Axis(a.variable, ir.Var(f"{a.variable.name}@start"), ir.Var(f"{a.variable.name}@stop")) for a in stage.nest

@@ -18,7 +18,7 @@ from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, find
 from kgen.schedule import terms, work
 from kgen.schedule.plan import Axis, Plan, Stage
-from kgen.schedule.private import by_thread, expand_private
+from kgen.schedule.private import Slots, by_thread, expand_private
 from kgen.schedule.scalars import is_computable
 
 ROUND = ir.Var("round@")
@@ -55,9 +55,9 @@ class CudaMapping:
 def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
     op, scalars = plan.op, plan.scalars
 
-    def slots(nest: tuple[Axis, ...]) -> tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...], bool]:
+    def slots(nest: tuple[Axis, ...]) -> Slots:
         if terms.depends_only_on(terms.iterations(nest), scalars.static):
-            return (terms.helper("rounds", terms.iterations(nest)),), (ROUND,), False
+            return Slots(((terms.helper("rounds", terms.iterations(nest)), ROUND),), space="private")
         return by_thread(nest)
 
     body = expand_private(op, stage.body, slots)

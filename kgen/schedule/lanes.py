@@ -47,8 +47,8 @@ class Lanes:
 def _is_candidate(loop: ir.Loop) -> bool:
     inner = find(loop.body, ir.Loop)
     return (
-        loop.kind == "parallel"
-        and all(other.kind == "for" or terms.outer_assigned(other) for other in inner)
+        loop.kind in ("parallel", "threads")
+        and all(other.kind == "for" or (other.kind == "parallel" and terms.outer_assigned(other)) for other in inner)
         and not terms.outer_assigned(loop)
         and not terms.allocated_in(loop)
         and not any(terms.jumps_out_of(loop.body))
@@ -59,6 +59,7 @@ class _Split:
     def __init__(self, lanes: Lanes, loop: ir.Loop) -> None:
         self.lanes, self.loop, self.lane = lanes, loop, loop.variable
         self.written = arrays_written(loop)
+        self.definitions = terms.definitions_in(loop)
         self.varying = {self.lane}
         while more := self.varying_in(loop.body) - self.varying:
             self.varying |= more
@@ -80,8 +81,21 @@ class _Split:
         if isinstance(statement, ir.If):
             return True
         along = [load for load in find(statement.body, ir.Load) if self.varies(load.indices)]
-        is_contiguous = all(load.indices[-1] == self.lane and not self.varies(load.indices[:-1]) for load in along)
+        is_contiguous = all(
+            self.follows_lane(load.indices[-1]) and not self.varies(load.indices[:-1]) for load in along
+        )
         return is_contiguous and not any(terms.jumps_out_of(statement.body)) and not find(statement, ir.Compete)
+
+    def follows_lane(self, index: ir.Expr) -> bool:
+        """Whether the index is the lane plus something that all lanes share."""
+        match index:
+            case ir.Binary(operator="+" | "-") if not self.varies(index.right):
+                return self.follows_lane(index.left)
+            case ir.Binary(operator="+") if not self.varies(index.left):
+                return self.follows_lane(index.right)
+            case ir.Var() if index in self.definitions:
+                return self.follows_lane(self.definitions[index])
+        return index == self.lane
 
     def varying_in(self, block: ir.Block) -> set[ir.Var]:
         found: set[ir.Var] = set()

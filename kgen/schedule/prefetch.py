@@ -36,8 +36,7 @@ class _Lookahead:
         self.loop, self.local = loop, terms.allocated_in(loop)
         self.written, self.inner = arrays_written(loop), terms.declared_in(loop.body) | assigned_in(loop)
         self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
-        self.definitions = {node.variable: node.value for node in find(loop.body, ir.Declare)}
-        self.changing = assigned_in(loop)
+        self.definitions = terms.definitions_in(loop)
 
     def requests(self) -> ir.Block:
         found: dict[ir.Statement, None] = {}
@@ -102,7 +101,7 @@ class _Lookahead:
             match node:
                 case ir.Var() if node == self.loop.variable:
                     return later
-                case ir.Var() if node in self.definitions and node not in self.changing:
+                case ir.Var() if node in self.definitions:
                     return visit(self.definitions[node])
                 case ir.Var() if node not in self.inner:
                     return node

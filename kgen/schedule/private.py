@@ -1,25 +1,32 @@
-"""Turns each `private` array into an ordinary one, with leading axes that pick the thread."""
+"""Turns each `private` array into an ordinary one, with further axes that pick the thread."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from kgen import ir
 from kgen.ir.walk import find, map_children, rewrite
 from kgen.schedule import terms
 from kgen.schedule.plan import Axis
 
-Slots = Callable[[tuple[Axis, ...]], tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...], bool]]
-"""For a `threads` nest: the leading extents, the leading subscripts, and whether the block shares the array."""
+
+class Slots(NamedTuple):
+    """The axes that pick a thread of one `threads` nest, with their subscripts."""
+
+    leading: tuple[tuple[ir.Expr, ir.Expr], ...]
+    trailing: tuple[tuple[ir.Expr, ir.Expr], ...] = ()
+    space: Literal["shared", "private"] = "shared"
 
 
-def by_thread(nest: tuple[Axis, ...]) -> tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...], bool]:
-    subscripts = tuple(terms.arithmetic("-", axis.variable, axis.start) for axis in nest)
-    return tuple(map(terms.extent_of, nest)), subscripts, True
+def by_thread(nest: tuple[Axis, ...]) -> Slots:
+    """Neighbouring threads get neighbouring elements."""
+    axes = tuple((terms.extent_of(axis), terms.arithmetic("-", axis.variable, axis.start)) for axis in nest)
+    return Slots(axes[:-1], axes[-1:])
 
 
-def expand_private(op: ir.Op, body: ir.Block, slots: Slots) -> ir.Block:
+def expand_private(op: ir.Op, body: ir.Block, slots: Callable[[tuple[Axis, ...]], Slots]) -> ir.Block:
     expanded: dict[ir.Array, ir.Array] = {}
 
     def in_nests(node: ir.Expr | ir.Statement) -> ir.Expr | ir.Statement:
@@ -27,15 +34,15 @@ def expand_private(op: ir.Op, body: ir.Block, slots: Slots) -> ir.Block:
             return map_children(node, in_nests)
         if not any(load.array.space == "private" for load in find(node, ir.Load)):
             return node
-        extents, subscripts, is_shared = slots(terms.rectangle(op, node)[0])
+        leading, trailing, space = slots(terms.rectangle(op, node)[0])
 
         def change(load: object) -> object:
             if not isinstance(load, ir.Load) or load.array.space != "private":
                 return load
-            array = ir.Array(
-                load.array.name, load.array.element, extents + load.array.shape, "shared" if is_shared else "private"
-            )
-            return ir.Load(expanded.setdefault(load.array, array), subscripts + load.indices, load.checks)
+            own = zip(load.array.shape, load.indices, strict=True)
+            shape, indices = zip(*leading, *own, *trailing, strict=True)
+            array = expanded.setdefault(load.array, ir.Array(load.array.name, load.array.element, shape, space))
+            return ir.Load(array, indices, (*(terms.needless_check(node.span) for _ in leading), *load.checks))
 
         return rewrite(node, change)
 

@@ -56,7 +56,7 @@ class Extractor:
         def visit_target(target: ir.Load | ir.Var) -> ir.Load | ir.Var:
             nonlocal blocked
             target = map_children(target, visit)
-            blocked = blocked or any(self.op.findings.verdict(check).place != "proved" for check in own_checks(target))
+            blocked = blocked or any(terms.is_live(self.op, check) for check in own_checks(target))
             return target
 
         changed: ir.Statement = statement

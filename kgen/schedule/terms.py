@@ -113,8 +113,17 @@ def is_contended(op: ir.Op, variable: ir.Var, array: ir.Array) -> bool:
     return (variable.name.partition("@")[0], array.name.partition("@")[0]) not in op.findings.uncontended
 
 
+def needless_check(span: Span) -> ir.Check:
+    """Holds the place of a subscript that a schedule has added."""
+    return ir.Check(-1, "subscript", span)
+
+
+def is_live(op: ir.Op, check: ir.Check) -> bool:
+    return check.number >= 0 and op.findings.verdict(check).place != "proved"
+
+
 def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
-    return [check for check in checks_in(tree) if op.findings.verdict(check).place != "proved"]
+    return [check for check in checks_in(tree) if is_live(op, check)]
 
 
 def holds(tree: Tree, *node_classes: type) -> bool:
@@ -136,6 +145,12 @@ def accumulations(tree: ir.Statement | ir.Block) -> list[tuple[ir.Array, ir.Accu
 
 def declared_in(tree: ir.Statement | ir.Block) -> set[ir.Var]:
     return {node.variable for node in (*find(tree, ir.Declare), *find(tree, ir.Loop))}  # type: ignore[attr-defined]
+
+
+def definitions_in(tree: ir.Statement | ir.Block) -> dict[ir.Var, ir.Expr]:
+    """The variables that never change, with their values as declared."""
+    changing = assigned_in(tree)
+    return {node.variable: node.value for node in find(tree, ir.Declare) if node.variable not in changing}
 
 
 def allocated_in(tree: ir.Statement | ir.Block) -> set[ir.Array]:

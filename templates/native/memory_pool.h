@@ -1,7 +1,7 @@
 // Memory for scratch arrays and large results.
 //
-// The kernel takes longer to hand out fresh pages than an op takes to fill them, so large blocks use huge pages,
-// and the most recently freed are kept for reuse, up to a bound.
+// The kernel takes longer to hand out fresh pages than an op takes to fill them, so the most recently freed
+// blocks are kept for reuse, up to a bound, and large ones use huge pages.
 #pragma once
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,9 +13,9 @@
 namespace memory_pool {
 
 constexpr i64 huge_page = 2 << 20;
-constexpr i64 large = 1 << 20;
+constexpr i64 worth_keeping = 32 << 10, large = 1 << 20;
 constexpr i64 kept_bytes_limit = 512 << 20;
-constexpr int kept_blocks_limit = 16;
+constexpr int kept_blocks_limit = 64;
 
 struct Block {
     char* address;
@@ -29,7 +29,7 @@ i64 kept_bytes = 0;
 
 // Sizes are rounded up by at most an eighth, or one huge page, so that similar calls share blocks.
 i64 rounded(i64 bytes) {
-    i64 unit = huge_page;
+    i64 unit = bytes < large ? 4096 : huge_page;
     while (unit * 16 <= bytes) unit *= 2;
     return (bytes + unit - 1) / unit * unit;
 }
@@ -41,10 +41,14 @@ Block remove(int index) {
     return block;
 }
 
+void give_back(Block block) {
+    if (block.bytes < huge_page) free(block.address);
+    else munmap(block.address, block.bytes);
+}
+
 void shrink_to(int blocks, i64 bytes) {
     while (kept_blocks > blocks || kept_bytes > bytes) {
-        const Block oldest = remove(0);
-        munmap(oldest.address, oldest.bytes);
+        give_back(remove(0));
     }
 }
 
@@ -80,7 +84,7 @@ char* map(i64 bytes) {
 }
 
 void zero(Block block) {
-    if (block.bytes < large / 2) {
+    if (block.bytes < large / 8) {
         memset(block.address, 0, block.bytes);
         return;
     }
@@ -93,16 +97,17 @@ void zero(Block block) {
 }
 
 void* allocate(i64 bytes, bool zeroed) {
-    char* const address = bytes < large ? static_cast<char*>(aligned_alloc(64, bytes / 64 * 64 + 64)) : reuse(rounded(bytes));
-    if (!address) return bytes < large ? nullptr : map(rounded(bytes));
-    if (zeroed) zero({address, bytes});
+    char* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
+    if (!address && bytes >= large) return map(rounded(bytes));
+    if (!address) address = static_cast<char*>(aligned_alloc(64, bytes < worth_keeping ? bytes / 64 * 64 + 64 : rounded(bytes)));
+    if (address && zeroed) zero({address, bytes});
     return address;
 }
 
 void release(void* address, i64 bytes) {
-    if (bytes < large) return free(address);
+    if (bytes < worth_keeping) return free(address);
     bytes = rounded(bytes);
-    if (bytes > kept_bytes_limit) return void(munmap(address, bytes));
+    if (bytes > kept_bytes_limit) return give_back({static_cast<char*>(address), bytes});
     pthread_mutex_lock(&lock);
     shrink_to(kept_blocks_limit - 1, kept_bytes_limit - bytes);
     kept[kept_blocks++] = {static_cast<char*>(address), bytes};
