@@ -36,13 +36,9 @@ def subscripts(ctx: Context, view: View, node: tree.Subscript) -> list[ir.Expr]:
 def load(ctx: Context, view: View, indices: Sequence[ir.Expr], span: Span) -> ir.Load:
     if view.array.space == "private":
         _check_private(ctx, view, span)
-    if any(len(axes) != 1 for axes in view.axes):
+    if any(len(axes) != 1 and not variables.is_atom(index) for index, axes in zip(indices, view.axes, strict=True)):
         indices = [variables.keep(ctx, index, span, variables.is_atom, "index") for index in indices]
-        indices = [
-            part
-            for index, axes in zip(indices, view.axes, strict=True)
-            for part in _spread(ctx, view, index, axes, span)
-        ]
+    indices = [part for i, axes in zip(indices, view.axes, strict=True) for part in _spread(ctx, view, i, axes, span)]
     checks = tuple(ctx.check("subscript", span, view.name, axis) for axis in range(len(indices)))
     return ir.Load(view.array, tuple(indices), checks)
 

@@ -61,7 +61,9 @@ def _arms(ctx: Context, node: tree.If, assigned_later: set[str]) -> list[_Arm]:
             test: ir.Expr = TRUE
             if branch:
                 with ctx.capture(present) as needed:
-                    test = ctx.attempt(partial(conditions.condition, ctx, branch.condition)) or _unknown_test(ctx)
+                    test = ctx.attempt(partial(conditions.condition, ctx, branch.condition)) or _unknown_test(
+                        ctx, branch
+                    )
                 prelude += needed
             if test == FALSE:
                 continue
@@ -78,9 +80,9 @@ def _arms(ctx: Context, node: tree.If, assigned_later: set[str]) -> list[_Arm]:
     return arms
 
 
-def _unknown_test(ctx: Context) -> ir.Var:
-    """Stands in for a test with a mistake, and might have shown any optional argument to be there."""
-    bindings = (binding for scope in ctx.frame.scopes for binding in scope.values())
+def _unknown_test(ctx: Context, branch: tree.Branch) -> ir.Var:
+    """Stands in for a test with a mistake, which might have shown the optional arguments in it to be there."""
+    bindings = (ctx.local(node.text) for node in tree.walk(branch.condition) if isinstance(node, tree.Name))
     optional = frozenset(b.value.argument for b in bindings if isinstance(b, Fixed) and isinstance(b.value, Maybe))
     test = ctx.variable("unknown", ir.BOOL, temporary=True)
     ctx.implications[test] = (optional, optional)

@@ -87,6 +87,8 @@ def cast(ctx: Context, number: Number, type_: ir.Type, span: Span) -> ir.Expr:
     if isinstance(number, Literal) and isinstance(type_, ir.Element):
         return _cast_literal(number.value, type_, span)
     expr = typed(number, span, type_)
+    if isinstance(expr, ir.Cast) and expr.type == wide(expr.operand.type):  # Widening changed no value.
+        expr = expr.operand
     checked = find_case(span, _may_not_fit, expr.type, type_)
     if same(expr.type, type_):
         return expr

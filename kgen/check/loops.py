@@ -27,6 +27,10 @@ class Range:
     origin: ir.Expr | None = None
 
 
+_UNKNOWN = Range(sizes.ZERO, sizes.ZERO)
+"""Stands in for a range with a mistake."""
+
+
 def _bound(ctx: Context, node: tree.Expression) -> ir.Expr:
     return to_i64(ctx, expressions.number(ctx, node), node.span, "a loop's bound")
 
@@ -158,21 +162,26 @@ def over_shape(ctx: Context, shape: Sequence[ir.Expr], span: Span) -> Iterator[l
 
 
 def loop_statement(ctx: Context, node: tree.Loop) -> None:
-    ctx.attempt(partial(_check_place, ctx, node))
-    unknown = Range(sizes.ZERO, sizes.ZERO)
+    span = tree.through(node.span, node.bindings[-1].span)
+    ctx.attempt(partial(_check_place, ctx, node.kind, span))
     with ExitStack() as nest:
-        if node.kind in ("for", "parallel"):
-            for binding in node.bindings:
-                _check_name(ctx, binding.name)
-                over = ctx.attempt(partial(loop_range, ctx, node.kind, binding)) or unknown
-                span = tree.through(node.span, node.bindings[-1].span)
-                nest.enter_context(over_binding(ctx, node.kind, binding, over, span, len(node.bindings) == 1))
-        else:
-            _enter_grid(
-                ctx, nest, node, ctx.attempt(partial(_grid_ranges, ctx, node)) or [unknown] * len(node.bindings)
-            )
+        (_enter_loops if node.kind in ("for", "parallel") else _enter_grid)(ctx, nest, node, span)
         with ctx.scope(node.span):
             statements.block(ctx, node.body)
+
+
+def _enter_loops(ctx: Context, nest: ExitStack, node: tree.Loop, span: Span) -> None:
+    outer = len(ctx.loops)
+    in_called_op = ctx.frame.call is not None and isinstance(ctx.frame.node, tree.Op)
+    for binding in node.bindings:
+        _check_name(ctx, binding.name)
+        over = ctx.attempt(partial(loop_range, ctx, node.kind, binding)) or _UNKNOWN
+        others_remain = len(ctx.loops) > outer or binding is not node.bindings[-1]
+        if in_called_op and node.kind == "parallel" and others_remain and over == Range(sizes.ZERO, sizes.ONE):
+            # A group that stands for none of the caller's axes needs no loop.
+            nest.enter_context(ctx.scope(binding.span))[binding.name.text] = Fixed(sizes.ZERO, "a loop's variable")
+        else:
+            nest.enter_context(over_binding(ctx, node.kind, binding, over, span, len(node.bindings) == 1))
 
 
 def _grid_ranges(ctx: Context, node: tree.Loop) -> list[Range]:
@@ -186,11 +195,12 @@ def _grid_ranges(ctx: Context, node: tree.Loop) -> list[Range]:
     return [loop_range(ctx, node.kind, binding) for binding in node.bindings]
 
 
-def _enter_grid(ctx: Context, nest: ExitStack, node: tree.Loop, ranges: list[Range]) -> None:
+def _enter_grid(ctx: Context, nest: ExitStack, node: tree.Loop, span: Span) -> None:
+    ranges = ctx.attempt(partial(_grid_ranges, ctx, node)) or [_UNKNOWN] * len(node.bindings)
     bounds = tuple((over.start, over.stop) for over in ranges)
     levels = [(Enclosing(node.kind, bounds=bounds), *pair) for pair in zip(node.bindings, ranges, strict=True)]
     for level in levels:
-        nest.enter_context(_emitting(ctx, node.kind, *level, tree.through(node.span, node.bindings[-1].span)))
+        nest.enter_context(_emitting(ctx, node.kind, *level, span))
     for loop, binding, over in levels:  # Only now, so that no statement stands between the loops.
         _check_name(ctx, binding.name)
         name_iteration(ctx, loop, binding, over)
@@ -203,22 +213,19 @@ def _check_name(ctx: Context, name: tree.Name) -> None:
         ctx.report(Mistake(name.span, f"`{name.text}` is already {role}", "give the loop's variable another name"))
 
 
-def _check_place(ctx: Context, node: tree.Loop) -> None:
-    span = tree.through(node.span, node.bindings[-1].span)
+def _check_place(ctx: Context, kind: tree.LoopKind, span: Span) -> None:
     outer = ctx.inside("blocks", "threads", "parallel")
-    if outer and outer.kind == node.kind and node.kind != "parallel":
-        raise Mistake(
-            span, f"`{node.kind}` loops don't nest", f"list the variables: `{node.kind} i in 0..N, j in 0..M:`"
-        )
-    if node.kind == "blocks" and outer:
+    if outer and outer.kind == kind and kind != "parallel":
+        raise Mistake(span, f"`{kind}` loops don't nest", f"list the variables: `{kind} i in 0..N, j in 0..M:`")
+    if kind == "blocks" and outer:
         raise Mistake(
             span, f"a `blocks` loop can't stand inside a `{outer.kind}` loop", "make it the outermost parallel loop"
         )
-    if node.kind == "threads" and not ctx.inside("blocks"):
+    if kind == "threads" and not ctx.inside("blocks"):
         raise Mistake(
             span, "a `threads` loop stands inside a `blocks` loop", "put `blocks` around it, or write `parallel`"
         )
-    if node.kind == "threads" and ctx.inside("parallel"):
+    if kind == "threads" and ctx.inside("parallel"):
         message = "a `threads` loop can't stand inside a `parallel` loop or a reduction"
         raise Mistake(span, message, "make the outer loop a `for`, or add its variable to the `threads` loop")
 

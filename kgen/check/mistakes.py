@@ -29,7 +29,8 @@ class Reported(Exception):
 def suggest(word: str, candidates: Iterable[str], otherwise: str) -> str:
     """A hint that names the candidate nearest to `word`, if one is near."""
     by_folded = {candidate.casefold(): candidate for candidate in islice(candidates, _COMPARED) if candidate != word}
-    close = difflib.get_close_matches(word.casefold(), by_folded, 1, 0.7)
+    cutoff = 0.65 if len(word) == 3 else 0.75  # Either way, about one slip.
+    close = difflib.get_close_matches(word.casefold(), by_folded, 1, cutoff)
     return f"did you mean `{by_folded[close[0]]}`?" if close else otherwise
 
 

@@ -132,7 +132,7 @@ class _Call:
             if case := find_case(span, lambda element: element not in declared.choices, actual):
                 (found,), when = case
                 hint = "it takes " + ", ".join(choice.name for choice in declared.choices)
-                raise Mistake(span, f"{self._what(name)} can't be {found}, as this is{when}", hint)
+                raise Mistake(span, f"{self._what(name)} doesn't take {found}, which this is{when}", hint)
             self.types[declared.name] = actual
 
     def _array(self, parameter: ir.Parameter, argument: Argument) -> View | None:

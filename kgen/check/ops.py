@@ -57,10 +57,9 @@ def _op(ctx: Context, node: tree.Op) -> ir.Op:
 
 
 def _allocate(ctx: Context, result: ir.ArrayParameter) -> View:
-    """A result's shape stays as the signature has it, so one that may overflow is first evaluated with checks."""
     for axis, extent in enumerate(result.array.shape):
-        if sizes.value_range(ctx, extent)[0] < 0:
-            test = ir.Compare(">=", sizes.with_checks(ctx, extent, result.span), sizes.ZERO)
-            ctx.emit(ir.Require(test, ctx.check("size", result.span, result.name, axis), result.span, extent))
+        sizes.require_extent(ctx, extent, result.span, result.name, axis)
     ctx.emit(ir.Allocate(result.array, None, result.span))
+    for size in (extent for extent in result.array.shape if isinstance(extent, ir.Var)):
+        ctx.ranges[size] = sizes.SIZE_RANGE  # Or the allocation has failed.
     return View.of(result.array)

@@ -141,6 +141,7 @@ def scan(ctx: Context, function: str, generator: tree.Generator, span: Span, nam
         ctx.emit(ir.Argsort(array, counter, over.stop, tuple(body), term, span))
     else:
         array = ir.Array(array_name, ir.I64, (sizes.combine("+", over.stop, sizes.ONE),), "scratch")
+        sizes.require_extent(ctx, array.shape[0], span, name or function)
         check = replace(ctx.check("overflow", span), position=(counter,))
         ctx.emit(ir.Offsets(array, counter, over.stop, tuple(body), term, check, span))
     return View.of(array)

@@ -13,7 +13,6 @@ from kgen.check.conversions import to_i64
 from kgen.check.mistakes import Mistake, Reported, counted, suggest
 from kgen.check.values import Broken, Fixed, Number, View, Waiting
 from kgen.diagnostics import Span
-from kgen.ir.printer import format_expr
 from kgen.ir.types import same
 from kgen.ir.walk import variables_in
 from kgen.syntax import tree
@@ -96,9 +95,7 @@ class Results:
         if not isinstance(binding, Fixed) or not isinstance(view := binding.value, View):
             return None
         for position, (own, extent) in enumerate(zip(view.shape, shape, strict=True)):
-            message = (
-                f"axis {position} of {name} is {format_expr(own)}, but it is assigned {format_expr(extent)} elements"
-            )
+            message = f"axis {position} of {name} must be as long as what it is assigned"
             sizes.require_equal(ctx, own, extent, span, name, message)
         return view
 

@@ -159,9 +159,15 @@ def extent(ctx: Context, number: Number, span: Span, subject: str, axis: int | N
     size = fixed(ctx, to_i64(ctx, number, span, "a size"), span, "size")
     if isinstance(size, ir.Const) and size.value < 0:
         raise Mistake(span, f"a size can't be negative, but this is {size.value}", "use 0 or more")
-    if value_range(ctx, size)[0] < 0:
-        ctx.emit(ir.Require(ir.Compare(">=", size, ZERO), ctx.check("size", span, subject, axis), span, size))
+    require_extent(ctx, size, span, subject, axis)
     return size
+
+
+def require_extent(ctx: Context, formula: ir.Expr, span: Span, subject: str, axis: int | None = None) -> None:
+    """Makes sure that a formula without checks is neither negative nor at fault."""
+    if value_range(ctx, formula)[0] < 0:
+        test = ir.Compare(">=", with_checks(ctx, formula, span), ZERO)
+        ctx.emit(ir.Require(test, ctx.check("size", span, subject, axis), span, formula))
 
 
 def require_equal(ctx: Context, actual: ir.Expr, expected: ir.Expr, span: Span, subject: str, message: str) -> None:
@@ -170,5 +176,5 @@ def require_equal(ctx: Context, actual: ir.Expr, expected: ir.Expr, span: Span, 
     if first == second:
         return
     if isinstance(first, ir.Const) and isinstance(second, ir.Const):
-        raise Mistake(span, f"{message}: {first.value} isn't {second.value}", "make the shapes agree")
+        raise Mistake(span, f"{message}, but {first.value} isn't {second.value}", "make the shapes agree")
     ctx.emit(ir.Require(ir.Compare("==", actual, expected), ctx.check("shape", span, subject, message=message), span))

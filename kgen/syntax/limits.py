@@ -18,7 +18,7 @@ PARAMETERS = 100
 AXES = 32
 """Of one array."""
 
-MIXED_INSTANCES = 25_000
+MIXED_INSTANCES = 7_000
 """Combinations of the type parameters that meet in one expression."""
 
 CONSTANT_BITS = 512

@@ -84,14 +84,14 @@ def _hint(token: Token, span: Span, accepted: set[str]) -> str:
         return "a file holds `op`, `def`, `const NAME = ...` and `from file import name`"
     if token.value == "??" or ("??" in before and token.value[:1] in tuple("+-*/%&|^<>=!")):
         return "inside a larger expression, a padded load needs brackets: `(x[i] ?? 0) + 1`"
+    if token.type in ("ELIF", "ELSE") and not before:
+        return f"`{token}` must line up with its `if`"
     if "NAME" in accepted and token.value in RESERVED and re.match(r"\w+\s*[:=,)\]]|\w+\s+in\b", rest):
         return f"`{token}` is a reserved word; if it is meant as a name, write `{token}_`"
     if token.value in ("=", "+=", "-=") and before in RESERVED:
         return f"`{before}` is a reserved word; if it is meant as a name, write `{before}_`"
     if first_word not in RESERVED and (close := difflib.get_close_matches(first_word, _OPENING_WORDS, 1, 0.75)):
         return f"did you mean `{close[0]}`?"
-    if token.type in ("ELIF", "ELSE") and not before:
-        return f"`{token}` must line up with its `if`"
     if token.type == "IF" and before == "else":
         return "write `elif`"
     if token.value in ("&", "|") and before.endswith(token.value):
