@@ -3,12 +3,12 @@
 | modules | job |
 | --- | --- |
 | files | a file's names, imports and constants |
-| signatures, shapes, ops, results | an op's signature, invariants and results |
+| ops, signatures, shapes, invariants, results | an op's signature, invariants and results |
 | statements, assignments, branches, loops | statements |
-| expressions, conditions, calls, reductions, arrays | expressions |
-| helpers, op_calls | inlining |
+| expressions, names, conditions, calls, reductions, arrays | expressions |
+| helpers, returns, op_calls | inlining |
 | conversions, arithmetic, sizes | the rules for numbers |
-| context, values, mistakes | what they all share |
+| context, values, variables, mistakes | what they all share |
 
 Expressions, calls and statements contain each other, so their modules import each other whole.
 """
