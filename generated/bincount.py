@@ -63,4 +63,4 @@ def bincount(
 
         op bincount[I: index](idx: I[K] in 0..size, size: size) -> (counts: i64[size]):
     """
-    return _op.call(idx, size)  # type: ignore[no-any-return]
+    return _op.call(idx, size)

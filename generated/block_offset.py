@@ -60,4 +60,4 @@ def block_offset(
 
         op block_offset[T: any](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):
     """
-    return _op.call(x, distance)  # type: ignore[no-any-return]
+    return _op.call(x, distance)

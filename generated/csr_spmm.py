@@ -101,4 +101,4 @@ def csr_spmm(
             x: T[C, D],
         ) -> (y: T[R, D]):
     """
-    return _op.call(indptr, indices, data, x)  # type: ignore[no-any-return]
+    return _op.call(indptr, indices, data, x)

@@ -98,4 +98,4 @@ def csr_spmv(
             x: T[C],
         ) -> (y: T[R]):
     """
-    return _op.call(indptr, indices, data, x)  # type: ignore[no-any-return]
+    return _op.call(indptr, indices, data, x)

@@ -104,4 +104,4 @@ def embedding_bag(
             mode: "sum" | "mean" | "max" = "sum",
         ) -> (out: T[B, D]):
     """
-    return _op.call(table, ids, indptr, weights, mode)  # type: ignore[no-any-return]
+    return _op.call(table, ids, indptr, weights, mode)

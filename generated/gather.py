@@ -82,4 +82,4 @@ def gather(
             axis: rank(A) = 0,
         ) -> (out: T[*A, *K, *B]):
     """
-    return _op.call(x, idx, axis)  # type: ignore[no-any-return]
+    return _op.call(x, idx, axis)

@@ -85,4 +85,4 @@ def index_places(
             starts: i64[*K] = none,
         ) -> (places: i64[*K]):
     """
-    return _op.call(i, n, stride, starts)  # type: ignore[no-any-return]
+    return _op.call(i, n, stride, starts)

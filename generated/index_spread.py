@@ -80,4 +80,4 @@ def index_spread(
             axis: rank(A) = 0,
         ) -> (places: i64[*A, n, *B]):
     """
-    return _op.call(starts, n, stride, axis)  # type: ignore[no-any-return]
+    return _op.call(starts, n, stride, axis)

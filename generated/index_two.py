@@ -97,4 +97,4 @@ def index_two(
             axis: rank(A) = 0,
         ) -> (out: T[*A, *K, *B]):
     """
-    return _op.call(x, i, j, axis)  # type: ignore[no-any-return]
+    return _op.call(x, i, j, axis)

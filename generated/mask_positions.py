@@ -60,4 +60,4 @@ def mask_positions(
 
         op mask_positions(mask: bool[*N]) -> (positions: i64[K]):
     """
-    return _op.call(mask)  # type: ignore[no-any-return]
+    return _op.call(mask)

@@ -71,4 +71,4 @@ def mask_select(
 
         op mask_select[T: any](x: T[N, *D], mask: bool[N]) -> (out: T[K, *D]):
     """
-    return _op.call(x, mask)  # type: ignore[no-any-return]
+    return _op.call(x, mask)

@@ -82,4 +82,4 @@ def matmul(
 
         op matmul[T: float](a: T[M, K], b: T[K, N], split_k: i64 in 1.. = 1) -> (c: T[M, N]):
     """
-    return _op.call(a, b, split_k)  # type: ignore[no-any-return]
+    return _op.call(a, b, split_k)

@@ -72,4 +72,4 @@ def matmul_exact_tiles(
 
         op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):
     """
-    return _op.call(a, b)  # type: ignore[no-any-return]
+    return _op.call(a, b)

@@ -84,4 +84,4 @@ def scatter_add(
             size: size,
         ) -> (out: T[size, *D]):
     """
-    return _op.call(values, idx, size)  # type: ignore[no-any-return]
+    return _op.call(values, idx, size)

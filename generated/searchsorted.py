@@ -72,4 +72,4 @@ def searchsorted(
             side: "left" | "right" = "left",
         ) -> (positions: i64[*Q]):
     """
-    return _op.call(keys, queries, side)  # type: ignore[no-any-return]
+    return _op.call(keys, queries, side)

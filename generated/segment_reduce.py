@@ -105,4 +105,4 @@ def segment_reduce(
             mode: "sum" | "mean" | "min" | "max" = "sum",
         ) -> (out: T[segments, *D]):
     """
-    return _op.call(values, ids, segments, mode)  # type: ignore[no-any-return]
+    return _op.call(values, ids, segments, mode)

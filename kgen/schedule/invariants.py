@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 
 from kgen import ir
 from kgen.ir import types
@@ -56,8 +55,9 @@ def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
 
 
 def _opening(op: ir.Op) -> list[ir.Verify]:
-    opening = itertools.takewhile(lambda statement: isinstance(statement, ir.Verify | ir.If), op.body)
-    return [statement for statement in opening if isinstance(statement, ir.Verify)]
+    """The invariants of the arguments that are always passed."""
+    declared = {parameter.span for parameter in op.parameters}
+    return [verify for verify in op.body if isinstance(verify, ir.Verify) and verify.check.span in declared]
 
 
 def _element(array: ir.Array, role: str, *indices: ir.Expr) -> tuple[ir.Var, ir.Expr]:
