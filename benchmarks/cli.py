@@ -1,0 +1,157 @@
+"""The command."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from benchmarks.cases import BENCHMARKS, select
+from benchmarks.cases.draw import WORK
+from benchmarks.cases.model import Case, Group
+from benchmarks.measure import measure
+from benchmarks.report import Report
+from benchmarks.results import KGEN, Run
+from benchmarks.runtimes import PEERS, RUNTIMES
+from benchmarks.runtimes.base import Settings
+from benchmarks.workers import RequestError, WorkerDiedError, ask_each, running
+from kgen.runtime.cpu import thread_count
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _names(known: Collection[str] | None = None) -> Callable[[Any, Any, str | None], list[str]]:
+    def parse(_context: Any, _parameter: Any, text: str | None) -> list[str]:
+        names = list(dict.fromkeys(text.split(","))) if text else []
+        for name in names:
+            if known is not None and name not in known:
+                raise click.BadParameter(f"{name!r} isn't one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def _output(_context: Any, _parameter: Any, path: Path | None) -> Path | None:
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {path.parent}")
+    return path
+
+
+@click.command()
+@click.option(
+    "--ops",
+    callback=_names(dict.fromkeys([*BENCHMARKS, *get_args(Group)])),
+    help=f"Ops, or the groups {', '.join(get_args(Group))}.",
+)
+@click.option("--sizes", callback=_names(WORK), help="Of tiny, medium and large.")
+@click.option("--variants", callback=_names(), help="Positions (1 is each op's first), or words: f16,i32-skewed.")
+@click.option("--peers", callback=_names([*RUNTIMES][1:]), help=f"Of {', '.join([*RUNTIMES][1:])}.")
+@click.option("--rounds", type=click.IntRange(min=1), default=7, show_default=True)
+@click.option("--device", type=click.Choice(list(PEERS)), default="cpu", show_default=True)
+@click.option("--checks", is_flag=True, help="Also time each op without its checks.")
+@click.option("--details", is_flag=True, help="Show the time of every spelling.")
+@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@click.option("--json", "json_file", type=_FILE, callback=_output, help="Save every sample.")
+@click.option("--chart", type=_FILE, callback=_output, help="Draw the ratios, as .svg or .png.")
+@click.option("--load", type=_FILE, help="Report on a saved run instead of measuring.")
+@click.option("--list", "only_list", is_flag=True, help="Name the cases, and time nothing.")
+def main(
+    ops: list[str],
+    sizes: list[str],
+    variants: list[str],
+    peers: list[str],
+    rounds: int,
+    device: str,
+    checks: bool,
+    details: bool,
+    markdown: bool,
+    json_file: Path | None,
+    chart: Path | None,
+    load: Path | None,
+    only_list: bool,
+) -> None:
+    """Times kgen, checks on, beside the fastest spelling of each op in other libraries, and compares their results.
+
+    Lists are separated by commas, and default to all. Every runtime gets KGEN_NUM_THREADS threads.
+
+    \b
+    ratio    the fastest library's time over kgen's
+    noise    how far the typical round lies from the median
+    of copy  the least bytes that the op must move in a second, against a plain copy from memory
+    peak MB  the memory that one large call takes, its results included
+    checks   what kgen's checks add to its time
+    """
+    if device == "simulator" and "large" in sizes:
+        raise click.UsageError("the simulator is too slow for large cases")
+    if strangers := [peer for peer in peers if peer not in PEERS[device]]:
+        raise click.UsageError(f"{strangers[0]} isn't a peer on {device}: those are {', '.join(PEERS[device])}")
+    if chart and chart.suffix not in (".svg", ".png"):
+        raise click.UsageError("--chart takes a .svg or .png file")
+    if chart and not find_spec("matplotlib"):
+        raise click.UsageError("--chart needs matplotlib, which the extra `benchmark` brings")
+    cases = select(ops, variants, sizes or (["tiny"] if device == "simulator" else list(WORK)))
+    if not cases:
+        raise click.UsageError("no case matches: --list names them all")
+    if only_list:
+        _echo(map(str, cases))
+        return
+
+    if load:
+        report = Report(_saved(load, cases), markdown, details)
+        _echo([*report.header(), *(line for case in report.run.measurements for line in report.case(case))])
+    else:
+        settings = Settings(device, thread_count(), checks)
+        report = _measured(cases, peers or PEERS[device], settings, rounds, lambda run: Report(run, markdown, details))
+    _echo(report.summary())
+    if json_file:
+        report.run.save(json_file)
+    if chart:
+        if not any(case.ratio for case in report.run.measurements):
+            raise click.ClickException("there is nothing to chart: no case has a library beside it")
+        from benchmarks.chart import draw
+
+        draw(report.run, chart)
+    sys.exit(1 if any(case.failures for case in report.run.measurements) else 0)
+
+
+def _saved(path: Path, cases: Sequence[Case]) -> Run:
+    try:
+        run = Run.load(path)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise click.ClickException(f"can't read a saved run from {path}: {error}") from None
+    wanted = {(case.benchmark.op, case.variant, case.size) for case in cases}
+    run.measurements = [case for case in run.measurements if (case.op, case.variant, case.size) in wanted]
+    return run
+
+
+def _measured(
+    cases: Sequence[Case], peers: Sequence[str], settings: Settings, rounds: int, report_on: Callable[[Run], Report]
+) -> Report:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are ended then too
+    with running([KGEN, *peers], settings.threads) as workers:
+        try:
+            found = ask_each([(worker, (worker.name, settings)) for worker in workers], "start")
+            hardware, bandwidth = workers[0].ask("describe_device")
+        except (RequestError, WorkerDiedError) as error:
+            raise click.ClickException(str(error)) from None
+        versions = {worker.name: version for worker, version in zip(workers, found, strict=True)}
+        installed = [worker for worker in workers if versions[worker.name]]
+        report = report_on(Run(settings.device, hardware, settings.threads, bandwidth, rounds, versions))
+        _echo(report.header())
+        for case in cases:
+            try:
+                report.run.measurements.append(measure(case, installed, rounds, settings.device))
+            except WorkerDiedError as error:
+                raise click.ClickException(f"{case}: {error}") from None
+            _echo(report.case(report.run.measurements[-1]))
+    return report
+
+
+def _echo(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(line)

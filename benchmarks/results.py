@@ -1,0 +1,121 @@
+"""The figures of a run, as they are saved, and what follows from them for one case."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+KGEN, NUMBA = "kgen", "numba"
+CHECKED, UNCHECKED = "checked", "unchecked"
+"""kgen's two spellings."""
+
+
+@dataclass
+class Timing:
+    runtime: str
+    spelling: str
+    probe: float
+    samples: list[float] = field(default_factory=list)
+    """Seconds for a call in each round. A spelling that was dropped after its probe has none."""
+
+    @property
+    def is_library(self) -> bool:
+        return self.runtime not in (KGEN, NUMBA)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.samples) if self.samples else self.probe
+
+    @property
+    def spread(self) -> float:
+        """How far the typical round lies from the median, as a fraction of it."""
+        return statistics.median(abs(sample / self.seconds - 1) for sample in self.samples)
+
+
+@dataclass
+class Measurement:
+    op: str
+    group: str
+    variant: str
+    size: str
+    timings: list[Timing] = field(default_factory=list)
+    argument_bytes: int = 0
+    untouched_bytes: int = 0
+    result_bytes: int = 0
+    peak_bytes: int | None = None
+    unimplemented: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def timing(self, runtime: str, spelling: str | None = None) -> Timing | None:
+        """The fastest of a runtime's spellings that ran in the rounds, or the one named."""
+        return _fastest([t for t in self.timings if t.runtime == runtime and spelling in (None, t.spelling)])
+
+    @property
+    def kgen(self) -> Timing | None:
+        return self.timing(KGEN, CHECKED)
+
+    @property
+    def library(self) -> Timing | None:
+        return _fastest([timing for timing in self.timings if timing.is_library])
+
+    def speedup_over(self, other: Timing | None) -> float | None:
+        """A case that failed has none, and so enters no mean."""
+        return other.seconds / self.kgen.seconds if other and self.kgen and not self.failures else None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.speedup_over(self.library)
+
+    @property
+    def numba_ratio(self) -> float | None:
+        return self.speedup_over(self.timing(NUMBA))
+
+    @property
+    def check_ratio(self) -> float | None:
+        """kgen's time over its time without the checks."""
+        speedup = self.speedup_over(self.timing(KGEN, UNCHECKED))
+        return speedup and 1 / speedup
+
+    @property
+    def bytes_per_second(self) -> float | None:
+        """Counting each byte that must be read or written once."""
+        least = self.argument_bytes - self.untouched_bytes + self.result_bytes
+        return least / self.kgen.seconds if self.kgen else None
+
+    @property
+    def scratch_ratio(self) -> float | None:
+        """The peak beyond the results, over the size of the arguments and results."""
+        if self.peak_bytes is None:
+            return None
+        return max(self.peak_bytes - self.result_bytes, 0) / (self.argument_bytes + self.result_bytes)
+
+
+def _fastest(timings: list[Timing]) -> Timing | None:
+    return min((timing for timing in timings if timing.samples), key=lambda timing: timing.seconds, default=None)
+
+
+@dataclass
+class Run:
+    device: str
+    hardware: str
+    threads: int
+    bandwidth: float
+    """Bytes read and written in a second by a plain copy."""
+    rounds: int
+    versions: dict[str, str | None]
+    """By runtime; None for one that isn't installed."""
+    measurements: list[Measurement] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def load(path: Path) -> Run:
+        fields = json.loads(path.read_text(encoding="utf-8"))
+        measurements = [
+            Measurement(**{**case, "timings": [Timing(**timing) for timing in case["timings"]]})
+            for case in fields["measurements"]
+        ]
+        return Run(**{**fields, "measurements": measurements})

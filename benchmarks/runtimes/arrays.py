@@ -1,0 +1,57 @@
+"""Runtimes whose arrays are NumPy's on the host, and CuPy's on a GPU."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks import machine
+from benchmarks.exchange import Array
+from benchmarks.runtimes.base import Call, NoDeviceError, Runtime, Settings
+from benchmarks.timing import Stopwatch
+
+
+def _cupy() -> Any:
+    try:
+        import cupy
+    except ModuleNotFoundError:
+        raise NoDeviceError("--device cuda needs CuPy: install kgen with the extra cuda12 or cuda13") from None
+    if not cupy.is_available():
+        raise NoDeviceError("--device cuda needs a GPU, and CuPy finds none. --device simulator rehearses it without")
+    return cupy
+
+
+class ArrayRuntime(Runtime):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.xp: Any = _cupy() if self.on_gpu else np
+        self.version = self.xp.__version__
+
+    def upload(self, array: Array) -> Array:
+        return self.xp.asarray(array)
+
+    def download(self, result: Any) -> Array:
+        return self.xp.asnumpy(result) if self.on_gpu else super().download(result)
+
+    def wait(self) -> None:
+        if self.on_gpu:
+            self.xp.cuda.runtime.deviceSynchronize()
+
+    def peak_bytes(self, call: Call) -> int | None:
+        if not self.on_gpu:
+            return super().peak_bytes(call)
+        pool = self.xp.get_default_memory_pool()
+        pool.free_all_blocks()
+        before = pool.total_bytes()
+        call()
+        return int(pool.total_bytes() - before)
+
+    def describe_device(self) -> tuple[str, float]:
+        if not self.on_gpu:
+            return super().describe_device()
+        source, target = (self.xp.ones(machine.COPY_BYTES, np.uint8) for _ in range(2))
+        copy = Stopwatch(lambda: target.data.copy_from_device_async(source.data, source.nbytes), self.wait)
+        copy.probe()
+        name = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)["name"].decode()
+        return f"{name} with {machine.processor_name()}", 2 * machine.COPY_BYTES / copy.sample()
