@@ -8,11 +8,13 @@ import signal
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from kgen.build.specs import BuildError, BuiltOp, Spec, build_spec
-from kgen.diagnostics import Diagnostic, SpecError
+from kgen.diagnostics import Diagnostic, Span, SpecError
 from kgen.emit.package import is_generated, render_package
 from kgen.runtime import nvrtc
 from kgen.runtime.devices import Source
@@ -21,30 +23,39 @@ _INTERRUPTIONS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 def build_ops(specs: Iterable[Spec]) -> list[BuiltOp]:
-    ops: list[BuiltOp] = []
+    built: list[tuple[Spec, BuiltOp]] = []
     diagnostics: list[Diagnostic] = []
     for spec in specs:
         try:
-            ops += build_spec(spec)
+            built += [(spec, op) for op in build_spec(spec)]
         except SpecError as error:
             diagnostics += error.diagnostics
+    diagnostics += _clashes(built)
     if diagnostics:
         raise SpecError(diagnostics)
-    # Each op is a file, and some file systems ignore case.
-    seen: dict[str, BuiltOp] = {}
-    for op in ops:
-        first = seen.setdefault(op.name.casefold(), op)
+    return [op for _, op in built]
+
+
+def _clashes(built: Iterable[tuple[Spec, BuiltOp]]) -> Iterator[Diagnostic]:
+    """Each op is a file of one folder, and some file systems ignore case."""
+    seen: dict[str, tuple[Spec, BuiltOp]] = {}
+    for spec, op in built:
+        first_spec, first = seen.setdefault(op.name.casefold(), (spec, op))
         if first is not op:
-            names = (
-                f"two ops are named {op.name}"
-                if first.name == op.name
-                else f"{first.name} and {op.name} differ only in case"
+            from kgen.syntax import read_source
+
+            is_same = first.name == op.name
+            yield Diagnostic(
+                Span(read_source(spec.path, spec.name), *op.place),
+                f"two ops are named `{op.name}`" if is_same else f"`{op.name}` and `{first.name}` differ only in case",
+                "rename one of them: each op is a file of the package",
+                (f"the other is at {first_spec.name}:{first.place[0]}",),
             )
-            raise BuildError(f"{names}, at {first.place} and {op.place}: rename one")
-    return ops
 
 
 def package_files(ops: Sequence[BuiltOp]) -> dict[str, str]:
+    if not ops:
+        raise BuildError("these specs hold no op, so there is nothing to build")
     return {name: text for op in ops for name, text in op.files.items()} | render_package(op.name for op in ops)
 
 
@@ -52,8 +63,8 @@ def compile_for(ops: Sequence[BuiltOp], architectures: Sequence[str]) -> None:
     """Compiles the instance that each `.cu` file gives as it stands, which has all of its kernels."""
     sources = [Source(name, text, ()) for op in ops for name, text in op.files.items() if name.endswith(".cu")]
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(nvrtc.cached_cubin, source, one) for one in architectures for source in sources]:
-            job.result()
+        for architecture in architectures:
+            list(pool.map(partial(nvrtc.cached_cubin, architecture=architecture), sources))
 
 
 class Change(NamedTuple):
@@ -88,24 +99,34 @@ def changes_to(folder: Path, files: dict[str, str]) -> list[Change]:
 
 
 def apply(folder: Path, changes: Sequence[Change]) -> None:
-    """Writes everything aside first, and can't be interrupted while it moves it into place."""
+    """Writes everything aside first, so that a full disk changes nothing."""
     if not changes:
         return
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".kgen-", dir=folder) as aside:
+    with _uninterrupted(), tempfile.TemporaryDirectory(prefix=".kgen-", dir=folder) as aside:
         for change in changes:
             if change.new is not None:
                 _write(Path(aside, change.path.name), change)
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
-        try:
-            # The package imports no module before it is there, or after it is gone.
-            for change in sorted(changes, key=lambda change: (change.new is None, change.path.name == "__init__.py")):
-                if change.new is None:
-                    change.path.unlink()
-                else:
-                    Path(aside, change.path.name).replace(change.path)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        # The package imports no module before it is there, or after it is gone.
+        for change in sorted(changes, key=lambda change: (change.new is None, change.path.name == "__init__.py")):
+            if change.new is None:
+                change.path.unlink()
+            else:
+                Path(aside, change.path.name).replace(change.path)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Puts signals off until the block ends. A mask wouldn't do: it would send them to NumPy's threads."""
+    received: list[int] = []
+    handlers = {number: signal.signal(number, lambda got, _: received.append(got)) for number in _INTERRUPTIONS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def _write(path: Path, change: Change) -> None:

@@ -32,7 +32,8 @@ class Spec(NamedTuple):
 
 class BuiltOp(NamedTuple):
     name: str
-    place: str
+    place: list[int]
+    """The line and columns of its name."""
     files: dict[str, str]
     subscripts: list[int]
     arithmetic: list[int]
@@ -40,23 +41,37 @@ class BuiltOp(NamedTuple):
 
 
 def find_specs(paths: Sequence[Path], output: Path) -> list[Spec]:
-    project, found = _absolute(output).parent, {}
+    found = {}
     for given in paths:
         root = _absolute(given)
-        if root.is_dir():
-            files = sorted(
-                path for path in root.rglob("*.kg") if path.is_file() and not _is_hidden(path.relative_to(root))
-            )
-            if not files:
-                raise BuildError(f"{given} holds no .kg files")
-        elif root.is_file():
-            files = [root]
-        else:
-            raise BuildError(f"{given} doesn't exist")
-        for path in files:
-            base = project if path.is_relative_to(project) and project != project.parent else root.parent
-            found[path] = Spec(path, path.relative_to(base).as_posix())
+        base = _base_of_names(root if root.is_dir() else root.parent, _absolute(output))
+        found |= {path: Spec(path, path.relative_to(base).as_posix()) for path in _files_in(root, given)}
     return sorted(found.values(), key=lambda spec: spec.name)
+
+
+def _files_in(root: Path, given: Path) -> list[Path]:
+    if not root.exists():
+        raise BuildError(f"{given} doesn't exist")
+    if not root.is_dir():
+        if root.suffix != ".kg":
+            raise BuildError(f"{given} is neither a folder nor a .kg file")
+        files = [root]
+    else:
+        files = [path for path in root.rglob("*.kg") if not path.is_dir() and not _is_hidden(path.relative_to(root))]
+    if not files:
+        raise BuildError(f"{given} holds no .kg files")
+    for path in files:
+        if not path.is_file():
+            raise BuildError(f"{path} is a broken link, or not a plain file")
+    return sorted(files)
+
+
+def _base_of_names(folder: Path, output: Path) -> Path:
+    """The project's root, whose own name differs from one checkout to the next."""
+    for ancestor in (folder, *folder.parents):
+        if (ancestor / "pyproject.toml").is_file():
+            return ancestor
+    return folder if output.is_relative_to(folder) else folder.parent
 
 
 def _absolute(path: Path) -> Path:
@@ -79,14 +94,14 @@ def _compiler_digest() -> str:
 
 
 def build_spec(spec: Spec) -> list[BuiltOp]:
-    """An entry names the files that the spec imported. If they have changed since, they are part of the next key."""
+    """An entry names the files that were read for it. If they have changed since, they are part of the next key."""
     key: tuple[object, ...] = (_compiler_digest(), str(spec.path), spec.name, _digest([spec.path]))
     while True:
         entry = json.loads(cached(key, ".json", lambda path: _compile(spec, path)).read_bytes())
-        imported = _digest(map(Path, entry["imports"]))
-        if imported == entry["imported"]:
+        digest = _digest(map(Path, entry["read"]))
+        if digest == entry["digest"]:
             return [BuiltOp(*fields) for fields in entry["ops"]]
-        key = (*key, imported)
+        key = (*key, digest)
 
 
 def _compile(spec: Spec, entry: Path) -> None:
@@ -97,11 +112,12 @@ def _compile(spec: Spec, entry: Path) -> None:
     from kgen.syntax import read_source
 
     checked = check_source(read_source(spec.path, spec.name), spec.path.parent)
-    content: dict[str, Any] = {"imports": list(map(str, checked.imports)), "imported": _digest(checked.imports)}
+    read = (spec.path, *checked.imports)  # the spec too: it may have been saved since the key was made
+    content: dict[str, Any] = {"read": list(map(str, read)), "digest": _digest(read)}
     content["ops"] = [
         BuiltOp(
             op.name,
-            f"{spec.name}:{op.span.line}",
+            [op.span.line, op.span.column, op.span.end_column],
             render_op(op),
             count_verdicts(op, {"subscript"}),
             count_verdicts(op, ir.OBLIGATIONS - {"subscript"}),

@@ -44,7 +44,7 @@ def build(paths: Sequence[Path], output: Path, check: bool, architectures: Seque
         click.echo(f"Every kernel compiles for {', '.join(architectures)}.")
     removed = sum(change.new is None for change in changes)
     outcome = f"wrote {counted(len(changes) - removed, 'file')}, removed {removed}" if changes else "up to date"
-    click.echo(f"{output}: {counted(len(ops), 'op')}, {outcome}.")
+    click.echo(f"{click.format_filename(output)}: {counted(len(ops), 'op')}, {outcome}.")
 
 
 def _verdict_table(ops: Sequence[BuiltOp]) -> str:

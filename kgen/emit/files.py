@@ -19,6 +19,15 @@ def _unused(wish: str, taken: set[str]) -> str:
     return _unused(wish + "_", taken) if wish in taken else wish
 
 
+def _result_fields(op: ir.Op) -> list[str]:
+    """A named tuple's fields can't begin with an underscore."""
+    taken, fields = {result.name for result in op.results}, []
+    for result in op.results:
+        fields.append(_unused(f"result{result.name}", taken) if result.name.startswith("_") else result.name)
+        taken.add(fields[-1])
+    return fields
+
+
 def _python_body(printer: PythonPrinter, lowered: Lowered, block: code.Block) -> list[str]:
     """The block, after the types and settings, less the opening assignments that nothing reads."""
     opening = [code.Let(name, code.call("call.type", index)) for index, name in enumerate(lowered.type_names.values())]
@@ -74,6 +83,7 @@ def render_op(op: ir.Op) -> dict[str, str]:
         kg=runtime,
         handle=_unused("_op", taken),
         result_class=_unused("Results", taken),
+        result_fields=_result_fields(op),
         binding=_python_body(python, lowered, lowered.binding),
         host=_python_body(python, lowered, lowered.cuda.host),
     )

@@ -92,5 +92,6 @@ def parameter_text(parameter: ir.Parameter, runtime: str) -> str:
 def documentation(op: ir.Op) -> str:
     lines = [op.doc or f"The op {op.name}.", "", f"Declared at {op.span.source.name}:{op.span.line}:", ""]
     last = max(span.line for span in (op.span, *(parameter.span for parameter in (*op.parameters, *op.results))))
-    header = op.span.source.text.split("\n")[op.span.line - 1 : last]
+    source = op.span.source.text.split("\n")
+    header = source[op.span.line - 1 : last] + [line for line in source[last : last + 1] if line.lstrip()[:1] == ")"]
     return "\n".join([*lines, *(f"    {line.expandtabs(4)}".rstrip() for line in header)])

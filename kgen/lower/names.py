@@ -15,13 +15,12 @@ int long mutable namespace new noexcept not not_eq nullptr operator or or_eq pri
 reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch template
 this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t
 while xor xor_eq"""
-_CUDA = (
-    "threadIdx blockIdx blockDim gridDim warpSize shared_bytes NULL EOF NAN INFINITY assert offsetof linux unix i386"
-)
-_OURS = "kg kg_ call task team args host_program"
+_CUDA = """threadIdx blockIdx blockDim gridDim warpSize shared_bytes NULL EOF NAN INFINITY NOMINMAX STD THROWBADALLOC
+alloca assert offsetof linux unix i386"""
+_OURS = "kg kg_ call task team args launch host_program"
 _RESERVED = frozenset((*f"{_CXX} {_CUDA} {_OURS}".split(), *keyword.kwlist, *ELEMENTS))
 # Families of names that compilers, or our headers, define as macros.
-_MACRO_LIKE = re.compile(r"KG_|cuda[A-Z]|CU(DA\w*)?_|CUSPARSE|NVRTC|va_|isascii$|toascii$")
+_MACRO_LIKE = re.compile(r"KG_|cuda[A-Z]|CU_|CUDA|CUSPARSE|NV_|NVRTC|va_|isascii$|toascii$")
 
 
 def ascii_identifier(name: str) -> str:
@@ -46,7 +45,8 @@ class Names:
 
     def fresh(self, wish: str) -> str:
         name = stem = ascii_identifier(wish)
-        while name in self._taken:
+        # A kernel's struct is its name with this ending.
+        while name in self._taken or name.endswith("_arguments"):
             self._next_suffix[stem] = self._next_suffix.get(stem, 1) + 1
             name = f"{stem}_{self._next_suffix[stem]}"
         self._taken.add(name)

@@ -18,7 +18,7 @@ from kgen.runtime.errors import ToolchainError
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("KGEN_CACHE_DIR"):
-        return Path(chosen).absolute()
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
     import platformdirs
 
     return platformdirs.user_cache_path("kgen")

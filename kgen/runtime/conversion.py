@@ -14,6 +14,7 @@ from kgen.runtime.errors import refusal
 from kgen.runtime.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
 
 SIZE_LIMIT = 1 << 48
+_NESTING = (list, tuple, np.ndarray)
 _PREFERRED = {"b": ("bool",), "i": ("i64", "i32", "u64", "f64", "f32"), "f": ("f64", "f32", "bf16", "f16")}
 
 
@@ -64,8 +65,14 @@ class Conversion:
 
     def number(self, index: int) -> float:
         value = self.values[index]
-        if getattr(value, "shape", None) == () and not _is_masked(value):
-            value = float(value) if getattr(value, "dtype", None) == np.longdouble else value.item()
+        if getattr(value, "shape", None) == () and not _is_masked(type(value)):
+            # Dates and long doubles have items too, which would lose their unit or their digits.
+            dtype = getattr(value, "dtype", None)
+            if isinstance(dtype, np.dtype) and element_of(dtype) is None:
+                raise self.refuse(index, "type_mismatch", f"has dtype {dtype}, which kgen has no type for")
+            value = value.item()
+        elif not hasattr(value, "shape") and not isinstance(value, int) and hasattr(type(value), "__index__"):
+            value = operator.index(value)
         if not isinstance(value, int | float):
             raise self.refuse(index, "type_mismatch", f"must be a number, not {_described(value)}")
         return value
@@ -81,26 +88,36 @@ class Conversion:
         value = self.values[index]
         if value is None:
             raise self.refuse(index, "invalid_pointer", "is None, but must be an array")
-        if _is_masked(value):
-            raise self.refuse(
-                index, "type_mismatch", "is a masked array, whose mask would be ignored: pass .filled(...)"
-            )
         memory = memory_of(value)
         if argument.mutable and memory is None:
             raise self.refuse(
                 index, "type_mismatch", f"is updated in place, so it must be an array, not {_described(value)}"
             )
-        if memory in (None, HOST):
-            try:
-                self.values[index] = np.asarray(value)
-            except (ValueError, TypeError, RuntimeError) as error:
-                raise self.refuse(index, "type_mismatch", f"can't be made an array: {error}") from None
-            if isinstance(value, list | tuple | range | int | float) and not isinstance(value, np.generic):
-                self.values[index] = _exactly(value, self.values[index])
+        if memory in (None, HOST) and type(value) is not np.ndarray:
+            is_list = isinstance(value, list | tuple | range | int | float) and not isinstance(value, np.generic)
+            self.values[index] = self.host_array(index, is_list)
+            if is_list:
                 return False
         self.place(index, memory or HOST)
         self.bind_type(index, argument)
         return True
+
+    def host_array(self, index: int, is_list: bool) -> Any:
+        value = self.values[index]
+        try:
+            array = np.asanyarray(value)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise self.refuse(index, "type_mismatch", f"can't be made an array: {error}") from None
+        leaves = _leaf_types(value) if is_list else {type(array)}
+        if any(map(_is_masked, leaves)):
+            problem = "is a masked array, whose mask would be ignored: pass .filled(...)"
+            raise self.refuse(index, "type_mismatch", problem)
+        if not is_list and memory_of(value) is None and array.shape == () and element_of(array.dtype) is None:
+            raise self.refuse(index, "type_mismatch", f"must be an array, not {_described(value)}")
+        # NumPy makes floats of integers that no one integer type holds.
+        if array.dtype == np.float64 and array.size and all(issubclass(leaf, int | np.integer) for leaf in leaves):
+            return np.frompyfunc(int, 1, 1)(np.array(value, dtype=object))
+        return np.asarray(array)
 
     def place(self, index: int, memory: Memory) -> None:
         if self.first_array is None:
@@ -129,8 +146,9 @@ class Conversion:
         ]
         kinds = {_kind_of(sample) for sample in samples}
         kind = "f" if "f" in kinds or not kinds else "b" if kinds == {"b"} else "i"
-        preferred = (*_PREFERRED[kind], *_PREFERRED["i"], *self.choices[name])
-        return next(element for element in preferred if element in self.choices[name])
+        own = {element_of(array.dtype) for array in lists if array.size}
+        preferred = (*(own if len(own) == 1 else ()), *_PREFERRED[kind], *_PREFERRED["i"], *self.choices[name])
+        return next(element for element in preferred if element and element in self.choices[name])
 
     def fit_scalar(self, index: int, argument: ScalarArgument) -> None:
         value, element = self.values[index], self.types.get(argument.element, argument.element)
@@ -148,9 +166,9 @@ class Conversion:
         kind = _kind_of(array)
         accepted = "b" if element == "bool" else "if" if is_float(element) else "i"
         if array.size and kind not in accepted:
-            held = {"b": "bools", "i": "integers", "f": "floats"}.get(kind, "something other than numbers")
+            held = {"b": "bools", "i": "integers", "f": "floats"}.get(kind, "something other than plain numbers")
             raise self.refuse(index, "type_mismatch", f"holds {held}, but must be an array of {dtype_name(element)}")
-        finite = array[np.isfinite(array)] if array.dtype.kind == "f" else array
+        finite = array[np.isfinite(array)] if kind == "f" else array
         for extreme in np.array([finite.min(), finite.max()], array.dtype).tolist() if finite.size else ():
             if fitted(extreme, element) is None:
                 problem = f"holds {_described(extreme)}, which doesn't fit {dtype_name(element)}"
@@ -158,23 +176,27 @@ class Conversion:
         self.values[index] = self.memory.upload(array.astype(dtype_of(element)))
 
 
-def _exactly(value: Any, array: Any) -> Any:
-    """NumPy makes floats of integers that no one integer type holds."""
-    if array.dtype == np.float64 and array.size and not abs(array).max() < 2**63:
-        objects = np.array(value, dtype=object)
-        return objects if _kind_of(objects) == "i" else array
-    return array
+def _leaf_types(value: Any) -> set[type]:
+    """The types of the numbers in nested lists. A subclass of NumPy's array stands for itself."""
+    if type(value) is np.ndarray:
+        return {value.dtype.type}
+    if not isinstance(value, list | tuple):
+        return {int if isinstance(value, range) else type(value)}
+    types = set(map(type, value))
+    return set().union(*map(_leaf_types, value)) if any(issubclass(one, _NESTING) for one in types) else types
 
 
 def _kind_of(array: Any) -> str:
     """`b`, `i` or `f` for bools, integers and floats."""
     if array.dtype == object:
         return "i" if all(isinstance(item, int) for item in array.flat) else "O"
-    return "f" if element_of(array.dtype) == "bf16" else str(array.dtype.kind).replace("u", "i")
+    element = element_of(array.dtype)
+    return "O" if element is None else "f" if is_float(element) else element[0].replace("u", "i")
 
 
-def _is_masked(value: object) -> bool:
-    return type(value) is not np.ndarray and isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray)
+def _is_masked(kind: type) -> bool:
+    """Asks in an order that spares most callers the import of `numpy.ma`."""
+    return kind is not np.ndarray and issubclass(kind, np.ndarray) and issubclass(kind, np.ma.MaskedArray)
 
 
 def _described(value: object) -> str:

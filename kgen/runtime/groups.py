@@ -65,13 +65,16 @@ def _given_ranks(
         for array_index, array in arrays:
             ndim, plain = values[array_index].ndim, sum(not size.startswith("*") for size in array.axes)
             if group in array.axes and group not in ranks:
-                ranks[group] = axis + ndim if axis < 0 else axis
+                before = array.axes[: array.axes.index(group)]
+                # From the end, an axis says where the group stops, not how long it is.
+                reach = ndim - (0 if any(size.startswith("*") for size in before) else len(before))
+                ranks[group] = axis + reach if axis < 0 else axis
                 if ndim < plain:
                     ranks[group] = 0  # the array is at fault, which is said later
                 elif not 0 <= ranks[group] <= ndim - plain:
                     problem = f"is {axis}, but {array.name} has {_axes(ndim)}"
                     raise refusal(
-                        signature, index, "invalid_value", problem, value=axis, bounds=(-ndim, ndim - plain + 1)
+                        signature, index, "invalid_value", problem, value=axis, bounds=(-reach, ndim - plain + 1)
                     )
     return ranks
 
