@@ -78,7 +78,7 @@ class Invariant:
         """Drops guesses that an iteration may break, and says whether there were any."""
         facts = self._end.path.facts
         goals = [guess(self._end.values, self._done + 1) for guess in self._guesses]
-        answer = knowledge.solve([*facts, ~all_of(goals)], watch=goals)
+        answer = knowledge.solve(facts, ~all_of(goals), watch=goals)
         if answer.status == "impossible":
             return False
         kept = [bool(answer.values[goal]) if answer.values else knowledge.proves(facts, goal) for goal in goals]

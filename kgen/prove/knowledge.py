@@ -21,6 +21,7 @@ from kgen.prove.terms import ONE, TRUE, ZERO, Role, Symbol, Term, all_of, implie
 _DEPTH = 4
 _MOST_INSTANCES = 200
 _MOST_PAIRED = 24
+_MOST_FACTS = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Knowledge:
         self.serial = 0
         """That of the youngest symbol."""
         self._laws: defaultdict[Symbol, list[_Law]] = defaultdict(list)
+        self._profiles: dict[Term, tuple[frozenset[Term], int]] = {}
         self._pair_laws: defaultdict[Symbol, list[tuple[Term, Callable[[Term, Term], Term]]]] = defaultdict(list)
 
     def symbol(
@@ -97,14 +99,46 @@ class Knowledge:
             ]
         return found
 
-    def self_contained(self, formula: Term, mark: int) -> Term:
-        """`formula` with what the laws of a loop's body say about it. Twins have no laws, so a `Copy` starts here."""
-        return all_of([formula, *self.instances([formula], mark)])
+    def self_contained(self, facts: Sequence[Term], about: Sequence[Term], mark: int) -> Term:
+        """`facts` with what the laws of a loop's body say about them. Twins have no laws, so a `Copy` starts here."""
+        facts = self.relevant(facts, about)
+        return all_of([*facts, *self.instances(facts, mark)])
 
-    def solve(self, formulas: Sequence[Term], watch: Sequence[Term] = ()) -> Answer:
-        return solve([*formulas, *self.instances(formulas)], watch)
+    def solve(self, facts: Sequence[Term], question: Term, watch: Sequence[Term] = ()) -> Answer:
+        """Whether `question` can hold beside `facts`. Only `impossible` is certain, as not all is told the solver."""
+        formulas = [*self.relevant(facts, [question]), question]
+        return solve([*self.instances(formulas), *formulas], watch)
+
+    def rules_out(self, facts: Sequence[Term], question: Term) -> bool:
+        return self.solve(facts, question).status == "impossible"
 
     def proves(self, facts: Sequence[Term], goal: Term) -> bool:
         known = set(facts)
         left = all_of(part for part in parts_of("and", goal) if known.isdisjoint(parts_of("or", part)))
-        return left is TRUE or self.solve([*facts, ~left]).status == "impossible"
+        return left is TRUE or self.rules_out(facts, ~left)
+
+    def relevant(self, facts: Sequence[Term], about: Sequence[Term]) -> Sequence[Term]:
+        """Of a long path, the facts nearest to the terms in `about`: questions must not grow with the op."""
+        if len(facts) <= _MOST_FACTS:
+            return facts
+        asked = {subject for term in about for subject in self._profile(term)[0]}
+
+        def distance(fact: Term) -> tuple[int, int]:
+            subjects, size = self._profile(fact)
+            return 0 if subjects <= asked else 2 if asked.isdisjoint(subjects) else 1, size
+
+        flags = [fact for fact in facts if _is_flag(fact)]
+        others = sorted((fact for fact in reversed(facts) if not _is_flag(fact)), key=distance)
+        return flags + others[:_MOST_FACTS]
+
+    def _profile(self, formula: Term) -> tuple[frozenset[Term], int]:
+        """The loads and unknown values that a formula is about, and its size."""
+        if formula not in self._profiles:
+            terms = list(subterms([formula]))
+            subjects = (term for term in terms if term.op == "apply" and term.symbol.role in ("argument", "unknown"))
+            self._profiles[formula] = frozenset(subjects), len(terms)
+        return self._profiles[formula]
+
+
+def _is_flag(fact: Term) -> bool:
+    return fact.op == ">=0" and all(m.op == "apply" and m.symbol.role == "flag" for m in fact.args[0].polynomial[0])

@@ -10,45 +10,54 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from kgen.prove.terms import ONE, ZERO, Term, all_of, equal, implies, product, subterms, within
+from kgen.prove.terms import ONE, TRUE, ZERO, Term, all_of, equal, implies, parts_of, product, subterms, within
 
-_MOST_PRODUCTS = 24
+_MOST_DIVISIONS = 6
+_MOST_PRODUCTS = 16
 _ROUNDS = 2
 
 
+def is_division_by_unknown(term: Term) -> bool:
+    return term.op in ("//", "%", "cdiv") and not term.args[1].is_constant
+
+
 def lemmas(formula: Term) -> Term:
-    found = [lemma for term in subterms([formula]) for lemma in _definition(term)]
+    """Where there are too many terms, those nearest the end of `formula` are served."""
+    parts = parts_of("and", formula)[::-1]
+    terms = list(subterms(parts))
+    divisions = list(filter(is_division_by_unknown, terms))[:_MOST_DIVISIONS]
+    found = [*(lemma for term in divisions for lemma in _division(term)), *map(_bounds, terms)]
     products: list[Term] = []
     for _ in range(_ROUNDS):  # the factor that two products share may be a product in turn
-        for term in list(subterms([formula, *found])):
+        for term in list(subterms([*parts, *found])):
             if term.op == "*" and term not in products and len(products) < _MOST_PRODUCTS:
                 found += _orderings(term, products)
                 products.append(term)
     return all_of(found)
 
 
-def _definition(term: Term) -> Iterator[Term]:
-    if term.op not in ("//", "%", "cdiv", "&", "|", "^"):
-        return
+def _bounds(term: Term) -> Term:
+    if term.op not in ("%", "&", "|", "^"):
+        return TRUE
     left, right = term.args
-    natural = (left >= 0) & (right >= 0)
-    match term.op:
-        case "&":
-            yield from (implies(side >= 0, within(term, 0, side + 1)) for side in term.args)
-        case "|":
-            yield implies(natural, (term >= left) & (term >= right) & (term <= left + right))
-        case "^":
-            yield implies(natural, (term >= left - right) & (term >= right - left) & (term <= left + right))
-        case _ if right.is_constant:
-            pass
-        case "cdiv":
-            yield implies(right > 0, within(term * right - left, 0, right))
-        case _:
-            quotient, remainder = left // right, left % right
-            yield implies(right > 0, equal(quotient * right + remainder, left) & within(remainder, 0, right))
-            for turns in (-1, 0, 1):
-                rest = left - right * turns
-                yield implies(within(rest, 0, right), equal(remainder, rest) & equal(quotient, turns))
+    if term.op == "%":
+        return implies(right > 0, within(term, 0, right))
+    if term.op == "&":
+        return all_of(implies(side >= 0, within(term, 0, side + 1)) for side in term.args)
+    lowest = (left, right) if term.op == "|" else (left - right, right - left)
+    return implies((left >= 0) & (right >= 0), all_of(within(term, low, left + right + 1) for low in lowest))
+
+
+def _division(term: Term) -> Iterator[Term]:
+    left, right = term.args
+    if term.op == "cdiv":
+        yield implies(right > 0, within(term * right - left, 0, right))
+        return
+    quotient, remainder = left // right, left % right
+    yield implies(right > 0, equal(quotient * right + remainder, left) & within(remainder, 0, right))
+    for turns in (-1, 0, 1):
+        rest = left - right * turns
+        yield implies(within(rest, 0, right), equal(remainder, rest) & equal(quotient, turns))
 
 
 def _orderings(term: Term, earlier: list[Term]) -> Iterator[Term]:

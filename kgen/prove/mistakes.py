@@ -47,7 +47,7 @@ def refutation(op: ir.Op, execution: Execution, claim: Claim, clauses: Sequence[
     check = claim.check
     if check.kind not in ir.OBLIGATIONS or not claim.exact or not depends_on_sizes_alone(claim.goal, claim.path.ranges):
         return None
-    if execution.knowledge.solve([*claim.path.facts, claim.goal, *clauses]).status != "impossible":
+    if not execution.knowledge.rules_out(claim.path.facts, all_of([claim.goal, *clauses])):
         return None
     if (failure := confirmed_failure(op, execution, claim)) is None:
         return None
@@ -77,7 +77,7 @@ def unmeetable(execution: Execution) -> Diagnostic | None:
     needs.sort(key=lambda need: need[0].number)
 
     def is_impossible(formulas: Sequence[Term]) -> bool:
-        return execution.knowledge.solve([*execution.signature.facts, *formulas]).status == "impossible"
+        return execution.knowledge.rules_out(execution.signature.facts, all_of(formulas))
 
     formulas = [formula for _, formula in needs]
     if not needs or not is_impossible(formulas):

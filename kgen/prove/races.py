@@ -69,14 +69,18 @@ class _Meeting:
         self._same_element = same_position(first.indices, [self._other(index) for index in second.indices])
         self._same_iteration = equal(parallel.range.counter, self._other(parallel.range.counter))
 
-    def _formulas(self) -> list[Term]:
-        second = self._execution.knowledge.self_contained(all_of(self._second.path.facts), self._parallel.run.mark)
-        return [*self._first.path.facts, self._other(second), ~self._same_iteration, self._same_element]
+    def _formula(self) -> Term:
+        knowledge, first, second = self._execution.knowledge, self._first, self._second
+        one = knowledge.relevant(first.path.facts, [*first.indices, first.path.reach])
+        other = knowledge.self_contained(
+            second.path.facts, [*second.indices, second.path.reach], self._parallel.run.mark
+        )
+        return all_of([*one, self._other(other), ~self._same_iteration, self._same_element])
 
     def may_be(self) -> bool:
         if self._same_element is FALSE or self._same_iteration in parts_of("and", self._same_element):
             return False
-        return self._execution.knowledge.solve(self._formulas()).status != "impossible"
+        return not self._execution.knowledge.rules_out((), self._formula())
 
     def diagnostic(self) -> Diagnostic:
         first, second, range_ = self._first, self._second, self._parallel.range
@@ -89,7 +93,7 @@ class _Meeting:
         outer = [r for r in self._parallel.run.entry.path.ranges if r.name]
         counters = [range_.counter, self._other(range_.counter)]
         watch = [*counters, *first.indices, *(r.value for r in outer)]
-        model = small_model(self._execution, self._formulas(), watch) if is_modelled else None
+        model = small_model(self._execution, [self._formula()], watch) if is_modelled else None
         if model is None:
             message = f"couldn't tell whether two iterations of the loop over `{name}` collide on `{array}`"
             notes = [f"one {one} an element{where}, and another {other} what may be the same"]

@@ -16,7 +16,7 @@ from typing import Literal
 
 import z3
 
-from kgen.prove.lemmas import lemmas
+from kgen.prove.lemmas import is_division_by_unknown, lemmas
 from kgen.prove.terms import FALSE, TRUE, Term, all_of, as_number, subterms
 
 Status = Literal["possible", "impossible", "unknown"]
@@ -75,7 +75,7 @@ def _ask(script: str, watched: int, effort: int) -> tuple[Status, tuple[int, ...
 
 
 def _is_non_linear(term: Term) -> bool:
-    return term.op == "*" or (term.op in _DIVISIONS and not term.args[1].is_constant)
+    return term.op == "*" or is_division_by_unknown(term)
 
 
 def _number(value: int) -> str:

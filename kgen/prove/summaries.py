@@ -23,6 +23,7 @@ from kgen.prove.terms import (
     extreme,
     implies,
     lift,
+    parts_of,
     product,
 )
 from kgen.prove.verifying import same_position
@@ -94,7 +95,8 @@ def changed(
         options = [equal(element, old) & ~any_of(_surely_runs(run, update) for update in updates)]
         for update in updates:
             copy = Copy(run.mark)
-            happened = copy(knowledge.self_contained(update.path.since(run.entry.path), run.mark))
+            learned = parts_of("and", update.path.since(run.entry.path))
+            happened = copy(knowledge.self_contained(learned, [*update.indices, update.value], run.mark))
             value = copy(update.value) if operator == "store" else extreme(operator, old, copy(update.value))
             options.append(happened & same_position(element.args, [*map(copy, update.indices)]) & equal(element, value))
         return any_of(options)
