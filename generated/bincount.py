@@ -44,7 +44,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="31f9bfe4952987d0",
+    stamp="2b07284c0595675c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

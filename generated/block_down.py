@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="42800c157d486596",
+    stamp="e42dc5307129f9c9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bb77351a414c34f9",
+    stamp="dce4cb4593533bae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

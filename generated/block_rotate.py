@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4ad0a31d09bdfd1b",
+    stamp="85be537d997d8f6b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e66e9c6ad099c5ef",
+    stamp="16567797bd42eb52",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

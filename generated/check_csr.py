@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ba0a1984697a5c1a",
+    stamp="3098717ca53c6994",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

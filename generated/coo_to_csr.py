@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f2a8241746230f84",
+    stamp="50a05069ba36deff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

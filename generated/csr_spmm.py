@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="82eb78a09a9eceb2",
+    stamp="8a0306e0ebf86583",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

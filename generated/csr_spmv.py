@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="10e0eda6cd12b4a9",
+    stamp="c045adbb9fb912de",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a290ffe28942f295",
+    stamp="36e7b4fc492770f9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="33b6e2e24b16cd30",
+    stamp="b0fb5dd93c94139a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

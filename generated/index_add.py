@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="161ccef2a843bca0",
+    stamp="0e91238549b47def",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="04cb83dac7d174aa",
+    stamp="0885d1299e2aef72",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

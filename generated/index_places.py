@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aa39ed2c3f0f2e54",
+    stamp="833ed58b04866d61",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

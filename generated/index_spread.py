@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="716eb8bd660e9e1f",
+    stamp="827528e13cef79c6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

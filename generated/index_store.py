@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7980da49a882b95c",
+    stamp="a70f8510aade52f4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

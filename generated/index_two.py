@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bb75415ef5e085db",
+    stamp="43673bcf7d44c04c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

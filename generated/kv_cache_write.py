@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ef0b3c13e8d283e9",
+    stamp="34069bb87682e901",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

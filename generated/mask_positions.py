@@ -42,7 +42,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9180d112cc40e286",
+    stamp="71c9c6850e764cc0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

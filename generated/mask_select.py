@@ -52,7 +52,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2a567708e64bce57",
+    stamp="52ccf0d3380694b8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

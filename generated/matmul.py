@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4358d59c7311ab81",
+    stamp="9f7772f179ffc6e5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a90b9637198d63f2",
+    stamp="9d928c0ad957d4d5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="69d851dbd45af831",
+    stamp="5aaf77ccd35a68d9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

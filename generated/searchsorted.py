@@ -48,7 +48,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5572dec47924f3dd",
+    stamp="89d612d425d41075",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

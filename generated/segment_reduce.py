@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dad5f2bfcefabfb2",
+    stamp="e032bdda0654be6c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -112,7 +112,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4743eb29f8f063ae",
+    stamp="f203e326056e3013",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

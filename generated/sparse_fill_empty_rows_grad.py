@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8e1d666ab870c497",
+    stamp="01bbe39e07d09084",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -18,6 +18,7 @@ from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
+UNROLL = "KG_UNROLL"
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -85,8 +86,22 @@ class CpuKernel(KernelLowerer):
         if array not in self.mapping.lanes.unfilled:
             self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
 
+    def is_scalar(self, loop: ir.Loop) -> bool:
+        """Whether the loop follows an index array, which keeps it from being vectorised."""
+        fused = (load for load in find(loop.body, ir.Load) if load.array in self.fused)
+        return any(loop.variable in find(load, ir.Var) for load in fused)
+
+    def loop(self, loop: ir.Loop) -> None:
+        outer = self.half_cast
+        is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
+        self.half_cast = "kg::cast" if is_innermost and not self.is_scalar(loop) else "kg::cast_one"
+        super().loop(loop)
+        self.half_cast = outer
+
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
-        if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While) or terms.allocated_in(loop):
+        if self.is_scalar(loop):
+            return UNROLL
+        if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While, ir.Allocate):
             return None
         for array, node in terms.accumulations(loop):
             is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
@@ -147,6 +162,7 @@ class CpuHost(HostLowerer):
             code.Literal(bool(sharing.copied)),
             _may_own(self.context, sharing),
             call("kg::any_float", types=tuple(rounds)) if rounds else code.Literal(False),
+            code.Literal(sharing.is_harmless),
         )
         return code.Braces(fields, "kg::Contention")
 

@@ -41,6 +41,7 @@ class ExpressionLowerer:
 
     reporter = "task"
     trusts_host_tests = True
+    half_cast = "kg::cast"
 
     def __init__(self, context: Context, fused: tuple[ir.Verify, ...] = ()) -> None:
         self.context, self.op = context, context.op
@@ -203,7 +204,7 @@ class ExpressionLowerer:
             ends = (call(f"kg::{end}", types=(cast.type,)) for end in ("lowest", "highest"))
             self.guard(check, call("kg::misfits", operand, types=(cast.type,)), operand, *ends)
         if (types.possible(cast.type) | types.possible(cast.operand.type)) & {types.F16, types.BF16}:
-            return call("kg::cast", operand, types=(cast.type,))
+            return call(self.half_cast, operand, types=(cast.type,))
         return code.Convert(cast.type, operand)
 
     def conditional(self, expr: ir.Logic | ir.Select) -> code.Expr:

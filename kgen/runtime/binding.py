@@ -15,7 +15,7 @@ from kgen.runtime.signature import ArrayArgument, ChoiceArgument, ScalarArgument
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
-CAREFUL, DETERMINISTIC = 1, 2
+CAREFUL, DETERMINISTIC, HUGE = 1, 2, 4
 
 
 class Instance(NamedTuple):
@@ -186,6 +186,10 @@ class Binding:
     def commit(self) -> None:
         for index, original in self.staged.items():
             self.memory.assign(original, self.values[index])
+
+    def largest(self) -> int:
+        """The number of elements in the largest argument."""
+        return max((self.values[index].size for index in self.shapes), default=0)
 
     def free_sizes(self) -> set[str]:
         """A group of no axes has size 1 in all calls of these ranks, so it costs nothing to fix it."""

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from kgen.runtime import cxx
-from kgen.runtime.binding import CAREFUL, Binding, Instance
+from kgen.runtime.binding import CAREFUL, HUGE, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
 from kgen.runtime.devices import Source
 from kgen.runtime.elements import dtype_of, integer_range, overflows_at
@@ -30,6 +30,8 @@ from kgen.runtime.widths import LARGE_CALL, WIDEST, Choice, Widths
 _DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY = range(4)
 _SAME_OBJECT, _ARRAY, _INTEGER, _REAL = range(4)
 _MAX_AXES = 64
+_HUGE_CALL = 1 << 18
+"""In elements of its largest argument. Smaller calls run faster without the code that prefetches."""
 _PLAIN_AXIS = Run(-1, 0, 1)
 _STARTING = threading.Lock()
 
@@ -110,12 +112,10 @@ class CpuOp:
     ) -> Any:
         module = native()
         objects = tuple(_as_passed(binding, index, argument) for index, argument in enumerate(arguments))
-        # A fixed width may regroup a sum, and whether it is fixed depends on earlier calls.
-        choice = (
-            Choice(binding.instance(0))
-            if deterministic and not careful
-            else self.widths.choose(binding, CAREFUL * careful)
-        )
+        if careful or deterministic:  # a fixed width may regroup a sum, and depends on earlier calls
+            choice = Choice(binding.instance(CAREFUL * careful))
+        else:
+            choice = self.widths.choose(binding, HUGE * (binding.largest() >= _HUGE_CALL))
         recipe = self.recipe(binding, objects, choice, is_ordinary=not (careful or deterministic))
         status, outcome = module.run(recipe, objects, thorough, deterministic)
         if status == _FAULTED:
@@ -127,9 +127,11 @@ class CpuOp:
 
     def recipe(self, binding: Binding, objects: Sequence[Any], choice: Choice, is_ordinary: bool) -> bytes:
         signature, split = binding.signature, binding.split
+        suited = (_HUGE_CALL, SIZE_LIMIT + 1) if choice.instance.settings[0] & HUGE else (0, _HUGE_CALL)
         runs = [run for pair in split.pairs for run in pair]
         words = [
             self.address(choice.instance),
+            *suited,
             WIDEST,
             LARGE_CALL,
             id(self.result_class),

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from kgen.runtime.binding import Binding, Instance
+from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 
 WIDEST = 256
 LARGE_CALL = 1 << 15
@@ -30,7 +30,7 @@ class Widths:
 
     def choose(self, binding: Binding, flags: int) -> Choice:
         general = binding.instance(flags)
-        if flags:
+        if flags & (CAREFUL | DETERMINISTIC):
             return Choice(general)
         free = binding.free_sizes()
         rows = {index: binding.array_argument(index).axes for index in binding.shapes}
@@ -38,7 +38,7 @@ class Widths:
         widths = {index: name for index, name in widths.items() if name in free}
         narrow = {name for name in widths.values() if 0 < binding.sizes[name] <= WIDEST}
         known = self._fixed[general]
-        if narrow and max(binding.values[index].size for index in binding.shapes) >= LARGE_CALL:
+        if narrow and binding.largest() >= LARGE_CALL:
             fixed = binding.instance(flags, narrow)
             if fixed in known or len(known) < _WIDTHS_PER_INSTANCE:
                 known.add(fixed)

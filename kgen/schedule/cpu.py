@@ -12,13 +12,15 @@ from typing import Any
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite
+from kgen.ir.walk import arrays_read, arrays_written, find, rewrite
 from kgen.schedule import invariants, terms
+from kgen.schedule.halves import stage_halves
 from kgen.schedule.interchange import keep_sums_in_registers
 from kgen.schedule.lanes import Lanes
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
+from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
 
 OWNED_FIRST, OWNED_LAST = ir.Var("owned_first@"), ir.Var("owned_last@")
@@ -34,6 +36,7 @@ class Sharing:
     """Each target with its operator, or nothing if one of them can't be copied."""
     owned_extent: ir.Expr | None
     row: Axis | None
+    is_harmless: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class CpuMapping:
 def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     op = plan.op
     estimator = Estimator(op, stage.like or stage, plan.scalars.host)
-    work = estimator.total()
+    work = estimator.on_cpu()
     body = keep_sums_in_registers(op, expand_private(op, stage.body, by_thread))
     sharing, body = _share(op, stage, body)
     box = tuple(
@@ -59,7 +62,9 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     )
     lanes = Lanes(op, stage)
     loops = terms.nested(box, body, stage.span)
-    loops = _screened(op, stage, box, loops) or add_prefetches(lanes.apply(loops))
+    loops = _screened(op, stage, box, loops) or add_prefetches(
+        op, stage_halves(op, stage, lanes, lanes.apply(walk_set_bits(op, stage, loops)))
+    )
     return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
 
 
@@ -71,7 +76,7 @@ def _share(op: ir.Op, stage: Stage, body: ir.Block) -> tuple[Sharing | None, ir.
         if array not in local and any(terms.is_contended(op, axis.variable, array) for axis in stage.nest)
     ]
     if not updates:
-        return None, body
+        return _marked(stage, body), body
     targets = tuple(dict.fromkeys(array for array, _ in updates))
     operators = {(array, "+" if node.operator == "-" else node.operator) for array, node in updates}
     otherwise_used = arrays_read(body) | {store.target.array for store in find(body, ir.Store)}
@@ -88,6 +93,23 @@ def _share(op: ir.Op, stage: Stage, body: ir.Block) -> tuple[Sharing | None, ir.
     if not (is_row and is_plain and does_nothing_else) or axis is None:
         return Sharing(targets, copied, None, last if is_row else None), body
     return Sharing(targets, copied, targets[0].shape[axis], last), _owned(body, targets[0], axis)
+
+
+def _marked(stage: Stage, body: ir.Block) -> Sharing | None:
+    """Arrays in which the kernel does nothing but store `true`, at places that data decides."""
+    stores, plain = find(body, ir.Store), {axis.variable for axis in stage.nest}
+    marked = [
+        store.target.array for store in stores if store.value == terms.TRUE and not plain & set(store.target.indices)
+    ]
+    other = {store.target.array for store in stores if store.value != terms.TRUE} | {
+        a for a, _ in terms.accumulations(body)
+    }
+    targets = tuple(
+        array for array in dict.fromkeys(marked) if array not in other | arrays_read(body) | terms.allocated_in(body)
+    )
+    return (
+        Sharing(targets, dict.fromkeys(targets, "|"), None, None, is_harmless=True) if targets and stage.nest else None
+    )
 
 
 def _owned_axis(stage: Stage, targets: list[ir.Load]) -> int | None:
@@ -127,7 +149,7 @@ def _screened(op: ir.Op, stage: Stage, box: tuple[Axis, ...], loops: ir.Block) -
     *loads, demand = stage.body
     if not all(isinstance(load, ir.Declare) for load in loads) or len(terms.live_checks(op, stage.body)) != 1:
         return None
-    if {load.array for load in reads_in(stage.body)} & {verify.subject for verify in stage.fused}:
+    if terms.has_guard(op, stage, (*loads, *terms.header_of(demand))):
         return None
     match demand:
         case ir.Require() if op.findings.verdict(demand.check).place == "kernel":

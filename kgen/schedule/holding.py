@@ -15,9 +15,9 @@ def arrays_to_hold(block: ir.Block) -> list[ir.Array]:
     return [array for array in dict.fromkeys(rounding) if types.possible(array.element) & {types.F16, types.BF16}]
 
 
-def hold(block: ir.Block, array: ir.Array) -> tuple[ir.Array, ir.Block]:
+def hold(block: ir.Block, array: ir.Array, number: int) -> tuple[ir.Array, ir.Block]:
     """The array that takes `array`'s place, and `block` using it. Loads and stores still round."""
-    held = terms.stand_in(array, "held", types.derive("held", array.element))
+    held = terms.stand_in(array, f"held#{number}", types.derive("held", array.element))
 
     def rounded(value: ir.Expr) -> ir.Expr:
         return ir.Cast(terms.converted(change(value), array.element), held.element)  # type: ignore[arg-type]

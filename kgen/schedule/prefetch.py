@@ -6,11 +6,11 @@ The subscripts are worked out for an iteration some way ahead, with nothing chec
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import arrays_written, assigned_in, find, map_children, rewrite, variables_in
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, map_children, rewrite, variables_in
 from kgen.schedule import terms
 from kgen.schedule.terms import helper
 
@@ -21,18 +21,30 @@ class _Unforeseeable(Exception):
     pass
 
 
-def add_prefetches(block: ir.Block) -> ir.Block:
-    return tuple(_with_prefetches(terms.with_blocks(statement, add_prefetches)) for statement in block)
+def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
+    # The processor follows sorted indices by itself.
+    ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
+    ordered |= {offsets.array for offsets in find(op.body, ir.Offsets)}
+
+    def visit(statements: ir.Block) -> ir.Block:
+        return tuple(_with_prefetches(terms.with_blocks(statement, visit), ordered) for statement in statements)
+
+    return visit(block)
 
 
-def _with_prefetches(statement: ir.Statement) -> ir.Statement:
-    if not isinstance(statement, ir.Loop) or statement.step or not (requests := _Lookahead(statement).requests()):
+def _with_prefetches(statement: ir.Statement, ordered: Set[object]) -> ir.Statement:
+    if (
+        not isinstance(statement, ir.Loop)
+        or statement.step
+        or not (requests := _Lookahead(statement, ordered).requests())
+    ):
         return statement
     return terms.with_blocks(statement, lambda body: (*requests, *body))
 
 
 class _Lookahead:
-    def __init__(self, loop: ir.Loop) -> None:
+    def __init__(self, loop: ir.Loop, ordered: Set[object]) -> None:
+        self.ordered = ordered
         self.loop, self.local = loop, terms.allocated_in(loop)
         self.written, self.inner = arrays_written(loop), terms.declared_in(loop.body) | assigned_in(loop)
         self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
@@ -94,7 +106,9 @@ class _Lookahead:
         if variable not in variables_in(expr):
             return 0
         below = max((self.depth(operand, variable) for operand in terms.header_of(expr)), default=0)
-        return below + (isinstance(expr, ir.Math) and expr.function == "peek")
+        return below + (
+            isinstance(expr, ir.Math) and expr.function == "peek" and not arrays_read(expr.arguments[0]) <= self.ordered
+        )
 
     def ahead(self, expr: ir.Expr, later: ir.Expr) -> ir.Expr:
         def visit(node: ir.Expr) -> ir.Expr:

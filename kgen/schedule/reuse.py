@@ -13,19 +13,18 @@ from collections.abc import Callable
 from typing import Any
 
 from kgen import ir
-from kgen.ir.walk import arrays_written, assigned_in, find, map_children, own_checks, reads_in, variables_in
+from kgen.ir.walk import Tree, arrays_written, assigned_in, find, map_children, own_checks, reads_in, variables_in
 from kgen.schedule import terms
 from kgen.schedule.plan import Stage
 
 
 class Extractor:
     def __init__(self, op: ir.Op, stage: Stage, role: str) -> None:
-        self.op, self.role = op, role
-        self.fused = {verify.subject for verify in stage.fused}
+        self.op, self.stage, self.role = op, stage, role
         self.numbers = itertools.count()
 
-    def has_guard(self, tree: ir.Expr | ir.Statement | ir.Block) -> bool:
-        return bool(terms.live_checks(self.op, tree)) or any(load.array in self.fused for load in reads_in(tree))
+    def has_guard(self, tree: Tree) -> bool:
+        return terms.has_guard(self.op, self.stage, tree)
 
     def extract(
         self, statement: ir.Statement, wanted: Callable[[ir.Expr], bool]

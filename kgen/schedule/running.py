@@ -4,8 +4,7 @@ This applies when `starts = offsets(term for i in 0..N)` is read only as `starts
 `starts[i + 1]` by parallel loops over the same range. The range is cut into stretches, only their totals are stored,
 and each loop adds the terms up again as it goes through a stretch.
 
-If the term counts a condition, and the loop does nothing where it is false, the loop goes through the set bits of
-64 conditions at a time, and so has no branch on each to mispredict.
+If the term counts a condition, and the loop does nothing where it is false, `sparse_walk` takes it from there.
 """
 
 from __future__ import annotations
@@ -14,12 +13,11 @@ import dataclasses
 from typing import Any
 
 from kgen import ir
-from kgen.ir.types import U64
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, rewrite, substitute, variables_in
 from kgen.schedule import terms
-from kgen.schedule.terms import ONE, ZERO, arithmetic, helper
+from kgen.schedule.sparse_walk import GROUP, over_set_bits
+from kgen.schedule.terms import ONE, ZERO, arithmetic
 
-_GROUP = ir.Const(64, ir.I64)
 _MOST_STRETCHES = 256
 
 
@@ -46,14 +44,14 @@ class _Scan:
 
     def opening(self) -> ir.Block:
         offsets, span = self.offsets, self.span
-        groups = arithmetic("cdiv", offsets.count, ir.Const(_GROUP.value * _MOST_STRETCHES, ir.I64))
+        groups = arithmetic("cdiv", offsets.count, ir.Const(GROUP.value * _MOST_STRETCHES, ir.I64))
         stretch, first, stop = self.stretch_of(self.plain)
         total = ir.Var(f"{offsets.array.name}@sum")
         add_up = ir.Loop(
             "parallel", offsets.variable, first, stop, (ir.Accumulate(total, "+", offsets.term, span),), span
         )
         return (
-            ir.Declare(self.length, arithmetic("*", arithmetic("max", groups, ONE), _GROUP), span),
+            ir.Declare(self.length, arithmetic("*", arithmetic("max", groups, ONE), GROUP), span),
             ir.Declare(self.stretches, arithmetic("cdiv", offsets.count, self.length), span),
             ir.Offsets(
                 self.totals,
@@ -110,7 +108,9 @@ class _Scan:
 
         counted = term.operand if isinstance(term, ir.Cast) and term.operand.type == ir.BOOL else None
         if counted is not None and (selected := self.only_if(counted, body)):
-            walk = _set_bits(dataclasses.replace(loop, start=first, stop=stop, body=(*step(ONE), *selected)), counted)
+            walk = over_set_bits(
+                dataclasses.replace(loop, start=first, stop=stop, body=(*step(ONE), *selected)), (), counted
+            )
         else:
             walk = ir.Loop("for", position, first, stop, (*step(term), *body), span)
         start = ir.Declare(running, ir.Load(self.totals, (stretch,)), span)
@@ -125,21 +125,3 @@ class _Scan:
                 selected = self.only_if(condition, inner.body)
                 return selected and (dataclasses.replace(inner, body=selected),)
         return None
-
-
-def _set_bits(loop: ir.Loop, condition: ir.Expr) -> ir.Loop:
-    position, span = loop.variable, loop.span
-    base, bits = ir.Var(f"{position.name}@base"), ir.Var(f"{position.name}@bits", U64)
-    flags = ir.Array(f"{position.name}@flags", ir.BOOL, (_GROUP,), "scratch")
-    flag = ir.Store(ir.Load(flags, (arithmetic("-", position, base),)), condition, span)
-    take_lowest = (
-        ir.Declare(position, arithmetic("+", base, helper("lowest_bit", bits)), span),
-        ir.Assign(bits, arithmetic("&", bits, arithmetic("-", bits, ir.Const(1, U64))), span),
-    )
-    body = (
-        ir.Allocate(flags, None, span),
-        ir.Loop("parallel", position, base, arithmetic("min", arithmetic("+", base, _GROUP), loop.stop), (flag,), span),
-        ir.Declare(bits, helper("as_bits", terms.array_itself(flags), type_=U64), span),
-        ir.While(ir.Compare("!=", bits, ir.Const(0, U64)), (*take_lowest, *loop.body), span),
-    )
-    return ir.Loop("for", base, loop.start, loop.stop, body, span, _GROUP)

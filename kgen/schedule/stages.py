@@ -147,7 +147,7 @@ class _Stager:
         closing: list[Step] = []
         for array in holding.arrays_to_hold(body):
             is_local = array in terms.allocated_in(body)
-            held, body = holding.hold(body, array)
+            held, body = holding.hold(body, array, next(self.numbers))
             if not is_local:
                 apart, name = ir.Var(f"{held.name}@apart", ir.BOOL), ir.spelled(array.name)
                 widen = self.block(terms.copying(array, held, span), f"widen_{name}")

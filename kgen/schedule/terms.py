@@ -12,10 +12,12 @@ from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir import types
 from kgen.ir.expressions import Operator
-from kgen.ir.walk import Tree, assigned_in, checks_in, children, find, own_checks, rewrite, variables_in, walk
-from kgen.schedule.plan import Axis
+from kgen.ir.walk import Tree, assigned_in, checks_in, children, find, own_checks, reads_in, rewrite, variables_in, walk
+from kgen.schedule.plan import Axis, Stage
 
 TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
+OBJECT = ir.Element("auto", "unsigned", 64)
+"""The type of a variable that holds an object of the headers."""
 DISCARDED = ir.Var("@discarded")
 ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
 
@@ -124,6 +126,11 @@ def is_live(op: ir.Op, check: ir.Check) -> bool:
 
 def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
     return [check for check in checks_in(tree) if is_live(op, check)]
+
+
+def has_guard(op: ir.Op, stage: Stage, tree: Tree) -> bool:
+    fused = {verify.subject for verify in stage.fused}
+    return bool(live_checks(op, tree)) or any(load.array in fused for load in reads_in(tree))
 
 
 def holds(tree: Tree, *node_classes: type) -> bool:

@@ -12,6 +12,7 @@ from kgen.schedule.plan import Axis, Stage
 from kgen.schedule.scalars import is_computable
 
 ONCE = ir.Const(1.0, F64)
+_CHEAP_MATH = ("floor", "ceil", "trunc", "round", "isnan", "isinf", "isfinite", "copysign")
 _UNKNOWN = ir.Const(16.0, F64)
 
 
@@ -83,7 +84,20 @@ class Estimator:
             return _product([_UNKNOWN, inner])
         return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
 
-    def total(self) -> ir.Expr:
-        """An iteration costs something even if its loops are empty."""
-        each = self.block(self.stage.body)
-        return _product([self.nest_trips(self.stage.nest), each if each == ONCE else terms.arithmetic("+", each, ONCE)])
+    def on_cpu(self) -> ir.Expr:
+        """In scalar accesses. An iteration costs something even if its loops are empty."""
+        nest, body = self.stage.nest, self.stage.body
+        each = self.block(body)
+        costly = sum(
+            node.function in ir.MATH_ARITY and node.function not in _CHEAP_MATH for node in find(body, ir.Math)
+        )
+        factors = [each if each == ONCE else terms.arithmetic("+", each, ONCE), ir.Const(1.0 + 8 * costly, F64)]
+        if len(nest) > 1 and not self.stage.is_blocks:
+            return _product(
+                [
+                    self.nest_trips(nest[:-1]),
+                    terms.helper("vectorised", self.nest_trips(nest[-1:]), type_=F64),
+                    *factors,
+                ]
+            )
+        return _product([self.nest_trips(nest), *factors])

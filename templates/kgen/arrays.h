@@ -23,6 +23,8 @@ enum Layout : i64 { absent, dense, strided };
 constexpr bool careful = setting(0) & 1;
 // On a GPU, float accumulations are made in the spec's order.
 constexpr bool deterministic = setting(0) & 2;
+// On the CPU, some argument is too large for a core's own cache.
+constexpr bool huge = setting(0) & 4;
 
 KG_INLINE constexpr i64 fixed_or(i64 fixed, i64 size) { return fixed >= 0 ? fixed : size; }
 

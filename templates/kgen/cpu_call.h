@@ -6,7 +6,7 @@
 
 namespace kg {
 
-// In elements: less doesn't pay for waking a thread. Tests lower it, to send small inputs down the threaded paths.
+// In scalar accesses: less doesn't pay for waking a thread. Tests lower it, to send small inputs down the threaded paths.
 #ifndef KG_TASK_WORK
 #define KG_TASK_WORK 8192
 #endif
@@ -147,7 +147,8 @@ struct Call {
     }
 
     template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Split& split, const Arguments& arguments) {
-        each_task(split.tasks, [&](int index) {
+        // By value, so that a worker finds it all in neighbouring cache lines.
+        each_task(split.tasks, [this, &frame = frame, kernel, split, arguments](int index) {
             Task task{*this, frame, split, index};
             try {
                 if (!stopped()) kernel(arguments, task);
@@ -163,6 +164,7 @@ template <class... Operands> KG_INLINE void Task::fail(i64 site, Operands... ope
 
 // Estimates of work.
 KG_INLINE f64 trips(i64 start, i64 stop) { return f64(extent(start, stop)); }
+KG_INLINE f64 vectorised(f64 trips) { return trips <= 1 ? trips : 1 + trips / 6; }
 KG_INLINE f64 per(f64 total, f64 iterations) { return total / max(iterations, 1.0); }
 
 KG_INLINE Status enter(Frame& frame, void (*host_program)(Call&)) {

@@ -8,10 +8,15 @@
 #define KG_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+#ifndef KG_UNROLL
+#define KG_UNROLL _Pragma("GCC unroll 2")
+#endif
+
 namespace kg {
 
 // How many iterations of a loop run in step with each other, when each has variables to keep.
-KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_extent > 0 && fixed_extent <= 128 ? fixed_extent : 128; }
+constexpr i64 widest_tile = 128;
+KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_extent > 0 ? min(fixed_extent, widest_tile) : widest_tile; }
 
 // A compiler may turn `?:` back into a branch.
 KG_INLINE i64 choose(bool first, i64 a, i64 b) { return b ^ ((a ^ b) & -i64(first)); }
@@ -38,12 +43,12 @@ KG_INLINE u64 as_bits(View<bool, 1> flags) {
 
 // Prefetching. An array is far if it can't stay in a core's own cache.
 constexpr i64 cache_line = 64, lines_in_flight = 128, most_lines_of_row = 8;
-#ifndef KG_NEAR_BYTES
-#define KG_NEAR_BYTES (2 << 20)
+#ifndef KG_ALWAYS_PREFETCH  // for tests
+#define KG_ALWAYS_PREFETCH false
 #endif
 
 template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array) {
-    return array.size() > KG_NEAR_BYTES / i64(sizeof(T));
+    return KG_ALWAYS_PREFETCH || (huge && array.size() > (2 << 20) / i64(sizeof(T)));
 }
 
 template <class T, int Rank> KG_INLINE i64 lines_of(const View<T, Rank>& array, bool is_row) {

@@ -30,17 +30,21 @@ struct Contention {
     bool can_copy;   // the operators allow regrouping
     bool can_own;    // each task can run every iteration, and skip the targets of others
     bool rounds;     // regrouping changes the result's bits
+    bool is_harmless;  // tasks store one constant, and need copies only to stop cache lines bouncing
 };
 
-// A copy is filled and merged, which pays if the updates outnumber its elements. Owners all read every subscript,
-// which pays if each brings a row of work. Failing both, one task does it all.
+// A copy is filled, and then crosses to another core to be merged. That pays if the updates outnumber its elements,
+// several times over while they hit the cache. Owners all read every subscript, which pays if each brings a row of
+// work. Failing both, one task does it all.
 KG_INLINE Split share(const Call& call, Split split, Contention contention) {
     const int threads = min(split.tasks, call.frame.threads);
-    const bool by_rows = contention.row >= shortest_row;
-    const f64 affordable = 1 + split.work / max(contention.elements, 1.0) * (by_rows ? 0.125 : 1.0);
+    const bool is_cached = contention.elements <= 32 * task_work;
+    if (contention.is_harmless && !(is_cached && contention.elements <= 4 * split.work)) return split;
+    const f64 affordable = contention.is_harmless ? 8 : 1 + split.work / max(contention.elements, 1.0) / (is_cached ? 3 : 1);
     const bool may_copy = contention.can_copy && !(contention.rounds && call.frame.deterministic);
     const int copies = may_copy ? int(min(affordable, f64(threads))) : 1;
-    if (copies < threads && contention.can_own && by_rows) return {split.work, threads, -1, Split::owners};
+    const bool may_own = contention.can_own && contention.row >= shortest_row && split.work >= 8 * task_work;
+    if (copies < threads && may_own) return {split.work, threads, -1, Split::owners};
     return {split.work, copies, split.axis, copies > 1 ? Split::copies : Split::in_place};
 }
 

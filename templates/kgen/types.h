@@ -20,8 +20,9 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
+// Not structs, whose copies wouldn't vectorise.
+enum class f16 : u16 {};
+enum class bf16 : u16 {};
 
 namespace kg {
 
@@ -60,33 +61,33 @@ template <class To, class From> KG_INLINE To reinterpret(From from) {
 KG_INLINE f32 unpack(f16 half) {
 #ifdef __CUDACC__
     f32 value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half.bits));
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(half)));
     return value;
 #else
-    const u32 magnitude = u32(half.bits & 0x7fff) << 13;
+    const u32 magnitude = u32(u16(half) & 0x7fff) << 13;
     const u32 normal = magnitude + (magnitude >= 0x0f800000 ? 0x70000000 : 0x38000000);
     const u32 denormal = reinterpret<u32>(reinterpret<f32>(magnitude + 0x38800000) - 0x1p-14f);
-    return reinterpret<f32>((magnitude < 0x00800000 ? denormal : normal) | u32(half.bits & 0x8000) << 16);
+    return reinterpret<f32>((magnitude < 0x00800000 ? denormal : normal) | u32(u16(half) & 0x8000) << 16);
 #endif
 }
 
-KG_INLINE f32 unpack(bf16 half) { return reinterpret<f32>(u32(half.bits) << 16); }
+KG_INLINE f32 unpack(bf16 half) { return reinterpret<f32>(u32(half) << 16); }
 
 template <class Half> KG_INLINE Half pack(f32 value) {
     const u32 word = reinterpret<u32>(value);
     if constexpr (is<Half, bf16>) {
-        return {u16(value != value ? word >> 16 | 0x40 : (word + 0x7fff + (word >> 16 & 1)) >> 16)};
+        return Half(u16(value != value ? word >> 16 | 0x40 : (word + 0x7fff + (word >> 16 & 1)) >> 16));
     } else {
 #ifdef __CUDACC__
-        f16 half;
-        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
-        return half;
+        u16 half;
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+        return Half(half);
 #else
         const u32 magnitude = word & 0x7fffffff;
         const u32 normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
         const u32 denormal = reinterpret<u32>(reinterpret<f32>(magnitude) + 0.5f) - 0x3f000000;
         const u32 beyond = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
-        return {u16((magnitude >= 0x47800000 ? beyond : magnitude < 0x38800000 ? denormal : normal) | (word >> 16 & 0x8000))};
+        return Half(u16((magnitude >= 0x47800000 ? beyond : magnitude < 0x38800000 ? denormal : normal) | (word >> 16 & 0x8000)));
 #endif
     }
 }

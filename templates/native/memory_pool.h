@@ -97,10 +97,10 @@ void zero(Block block) {
 }
 
 void* allocate(i64 bytes, bool zeroed) {
-    char* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
+    void* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
     if (!address && bytes >= large) return map(rounded(bytes));
-    if (!address) address = static_cast<char*>(aligned_alloc(64, bytes < worth_keeping ? bytes / 64 * 64 + 64 : rounded(bytes)));
-    if (address && zeroed) zero({address, bytes});
+    if (!address && posix_memalign(&address, 64, bytes < worth_keeping ? bytes : rounded(bytes))) return nullptr;
+    if (zeroed) zero({static_cast<char*>(address), bytes});
     return address;
 }
 

@@ -29,6 +29,7 @@ struct Result {
 // Laid out by Python as consecutive 64-bit words. It keeps the objects alive.
 struct Recipe {
     kg::Instance instance;
+    i64 suited_from, suited_below;  // the sizes of the largest argument that the instance is for
     i64 widest, large_call;
     PyTypeObject* tuple_type;
     i64 slot_count, result_count, pair_count;
@@ -161,7 +162,8 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
             return false;
         }
     }
-    if (!trusted && is_narrow && largest >= recipe.large_call) return false;
+    const bool is_suited = recipe.suited_from <= largest && largest < recipe.suited_below && !(is_narrow && largest >= recipe.large_call);
+    if (!trusted && !is_suited) return false;
     for (i64 index = 0; index < recipe.slot_count && !trusted; ++index)
         if (recipe.slots()[index].writes && !is_plainly_writable(recipe, index, objects)) return false;
     return groups_agree(recipe, objects);

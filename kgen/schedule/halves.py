@@ -1,0 +1,61 @@
+"""Converts rows of f16 with the processor's own vector instruction, which C++ compilers don't pick by themselves.
+
+A tile's row is converted into a buffer ahead of the loop over its lanes. For other types the row is read in place.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from kgen import ir
+from kgen.ir import types
+from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, rewrite, variables_in
+from kgen.schedule import terms
+from kgen.schedule.lanes import Lanes
+from kgen.schedule.plan import Stage
+from kgen.schedule.terms import arithmetic, helper
+
+
+def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.Block:
+    tiled = {loop.variable for loop in lanes.tiles.values()}
+    fused = {verify.subject for verify in stage.fused}
+
+    def change(node: Any) -> Any:
+        is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled and len(node.body) == 1
+        return _staged(op, node) if is_over_lanes and not fused & arrays_read(node) else node
+
+    return rewrite(block, change)
+
+
+def _staged(op: ir.Op, loop: ir.Loop) -> ir.Block:
+    """A row is read early, so its subscripts must be safe without anything that the loop tests."""
+    lane, rows = loop.variable, dict[ir.Load, ir.Var]()
+    if not isinstance(loop.body[0], ir.Store | ir.Accumulate):
+        return (loop,)
+    if any(check.kind == "subscript" for check in terms.live_checks(op, loop)):
+        return (loop,)
+
+    def is_row(load: ir.Load) -> bool:
+        leading = load.indices[:-1]
+        is_fixed = lane not in variables_in(leading) and not reads_in(leading) and not terms.live_checks(op, leading)
+        is_half = types.F16 in types.possible(load.type) and load.array not in arrays_written(loop)
+        return load.indices[-1:] == (lane,) and is_fixed and is_half
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, ir.Select | ir.Logic):
+            return node
+        if isinstance(node, ir.Cast) and isinstance(load := node.operand, ir.Load) and is_row(load) and not node.checks:
+            row = rows.setdefault(load, ir.Var(f"{load.array.name}@row{len(rows) or ''}", terms.OBJECT))
+            return terms.converted(
+                helper("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)), node.type
+            )
+        return map_children(node, visit)
+
+    body = map_children(loop.body, visit)
+    width = arithmetic("-", loop.stop, loop.start)
+    fetches = (
+        ir.Declare(row, helper("row", terms.array_itself(load.array), width, *load.indices[:-1], loop.start), loop.span)
+        for load, row in rows.items()
+    )
+    return (*fetches, dataclasses.replace(loop, body=body))
