@@ -41,7 +41,7 @@ class BuiltOp(NamedTuple):
 
 
 def find_specs(paths: Sequence[Path], output: Path) -> list[Spec]:
-    found = {}
+    found: dict[Path, Spec] = {}
     for given in paths:
         root = _absolute(given)
         base = _base_of_names(root if root.is_dir() else root.parent, _absolute(output))

@@ -120,9 +120,10 @@ def test_a_wheel_works_outside_the_checkout(project):
             files = (path.relative_to(Path("source", folder)) for path in Path("source", folder).rglob("*.*"))
             assert {f"{packaged}/{file}" for file in files if file.suffix != ".pyc"} <= set(wheel.namelist())
     shutil.rmtree("source")
+    spec = "from kgen.indexing import bincount\nop f(x: i64[N]) -> (c: i64[2]):\n    c = bincount(x, 2)"
     script = (
         "import kgen.folders, kgen.ops\n"
         "print(kgen.folders.TEMPLATES.parent.parent.name, kgen.ops.bincount([1], 2))\n"
-        "print(kgen.compile('from kgen.indexing import bincount\\nop f(x: i64[N]) -> (c: i64[2]):\\n c = bincount(x, 2)').f([0]))"
+        f"print(kgen.compile({spec!r}).f([0]))"
     )
     assert project.python("-c", script, PYTHONPATH="site") == "site [0 1]\n[1 0]\n"

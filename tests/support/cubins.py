@@ -1,0 +1,60 @@
+"""What NVRTC makes of a source, read without a GPU or a disassembler."""
+
+import pickle
+import re
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from kgen.runtime import nvrtc
+from kgen.runtime.cache import cached
+
+# Instructions have 16 bytes, of which the lowest 12 bits are the opcode. A test shows that this one is `trap`.
+TRAP = 0x95C
+# A record of `.nv.info` has a format, an attribute and 16 bits: its value, or the length of what follows.
+LONG_FORMAT, PARAMETER_BYTES = 4, 0x19
+
+
+class Kernel(NamedTuple):
+    parameter_bytes: int
+    static_shared_bytes: int
+    spilled_bytes: int
+    can_trap: bool
+
+
+def kernels_of(source, architecture):
+    def make(path):
+        path.write_bytes(pickle.dumps(tuple(nvrtc.compile_cubin(source, architecture))))
+
+    inputs = (source, architecture, nvrtc._binding().getVersion(), nvrtc._OPTIONS)
+    cubin, log = pickle.loads(cached(inputs, ".pickle", make).read_bytes())
+    sections, kernels = _sections(cubin), {}
+    for report in log.split("Compiling entry function '")[1:]:
+        name = report.partition("'")[0]
+        opcodes = np.frombuffer(sections[f".text.{name}"], "<u2")[::8] & 0xFFF
+        spills = re.findall(r"(\d+) bytes spill", report)
+        assert spills, "ptxas's log has changed"
+        kernels[name] = Kernel(
+            _attribute(sections[f".nv.info.{name}"], PARAMETER_BYTES),
+            sum(map(int, re.findall(r"(\d+) bytes smem", report))),
+            sum(map(int, spills)),
+            TRAP in opcodes or b"__assertfail" in sections[".strtab"],
+        )
+    return kernels
+
+
+def _sections(elf):
+    start, size, count, names_at = struct.unpack_from("<40xQ10xHHH", elf)
+    headers = [struct.unpack_from("<I20xQQ", elf, start + size * index) for index in range(count)]
+    names = elf[headers[names_at][1] :]
+    return {names[name : names.index(0, name)].decode(): elf[at : at + length] for name, at, length in headers}
+
+
+def _attribute(records, wanted):
+    at = 0
+    while True:
+        form, attribute, value = struct.unpack_from("<BBH", records, at)
+        if attribute == wanted:
+            return value
+        at += 4 + value * (form == LONG_FORMAT)

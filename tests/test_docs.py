@@ -1,0 +1,53 @@
+"""Runs the Python of the README, of each page of docs/, and of examples/quickstart.py.
+
+A page's blocks share their variables. A block with `>>>` is a doctest; any other only has to run.
+"""
+
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PYTHON_BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+WITH_EXAMPLES = [page for page in PAGES if PYTHON_BLOCK.search(page.read_text(encoding="utf-8"))]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_a_pages_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    text, variables = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    for block in PYTHON_BLOCK.finditer(text):
+        line = text.count("\n", 0, block.start(1))
+        test = doctest.DocTestParser().get_doctest(block[1], variables, page.name, str(page), line)
+        if test.examples:
+            report = []
+            assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
+            variables = test.globs
+        else:
+            exec(compile("\n" * line + block[1], str(page), "exec"), variables)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_quickstart(capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
+    output = capsys.readouterr().out
+    assert "d_values = [5. 3.], d_default_value = 4.0" in output
+    assert "reverse_index_map[0] = 20 is outside 0..3" in output
+    assert output.count("[4. 4. 3.]") == 2

@@ -1,0 +1,69 @@
+"""The compiler is one way through: each stage imports only what comes before it, and knows no op by name."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from kgen import ops
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "diagnostics": set(),
+    "folders": set(),
+    "syntax": {"diagnostics"},
+    "ir": {"diagnostics"},
+    "check": {"diagnostics", "folders", "syntax", "ir"},
+    "interpret": {"diagnostics", "ir"},
+    "prove": {"diagnostics", "ir", "interpret"},
+    "schedule": {"diagnostics", "ir"},
+    "lower": {"diagnostics", "ir", "schedule"},
+    "emit": {"diagnostics", "folders", "ir", "lower", "runtime.signature", "runtime.INTERFACE"},
+    "runtime": {"folders"},
+    "indexing": {"ops", "runtime"},
+}
+FRONTS = {"__init__", "__main__", "build", "cli", "testing"}
+"""They may import any layer."""
+LIBRARY_USERS = {"lark": "syntax", "z3": "prove", "jinja2": "emit", "click": "cli", "rich": "cli"}
+LAYERS = sorted({path.relative_to(ROOT / "kgen").parts[0].removesuffix(".py") for path in ROOT.glob("kgen/**/*.py")})
+
+
+def files_of(layer):
+    return [*ROOT.glob(f"kgen/{layer}.py"), *ROOT.glob(f"kgen/{layer}/**/*.py")]
+
+
+def imports_of(paths):
+    """Dotted names, wherever in a file they are imported."""
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer not in FRONTS])
+def test_a_layer_imports_only_those_below(layer):
+    allowed = tuple(f"kgen.{name}." for name in {layer, *MAY_IMPORT[layer]})
+    own = {name for name in imports_of(files_of(layer)) if name.partition(".")[0] in ("kgen", "")}
+    assert {name for name in own if not f"{name}.".startswith(allowed)} == set()
+
+
+@pytest.mark.parametrize(("library", "layer"), LIBRARY_USERS.items())
+def test_a_library_stays_in_its_layer(library, layer):
+    users = [one for one in LAYERS if any(name.partition(".")[0] == library for name in imports_of(files_of(one)))]
+    assert users == [layer]
+
+
+def test_generated_code_imports_only_the_runtime():
+    names = {name for name in imports_of(ROOT.glob("generated/*.py")) if not name.startswith(".")}
+    assert names == {"kgen.runtime", "kgen.runtime.support"}
+
+
+def test_no_library_op_is_named_in_the_compiler():
+    paths = [path for layer in LAYERS if layer != "indexing" for path in files_of(layer)]
+    paths += [path for path in ROOT.glob("templates/**/*.*") if path.suffix in (".h", ".cpp", ".j2")]
+    # A method, such as NumPy's `searchsorted`, is not the op.
+    pattern = re.compile(rf"(?<![\w.])({'|'.join(ops.__all__)})\b")
+    assert [(path.name, name) for path in paths for name in pattern.findall(path.read_text(encoding="utf-8"))] == []
