@@ -4,6 +4,7 @@ import click
 
 import kgen
 from kgen.cli.build import build
+from kgen.cli.test import test
 
 
 @click.group()
@@ -13,3 +14,4 @@ def main() -> None:
 
 
 main.add_command(build)
+main.add_command(test)

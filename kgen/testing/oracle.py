@@ -35,7 +35,7 @@ def interpreted(op: ir.Op, compiled: Callable[..., Any], max_steps: int | None =
             )
             low, high = fault.bounds or (None, None)
             highest = high - 1 if fault.check.kind == "cast" and high is not None else high
-            raise error_for(binding, Fault(0, fault.value, low, highest, fault.position)) from None
+            raise error_for(binding, Fault(0, fault.value, low, highest, fault.position)) from fault
         binding.commit()
         shaped = (
             results[result.name].reshape(binding.result_shape(result.axes, results[result.name].shape))

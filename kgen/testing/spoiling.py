@@ -64,7 +64,8 @@ def bad_arguments(op: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
 
 def _spoiled(binding: Binding, index: int) -> Iterator[Spoiled]:
     argument, value = binding.signature.arguments[index], binding.values[index]
-    invariants = {site.kind for site in binding.signature.sites if site.argument == index}
+    # Only the argument's own: those of an op that the body calls may not be reached.
+    invariants = {site.kind for site in binding.signature.sites if (site.argument, site.line) == (index, argument.line)}
     match argument:
         case ArrayArgument() if value is not None:
             array = np.array(value if binding.memory is HOST else value.get())

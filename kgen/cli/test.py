@@ -1,0 +1,77 @@
+"""`kgen test`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kgen.cli.console import reporting_errors
+from kgen.runtime.cache import cache_folder
+from kgen.runtime.cpu import thread_count
+from kgen.testing.options import Options
+from kgen.testing.targets import TARGETS, target_names
+
+if TYPE_CHECKING:
+    from kgen.testing.checking import Report
+    from kgen.testing.subjects import Subject
+
+_count = partial(click.option, type=click.IntRange(min=1), metavar="N", show_default=True)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--op", "names", multiple=True, metavar="NAME", help="Test only this op. May be repeated.")
+@click.option(
+    "--target", "targets", multiple=True, type=click.Choice(TARGETS), help="Use only this target. May be repeated."
+)
+@_count("--instances", default=Options.instances, help="Mixes of dtypes, choices and layouts to compile for each op.")
+@_count("--examples", default=Options.examples, help="Calls to make on each instance.")
+@_count("--steps", default=Options.steps, help="Statements that the interpreter may run in one call.")
+@_count("--seed", default=Options.seed, type=click.IntRange(min=0), help="Another seed gives other inputs.")
+@_count("-j", "--jobs", default=thread_count, show_default="the cores", help="Ops to test at once.")
+def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jobs: int, **budget: int) -> None:
+    """Tests the ops in PATHS, which are .kg files or folders of them, on inputs derived from their signatures.
+
+    An op's reference is the function of its name in name.py beside name.kg. Without one, the interpreter stands in.
+    """
+    from kgen.testing.subjects import find_ops
+
+    # Hypothesis would leave a folder of its own in the user's.
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / "hypothesis"))
+    statuses: Counter[str] = Counter()
+    with reporting_errors():
+        subjects = find_ops(*paths)
+        if unknown := [name for name in names if name not in subjects]:
+            raise click.UsageError(f"there is no op {unknown[0]}; there are {', '.join(subjects)}")
+        if not subjects:
+            raise click.ClickException("these specs hold no op")
+        targets = target_names(targets)
+        chosen = [subjects[name] for name in dict.fromkeys(names or subjects)]
+        for report in _reports(chosen, Options(targets, **budget), jobs):
+            statuses[report.status] += 1
+            click.echo(report if report.status == "passed" else f"\n{report}\n")
+    click.echo(f"{', '.join(f'{count} {status}' for status, count in statuses.items())}, on {', '.join(targets)}.")
+    if statuses["passed"] < len(chosen):
+        sys.exit(1)
+
+
+def _reports(subjects: Sequence[Subject], options: Options, jobs: int) -> Iterator[Report]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    from kgen.testing.checking import examine
+
+    run = partial(examine, options=options)
+    if min(jobs, len(subjects)) == 1:
+        yield from map(run, subjects)
+        return
+    # CUDA doesn't survive a fork.
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(run, subjects)
