@@ -44,7 +44,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2b07284c0595675c",
+    stamp="5ccb7c417f8d5364",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b17ddcd812a0e4d1",
+    stamp="0c2f3ecbe77b6372",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

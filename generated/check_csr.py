@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3098717ca53c6994",
+    stamp="88fab047d719c853",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

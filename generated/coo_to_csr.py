@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="50a05069ba36deff",
+    stamp="8af298ed6e002fd6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

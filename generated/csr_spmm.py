@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8a0306e0ebf86583",
+    stamp="6eaabd5c9732c7da",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c045adbb9fb912de",
+    stamp="71c99c8590a6cafb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="36e7b4fc492770f9",
+    stamp="a6141329edef4c59",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

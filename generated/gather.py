@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b0fb5dd93c94139a",
+    stamp="f53c24738c58cfb6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

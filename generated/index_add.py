@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0e91238549b47def",
+    stamp="a7b3c67930afb927",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

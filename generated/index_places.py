@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="833ed58b04866d61",
+    stamp="9a677f43deef4352",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

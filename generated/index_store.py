@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a70f8510aade52f4",
+    stamp="26a63a4c5745a166",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43673bcf7d44c04c",
+    stamp="9e9fff3f5905e791",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

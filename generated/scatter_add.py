@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5aaf77ccd35a68d9",
+    stamp="82d5e075c2307d38",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

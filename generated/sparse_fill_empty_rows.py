@@ -112,7 +112,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f203e326056e3013",
+    stamp="45edf634f1705723",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -10,7 +10,7 @@ from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
-from kgen.lower.kernel import KernelLowerer, reductions_in
+from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
 from kgen.schedule import terms
 from kgen.schedule.cpu import MAY_OWN, OWNED_FIRST, OWNED_LAST, CpuMapping, Sharing, map_to_cpu
@@ -18,7 +18,6 @@ from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
-UNROLL = "KG_UNROLL"
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -38,6 +37,15 @@ def _may_own(context: Context, sharing: Sharing) -> code.Expr:
     if sharing.owned_extent is None or sharing.row is None:
         return code.Literal(False)
     return call("kg::may_be_row", context.fixed_extent(sharing.row.start, sharing.row.stop) or _NOT_FIXED)
+
+
+def _float_sums(loop: ir.Loop) -> list[Reduction]:
+    """A C++ compiler regroups integer sums unasked, but must be told that it may regroup these."""
+    return [
+        reduction
+        for reduction in (reductions_in(loop.body) if loop.is_parallel else ())
+        if reduction.operator == functor("+") and "float" in types.kinds(reduction.variable.type)
+    ]
 
 
 class CpuKernel(KernelLowerer):
@@ -95,27 +103,35 @@ class CpuKernel(KernelLowerer):
         outer = self.half_cast
         is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
         self.half_cast = "kg::cast" if is_innermost and not self.is_scalar(loop) else "kg::cast_one"
-        super().loop(loop)
+        sums = _float_sums(loop) if is_innermost and self.is_scalar(loop) else []
+        with self.partial_results(sums, "kg::staggered") as partials:
+            super().loop(loop)
+        for reduction, partial in zip(sums, partials, strict=True):
+            self.emit(
+                code.Do(
+                    call(
+                        "kg::update", reduction.operator, self.place(reduction.variable), call(f"{partial.text}.total")
+                    )
+                )
+            )
         self.half_cast = outer
 
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
         if self.is_scalar(loop):
-            return UNROLL
+            return "#pragma GCC unroll 4"
         if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While, ir.Allocate):
             return None
         for array, node in terms.accumulations(loop):
             is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
             if not is_own_lane and terms.is_contended(self.op, loop.variable, array):
                 return None
-        reductions = reductions_in(loop.body)
-        if not reductions:
-            return None if terms.outer_assigned(loop) or find(loop.body, ir.Compete) else "KG_INDEPENDENT"
-        # Integer sums vectorise unasked. Float sums need leave to change their order.
-        are_sums = all(isinstance(r.step, ir.Accumulate) and r.step.operator in ("+", "-") for r in reductions)
-        if not are_sums or not any("float" in types.kinds(reduction.variable.type) for reduction in reductions):
+        if not terms.outer_assigned(loop) and not terms.holds(loop.body, ir.Compete):
+            return "KG_INDEPENDENT"
+        sums = [reduction.variable for reduction in _float_sums(loop)]
+        if not sums or set(sums) != terms.outer_assigned(loop):
             return None
-        sums = ", ".join(self.place(reduction.variable).text for reduction in reductions)  # type: ignore[union-attr]
-        return f"#pragma omp simd reduction(+ : {sums})"
+        names = ", ".join(self.partials.get(variable, self.variable(variable)).text for variable in sums)
+        return f"#pragma omp simd reduction(+ : {names})"
 
 
 class CpuHost(HostLowerer):

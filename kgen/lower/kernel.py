@@ -78,11 +78,14 @@ class KernelLowerer(StatementLowerer):
         return call(f"{self.buffer(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
 
     @contextmanager
-    def partial_results(self, reductions: list[Reduction]) -> Iterator[list[code.Name]]:
+    def partial_results(self, reductions: list[Reduction], wrapper: str = "") -> Iterator[list[code.Name]]:
         """Inside, the reductions go to variables of this thread's own, which it yields."""
         outer = self.partials
         names = [code.Name(self.names.fresh(f"{ir.spelled(r.variable.name)}_partial")) for r in reductions]
-        self.emit(*(code.Let(name.text, r.identity, changes=True) for name, r in zip(names, reductions, strict=True)))
+        for name, reduction in zip(names, reductions, strict=True):
+            self.emit(
+                code.Let(name.text, call(wrapper, reduction.identity) if wrapper else reduction.identity, changes=True)
+            )
         self.partials = outer | {reduction.variable: name for reduction, name in zip(reductions, names, strict=True)}
         yield names
         self.partials = outer

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, map_children, rewrite, variables_in
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, map_children, reads_in, rewrite, variables_in
 from kgen.schedule import terms
 from kgen.schedule.terms import helper
 
 _WRAPPING = {"+": "add", "-": "subtract", "*": "multiply", "min": "min", "max": "max"}
+_STREAM_DISTANCE = ir.Const(512, ir.I64)
 
 
 class _Unforeseeable(Exception):
@@ -45,6 +46,7 @@ def _with_prefetches(statement: ir.Statement, ordered: Set[object]) -> ir.Statem
 class _Lookahead:
     def __init__(self, loop: ir.Loop, ordered: Set[object]) -> None:
         self.ordered = ordered
+        self.disturbances: dict[ir.Expr, None] = {}
         self.loop, self.local = loop, terms.allocated_in(loop)
         self.written, self.inner = arrays_written(loop), terms.declared_in(loop.body) | assigned_in(loop)
         self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
@@ -57,7 +59,11 @@ class _Lookahead:
                 found |= dict.fromkeys(self.request(load, conditions))
             except _Unforeseeable:
                 continue
-        return tuple(found)
+        if not found:
+            return ()
+        streams = (load for load in reads_in(self.loop.body) if load.indices[:1] == (self.loop.variable,))
+        found |= dict.fromkeys(map(self.stream_request, streams))
+        return (ir.If(terms.either(*self.disturbances), tuple(found), (), self.loop.span),)
 
     def accesses(
         self, block: ir.Block, conditions: tuple[ir.Expr, ...]
@@ -99,7 +105,15 @@ class _Lookahead:
             *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
             terms.evaluated(prefetch, span),
         )
-        yield ir.If(helper("is_far", whole, type_=ir.BOOL), body, (), span)
+        yield ir.If(helper("is_far", whole, row, type_=ir.BOOL), body, (), span)
+        self.disturbances[helper("disturbs_streams", whole, type_=ir.BOOL)] = None
+
+    def stream_request(self, load: ir.Load) -> ir.Statement:
+        later = helper("add", self.loop.variable, _STREAM_DISTANCE)
+        indices = (later, *[terms.ZERO] * (len(load.indices) - 1))
+        return terms.evaluated(
+            helper("prefetch", terms.array_itself(load.array), terms.FALSE, terms.TRUE, *indices), self.loop.span
+        )
 
     def depth(self, expr: ir.Expr, variable: ir.Var) -> int:
         """How many loads lie between the variable and this value."""

@@ -1,6 +1,7 @@
 // Helpers for the loops that the CPU's scheduling rules write.
 #pragma once
 #include "kgen/arrays.h"
+#include "kgen/operators.h"
 
 #ifdef __clang__
 #define KG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
@@ -8,15 +9,21 @@
 #define KG_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-#ifndef KG_UNROLL
-#define KG_UNROLL _Pragma("GCC unroll 2")
-#endif
-
 namespace kg {
 
 // How many iterations of a loop run in step with each other, when each has variables to keep.
 constexpr i64 widest_tile = 128;
 KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_extent > 0 ? min(fixed_extent, widest_tile) : widest_tile; }
+
+// A sum in a loop that can't be vectorised. Terms go to its parts in turn, so that none waits for the one before.
+template <class T> struct Staggered {
+    T a, b, c, d;
+    KG_INLINE T total() const { return add(add(a, b), add(c, d)); }
+};
+template <class T> KG_INLINE Staggered<T> staggered(T zero) { return {zero, zero, zero, zero}; }
+template <class T, class V> KG_INLINE void update(Add, Staggered<T>& sum, V term) {
+    sum = {sum.b, sum.c, sum.d, add(sum.a, cast<T>(term))};
+}
 
 // A compiler may turn `?:` back into a branch.
 KG_INLINE i64 choose(bool first, i64 a, i64 b) { return b ^ ((a ^ b) & -i64(first)); }
@@ -41,15 +48,24 @@ KG_INLINE u64 as_bits(View<bool, 1> flags) {
     return bits;
 }
 
-// Prefetching. An array is far if it can't stay in a core's own cache.
+// Prefetching.
+constexpr i64 own_cache_bytes = 2 << 20, shared_cache_bytes = 6 << 20;
 constexpr i64 cache_line = 64, lines_in_flight = 128, most_lines_of_row = 8;
 #ifndef KG_ALWAYS_PREFETCH  // for tests
 #define KG_ALWAYS_PREFETCH false
 #endif
 
-template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array) {
-    return KG_ALWAYS_PREFETCH || (huge && array.size() > (2 << 20) / i64(sizeof(T)));
+template <class T, int Rank> KG_INLINE bool exceeds(const View<T, Rank>& array, i64 bytes) {
+    return KG_ALWAYS_PREFETCH || (huge && array.size() > bytes / i64(sizeof(T)));
 }
+
+// Out-of-order execution hides the wait for single elements of a shared cache, but not for rows.
+template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array, bool is_row) {
+    return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? own_cache_bytes : shared_cache_bytes);
+}
+
+// Scattered accesses to a shared cache do distract the processor from the streams beside them.
+template <class T, int Rank> KG_INLINE bool disturbs_streams(const View<T, Rank>& array) { return exceeds(array, own_cache_bytes / 2); }
 
 template <class T, int Rank> KG_INLINE i64 lines_of(const View<T, Rank>& array, bool is_row) {
     return is_row ? min((array.shape[Rank - 1] * i64(sizeof(T)) + cache_line - 1) / cache_line, most_lines_of_row) : 1;
