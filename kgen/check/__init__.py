@@ -5,7 +5,7 @@
 | files | a file's names, imports and constants |
 | ops, signatures, shapes, invariants, results | an op's signature, invariants and results |
 | statements, assignments, branches, loops | statements |
-| expressions, names, conditions, calls, reductions, arrays | expressions |
+| expressions, names, conditions, type_tests, calls, reductions, arrays | expressions |
 | helpers, returns, op_calls | inlining |
 | conversions, arithmetic, sizes | the rules for numbers |
 | context, values, variables, mistakes | what they all share |

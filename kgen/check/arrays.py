@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Literal
 
 from kgen import ir
 from kgen.check import arithmetic, conditions, expressions, loops, sizes, variables
 from kgen.check.context import Context
-from kgen.check.conversions import cast, convert, follow, integer, widen
+from kgen.check.conversions import cast, constant, convert, follow, integer, widen
 from kgen.check.mistakes import Mistake, counted
 from kgen.check.values import Number, View
 from kgen.diagnostics import Span
@@ -114,12 +115,14 @@ def grouped(ctx: Context, view: View, counts: Sequence[int], span: Span) -> View
 def allocate(ctx: Context, function: str, node: tree.Call, name: str | None) -> View:
     """`zeros`, `full`, `shared` or `private`. `name` is the one that it is assigned to."""
     leading = 2 if function == "full" else 1
+    usage = f"write `{function}(f32, {'value, ' * (leading - 1)}N, D)`: the type first, and the sizes last"
+    if node.keywords:
+        raise Mistake(node.keywords[0].span, f"`{function}` takes no named arguments", usage)
     if len(node.arguments) < leading or len(node.arguments) > leading + limits.AXES:
         what = "a type, a value" if function == "full" else "a type"
-        hint = f"write `{function}(f32, {'1, ' * (leading - 1)}N, D)`"
-        raise Mistake(node.span, f"`{function}` takes {what} and up to {limits.AXES} sizes", hint)
+        raise Mistake(node.span, f"`{function}` takes {what} and up to {limits.AXES} sizes", usage)
     space = _space(ctx, function, node.span)
-    type_ = expressions.element_type(ctx, node.arguments[0])
+    type_ = expressions.element_type(ctx, node.arguments[0], usage)
     label = name or function
     fill = []
     if function == "full":
@@ -128,12 +131,31 @@ def allocate(ctx: Context, function: str, node: tree.Call, name: str | None) -> 
     extents = node.arguments[leading:]
     if len(extents) == 1 and isinstance(extents[0], tree.Several):
         raise Mistake(extents[0].span, f"`{function}` takes its sizes one by one", "remove these brackets")
+    if fill and extents and _is_float_or_bool(extents[-1]):
+        raise Mistake(extents[-1].span, "`full` takes its value before its sizes", usage)
     shape = variables.after(
         ctx, fill, node.span, lambda: [_extent(ctx, space, source, label, axis) for axis, source in enumerate(extents)]
     )
     array = ir.Array(ctx.unique(label, temporary=name is None), type_, tuple(shape), space)
+    if space == "scratch" and ctx.loops and not all(sizes.is_static(ctx, extent) for extent in shape):
+        return _reuse(ctx, array, fill[0] if fill else constant(0, type_), node.span)
     ctx.emit(ir.Allocate(array, cast(ctx, fill[0], type_, node.span) if fill else None, node.span))
     return View.of(array)
+
+
+def _is_float_or_bool(node: tree.Expression) -> bool:
+    unsigned = node.operand if isinstance(node, tree.Unary) else node
+    return isinstance(unsigned, tree.Constant) and isinstance(unsigned.value, float | bool)
+
+
+def _reuse(ctx: Context, array: ir.Array, fill: ir.Expr, span: Span) -> View:
+    """Iterations that run one after another share one array, which is made before them and filled anew in each."""
+    view = View.of(replace(array, shape=tuple(sizes.at_least_zero(ctx, extent) for extent in array.shape)))
+    ctx.before_loops.append(ir.Allocate(view.array, None, span))
+    value = cast(ctx, variables.keep(ctx, fill, span, variables.is_atom), array.element, span)
+    with loops.over_shape(ctx, view.shape, span) as indices:
+        ctx.emit(ir.Store(load(ctx, view, indices, span), value, span))
+    return view
 
 
 def _space(ctx: Context, function: str, span: Span) -> Literal["scratch", "shared", "private"]:
@@ -150,13 +172,19 @@ def _extent(ctx: Context, space: str, node: tree.Expression, subject: str, axis:
     extent = sizes.extent(ctx, expressions.number(ctx, node), node.span, subject, axis)
     if not ctx.loops:
         return extent
-    extent = sizes.expand(ctx, extent)
+    written, extent = extent, sizes.expand(ctx, extent)
+    if space == "scratch" and not ctx.parallel_since(0) and not sizes.is_static(ctx, extent):
+        for spelling in (written, extent):
+            if ctx.in_loops.isdisjoint(variables_in(spelling)) and not sizes.may_fail(ctx, spelling):
+                return spelling
+        message = "the size of an array inside a loop must be known before the loop"
+        raise Mistake(node.span, message, "give the largest size that it needs a name there, and use that")
     if space == "shared":
         if not sizes.is_outside_blocks(ctx, extent):
             message = "the size of a shared array must be the same in every block"
             raise Mistake(node.span, message, "work it out before the `blocks` loop")
     elif not sizes.is_static(ctx, extent):
-        what = "a private array" if space == "private" else "an array inside a loop"
+        what = "a private array" if space == "private" else "an array inside a parallel loop"
         culprit = min(variable.name for variable in variables_in(extent) - ctx.static)
         fix = f"declare `[{culprit}: static]`" if ir.Var(culprit) in ctx.signature_sizes else "use a constant bound"
         hint = f"{fix}, or make one array before the loop, with an axis for the loop's variable"

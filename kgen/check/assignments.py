@@ -58,6 +58,7 @@ def _unpack(ctx: Context, value: Value, node: tree.Assign) -> list[Value]:
         message = f"there are {counted(len(node.targets), 'target')}, but this is {describe(value)}"
         raise Mistake(node.value.span, message, "give one value for each")
     bindings = [ctx.local(target.text) for target in node.targets if isinstance(target, tree.Name)]
+    _refuse_swap(ctx, value, node)
     overwritten = {binding.variable for binding in bindings if isinstance(binding, Variable)}
     all_new = bindings == [None] * len(node.targets)
 
@@ -65,6 +66,18 @@ def _unpack(ctx: Context, value: Value, node: tree.Assign) -> list[Value]:
         return all_new or (variables.is_inert(expr) and overwritten.isdisjoint(variables_in(expr)))
 
     return list(variables.keep(ctx, value, node.value.span, can_wait).items)
+
+
+def _refuse_swap(ctx: Context, values: Values, node: tree.Assign) -> None:
+    """A result is filled by a copy, which would change an array that a later target is still to be given."""
+    filled: set[ir.Array] = set()
+    for target, item in zip(node.targets, values.items, strict=True):
+        if isinstance(item, View) and item.array in filled:
+            hint = "swap their elements in a loop: `a[i], b[i] = b[i], a[i]`"
+            raise Mistake(node.span, f"`{item.name}` would be overwritten before it is copied", hint)
+        match ctx.local(target.text) if isinstance(target, tree.Name) else None:
+            case Fixed(View() as view) if view != item:
+                filled.add(view.array)
 
 
 def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assign, changes: bool) -> None:
@@ -82,7 +95,8 @@ def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assig
             expressions.as_number(ctx, value, span)
         case Variable():
             if loop := ctx.parallel_since(binding.level):
-                hint = f"accumulate into it, as in `{name} += ...`; pick another name; or make the loop a `for`"
+                fix = _as_accumulation(name, node.value)
+                hint = f"accumulate into it, as in `{fix}`; pick another name; or make the loop a `for`"
                 raise Mistake(
                     target.span, f"`{name}` is from outside this `{loop.kind}` loop, so its iterations would race", hint
                 )
@@ -95,6 +109,20 @@ def _assign_name(ctx: Context, target: tree.Name, value: Value, node: tree.Assig
             view = _scalar_array(ctx, target)
             stored = convert(ctx, expressions.as_number(ctx, value, span), view.array.element, span, f"`{name}`")
             ctx.emit(ir.Store(arrays.load(ctx, view, (), target.span), stored, node.span))
+
+
+def _as_accumulation(name: str, value: tree.Expression) -> str:
+    """How `name = value` may be spelled in a parallel loop."""
+    match value:
+        case tree.Constant(value=bool(flag)):
+            return f"{name} |= true" if flag else f"{name} &= false"
+        case tree.Call(function=tree.Name(text="min" | "max" as function)):
+            return f"{name} {function}= ..."
+        case tree.Logic(operators=(operator, *_)):
+            return f"{name} {'|' if operator == 'or' else '&'}= ..."
+        case tree.Arithmetic(operators=(operator, *_)) if operator in _ACCUMULATIONS:
+            return f"{name} {operator}= ..."
+    return f"{name} += ..."
 
 
 def _never_changes(ctx: Context, expr: ir.Expr) -> bool:

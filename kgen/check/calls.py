@@ -32,10 +32,13 @@ def call(ctx: Context, node: tree.Call, targets: Sequence[str | None] = ()) -> V
     if not isinstance(callee, Builtin | ir.Type):
         hint = "an array is subscripted with `[...]`, and a product needs its `*`"
         raise Mistake(function.span, f"`{function.span.text}` is {describe(callee)}, which can't be called", hint)
+    target = targets[0] if len(targets) == 1 else None
+    if isinstance(callee, Builtin) and callee.name in names.ALLOCATORS:
+        return arrays.allocate(ctx, callee.name, node, target)
     if node.keywords:
         raise Mistake(node.keywords[0].span, f"`{function.span.text}` takes no named arguments", "pass them in order")
     if isinstance(callee, Builtin):
-        return _builtin(ctx, callee.name, node, targets[0] if len(targets) == 1 else None)
+        return _builtin(ctx, callee.name, node, target)
     _require_count(node, 1)
     return cast(ctx, expressions.number(ctx, node.arguments[0]), callee, node.span)
 
@@ -52,8 +55,6 @@ def _require_count(node: tree.Call, count: int) -> None:
 
 
 def _builtin(ctx: Context, name: str, node: tree.Call, target: str | None) -> Value:
-    if name in names.ALLOCATORS:
-        return arrays.allocate(ctx, name, node, target)
     if name in ("min", "max") and len(node.arguments) > 1:
         return expressions.combine(ctx, node.arguments, (name,) * (len(node.arguments) - 1), node.span)
     if name in (*names.REDUCTIONS, "offsets", "argsort"):

@@ -14,7 +14,7 @@ from kgen.check import arithmetic, expressions, variables
 from kgen.check.context import Context
 from kgen.check.conversions import either, find_case, typed, widen
 from kgen.check.mistakes import Mistake, suggest
-from kgen.check.values import Absent, Choice, EitherLiteral, Maybe, Number, Text, Untyped, Value, leaves
+from kgen.check.values import Absent, Choice, EitherLiteral, Maybe, Number, Text, Untyped, Value, Values, leaves
 from kgen.diagnostics import Span
 from kgen.ir.types import wide
 from kgen.syntax import limits, tree
@@ -85,6 +85,24 @@ def choose(
     return result
 
 
+def conditional(ctx: Context, node: tree.Conditional) -> Value:
+    """`a if c else b`. Two tuples are chosen between item by item."""
+
+    def between(then: tree.Expression, otherwise: tree.Expression) -> Number:
+        first, second = (partial(expressions.number, ctx, arm) for arm in (then, otherwise))
+        return choose(ctx, test, first, second, node.span)
+
+    test = condition(ctx, node.condition)
+    if not isinstance(node.then, tree.Several) or not isinstance(node.otherwise, tree.Several):
+        return between(node.then, node.otherwise)
+    if len(node.then.items) != len(node.otherwise.items):
+        message = f"one arm has {len(node.then.items)} items, and the other {len(node.otherwise.items)}"
+        raise Mistake(node.span, message, "give both arms as many")
+    test = variables.keep(ctx, test, node.condition.span, variables.is_atom)
+    pairs = zip(node.then.items, node.otherwise.items, strict=True)
+    return Values(tuple(variables.in_order(ctx, node.span, (partial(between, *pair) for pair in pairs))))
+
+
 def comparison(ctx: Context, node: tree.Comparison) -> ir.Expr:
     def operand(position: int) -> Value:
         source = node.operands[position]
@@ -93,6 +111,8 @@ def comparison(ctx: Context, node: tree.Comparison) -> ir.Expr:
             raise Mistake(node.span, "`none` can't be compared", "write `is none` or `is not none`")
         if isinstance(value, Maybe) and any(isinstance(o, tree.Constant) and o.value is None for o in node.operands):
             return value
+        if isinstance(value, ir.Type):
+            raise Mistake(node.span, "types aren't compared like numbers", "write `T is f32`, or `T is not float`")
         if not isinstance(value, Text | Choice):
             value = expressions.as_number(ctx, value, source.span)
         is_middle = 0 < position < len(node.operators)

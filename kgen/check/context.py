@@ -79,6 +79,10 @@ class Context:
         self.static: set[ir.Var] = set()
         self.in_blocks: set[ir.Var] = set()
         """The variables declared by or inside a `blocks` loop."""
+        self.in_loops: set[ir.Var] = set()
+        """Those declared by or inside any loop."""
+        self.before_loops: list[ir.Statement] = []
+        """What is to stand before the outermost of the current loops."""
         self.ranges: dict[ir.Var, tuple[int, int]] = {}
         self.formulas: dict[ir.Var, ir.Expr] = {}
         """Of the variables that only name some arithmetic on others."""
@@ -140,6 +144,8 @@ class Context:
         variable = ir.Var(self.unique(name, temporary), type_)
         if self.inside("blocks"):
             self.in_blocks.add(variable)
+        if self.loops:
+            self.in_loops.add(variable)
         return variable
 
     def check(

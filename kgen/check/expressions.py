@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from kgen import ir
-from kgen.check import arithmetic, arrays, calls, conditions, names, variables
+from kgen.check import arithmetic, arrays, calls, conditions, names, type_tests, variables
 from kgen.check.context import Context
 from kgen.check.conversions import typed
 from kgen.check.mistakes import Mistake, counted, suggest
@@ -42,10 +42,10 @@ def _evaluate(ctx: Context, node: tree.Expression) -> Value:
             return conditions.logic(ctx, node)
         case tree.IsNone():
             return conditions.is_none(ctx, node)
+        case tree.IsType():
+            return type_tests.is_type(ctx, node)
         case tree.Conditional():
-            test = conditions.condition(ctx, node.condition)
-            then, otherwise = partial(number, ctx, node.then), partial(number, ctx, node.otherwise)
-            return conditions.choose(ctx, test, then, otherwise, node.span)
+            return conditions.conditional(ctx, node)
         case tree.Subscript():
             base = evaluate(ctx, node.base)
             if isinstance(base, Values):
@@ -111,8 +111,14 @@ def _attribute(ctx: Context, node: tree.Attribute) -> Value:
             return typed(as_number(ctx, known, node.base.span), node.span).type
         case "shape", _:
             return Values(as_array(ctx, base, node.base.span).shape)
-    hint = suggest(node.name.text, ("shape", "dtype"), "there are `x.shape[0]`, `len(x)` and `x.dtype`")
-    raise Mistake(node.name.span, f"unknown attribute `{node.name.text}`", hint)
+    name = node.name.text
+    if name in names.REDUCTIONS:
+        hint = f"write `{name}({node.base.span.text}[i] for i in 0..N)`"
+    elif name in ("astype", "to"):
+        hint = f"a cast is written `f32({node.base.span.text})`"
+    else:
+        hint = suggest(name, ("shape", "dtype"), "there are `x.shape[0]`, `len(x)` and `x.dtype`")
+    raise Mistake(node.name.span, f"unknown attribute `{name}`", hint)
 
 
 def passed(ctx: Context, value: Value, span: Span) -> Value:
@@ -165,9 +171,10 @@ def as_array(ctx: Context, value: Value, span: Span) -> View:
     return value
 
 
-def element_type(ctx: Context, node: tree.Expression) -> ir.Type:
+def element_type(
+    ctx: Context, node: tree.Expression, hint: str = "write a type such as `f32`, `T` or `x.dtype`"
+) -> ir.Type:
     value = names.look_up_callable(ctx, node) if isinstance(node, tree.Name) else evaluate(ctx, node)
     if not isinstance(value, ir.Type):
-        hint = "write a type such as `f32`, `T` or `x.dtype`"
         raise Mistake(node.span, f"a type should stand here, but this is {describe(value)}", hint)
     return value

@@ -25,7 +25,7 @@ from kgen.check.values import (
     describe,
 )
 from kgen.diagnostics import Diagnostic, Span
-from kgen.ir.types import wide
+from kgen.ir.types import CLASSES, wide
 from kgen.syntax import tree
 
 
@@ -52,6 +52,8 @@ def unknown_names(helper: tree.Helper, file_names: Scope) -> list[Diagnostic]:
     own += [node.name.text for node in nodes if isinstance(node, tree.Binding)]
     ctx.frame.scopes[0].update(dict.fromkeys((*own, *statements.assigned_names(helper.body)), Broken()))
     labels = {node.name for node in nodes if isinstance(node, tree.Keyword | tree.Attribute)}
+    options = (option for node in nodes if isinstance(node, tree.IsType) for option in node.options)
+    labels |= {option for option in options if isinstance(option, tree.Name) and option.text in CLASSES}
     used = (node for node in nodes if isinstance(node, tree.Name) and node not in labels)
     missing = (name for name in used if not names.visible(ctx, name.text) and name.text not in names.BUILTINS)
     return [names.unknown(ctx, name).diagnostic for name in missing]

@@ -81,9 +81,7 @@ def loop_range(ctx: Context, kind: tree.LoopKind, binding: tree.Binding) -> Rang
 def counted_range(ctx: Context, binding: tree.Binding) -> Range:
     """From 0 to something like an extent."""
     over = _from_zero(ctx, _written_range(ctx, binding), binding.span)
-    count = sizes.fixed(ctx, over.stop, binding.span, "count")
-    if sizes.value_range(ctx, count)[0] < 0:
-        count = sizes.combine("max", count, sizes.ZERO)
+    count = sizes.at_least_zero(ctx, sizes.fixed(ctx, over.stop, binding.span, "count"))
     return Range(sizes.ZERO, count, over.step, over.origin)
 
 
@@ -102,6 +100,9 @@ def _inside(ctx: Context, loop: Enclosing) -> Iterator[list[ir.Statement]]:
             yield body
     finally:
         ctx.loops.pop()
+        if not ctx.loops:
+            ctx.emit(*ctx.before_loops)
+            ctx.before_loops.clear()
     for variable, (_, accumulated) in loop.accumulations.items():
         if read := loop.reads.get(variable):
             message = f"`{read.text}` is read while the parallel loop accumulates into it, on line {accumulated.line}"
@@ -208,7 +209,7 @@ def _enter_grid(ctx: Context, nest: ExitStack, node: tree.Loop, span: Span) -> N
 
 def _check_name(ctx: Context, name: tree.Name) -> None:
     taken = ctx.local(name.text)
-    if taken and not isinstance(taken, Broken):
+    if taken and not isinstance(taken, Broken) and name.text != "_":
         role = "a variable" if isinstance(taken, Variable) else taken.role if isinstance(taken, Fixed) else "a result"
         ctx.report(Mistake(name.span, f"`{name.text}` is already {role}", "give the loop's variable another name"))
 

@@ -30,6 +30,19 @@ _ELSEWHERE = {
     "ones": "write `full(T, 1, N)`",
     "empty": "write `zeros(T, N)`",
     "cumsum": "write `offsets(x[i] for i in 0..N)`",
+    "mean": "write `sum(x[i] for i in 0..N) / N`",
+    "zeros_like": "write `zeros(x.dtype, N)`",
+    "sigmoid": "write `1 / (1 + exp(-x))`",
+    "divmod": "write `a // b, a % b`",
+    "pi": "write `const pi = acos(-1)`, outside the op",
+    "print": "a kernel can't print: store the value in a result",
+    "isinstance": "write `x.dtype is float`",
+    **dict.fromkeys(("clamp", "clip"), "write `min(max(x, low), high)`"),
+    **dict.fromkeys(("sort", "sorted"), "write `order = argsort(x[i] for i in 0..N)`, and read `x[order[i]]`"),
+    **dict.fromkeys(("math", "np", "numpy", "torch"), "functions need no prefix: write `exp(x)`"),
+    **dict.fromkeys(("atomic_add", "atomicAdd"), "write `out[j] += v`, which is safe in a parallel loop"),
+    **dict.fromkeys(("syncthreads", "__syncthreads", "barrier"), "end the `threads` loop, and start another"),
+    **dict.fromkeys(("threadIdx", "blockIdx"), "use the variables of `blocks g in 0..G:` and `threads t in 0..B:`"),
 }
 
 
@@ -52,12 +65,20 @@ def look_up(ctx: Context, name: tree.Name) -> Value:
             raise too_early(ctx, name, waiting)
         case Ahead():
             hint = "a signature uses sizes, constants and earlier arguments; do the rest in the body"
+            if _is_size_of_result(ctx, name.text):
+                hint = f"no argument determines this size: make it a parameter, `{name.text}: size`"
             raise Mistake(name.span, f"`{name.text}` can't be used here", hint)
         case Broken():
             raise Reported
     if name.text in BUILTINS and name.text not in ctx.frame.expired:
         return BUILTINS[name.text]
     raise unknown(ctx, name)
+
+
+def _is_size_of_result(ctx: Context, name: str) -> bool:
+    """Of a name that has no meaning yet in a signature."""
+    op = ctx.frame.node
+    return isinstance(op, tree.Op) and all(p.name.text != name for p in (*op.generics, *op.parameters, *op.results))
 
 
 def look_up_callable(ctx: Context, name: tree.Name) -> Value:
@@ -97,5 +118,9 @@ def unknown(ctx: Context, name: tree.Name) -> Mistake:
     known = chain(*reversed(ctx.frame.scopes), BUILTINS, ctx.frame.file_names)
     in_helper = isinstance(ctx.frame.node, tree.Helper)
     otherwise = "a def sees only its parameters and its file's names: pass it in" if in_helper else "define it first"
+    if not ctx.in_body and isinstance(ctx.frame.node, tree.Op):
+        otherwise = (
+            f"declare a type after the op's name, as in `[{name.text}: number]`, and a size as `{name.text}: size`"
+        )
     hint = _ELSEWHERE.get(name.text) or suggest(name.text, known, otherwise)
     return Mistake(name.span, f"unknown name `{name.text}`", hint)

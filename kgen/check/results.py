@@ -13,7 +13,7 @@ from kgen.check.conversions import to_i64
 from kgen.check.mistakes import Mistake, Reported, counted, suggest
 from kgen.check.values import Broken, Fixed, Number, View, Waiting
 from kgen.diagnostics import Span
-from kgen.ir.types import same
+from kgen.ir.types import kinds, same
 from kgen.ir.walk import variables_in
 from kgen.syntax import tree
 
@@ -114,9 +114,9 @@ class Results:
         binding = self.frame.scopes[0][name.text]
         if isinstance(binding, Fixed) and isinstance(binding.value, View) and binding.value.array == source.array:
             return
-        if len(ctx.loops) > self.frame.level:
+        if loop := ctx.parallel_since(self.frame.level):
             hint = f"store to its elements, as in `{name.text}[i] = ...`"
-            raise Mistake(name.span, "a whole result can't be assigned inside a loop", hint)
+            raise Mistake(name.span, f"a whole result can't be assigned inside a `{loop.kind}` loop", hint)
         rank = len(self.declared[name.text].groups)
         if rank != len(source.shape):
             message = (
@@ -130,7 +130,10 @@ class Results:
         ctx.mentioned.add(target.array.name)
         arrays.copy(ctx, target, source, span)
         is_fresh = source.array.space == "scratch" and source.array.name not in ctx.mentioned
-        if is_fresh and self._at_top and source.array.element == target.array.element and self._only_loaded(name):
+        # A store to a signed type raises rather than change a value, and either type computes in i64.
+        elements = {source.array.element, target.array.element}
+        is_faithful = len(elements) == 1 or all(kinds(element) == {"signed"} for element in elements)
+        if is_fresh and self._at_top and is_faithful and self._only_loaded(name):
             # What the prover knows of `offsets` or `argsort` is about the source, so later loads go there.
             self.frame.scopes[0][name.text] = Fixed(source, "a result")
 
@@ -140,6 +143,7 @@ class Results:
         nodes = list(tree.walk(*self.frame.node.body))
         stores = {target for node in nodes if isinstance(node, tree.Assign) for target in node.targets}
         stores |= {node.target for node in nodes if isinstance(node, tree.Update)}
-        loads = {node.base for node in nodes if isinstance(node, tree.Subscript) and node not in stores}
+        others = stores | {node.base for node in nodes if isinstance(node, tree.Attribute)}
+        loads = {node.base for node in nodes if isinstance(node, tree.Subscript) and node not in others}
         uses = (node for node in nodes if isinstance(node, tree.Name) and node.text == assigned.text)
         return all(use is assigned or use in loads for use in uses)

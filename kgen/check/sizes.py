@@ -113,6 +113,10 @@ def value_range(ctx: Context, expr: ir.Expr) -> tuple[int, int]:
     return (_safe_range(ctx, expr) if is_formula(ctx, expr) else None) or _ANY
 
 
+def at_least_zero(ctx: Context, formula: ir.Expr) -> ir.Expr:
+    return formula if value_range(ctx, formula)[0] >= 0 else combine("max", formula, ZERO)
+
+
 def may_fail(ctx: Context, formula: ir.Expr) -> bool:
     return _safe_range(ctx, formula) is None
 

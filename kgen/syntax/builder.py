@@ -192,8 +192,11 @@ class Builder:
     def comparison(self, span: Span, *parts: Any) -> tree.Comparison:
         return tree.Comparison(span, parts[::2], parts[1::2])
 
-    def is_none(self, span: Span, operand: Expression, *words: str | None) -> tree.IsNone:
-        return tree.IsNone(span, operand, "not" in words)
+    def identity(self, span: Span, operand: Expression, _: str, negated: str | None, other: Expression) -> Expression:
+        if isinstance(other, tree.Constant) and other.value is None:
+            return tree.IsNone(span, operand, bool(negated))
+        options = other.operands if isinstance(other, tree.Arithmetic) and other.operators[0] == "|" else (other,)
+        return tree.IsType(span, operand, options, bool(negated))
 
     def within(self, span: Span, operand: Expression, negated: str | None, _: str, over: Any) -> Expression:
         inside = tree.Comparison(span, (over.low, operand, over.high), ("<=", "<"))

@@ -14,6 +14,10 @@ from kgen.syntax import limits
 RESERVED = frozenset(
     {*keyword.kwlist, "true", "false", "inf", "nan", "none", "op", "const", "parallel", "blocks", "threads", "require"}
 )
+_REPLACED = {
+    "assert": 'write `require condition, "message"`',
+    "raise": 'write `require condition, "message"`, which raises unless the condition holds',
+}
 _CLOSERS = {"(": ")", "[": "]"}
 
 
@@ -99,5 +103,7 @@ def _name(token: Token) -> Token:
     if name in ("True", "False", "None"):
         raise BadToken(token, f"`{name}` is Python's spelling", f"write `{name.lower()}`")
     if name in RESERVED or name == "__debug__":
-        raise BadToken(token, f"`{name}` is a reserved word", f"if it is meant as a name, write `{name}_`")
+        rename = f"if it is meant as a name, write `{name}_`"
+        hint = f"{_REPLACED[name]}; {rename}" if name in _REPLACED else rename
+        raise BadToken(token, f"`{name}` is a reserved word", hint)
     return token.update(value=name)

@@ -64,6 +64,15 @@ class IsNone(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class IsType(Expression):
+    """`T is float`, or `T is not f16 | bf16`."""
+
+    operand: Expression
+    options: tuple[Expression, ...]
+    negated: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Conditional(Expression):
     then: Expression
     condition: Expression
