@@ -81,7 +81,7 @@ def main(
 
     \b
     ratio    the fastest library's time over kgen's
-    noise    how far the typical round lies from the median
+    noise    how far the typical round lies from the median, or "busy" if threads had to queue for a core
     of copy  the least bytes that the op must move in a second, against a plain copy from memory
     peak MB  the memory that one large call takes, its results included
     checks   what kgen's checks add to its time

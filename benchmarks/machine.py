@@ -1,4 +1,4 @@
-"""What the host is, how fast its memory is, and how much of it a call takes."""
+"""What the host is, how fast and how busy it is, and how much memory a call takes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import re
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,15 @@ def copy_bandwidth(threads: int) -> float:
     with ThreadPoolExecutor(threads) as pool:
         seconds = min(timeit.repeat(lambda: list(pool.map(np.copyto, target, source)), number=1, repeat=9))
     return 2 * COPY_BYTES / seconds
+
+
+def seconds_queued() -> float:
+    """How long this process's threads have been ready to run but without a core. Only Linux can tell."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
+            nanoseconds += int(path.read_bytes().split()[1])
+    return nanoseconds / 1e9
 
 
 def settle_allocator() -> None:

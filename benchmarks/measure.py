@@ -53,12 +53,18 @@ def _probe(case: Case, workers: dict[str, Worker], device: str, measurement: Mea
                 elif probe.mismatch:
                     measurement.failures.append(f"{worker.name} {spelling}: {probe.mismatch}")
                 else:
-                    measurement.timings.append(Timing(worker.name, spelling, probe.seconds))
+                    measurement.timings.append(Timing(worker.name, spelling, *probe.reading))
 
 
 def contenders(timings: Sequence[Timing]) -> list[Timing]:
     best = min((timing.probe for timing in timings if timing.is_library), default=math.inf)
-    return [timing for timing in timings if not timing.is_library or timing.probe <= _HOPELESS * best]
+    return [
+        timing
+        for timing in timings
+        if not timing.is_library
+        or timing.probe <= _HOPELESS * best
+        or (timing.probe_disturbed and timing.probe < _SLOW_SECONDS)
+    ]
 
 
 def _time(workers: dict[str, Worker], rounds: int, measurement: Measurement) -> None:
@@ -67,4 +73,6 @@ def _time(workers: dict[str, Worker], rounds: int, measurement: Measurement) -> 
         random.shuffle(order)
         for timing in order:
             if number < _ROUNDS_IF_SLOW or timing.seconds < _SLOW_SECONDS:
-                timing.samples.append(workers[timing.runtime].ask("sample", timing.spelling))
+                reading = workers[timing.runtime].ask("sample", timing.spelling)
+                timing.samples.append(reading.seconds)
+                timing.disturbed_samples += reading.disturbed

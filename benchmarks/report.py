@@ -85,7 +85,7 @@ class Report:
             _time(case.kgen),
             _time(library),
             "FAILED" if case.failures else _times(case.ratio),
-            f"{max(spreads):.0%}" if spreads else "-",
+            "busy" if case.is_disturbed else f"{max(spreads):.0%}" if spreads else "-",
             _time(numba),
             _times(case.numba_ratio),
             f"{rate / self.run.bandwidth:.0%}" if rate else "-",
@@ -113,6 +113,11 @@ class Report:
         yield ""
         yield from self._heading(columns)
         yield from (self._row(columns, [label, *cells]) for label, cells in rows.items() if set(cells) != {"-"})
+        if busy := sum(case.is_disturbed for case in cases):
+            yield from (
+                "",
+                f"In {busy} of {len(cases)} cases threads queued for a core: don't trust those marked busy.",
+            )
         for size in sizes:
             yield from self._worst(size)
         yield from self._list(

@@ -17,8 +17,10 @@ class Timing:
     runtime: str
     spelling: str
     probe: float
+    probe_disturbed: bool = False
     samples: list[float] = field(default_factory=list)
     """Seconds for a call in each round. A spelling that was dropped after its probe has none."""
+    disturbed_samples: int = 0
 
     @property
     def is_library(self) -> bool:
@@ -59,6 +61,11 @@ class Measurement:
     @property
     def library(self) -> Timing | None:
         return _fastest([timing for timing in self.timings if timing.is_library])
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether some median rests on rounds in which threads had to queue for a core."""
+        return any(timing.samples and 2 * timing.disturbed_samples >= len(timing.samples) for timing in self.timings)
 
     def speedup_over(self, other: Timing | None) -> float | None:
         """A case that failed has none, and so enters no mean."""

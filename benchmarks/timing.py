@@ -1,18 +1,34 @@
-"""The clock. Every runtime's call is a function without arguments, and is timed by the same loop."""
+"""The clock. Every runtime's call is a function without arguments, and is timed by the same loop.
+
+When a thread has to queue for a core, a pool that spins at a barrier can lose a thousandfold, and kgen's loses
+little. That would flatter kgen, so such a reading is taken again, and is marked if the queueing goes on.
+"""
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 import timeit
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
+
+from benchmarks import machine
 
 _BATCH_SECONDS = 0.001
 _WARM_UP_SECONDS = 0.004
 _SAMPLE_SECONDS = 0.006
 _LONG_CALL_SECONDS = 0.04
 """Waking threads and filling caches are lost in a call this long, so it needs no warm-up each time."""
+_TOLERATED_QUEUEING = 0.15
+_RETRY_SECONDS = 0.04
+
+
+class Reading(NamedTuple):
+    seconds: float
+    """For one call."""
+    disturbed: bool
 
 
 @cache
@@ -29,27 +45,39 @@ class Stopwatch:
             wait()
             return time.perf_counter()
 
-        self._timer = timeit.Timer(call, timer=clock)
-        self._estimate = float("inf")
+        self._timer, self._overhead = timeit.Timer(call, timer=clock), _loop_seconds()
+        self._least = math.inf
+        """The least time of a call so far, which sizes the batches."""
 
-    def probe(self) -> float:
-        """Seconds for a call, roughly, and erring low. It sizes the batches of `sample`."""
-        self._estimate = self._timer.timeit(1)
-        if self._estimate < _LONG_CALL_SECONDS:
-            for _ in range(2):
-                self._estimate = min(self._estimate, *self._batches(_BATCH_SECONDS))
-        return self._estimate
+    def probe(self) -> Reading:
+        """A quick reading that errs low, so that no contender is dropped."""
+        reading = self._read(0)
+        if reading.seconds < _LONG_CALL_SECONDS:
+            reading = self._read(_WARM_UP_SECONDS)
+        return Reading(self._least, reading.disturbed)
 
-    def sample(self) -> float:
-        """Seconds for a call: the median of a few batches, after a warm-up."""
-        if self._estimate < _LONG_CALL_SECONDS:
+    def sample(self) -> Reading:
+        if self._least < _LONG_CALL_SECONDS:
             self._batches(_WARM_UP_SECONDS)
-        return statistics.median(self._batches(_SAMPLE_SECONDS))
+        return self._read(_SAMPLE_SECONDS)
+
+    def _read(self, seconds: float) -> Reading:
+        """The median of the batches that fill `seconds`."""
+        deadline = time.perf_counter() + _RETRY_SECONDS
+        while True:
+            queued, start = machine.seconds_queued(), time.perf_counter()
+            median = statistics.median(self._batches(seconds))
+            end = time.perf_counter()
+            disturbed = machine.seconds_queued() - queued > _TOLERATED_QUEUEING * (end - start)
+            if not disturbed or end > deadline:
+                return Reading(median, disturbed)
 
     def _batches(self, seconds: float) -> list[float]:
-        calls, overhead = max(round(_BATCH_SECONDS / self._estimate), 1), _loop_seconds()
         deadline = time.perf_counter() + seconds
         times: list[float] = []
         while not times or time.perf_counter() < deadline:
-            times.append(self._timer.timeit(calls) / calls - overhead)
+            calls = max(round(_BATCH_SECONDS / self._least), 1)
+            each = self._timer.timeit(calls) / calls
+            self._least = min(self._least, each)
+            times.append(each - self._overhead)
         return times

@@ -16,7 +16,7 @@ from benchmarks import machine, runtimes
 from benchmarks.compare import difference
 from benchmarks.exchange import Array, bytes_in, fetch, store
 from benchmarks.runtimes.base import Call, Runtime, Settings
-from benchmarks.timing import Stopwatch
+from benchmarks.timing import Reading, Stopwatch
 
 
 class Failure(NamedTuple):
@@ -26,7 +26,7 @@ class Failure(NamedTuple):
 
 
 class Probe(NamedTuple):
-    seconds: float
+    reading: Reading
     mismatch: str | None
 
 
@@ -78,9 +78,10 @@ class Session:
         mismatch = difference(results, [np.load(path, mmap_mode="r") for path in expected])
         del results
         self._stopwatches[spelling] = stopwatch = Stopwatch(self._calls[spelling], self.runtime.wait)
-        return Probe(stopwatch.probe() if seconds < patience or self.runtime.compiles else seconds, mismatch)
+        is_hopeful = seconds < patience or self.runtime.compiles
+        return Probe(stopwatch.probe() if is_hopeful else Reading(seconds, disturbed=False), mismatch)
 
-    def sample(self, spelling: str) -> float:
+    def sample(self, spelling: str) -> Reading:
         return self._stopwatches[spelling].sample()
 
     def peak_bytes(self, spelling: str) -> int | None:

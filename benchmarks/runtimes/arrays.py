@@ -54,4 +54,4 @@ class ArrayRuntime(Runtime):
         copy = Stopwatch(lambda: target.data.copy_from_device_async(source.data, source.nbytes), self.wait)
         copy.probe()
         name = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)["name"].decode()
-        return f"{name} with {machine.processor_name()}", 2 * machine.COPY_BYTES / copy.sample()
+        return f"{name} with {machine.processor_name()}", 2 * machine.COPY_BYTES / copy.sample().seconds

@@ -1,7 +1,6 @@
 """Unchecked parallel Numba twins of the library's ops, as one who knows Numba would write them.
 
-`threads` is an argument because Numba can't cache a function that asks for it. Large arrays that are filled in
-parallel are allocated by the function, as kgen's are.
+`threads` is an argument because Numba can't cache a function that asks for it.
 """
 
 from __future__ import annotations
@@ -16,7 +15,7 @@ from numba import prange
 from benchmarks.exchange import Array
 
 # Sums may be reordered, as in kgen.
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 parallel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(parallel=True, **_OPTIONS)
 serial: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(**_OPTIONS)
 

@@ -20,6 +20,7 @@ from kgen.build.in_memory import load
 from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.ir.walk import checks_in
+from kgen.runtime.op import op_of
 from kgen.syntax import read_source
 
 _ROOT = Path(__file__).parents[2]
@@ -75,7 +76,10 @@ def unchecked(name: str) -> Callable[..., Any]:
     """The op as it would be if every check, those of its invariants included, had been proved."""
     op = _proved(name)
     verdicts = {check.number: ir.Verdict("proved") for check in checks_in(op.body)}
-    return load(dataclasses.replace(op, findings=dataclasses.replace(op.findings, verdicts=verdicts)))
+    function = load(dataclasses.replace(op, findings=dataclasses.replace(op.findings, verdicts=verdicts)))
+    if op_of(function).signature.sites:  # or the checks would seem to cost less than they do
+        raise RuntimeError(f"the compiler kept a check of {name} although its verdict is proved")
+    return function
 
 
 class _UncheckedOps:

@@ -26,7 +26,8 @@ class Numba(Runtime):
 
 
 def _twin(op: str, arguments: Sequence[Any], threads: int) -> Call | None:
-    match op, *arguments:
+    call: list[Any] = [op, *arguments]
+    match call:
         case "gather", x, idx:
             return calling(twins.gather if x.ndim == 1 else twins.gather_rows, x, idx)
         case "scatter_add" | "mask_select", x, *_:

@@ -6,7 +6,7 @@ import importlib
 from typing import Any
 
 import numpy as np
-import scipy
+import scipy  # type: ignore[import-untyped]
 
 from benchmarks.exchange import Array
 from benchmarks.runtimes.arrays import ArrayRuntime

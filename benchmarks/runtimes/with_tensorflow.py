@@ -12,7 +12,7 @@ from benchmarks.exchange import Array
 from benchmarks.runtimes.base import Runtime, Settings, Spellings, calling
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # read at import
-import tensorflow as tf
+import tensorflow as tf  # type: ignore[import-untyped]
 
 _ops = tf.raw_ops
 

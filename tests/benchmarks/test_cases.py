@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+import kgen
+from benchmarks.cases import BENCHMARKS, select
+from benchmarks.cases.model import Case
+from benchmarks.compare import difference
+from benchmarks.exchange import View, fetch, store
+from benchmarks.runtimes.with_kgen import unchecked
+
+
+def test_every_library_op_is_timed():
+    behind_indexing = {op for op in kgen.ops.__all__ if op.startswith("index_") or op == "mask_positions"}
+    assert set(kgen.ops.__all__) - behind_indexing <= set(BENCHMARKS)
+
+
+def test_every_variant_is_drawn_as_its_name_says():
+    assert all(case.workload().arguments for case in select([], [], ["tiny"]))
+    with pytest.raises(ValueError, match="skewd means nothing"):
+        Case(BENCHMARKS["gather"], "f32-skewd", "tiny").workload()
+
+
+def test_variants_are_chosen_by_position_or_by_words():
+    chosen = select(["gather"], ["1", "i32-skewed"], ["tiny"])
+    assert [case.variant for case in chosen] == ["f32-i64-uniform", "f64-i32-skewed"]
+
+
+def test_a_view_is_still_strided_in_the_worker(tmp_path):
+    base = np.arange(12.0).reshape(6, 2)
+    view, [listed], size = fetch(store([View(base, step=2), [base], 7], tmp_path, "argument"), lambda array: array)
+    assert view.tolist() == base[::2].tolist() and view.strides == (32, 8)
+    assert listed.tolist() == base.tolist() and size == 7
+
+
+@pytest.mark.parametrize(
+    ("found", "message"),
+    [
+        (np.float32([1, 2.000001]), None),
+        (np.float32([1, 2.01]), "at [1]"),
+        (np.float32([np.nan, 2]), "is nan at [0]"),
+        (np.float64([1, 2]), "is float64"),
+        (np.float32([[1, 2]]), "has shape (1, 2)"),
+    ],
+)
+def test_floats_may_differ_only_by_rounding(found, message):
+    told = difference([found], [np.float32([1, 2])])
+    assert told is None if message is None else message in told
+
+
+def test_integers_may_differ_only_in_width():
+    assert difference([np.int32([10**6])], [np.int64([10**6])]) is None
+    assert "is 1000001" in difference([np.int32([10**6 + 1])], [np.int64([10**6])])
+
+
+def test_the_unchecked_op_has_no_checks():
+    front = np.arange(8.0)[:4]  # so that position 6 is in memory that exists
+    with pytest.raises(kgen.BoundsError):
+        kgen.ops.gather(front, np.array([6]))
+    assert unchecked("gather")(front, np.array([6])).tolist() == [6]
