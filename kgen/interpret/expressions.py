@@ -72,6 +72,8 @@ class State:
                 return arithmetic.math_function(expr.function, arguments, self.element(expr.arguments[0].type))
             case ir.Limit():
                 return arithmetic.limit(expr.highest, self.element(expr.type))
+            case ir.IsType():
+                return self.element(expr.subject) in expr.elements
             case ir.Chosen():
                 return self._arguments[expr.argument] == expr.option
             case ir.Present():

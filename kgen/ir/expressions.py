@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kgen.diagnostics import Span
-from kgen.ir.types import BOOL, I64, Type
+from kgen.ir.types import BOOL, I64, Element, Type
 
 SIZE_LIMIT = 1 << 48
 """No size, and no array's number of elements, is larger."""
@@ -127,6 +127,15 @@ class Present:
 
 
 @dataclass(frozen=True)
+class IsType:
+    """Whether a type is one of `elements`. Constant in an instance."""
+
+    subject: Type
+    elements: tuple[Element, ...]
+    type: Type = BOOL
+
+
+@dataclass(frozen=True)
 class Load:
     """An element. All subscripts are evaluated, then checked axis by axis.
 
@@ -220,4 +229,20 @@ class Math:
     type: Type
 
 
-Expr = Const | Limit | Var | Extent | Chosen | Present | Load | Unary | Binary | Compare | Logic | Select | Cast | Math
+Expr = (
+    Const
+    | Limit
+    | Var
+    | Extent
+    | Chosen
+    | Present
+    | IsType
+    | Load
+    | Unary
+    | Binary
+    | Compare
+    | Logic
+    | Select
+    | Cast
+    | Math
+)

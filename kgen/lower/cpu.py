@@ -18,6 +18,8 @@ from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
+_LONG_SUM = 32
+"""A shorter sum takes longer to gather from a vector's lanes than to add up in order."""
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -118,7 +120,7 @@ class CpuKernel(KernelLowerer):
 
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
         if self.is_scalar(loop):
-            return "#pragma GCC unroll 4"
+            return None if self.mapping.lanes.tiles else "#pragma GCC unroll 4"
         if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While, ir.Allocate):
             return None
         for array, node in terms.accumulations(loop):
@@ -131,7 +133,13 @@ class CpuKernel(KernelLowerer):
         if not sums or set(sums) != terms.outer_assigned(loop):
             return None
         names = ", ".join(self.partials.get(variable, self.variable(variable)).text for variable in sums)
-        return f"#pragma omp simd reduction(+ : {names})"
+        pragma = f"#pragma omp simd reduction(+ : {names})"
+        match loop.stop:
+            case ir.Const(value=stop) if stop < _LONG_SUM:
+                return None
+            case ir.Var() if self.context.fixed_extent(loop.start, loop.stop):
+                return f"{pragma} if ({self.variable(loop.stop).text} >= {_LONG_SUM})"
+        return pragma
 
 
 class CpuHost(HostLowerer):

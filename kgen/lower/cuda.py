@@ -27,7 +27,8 @@ class CudaHost(HostLowerer):
         bounds = tuple(bound for axis in stage.nest for bound in (axis.start, axis.stop))
         is_known = is_computable(bounds, self.plan.scalars.host)
         count = self.expr(terms.iterations(stage.nest) if is_known else _UNKNOWN_COUNT) if stage.nest else None
-        hints, lanes = [self.expr(hint) for hint in mapping.size_hints], None
+        hints = [self.expr(hint) for hint in mapping.size_hints]
+        lanes: code.Expr | None = None
         if count is None:
             grid = call("kg::one_thread")
         elif mapping.team == "block":
@@ -46,15 +47,14 @@ class CudaHost(HostLowerer):
                 self.reserve(stamps, code.Literal(True))
         lowerer = CudaKernel(self.context, self.plan, mapping, lanes)
         kernel = lowerer.lower(self.kernel_name(stage.label))
-        self.start(lowerer, kernel, grid, can_fail=any(map(self.can_fail, lowerer.guarded)))
+        # The guards of `host` verdicts are in the careful instance alone, which always waits.
+        verdict = self.op.findings.verdict
+        conditions = (condition for check, condition in lowerer.guarded.items() if verdict(check).place == "kernel")
+        self.start(lowerer, kernel, grid, self.expr(terms.either(*conditions)))
 
-    def can_fail(self, check: ir.Check) -> bool:
-        """The careful instance always waits."""
-        return self.op.findings.verdict(check).place == "kernel"
-
-    def start(self, lowerer: KernelLowerer, kernel: code.Kernel, grid: code.Expr, can_fail: bool) -> None:
+    def start(self, lowerer: KernelLowerer, kernel: code.Kernel, grid: code.Expr, can_fail: code.Expr) -> None:
         arguments = self.add_kernel(lowerer, kernel)
-        self.emit(code.Do(call("call.launch", code.Literal(kernel.name), grid, code.Literal(can_fail), *arguments)))
+        self.emit(code.Do(call("call.launch", code.Literal(kernel.name), grid, can_fail, *arguments)))
 
     def primitive(
         self,
@@ -69,7 +69,7 @@ class CudaHost(HostLowerer):
         lowerer = KernelLowerer(self.context, self.plan, Stage(label, span, (), ()), ())
         lowerer.written = writes
         lowerer.emit(code.Do(body(lowerer)))
-        self.start(lowerer, lowerer.finish(self.kernel_name(label), OPENING), grid, can_fail)
+        self.start(lowerer, lowerer.finish(self.kernel_name(label), OPENING), grid, code.Literal(can_fail))
 
     def scan(self, offsets: ir.Offsets) -> None:
         array, span, name = offsets.array, offsets.span, ir.spelled(offsets.array.name)

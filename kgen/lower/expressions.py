@@ -52,7 +52,8 @@ class ExpressionLowerer:
         self.arrays: dict[ir.Array, None] = {}
         """The variables and arrays that the code mentions, in order."""
         self.guards = 0
-        self.guarded: set[ir.Check] = set()
+        self.guarded: dict[ir.Check, ir.Expr] = {}
+        """Each with a condition on the types, without which it can't fail."""
 
     def leave(self) -> code.Statement:
         return code.Jump("return")
@@ -95,9 +96,16 @@ class ExpressionLowerer:
         if self.trusts_host_tests and self.op.findings.verdict(check).place == "host":
             fails = code.Infix("&&", code.Name("kg::careful"), fails)
         self.guards += 1
-        self.guarded.add(check)
+        self.guarded.setdefault(check, terms.TRUE)
         report = self.report(self.context.site(check, *bounds), check, *operands)
         self.emit(code.Guard(fails, (code.Do(report), self.leave()), f"line {check.span.line}: {check.kind}"))
+
+    def live_for_integers(self, checks: tuple[ir.Check, ...], type_: ir.Type) -> list[ir.Check]:
+        """The checks to guard, which mean nothing where `type_` is a float."""
+        live = list(filter(self.is_live, checks))
+        if "float" in types.kinds(type_):
+            self.guarded |= dict.fromkeys(live, terms.negation(terms.is_float(type_)))
+        return live
 
     def guard_range(self, verify: ir.Verify, check: ir.Check, value: ir.Var) -> None:
         ends = [NONE if end is None else self.expr(end) for end in (verify.low, verify.high)]
@@ -119,6 +127,8 @@ class ExpressionLowerer:
                 return call("call.extent", index, expr.axis)
             case ir.Chosen():
                 return self.context.setting(expr.argument, f"is {expr.option}") or code.Literal(False)
+            case ir.IsType():
+                return call("kg::is_among", types=(expr.subject, *expr.elements))
             case ir.Present():
                 return code.negated(self.context.setting(expr.argument, "is absent") or code.Literal(False))
             case ir.Load():
@@ -165,7 +175,7 @@ class ExpressionLowerer:
 
     def unary(self, unary: ir.Unary) -> code.Expr:
         operand = self.expr(unary.operand)
-        for check in filter(self.is_live, unary.checks):
+        for check in self.live_for_integers(unary.checks, unary.type):
             operand = self.named(operand)
             self.guard(check, call("kg::negate_overflows", operand))
         if unary.operator == "not":
@@ -178,7 +188,7 @@ class ExpressionLowerer:
 
     def binary(self, binary: ir.Binary) -> code.Expr:
         operator, left, right = binary.operator, self.expr(binary.left), self.expr(binary.right)
-        for check in filter(self.is_live, binary.checks):
+        for check in self.live_for_integers(binary.checks, binary.left.type):
             if check.kind == "overflow":
                 left = self.named(left, "left")
             right = self.named(right, "right")
@@ -199,7 +209,7 @@ class ExpressionLowerer:
 
     def cast(self, cast: ir.Cast) -> code.Expr:
         operand = self.expr(cast.operand)
-        for check in filter(self.is_live, cast.checks):
+        for check in self.live_for_integers(cast.checks, cast.type):
             operand = self.named(operand)
             ends = (call(f"kg::{end}", types=(cast.type,)) for end in ("lowest", "highest"))
             self.guard(check, call("kg::misfits", operand, types=(cast.type,)), operand, *ends)

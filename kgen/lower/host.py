@@ -64,7 +64,6 @@ class HostLowerer(StatementLowerer):
             case steps.Hold(array=array):
                 held = call("call.hold", self.array(array), *map(self.expr, array.shape), types=(array.element,))
                 self.emit(code.Let(self.array(step.held).text, held))
-                self.emit(code.Let(self.variable(step.apart).text, call("kg::is_held_apart", types=(array.element,))))
             case steps.NewCell(cell=cell):
                 self.emit(
                     code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
@@ -97,7 +96,7 @@ class HostLowerer(StatementLowerer):
     def add_kernel(self, lowerer: KernelLowerer, kernel: code.Kernel) -> tuple[code.Expr, ...]:
         """Returns what to pass to it."""
         self.kernels.append(kernel)
-        self.checks_in_kernels |= lowerer.guarded
+        self.checks_in_kernels |= set(lowerer.guarded)
         return tuple(map(self.passed, lowerer.arguments.values()))
 
     def passed(self, argument: Argument) -> code.Expr:

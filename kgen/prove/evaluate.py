@@ -81,6 +81,8 @@ class Evaluator:
                 return by_instance(lambda element: arithmetic.constant(constant, element), expr.type)
             case ir.Limit(highest):
                 return by_instance(lambda element: arithmetic.limit(highest, element), expr.type)
+            case ir.IsType(subject, elements):
+                return holds_by_instance(lambda element: TRUE if element in elements else FALSE, subject)
             case ir.Var():
                 return self.state.values[expr]
             case ir.Extent() | ir.Chosen() | ir.Present():

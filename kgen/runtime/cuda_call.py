@@ -13,7 +13,7 @@ from kgen.runtime.devices import Device, Grid
 from kgen.runtime.elements import dtype_of
 from kgen.runtime.faults import RECORD_WORDS, Fault, Faulted, read_record
 from kgen.runtime.groups import collapsed_strides
-from kgen.runtime.host_math import BLOCK_LIMIT, GRID_LIMIT, WARP, cdiv, is_held_apart
+from kgen.runtime.host_math import BLOCK_LIMIT, GRID_LIMIT, WARP, cdiv
 
 
 class Buffer(NamedTuple):
@@ -74,7 +74,7 @@ class CudaCall:
         return buffer
 
     def hold(self, element: str, array: Buffer, *extents: int) -> Buffer:
-        return self.scratch("f32", False, *extents) if is_held_apart(element) else array
+        return self.scratch("f32", False, *extents) if element in ("f16", "bf16") else array
 
     def tally(self) -> Buffer:
         array, (address, _) = self.scratch("u64", True, 1 + 3 * GRID_LIMIT)

@@ -27,7 +27,8 @@ def dtype_of(element: str) -> np.dtype[Any]:
     if element == "bf16":
         import ml_dtypes
 
-        return np.empty(0, ml_dtypes.bfloat16).dtype
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
     return np.dtype(_DTYPE_NAMES[element])
 
 

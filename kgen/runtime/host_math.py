@@ -37,7 +37,7 @@ __all__ = [
     "extent",
     "floor_divide",
     "highest",
-    "is_held_apart",
+    "is_among",
     "lanes",
     "lowest",
     "max",
@@ -145,8 +145,8 @@ def most_blocks() -> int:
     return GRID_LIMIT
 
 
-def is_held_apart(element: str) -> bool:
-    return element in ("f16", "bf16")
+def is_among(element: str, *elements: str) -> bool:
+    return element in elements
 
 
 def bytes_of(element: str, *extents: int) -> int:

@@ -15,7 +15,7 @@ from kgen.schedule import terms
 from kgen.schedule.terms import helper
 
 _WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
-_HARMLESS = (ir.Var, ir.Const, ir.Chosen, ir.Present, ir.Compare, ir.Logic)
+_HARMLESS = (ir.Var, ir.Const, ir.Chosen, ir.Present, ir.IsType, ir.Compare, ir.Logic)
 
 
 def without_branches(op: ir.Op, block: ir.Block) -> ir.Block:

@@ -9,10 +9,12 @@ from kgen.ir import types
 from kgen.ir.walk import map_children
 from kgen.schedule import terms
 
+HALVES = (types.F16, types.BF16)
+
 
 def arrays_to_hold(block: ir.Block) -> list[ir.Array]:
     rounding = (array for array, node in terms.accumulations(block) if node.operator in ("+", "-", "*"))
-    return [array for array in dict.fromkeys(rounding) if types.possible(array.element) & {types.F16, types.BF16}]
+    return [array for array in dict.fromkeys(rounding) if types.possible(array.element) & set(HALVES)]
 
 
 def hold(block: ir.Block, array: ir.Array, number: int) -> tuple[ir.Array, ir.Block]:

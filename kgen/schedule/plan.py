@@ -72,11 +72,10 @@ class Reserve:
 
 @dataclass(frozen=True)
 class Hold:
-    """`held` is `array` itself, unless that holds 16-bit floats: then it is new, and `apart` is true."""
+    """`held` is `array` itself, unless that holds 16-bit floats: then it is new."""
 
     held: ir.Array
     array: ir.Array
-    apart: ir.Var
 
 
 @dataclass(frozen=True)

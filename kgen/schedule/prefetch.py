@@ -143,6 +143,7 @@ class _Lookahead:
                     ir.Const()
                     | ir.Chosen()
                     | ir.Present()
+                    | ir.IsType()
                     | ir.Compare()
                     | ir.Logic()
                     | ir.Select()

@@ -149,9 +149,9 @@ class _Stager:
             is_local = array in terms.allocated_in(body)
             held, body = holding.hold(body, array, next(self.numbers))
             if not is_local:
-                apart, name = ir.Var(f"{held.name}@apart", ir.BOOL), ir.spelled(array.name)
+                apart, name = ir.IsType(array.element, holding.HALVES), ir.spelled(array.name)
                 widen = self.block(terms.copying(array, held, span), f"widen_{name}")
-                self.steps += [plan.Hold(held, array, apart), plan.Branch(apart, widen)]
+                self.steps += [plan.Hold(held, array), plan.Branch(apart, widen)]
                 closing.append(plan.Branch(apart, self.block(terms.copying(held, array, span), f"round_{name}")))
         stage = self.stage("loop", span, nest, body)
         if origin := self.origins.get(loop.variable):

@@ -69,6 +69,12 @@ def negation(condition: ir.Expr) -> ir.Expr:
     return ir.Unary("not", condition, ir.BOOL)
 
 
+def is_float(type_: ir.Type) -> ir.Expr:
+    while isinstance(type_, ir.Derived) and type_.rule in ("wide", "total", "held"):
+        type_ = type_.operands[0]
+    return ir.IsType(type_, types.FLOATS)
+
+
 def converted(value: ir.Expr, type_: ir.Type) -> ir.Expr:
     return value if types.same(value.type, type_) else ir.Cast(value, type_)
 

@@ -137,7 +137,7 @@ template <class To, class From> KG_INLINE constexpr bool misfits(From value) {
 }
 
 template <class T> KG_INLINE constexpr i64 width() { return bits<T>; }
-template <class T> KG_INLINE constexpr bool is_held_apart() { return is_half<T>; }
+template <class T, class... Elements> KG_INLINE constexpr bool is_among() { return (... || is<T, Elements>); }
 
 // An argument's bool may be any byte, since callers can view bytes as bools.
 KG_INLINE bool truth(const bool& element) { return reinterpret_cast<const u8&>(element) != 0; }
