@@ -22,7 +22,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (B > 0 and ITEMS > 0):  # line 99: require
         call.fail(0, None, None, None)
         return
-    call.launch("block_down_loop_100", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, ITEMS, kg.extent(0, B)))), False, x, out, prefix, B, G)
+    call.launch("block_down_loop_100", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), False, x, out, prefix, G)
 
 
 class Results(kg.NamedTuple):
@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
         sizes=(
             kg.Size("G", "x", 0),
-            kg.Size("B", "x", 1),
+            kg.Size("B", "x", 1, static=True),
             kg.Size("ITEMS", "x", 2, static=True),
         ),
         results=(
@@ -52,12 +52,12 @@ _op = kg.Op(
             kg.Site("require", 1, "require B > 0 and ITEMS > 0, \"a block needs an element\"", message="a block needs an element", mentions=("B", "ITEMS")),
         ),
         lines=(
-            kg.Line("specs/shuffle.kg", 97, "op block_down[T: any, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], prefix: T[G]):"),
+            kg.Line("specs/shuffle.kg", 97, "op block_down[T: any, B: static, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], prefix: T[G]):"),
             kg.Line("specs/shuffle.kg", 99, "    require B > 0 and ITEMS > 0, \"a block needs an element\""),
         ),
     ),
     module_file=__file__,
-    stamp="e42dc5307129f9c9",
+    stamp="517237f825413b90",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
@@ -74,6 +74,6 @@ def block_down(
 
     Declared at specs/shuffle.kg:97:
 
-        op block_down[T: any, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], prefix: T[G]):
+        op block_down[T: any, B: static, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], prefix: T[G]):
     """
     return _op.call(x)  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(4)
     x = call.array(T, 2, 0)
     out = call.result(T, 0, False, G, B)
-    call.launch("block_rotate_loop_63", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, 1, kg.extent(0, B)))), False, x, out, B, G, distance)
+    call.launch("block_rotate_loop_63", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), False, x, out, G, distance)
 
 
 _op = kg.Op(
@@ -31,17 +31,17 @@ _op = kg.Op(
         ),
         sizes=(
             kg.Size("G", "x", 0),
-            kg.Size("B", "x", 1),
+            kg.Size("B", "x", 1, static=True),
         ),
         results=(
             kg.Result("out", "T", ("G", "B")),
         ),
         lines=(
-            kg.Line("specs/shuffle.kg", 61, "op block_rotate[T: any](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):"),
+            kg.Line("specs/shuffle.kg", 61, "op block_rotate[T: any, B: static](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):"),
         ),
     ),
     module_file=__file__,
-    stamp="85be537d997d8f6b",
+    stamp="20fe31a2ba3cf543",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -58,6 +58,6 @@ def block_rotate(
 
     Declared at specs/shuffle.kg:61:
 
-        op block_rotate[T: any](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):
+        op block_rotate[T: any, B: static](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):
     """
     return _op.call(x, distance)

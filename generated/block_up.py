@@ -22,7 +22,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (B > 0 and ITEMS > 0):  # line 87: require
         call.fail(0, None, None, None)
         return
-    call.launch("block_up_loop_88", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B), kg.bytes_of(T, ITEMS, kg.extent(0, B)))), False, x, out, suffix, B, G)
+    call.launch("block_up_loop_88", call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), False, x, out, suffix, G)
 
 
 class Results(kg.NamedTuple):
@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
         sizes=(
             kg.Size("G", "x", 0),
-            kg.Size("B", "x", 1),
+            kg.Size("B", "x", 1, static=True),
             kg.Size("ITEMS", "x", 2, static=True),
         ),
         results=(
@@ -52,12 +52,12 @@ _op = kg.Op(
             kg.Site("require", 1, "require B > 0 and ITEMS > 0, \"a block needs an element\"", message="a block needs an element", mentions=("B", "ITEMS")),
         ),
         lines=(
-            kg.Line("specs/shuffle.kg", 85, "op block_up[T: any, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], suffix: T[G]):"),
+            kg.Line("specs/shuffle.kg", 85, "op block_up[T: any, B: static, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], suffix: T[G]):"),
             kg.Line("specs/shuffle.kg", 87, "    require B > 0 and ITEMS > 0, \"a block needs an element\""),
         ),
     ),
     module_file=__file__,
-    stamp="16567797bd42eb52",
+    stamp="58c91eb988277090",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
@@ -74,6 +74,6 @@ def block_up(
 
     Declared at specs/shuffle.kg:85:
 
-        op block_up[T: any, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], suffix: T[G]):
+        op block_up[T: any, B: static, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], suffix: T[G]):
     """
     return _op.call(x)  # type: ignore[no-any-return]

@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6eaabd5c9732c7da",
+    stamp="6dabd906e3a04ff6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -25,11 +25,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 3, 2)
     call.launch("index_add_check_places", call.threads(kg.extent(0, K)), True, places, K, N)
     x_held = call.hold(T, x, A, N, B)
-    x_held_apart = kg.is_held_apart(T)
-    if x_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("index_add_widen_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), False, x, x_held, A, N, B)
     call.launch("index_add_loop_46", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, places, x_held, values, A, K, B, N)
-    if x_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("index_add_round_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), False, x_held, x, A, N, B)
 
 
@@ -62,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a7b3c67930afb927",
+    stamp="975ce8b66d548458",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -27,11 +27,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     c = call.result(T, 0, True, M, N)
     splits = kg.min(split_k, kg.cdiv(K, 16))
     c_held = call.hold(T, c, M, N)
-    c_held_apart = kg.is_held_apart(T)
-    if c_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("matmul_widen_c", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N))), False, c, c_held, M, N)
     call.launch("matmul_loop_39", call.blocks(kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), False, a, b, c_held, splits, M, N, K)
-    if c_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("matmul_round_c", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N))), False, c_held, c, M, N)
 
 
@@ -62,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9f7772f179ffc6e5",
+    stamp="f11efb7cdd0811f3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -22,11 +22,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("scatter_add_check_idx", call.threads(kg.extent(0, K)), True, idx, K, size)
     out = call.result(T, 0, True, size, D)
     out_held = call.hold(T, out, size, D)
-    out_held_apart = kg.is_held_apart(T)
-    if out_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("scatter_add_widen_out", call.threads(kg.count(kg.extent(0, size), kg.extent(0, D))), False, out, out_held, size, D)
     call.launch("scatter_add_loop_19", call.threads(kg.count(kg.extent(0, K), kg.extent(0, D))), True, idx, out_held, values, K, D, size)
-    if out_held_apart:
+    if kg.is_among(T, "f16", "bf16"):
         call.launch("scatter_add_round_out", call.threads(kg.count(kg.extent(0, size), kg.extent(0, D))), False, out_held, out, size, D)
 
 
@@ -60,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="82d5e075c2307d38",
+    stamp="91aeca77294660d3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -29,10 +29,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("segment_reduce_step_11", kg.one_thread(), True)
     firsts = call.scratch("i64", True, segments)
     stops = call.scratch("i64", True, segments)
-    call.launch("segment_reduce_loop_16", call.threads(kg.extent(0, N)), False, ids, firsts, stops, N, segments)
+    call.launch("segment_reduce_loop_16", call.threads(kg.extent(1, N)), False, ids, stops, firsts, N, segments)
+    if N > 0:
+        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops, N, segments)
     count = kg.count(kg.extent(0, segments), kg.extent(0, D))
     lanes = kg.lanes(count, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D))
-    call.launch("segment_reduce_loop_22", call.threads(count * lanes), True, lanes, firsts, stops, out, values, segments, D, N)
+    call.launch("segment_reduce_loop_23", call.threads(count * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, firsts, stops, out, values, segments, D, N)
 
 
 _op = kg.Op(
@@ -59,8 +61,7 @@ _op = kg.Op(
             kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, variables=("p",)),
             kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, variables=("end",)),
             kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("cast", 4, "T(0.5)"),
-            kg.Site("require", 4, "require T(0.5) != 0, \"a mean needs values of a float type\"", message="a mean needs values of a float type"),
+            kg.Site("require", 4, "require T is float, \"a mean needs values of a float type\"", message="a mean needs values of a float type"),
             kg.Site("cast", 5, "sum(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 6, "T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))", variables=("s", "d")),
             kg.Site("cast", 7, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
@@ -71,7 +72,7 @@ _op = kg.Op(
             kg.Line("specs/segments.kg", 5, "    ids: sorted I[N] in 0..segments,"),
             kg.Line("specs/segments.kg", 6, "    segments: size,"),
             kg.Line("specs/segments.kg", 7, "    mode: \"sum\" | \"mean\" | \"min\" | \"max\" = \"sum\","),
-            kg.Line("specs/segments.kg", 11, "        require T(0.5) != 0, \"a mean needs values of a float type\""),
+            kg.Line("specs/segments.kg", 11, "        require T is float, \"a mean needs values of a float type\""),
             kg.Line("specs/segments.kg", 29, "            out[s, d] = sum(values[k, d] for k in first..stop)"),
             kg.Line("specs/segments.kg", 31, "            out[s, d] = T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))"),
             kg.Line("specs/segments.kg", 33, "            out[s, d] = min(values[k, d] for k in first..stop)"),
@@ -79,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e032bdda0654be6c",
+    stamp="4c27d1f7e883916d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -25,7 +25,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(kg.extent(0, N)), True, reverse_index_map, grad_values, d_values, claimed, N, M)
     call.launch("sparse_fill_empty_rows_grad_step_10", kg.one_thread(), False, sum)
     call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.extent(0, M)), False, call.tally(), sum, claimed, grad_values, M)
-    call.launch("sparse_fill_empty_rows_grad_step_10_2", kg.one_thread(), True, d_default_value, sum)
+    call.launch("sparse_fill_empty_rows_grad_step_10_2", kg.one_thread(), not kg.is_among(T, "f16", "bf16", "f32", "f64"), d_default_value, sum)
 
 
 class Results(kg.NamedTuple):
