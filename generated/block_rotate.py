@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="20fe31a2ba3cf543",
+    stamp="e81c1e7228c1b582",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

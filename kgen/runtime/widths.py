@@ -13,7 +13,7 @@ from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 
 WIDEST = 256
 LARGE_CALL = 1 << 15
-"""In elements of its largest argument."""
+"""In elements: those of its largest argument, or a row for each element of an argument with one axis."""
 _WIDTHS_PER_INSTANCE = 4
 
 
@@ -38,7 +38,8 @@ class Widths:
         widths = {index: name for index, name in widths.items() if name in free}
         narrow = {name for name in widths.values() if 0 < binding.sizes[name] <= WIDEST}
         known = self._fixed[general]
-        if narrow and binding.largest() >= LARGE_CALL:
+        longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
+        if narrow and max(binding.largest(), longest_list * max(binding.sizes[name] for name in narrow)) >= LARGE_CALL:
             fixed = binding.instance(flags, narrow)
             if fixed in known or len(known) < _WIDTHS_PER_INSTANCE:
                 known.add(fixed)

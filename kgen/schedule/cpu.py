@@ -22,6 +22,7 @@ from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
 from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
+from kgen.schedule.wrapping import cut_at_wraps
 
 OWNED_FIRST, OWNED_LAST = ir.Var("owned_first@"), ir.Var("owned_last@")
 MAY_OWN = ir.Var("may_own@", ir.BOOL)
@@ -62,9 +63,12 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     )
     lanes = Lanes(op, stage)
     loops = terms.nested(box, body, stage.span)
-    loops = _screened(op, stage, box, loops) or add_prefetches(
-        op, stage_halves(op, stage, lanes, lanes.apply(walk_set_bits(op, stage, loops)))
-    )
+    if screened := _screened(op, stage, box, loops):
+        loops = screened
+    else:
+        loops = lanes.apply(walk_set_bits(op, stage, loops))
+        loops = cut_at_wraps(op, stage_halves(op, stage, lanes, loops))
+        loops = add_prefetches(op, loops)
     return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
 
 

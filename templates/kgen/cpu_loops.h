@@ -28,6 +28,8 @@ template <class T, class V> KG_INLINE void update(Add, Staggered<T>& sum, V term
 // A compiler may turn `?:` back into a branch.
 KG_INLINE i64 choose(bool first, i64 a, i64 b) { return b ^ ((a ^ b) & -i64(first)); }
 
+KG_INLINE i64 until_wrap(i64 place, i64 ring) { return ring > 0 ? ring - place : 1; }
+
 KG_INLINE i64 lowest_bit(u64 bits) { return __builtin_ctzll(bits); }
 
 // 64 bools as the bits of a word. The product gathers the low bits of eight bytes into the top one.

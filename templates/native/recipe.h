@@ -1,6 +1,7 @@
 // How to pass arguments of one kind to one instance. kgen/runtime/cpu.py works a recipe out, once, and this follows it.
 // Nothing here raises: arguments that a recipe doesn't fit go to Python, which converts them or says what is wrong.
 #pragma once
+#include "kgen/arithmetic.h"
 #include "native/memory_pool.h"
 
 namespace {
@@ -142,8 +143,7 @@ inline bool is_plainly_writable(const Recipe& recipe, i64 index, PyObject* const
 
 inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
     static const i64 zeros[max_rank] = {};
-    i64 axes = 0, largest = 0;
-    bool is_narrow = false;
+    i64 axes = 0, largest = 0, longest_list = 0, width = 0;
     for (i64 index = 0; index < recipe.slot_count; ++index) {
         const Slot& slot = recipe.slots()[index];
         kg::Argument& argument = bound.arguments[index];
@@ -153,8 +153,9 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
             if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes, elements)) return false;
             argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
             axes += slot.axes;
-            is_narrow |= slot.watched && u64(bound.shapes[axes - 1] - 1) < u64(recipe.widest);
-            largest = elements > largest ? elements : largest;
+            largest = kg::max(largest, elements);
+            if (slot.axes == 1) longest_list = kg::max(longest_list, elements);
+            if (slot.watched && bound.shapes[axes - 1] <= recipe.widest) width = kg::max(width, bound.shapes[axes - 1]);
         } else if (slot.kind == Slot::same_object) {
             if (!is_same(objects[index], slot.object)) return false;
             argument.word = slot.low;
@@ -162,7 +163,8 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
             return false;
         }
     }
-    const bool is_suited = recipe.suited_from <= largest && largest < recipe.suited_below && !(is_narrow && largest >= recipe.large_call);
+    const bool wants_width = width && kg::max(largest, longest_list * width) >= recipe.large_call;
+    const bool is_suited = recipe.suited_from <= largest && largest < recipe.suited_below && !wants_width;
     if (!trusted && !is_suited) return false;
     for (i64 index = 0; index < recipe.slot_count && !trusted; ++index)
         if (recipe.slots()[index].writes && !is_plainly_writable(recipe, index, objects)) return false;
