@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a6141329edef4c59",
+    stamp="fcdf46d38c023b49",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

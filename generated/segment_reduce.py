@@ -26,7 +26,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("segment_reduce_check_ids_3", call.threads(kg.extent(1, N)), True, ids, N)
     out = call.result(T, 0, False, segments, D)
     if mode_is_mean:
-        call.launch("segment_reduce_step_11", kg.one_thread(), True)
+        if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
+            call.fail(3, None, None, None)
+            return
     firsts = call.scratch("i64", True, segments)
     stops = call.scratch("i64", True, segments)
     call.launch("segment_reduce_loop_16", call.threads(kg.extent(1, N)), False, ids, stops, firsts, N, segments)
@@ -63,9 +65,8 @@ _op = kg.Op(
             kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, message="it must be non-decreasing", variables=("p",)),
             kg.Site("require", 4, "require T is float, \"a mean needs values of a float type\"", message="a mean needs values of a float type"),
             kg.Site("cast", 5, "sum(values[k, d] for k in first..stop)", variables=("s", "d")),
-            kg.Site("cast", 6, "T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))", variables=("s", "d")),
-            kg.Site("cast", 7, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
-            kg.Site("cast", 8, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
+            kg.Site("cast", 6, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
+            kg.Site("cast", 7, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
         ),
         lines=(
             kg.Line("specs/segments.kg", 4, "    values: T[N, *D],"),
@@ -74,13 +75,12 @@ _op = kg.Op(
             kg.Line("specs/segments.kg", 7, "    mode: \"sum\" | \"mean\" | \"min\" | \"max\" = \"sum\","),
             kg.Line("specs/segments.kg", 11, "        require T is float, \"a mean needs values of a float type\""),
             kg.Line("specs/segments.kg", 29, "            out[s, d] = sum(values[k, d] for k in first..stop)"),
-            kg.Line("specs/segments.kg", 31, "            out[s, d] = T(f64(sum(values[k, d] for k in first..stop)) / (stop - first))"),
             kg.Line("specs/segments.kg", 33, "            out[s, d] = min(values[k, d] for k in first..stop)"),
             kg.Line("specs/segments.kg", 35, "            out[s, d] = max(values[k, d] for k in first..stop)"),
         ),
     ),
     module_file=__file__,
-    stamp="4c27d1f7e883916d",
+    stamp="e3d51bf2a8e0fed2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -26,21 +26,30 @@ def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
     # The processor follows sorted indices by itself.
     ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
     ordered |= {offsets.array for offsets in find(op.body, ir.Offsets)}
+    optional = {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.optional}
 
     def visit(statements: ir.Block) -> ir.Block:
-        return tuple(_with_prefetches(terms.with_blocks(statement, visit), ordered) for statement in statements)
+        return tuple(
+            _with_prefetches(terms.with_blocks(statement, visit), ordered, optional) for statement in statements
+        )
 
     return visit(block)
 
 
-def _with_prefetches(statement: ir.Statement, ordered: Set[object]) -> ir.Statement:
+def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Set[ir.Array]) -> ir.Statement:
     if (
         not isinstance(statement, ir.Loop)
         or statement.step
         or not (requests := _Lookahead(statement, ordered).requests())
     ):
         return statement
-    return terms.with_blocks(statement, lambda body: (*requests, *body))
+
+    def if_passed(request: ir.Statement) -> ir.Statement:
+        passed = terms.both(*(ir.Present(load.array.name) for load in reads_in(request) if load.array in optional))
+        return request if passed == terms.TRUE else ir.If(passed, (request,), (), request.span)
+
+    opening = terms.with_blocks(requests, lambda block: tuple(map(if_passed, block)))
+    return terms.with_blocks(statement, lambda body: (opening, *body))
 
 
 class _Lookahead:
@@ -52,7 +61,7 @@ class _Lookahead:
         self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
         self.definitions = terms.definitions_in(loop)
 
-    def requests(self) -> ir.Block:
+    def requests(self) -> ir.If | None:
         found: dict[ir.Statement, None] = {}
         for load, conditions in self.accesses(self.loop.body, ()):
             try:
@@ -60,10 +69,10 @@ class _Lookahead:
             except _Unforeseeable:
                 continue
         if not found:
-            return ()
+            return None
         streams = (load for load in reads_in(self.loop.body) if load.indices[:1] == (self.loop.variable,))
         found |= dict.fromkeys(map(self.stream_request, streams))
-        return (ir.If(terms.either(*self.disturbances), tuple(found), (), self.loop.span),)
+        return ir.If(terms.either(*self.disturbances), tuple(found), (), self.loop.span)
 
     def accesses(
         self, block: ir.Block, conditions: tuple[ir.Expr, ...]
