@@ -36,5 +36,8 @@ def reporting_errors() -> Iterator[None]:
     except SpecError as error:
         click.echo(f"{error}\n\n{counted(len(error.diagnostics), 'error')}", err=True)
         sys.exit(1)
+    except UnicodeEncodeError as error:
+        problem = f"{error.object!a} can't be written in this locale's encoding, {error.encoding}"
+        raise click.ClickException(f"{problem}: set PYTHONUTF8=1") from None
     except (BuildError, ToolchainError, OSError) as error:
         raise click.ClickException(str(error)) from None

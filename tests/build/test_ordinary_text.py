@@ -1,6 +1,7 @@
 """Specs as editors save them, and names and strings that mean something in a language that kgen prints."""
 
 import inspect
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,13 @@ def test_accents_reach_the_caller(project):
     with pytest.raises(kgen.ArgumentError, match="größe: données is None") as caught:
         op(None)
     assert caught.value.file == "spécs/größe.kg"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="file names are UTF-8 elsewhere")
+def test_a_locale_without_accents_is_named(project):
+    project.write("specs/a.kg", ACCENTED)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert project.python("-m", "kgen", "build", "specs", status=1, **ascii_only).endswith(": set PYTHONUTF8=1\n")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32"])
