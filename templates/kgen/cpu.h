@@ -1,5 +1,11 @@
 // Everything that a generated .cpp file needs.
 #pragma once
+
+// GCC would otherwise merge turns of a loop around lanes, and then fail to vectorise the lanes.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-loop-unroll-and-jam")
+#endif
+
 #include "kgen/cpu_call.h"
 #include "kgen/cpu_halves.h"
 #include "kgen/cpu_loops.h"

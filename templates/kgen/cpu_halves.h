@@ -9,7 +9,7 @@
 namespace kg {
 
 // As `cast`, in code that can't be vectorised.
-template <class To, class From> KG_INLINE To cast_one(From value) {
+template <class To, class From> KG_INLINE To cast_one(From value) noexcept {
 #ifdef KG_F16C
     using Shorts = short __attribute__((vector_size(16)));
     using Floats = f32 __attribute__((vector_size(16)));
@@ -32,7 +32,8 @@ template <class T> struct Row {
 template <> struct Row<f16> {
     alignas(64) f32 values[widest_tile];
 
-    KG_INLINE Row(const f16* data, i64 stride, i64 width) {
+    // GCC takes these builtins to throw, and would keep a loop's sums in memory for that.
+    KG_INLINE Row(const f16* data, i64 stride, i64 width) noexcept {
         i64 lane = 0;
 #ifdef __AVX512F__
         convert<16>(data, lane, stride == 1 ? width : 0, [](auto x) { return __builtin_ia32_vcvtph2ps512_mask(x, Vector<f32, 16>{}, 0xffff, 4); });
