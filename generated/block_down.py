@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="517237f825413b90",
+    stamp="2aff8a6f4d942d63",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

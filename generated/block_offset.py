@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="250d4194c888042a",
+    stamp="fa409ff2155617f0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e81c1e7228c1b582",
+    stamp="6d80bf23cffbaf1f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="58c91eb988277090",
+    stamp="e60e841f876b285d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

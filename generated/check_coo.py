@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0c2f3ecbe77b6372",
+    stamp="83fa724fc2d1d82a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8af298ed6e002fd6",
+    stamp="a8bdbbac9a1da9b8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

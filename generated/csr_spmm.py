@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6dabd906e3a04ff6",
+    stamp="f0777aba9140f4d5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="71c99c8590a6cafb",
+    stamp="6eea728929e3144f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fcdf46d38c023b49",
+    stamp="16095103449d1e1d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f53c24738c58cfb6",
+    stamp="e1b2484670ea619b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="975ce8b66d548458",
+    stamp="94253a7e4b81ac8a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

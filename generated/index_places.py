@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9a677f43deef4352",
+    stamp="2e7951ffa179ec2e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="827528e13cef79c6",
+    stamp="71387f31fb6453ab",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="26a63a4c5745a166",
+    stamp="3aa143fe287bbfae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9e9fff3f5905e791",
+    stamp="1d94af29cd4f038a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="031220e829ceed54",
+    stamp="b42d24eb31303f46",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

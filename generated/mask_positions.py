@@ -42,7 +42,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="71c9c6850e764cc0",
+    stamp="2d0ee90ff2498a41",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

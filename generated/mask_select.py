@@ -52,7 +52,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="52ccf0d3380694b8",
+    stamp="fc9454f8e563be97",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f11efb7cdd0811f3",
+    stamp="7d50514971ee2012",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

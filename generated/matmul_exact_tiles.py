@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9d928c0ad957d4d5",
+    stamp="518e1fe4cf78d829",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="91aeca77294660d3",
+    stamp="087d294d3937116b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

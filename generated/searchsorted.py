@@ -48,7 +48,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="89d612d425d41075",
+    stamp="cf261f6b4541c4dc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

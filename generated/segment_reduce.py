@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e3d51bf2a8e0fed2",
+    stamp="9d9dc4768b78447a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -112,7 +112,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="45edf634f1705723",
+    stamp="6b8004efa840a930",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

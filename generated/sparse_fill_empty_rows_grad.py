@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="178db4d2dbc46a50",
+    stamp="d7b8e3ade7085d11",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

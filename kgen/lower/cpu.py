@@ -58,19 +58,24 @@ class CpuKernel(KernelLowerer):
     def lower(self, name: str) -> code.Kernel:
         mapping = self.mapping
         for index, (axis, bounds) in enumerate(zip(mapping.box, _axes(self, self.stage.nest), strict=True)):
-            names = ", ".join(self.expr(end).text for end in (axis.start, axis.stop))  # type: ignore[union-attr]
-            self.emit(code.Let(f"[{names}]", call("task.range", index, bounds)))
+            self.unpack(call("task.range", index, bounds), axis.start, axis.stop)
         ranges = {boxed.variable: axis for boxed, axis in zip(mapping.box, self.stage.nest, strict=True)}
         for width, loop in mapping.lanes.tiles.items():
             axis = ranges.get(loop.variable) or terms.axis_of(loop)
             fixed = self.context.fixed_extent(axis.start, axis.stop) or _NOT_FIXED
             self.emit(code.Let(self.variable(width).text, call("kg::tile", fixed), ir.I64))
         if mapping.sharing and mapping.sharing.owned_extent:
-            names = ", ".join(self.variable(end).text for end in (OWNED_FIRST, OWNED_LAST))
-            self.emit(code.Let(f"[{names}]", call("kg::owned", _TASK, self.expr(mapping.sharing.owned_extent))))
+            self.unpack(call("kg::owned", _TASK, self.expr(mapping.sharing.owned_extent)), OWNED_FIRST, OWNED_LAST)
             self.emit(code.Let(self.variable(MAY_OWN).text, _may_own(self.context, mapping.sharing), ir.BOOL))
         self.whole_stage(lambda: self.emit(*self.block(mapping.body)))
         return self.finish(name)
+
+    def unpack(self, range_: code.Expr, start: ir.Expr, stop: ir.Expr) -> None:
+        assert isinstance(start, ir.Var) and isinstance(stop, ir.Var)
+        whole = self.names.fresh(f"{ir.spelled(start.name.partition('@')[0])}_range")
+        self.emit(code.Let(whole, range_))
+        for variable, end in ((start, "start"), (stop, "stop")):
+            self.emit(code.Let(self.variable(variable).text, code.Name(f"{whole}.{end}"), ir.I64))
 
     def view(self, array: ir.Array) -> code.Expr:
         view = super().view(array)

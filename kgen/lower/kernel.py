@@ -152,7 +152,13 @@ class KernelLowerer(StatementLowerer):
 
     def fetch(self, variable: ir.Var) -> code.Expr:
         if variable in self.scalars.cells:
-            return self.cell(variable)
+            first = next((statement for statement in self.stage.body if variable in variables_in(statement)), None)
+            starts_here = (
+                isinstance(first, ir.Assign)
+                and first.variable == variable
+                and variable not in variables_in(first.value)
+            )
+            return code.Braces(()) if starts_here else self.cell(variable)
         fixed = self.context.setting(variable.name, "fixed")
         if fixed and variable in self.scalars.static:
             return fixed

@@ -24,7 +24,7 @@ from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
 from kgen.schedule.wrapping import cut_at_wraps
 
-OWNED_FIRST, OWNED_LAST = ir.Var("owned_first@"), ir.Var("owned_last@")
+OWNED_FIRST, OWNED_LAST = ir.Var("owned@first"), ir.Var("owned@last")
 MAY_OWN = ir.Var("may_own@", ir.BOOL)
 
 

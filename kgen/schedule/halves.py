@@ -21,14 +21,19 @@ def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.B
     tiled = {loop.variable for loop in lanes.tiles.values()}
     fused = {verify.subject for verify in stage.fused}
 
+    buffers: list[ir.Array] = []
+
     def change(node: Any) -> Any:
         is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled and len(node.body) == 1
-        return _staged(op, node) if is_over_lanes and not fused & arrays_read(node) else node
+        return _staged(op, node, buffers) if is_over_lanes and not fused & arrays_read(node) else node
 
-    return rewrite(block, change)
+    block = rewrite(block, change)
+    lanes.unfilled |= set(buffers)
+    # Outside the loops, where their lifetimes don't keep the compiler from moving other stores.
+    return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)
 
 
-def _staged(op: ir.Op, loop: ir.Loop) -> ir.Block:
+def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
     """A row is read early, so its subscripts must be safe without anything that the loop tests."""
     lane, rows = loop.variable, dict[ir.Load, ir.Var]()
     if not isinstance(loop.body[0], ir.Store | ir.Accumulate):
@@ -54,8 +59,9 @@ def _staged(op: ir.Op, loop: ir.Loop) -> ir.Block:
 
     body = map_children(loop.body, visit)
     width = arithmetic("-", loop.stop, loop.start)
-    fetches = (
-        ir.Declare(row, helper("row", terms.array_itself(load.array), width, *load.indices[:-1], loop.start), loop.span)
-        for load, row in rows.items()
-    )
+    fetches = []
+    for load, row in rows.items():
+        buffers.append(ir.Array(f"converted#row{len(buffers)}", types.F32, (helper("tile", terms.ZERO),), "scratch"))
+        arrays = map(terms.array_itself, (load.array, buffers[-1]))
+        fetches.append(ir.Declare(row, helper("row", *arrays, width, *load.indices[:-1], loop.start), loop.span))
     return (*fetches, dataclasses.replace(loop, body=body))

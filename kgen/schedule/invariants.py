@@ -40,7 +40,7 @@ def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
         return {}
     found = {}
     for verify in _opening(op):
-        if verify.check.kind == "range" and isinstance(verify.subject, ir.Array):
+        if verify.check.kind == "range" and isinstance(verify.subject, ir.Array) and terms.is_live(op, verify.check):
             covered = terms.either(*(reads_all(op, statement, verify.subject) for statement in op.body))
             if covered != FALSE:
                 found[verify] = covered

@@ -150,12 +150,12 @@ class _Split:
 
     def in_rounds(self, loop: ir.While) -> ir.While:
         """Each lane that isn't done takes one turn in each round, so that their loads overlap."""
-        busy, span = ir.Var(f"busy#{self.lane.name}{len(self.runs)}", ir.BOOL), loop.span
-        turn = (*without_branches(self.lanes.op, loop.body), ir.Assign(busy, terms.TRUE, span))
+        busy, span = ir.Var(f"busy#{self.lane.name}{len(self.runs)}"), loop.span
+        turn = (*without_branches(self.lanes.op, loop.body), ir.Accumulate(busy, "|", terms.ONE, span))
         body = (
-            ir.Declare(busy, terms.FALSE, span),
+            ir.Declare(busy, terms.ZERO, span),
             self.over_lanes((ir.If(loop.condition, turn, (), span),)),
-            ir.If(terms.negation(busy), (ir.Break(span),), (), span),
+            ir.If(ir.Compare("==", busy, terms.ZERO), (ir.Break(span),), (), span),
         )
         return ir.While(terms.TRUE, body, span)
 

@@ -24,16 +24,16 @@ template <class T> struct Row {
     const T* data;
     i64 stride;
 
-    KG_INLINE Row(const T* data, i64 stride, i64) : data(data), stride(stride) {}
+    KG_INLINE Row(const T* data, i64 stride, f32*, i64) : data(data), stride(stride) {}
     KG_INLINE held<T> operator[](i64 lane) const { return cast<held<T>>(truth(data[lane * stride])); }
 };
 
 #ifdef KG_F16C
 template <> struct Row<f16> {
-    alignas(64) f32 values[widest_tile];
+    f32* values;
 
     // GCC takes these builtins to throw, and would keep a loop's sums in memory for that.
-    KG_INLINE Row(const f16* data, i64 stride, i64 width) noexcept {
+    KG_INLINE Row(const f16* data, i64 stride, f32* buffer, i64 width) noexcept : values(buffer) {
         i64 lane = 0;
 #ifdef __AVX512F__
         convert<16>(data, lane, stride == 1 ? width : 0, [](auto x) { return __builtin_ia32_vcvtph2ps512_mask(x, Vector<f32, 16>{}, 0xffff, 4); });
@@ -59,8 +59,8 @@ private:
 
 template <class T> using plain = decltype(truth(*static_cast<T*>(nullptr)));
 
-template <class T, int Rank, class... Indices> KG_INLINE Row<plain<T>> row(const View<T, Rank>& array, i64 width, Indices... first) {
-    return Row<plain<T>>(&array(first...), array.strides[Rank - 1], width);
+template <class T, int Rank, class... Indices> KG_INLINE Row<plain<T>> row(const View<T, Rank>& array, View<f32, 1> buffer, i64 width, Indices... first) {
+    return Row<plain<T>>(&array(first...), array.strides[Rank - 1], buffer.data, width);
 }
 template <class T> KG_INLINE held<T> at(const Row<T>& row, i64 lane) { return row[lane]; }
 
