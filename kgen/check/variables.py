@@ -65,7 +65,7 @@ def is_inert(expr: ir.Expr) -> bool:
 
 def is_atom(expr: ir.Expr) -> bool:
     """Whether it is as cheap to repeat as to name."""
-    return isinstance(expr, ir.Const | ir.Var | ir.Limit | ir.Chosen | ir.Present)
+    return isinstance(expr, ir.Const | ir.Var | ir.Limit | ir.Chosen | ir.Present | ir.IsType)
 
 
 def depth(tree: Tree) -> int:
