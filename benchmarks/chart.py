@@ -60,12 +60,12 @@ def _draw_size(panel: Any, run: Run, size: str, ops: list[str], limits: tuple[fl
     overall = mean_over_ops(among(run.measurements, IN_THE_MEAN, size), _RATIO)
     panel.set_title(f"{size} ({WORK[size]:,} elements)" + (f": {overall:.1f}x" if overall else ""), fontsize=10)
     panel.set_xscale("log")
-    ticks = [tick for tick in (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100) if limits[0] <= tick <= limits[1]]
+    ticks = [tick for tick in (0.01, 0.1, 1, 3, 10, 30, 100) if limits[0] <= tick <= limits[1]]
     panel.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     panel.set_xlim(limits)
     panel.xaxis.set_minor_locator(NullLocator())
     panel.axvline(1, color=_INK, linewidth=0.8)
     panel.grid(axis="x", color=_FAINT, linewidth=0.6)
     panel.set_axisbelow(True)
-    panel.tick_params(length=0)
+    panel.tick_params(length=0, labelsize=8.5)
     panel.spines[:].set_visible(False)

@@ -107,9 +107,9 @@ def main(
     else:
         settings = Settings(device, thread_count(), checks)
         report = _measured(cases, peers or PEERS[device], settings, rounds, lambda run: Report(run, markdown, details))
-    _echo(report.summary())
     if json_file:
         report.run.save(json_file)
+    _echo(report.summary())
     if chart:
         if not any(case.ratio for case in report.run.measurements):
             raise click.ClickException("there is nothing to chart: no case has a library beside it")

@@ -113,7 +113,7 @@ def serve(connection: Connection) -> None:
             except runtimes.NoDeviceError as error:
                 answer = Failure(str(error))
             except Exception:  # the parent reports it, and goes on to the next case
-                answer = Failure(traceback.format_exc())
+                answer = Failure(traceback.format_exc(limit=-1))
             connection.send(answer)
 
 

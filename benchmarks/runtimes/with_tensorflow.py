@@ -79,7 +79,10 @@ class TensorFlow(Runtime):
     def sparse_fill_empty_rows_grad(self, places: Array, grad: Array) -> Spellings:
         if grad.dtype != tf.float16:  # it adds up in f16, which gives another result
             places = tf.cast(places, tf.int64)
-            yield "its own", lambda: _ops.SparseFillEmptyRowsGrad(reverse_index_map=places, grad_values=grad)
+            yield (
+                "fill_empty_rows_grad",
+                lambda: _ops.SparseFillEmptyRowsGrad(reverse_index_map=places, grad_values=grad),
+            )
 
     def matmul(self, a: Array, b: Array) -> Spellings:
         if a.dtype != tf.float16:
