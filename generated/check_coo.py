@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="83fa724fc2d1d82a",
+    stamp="6953a947b113c448",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="716ca2f478afbf2a",
+    stamp="7ad84edbb0877170",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

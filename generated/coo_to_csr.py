@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a8bdbbac9a1da9b8",
+    stamp="fbb7e0705b647343",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

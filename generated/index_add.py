@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="94253a7e4b81ac8a",
+    stamp="b37be876f9e88677",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3aa143fe287bbfae",
+    stamp="6d4a0698c2fa351e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -48,7 +48,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cf261f6b4541c4dc",
+    stamp="780554b30ba53339",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -112,7 +112,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6b8004efa840a930",
+    stamp="43718279b1998021",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

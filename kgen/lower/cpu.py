@@ -15,6 +15,7 @@ from kgen.lower.statements import StatementLowerer, functor
 from kgen.schedule import terms
 from kgen.schedule.cpu import MAY_OWN, OWNED_FIRST, OWNED_LAST, CpuMapping, Sharing, map_to_cpu
 from kgen.schedule.plan import Axis, Plan, Stage
+from kgen.schedule.prefetch import follows_indices
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
@@ -101,16 +102,11 @@ class CpuKernel(KernelLowerer):
         if array not in self.mapping.lanes.unfilled:
             self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
 
-    def is_scalar(self, loop: ir.Loop) -> bool:
-        """Whether the loop follows an index array, which keeps it from being vectorised."""
-        fused = (load for load in find(loop.body, ir.Load) if load.array in self.fused)
-        return any(loop.variable in find(load, ir.Var) for load in fused)
-
     def loop(self, loop: ir.Loop) -> None:
         outer = self.half_cast
         is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
-        self.half_cast = "kg::cast" if is_innermost and not self.is_scalar(loop) else "kg::cast_one"
-        sums = _float_sums(loop) if is_innermost and self.is_scalar(loop) else []
+        self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
+        sums = _float_sums(loop) if is_innermost and follows_indices(loop) else []
         with self.partial_results(sums, "kg::staggered") as partials:
             super().loop(loop)
         for reduction, partial in zip(sums, partials, strict=True):
@@ -124,8 +120,10 @@ class CpuKernel(KernelLowerer):
         self.half_cast = outer
 
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
-        if self.is_scalar(loop):
-            return None if self.mapping.lanes.tiles else "#pragma GCC unroll 4"
+        if follows_indices(loop):
+            inner = {other.variable for other in find(loop.body, ir.Loop)}
+            is_long_body = self.mapping.lanes.tiles or len(inner) > 1 or terms.holds(loop.body, ir.While)
+            return None if is_long_body else "#pragma GCC unroll 4"
         if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While, ir.Allocate):
             return None
         for array, node in terms.accumulations(loop):

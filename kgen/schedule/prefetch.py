@@ -10,7 +10,17 @@ from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, map_children, reads_in, rewrite, variables_in
+from kgen.ir.walk import (
+    Tree,
+    arrays_read,
+    arrays_written,
+    assigned_in,
+    find,
+    map_children,
+    reads_in,
+    rewrite,
+    variables_in,
+)
 from kgen.schedule import terms
 from kgen.schedule.terms import helper
 
@@ -20,6 +30,19 @@ _STREAM_DISTANCE = ir.Const(512, ir.I64)
 
 class _Unforeseeable(Exception):
     pass
+
+
+def follows_indices(loop: ir.Loop) -> bool:
+    """Whether some subscript comes from a load that moves with the loop, which keeps it from being vectorised."""
+    loaded: set[ir.Var] = set()
+
+    def is_loaded(tree: Tree) -> bool:
+        return bool(variables_in(tree) & loaded) or any(loop.variable in variables_in(load) for load in reads_in(tree))
+
+    for declare in find(loop.body, ir.Declare):
+        if is_loaded(declare.value):
+            loaded.add(declare.variable)
+    return any(is_loaded(load.indices) for load in find(loop.body, ir.Load))
 
 
 def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
