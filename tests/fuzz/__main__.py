@@ -1,0 +1,39 @@
+"""A fuzzer for the compiler: `python -m tests.fuzz --count 5000 --sanitize`.
+
+A seed gives a well-typed spec (`specs`, `statements`, `expressions`), often wrong by one step, and calls at the edges
+(`inputs`). The interpreter, the CPU and the simulator must agree on each call's results or exact error, and on what it
+leaves in its arguments (`trials`), while the interpreter holds the prover to its findings (`watching`).
+"""
+
+import sys
+
+import click
+
+from tests.fuzz import campaign, workers
+from tests.fuzz.shrinking import shrink
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=1000, show_default=True, help="How many distinct specs must build and run.")
+@click.option("--seed", default=0, show_default=True, help="Of the first spec. The next has the next seed.")
+@click.option("--sanitize", is_flag=True, help="Run under AddressSanitizer and UBSan. CXX must be GCC.")
+@click.option("--jobs", default=1, show_default=True, help="Processes.")
+@click.option("--optimised", default=0.1, show_default=True, help="The share of specs compiled with optimisation.")
+@click.option("--longest", default=campaign.LONGEST, show_default=True, help="Skip specs of more characters.")
+@click.option("--shrink/--no-shrink", "shrinks", default=True, help="Whether to shrink each failure.")
+def main(count, seed, sanitize, jobs, optimised, longest, shrinks):
+    with workers.environment(sanitize), click.progressbar(length=count, file=sys.stderr) as bar:
+
+        def on_report(case, report, worker):
+            bar.update(report.stage == "ran")
+            if report.failure:
+                failed = shrink(case, report.failure, worker.run) if shrinks else (case, report.failure)
+                print(campaign.describe(*failed), flush=True)
+
+        totals = campaign.run(campaign.distinct_cases(seed, optimised, longest), count, jobs, on_report)
+    print(totals.summary())
+    sys.exit(bool(totals.failures))
+
+
+if __name__ == "__main__":
+    main()

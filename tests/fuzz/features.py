@@ -1,0 +1,106 @@
+"""What a spec exercises: the language's constructs, the prover's verdicts, and the scheduler's rules.
+
+A rule is known by the mark that it leaves in the generated code.
+"""
+
+import re
+
+from kgen import ir
+from kgen.ir.types import CLASSES, ELEMENTS
+from kgen.ir.walk import checks_in
+
+_WORDS = (
+    *ELEMENTS,
+    *ir.MATH_ARITY,
+    *("const", "def", "import", "return", "proved", "static", "size", "rank", "mut", "sorted", "unique", "partitions"),
+    *("parallel", "blocks", "threads", "step", "while", "break", "continue", "elif", "else", "and", "or", "not"),
+    *("zeros", "full", "shared", "private", "sum", "prod", "argmin", "argmax", "offsets", "argsort", "require"),
+    *("abs", "cdiv", "pow", "highest", "lowest", "inf", "nan"),
+)
+_OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "<", "<=", ">", ">=", "==", "!=", "??")
+_UPDATES = ("+=", "-=", "*=", "min=", "max=", "|=", "&=", "last=", "//=", "%=", "^=")
+
+CONSTRUCTS = {
+    **{word: rf"\b{word}\b" for word in _WORDS},
+    **{symbol: f" {re.escape(symbol)} " for symbol in (*_OPERATORS, *_UPDATES)},
+    **{f"type class {name}": rf"[TI]: {name}\b" for name in CLASSES},
+    **{f"reduction {name}": rf"\b{name}\([^,]* for " for name in ("min", "max", "any", "all")},
+    "~": "~",
+    "for": r"^ +for ",
+    "if": r"^ +if ",
+    "require all": r"require all\(",
+    "range of an array": r"\] in \S*\.\..*,$",
+    "range of a scalar": r": \w+ in \S*\.\..*,$",
+    "padding value": r" or -1,",
+    "group": r"[\[ ]\*[A-Z]",
+    "default": r" = 1,$",
+    "optional": r" = none,",
+    "type test": r"\(T is ",
+    "choice": r"\(mode [=!]=",
+    "size from data": r"^ +K\d+ = ",
+    "ragged loop": r"\]\.\.\w+\[",
+    "call of an op": r"^ .*callee\d+\(",
+}
+
+_CPU_RULES = {
+    "range fused into loads": r"task\.fail\(\d+, \w+_value\w*, [^;]*\);",
+    "range decided by the ends": r"for \(i64 end\b",
+    "no zero-fill": r"call\.result<[^(]*\(\d+, false, ",
+    "zero-fill if a loop is empty": r"call\.result<[^(]*\(\d+, (?!true|false)",
+    "rehearsal": r"\bunused\w* = ",
+    "copy of a mut argument": r"_copy = call\.scratch",
+    "f16 held in f32": r"call\.hold<",
+    "load reused": r"const \w+ x\d+_value\w* = ",
+    "lanes in step": r"_first = \w+_start;",
+    "lanes in tiles": r"kg::tile\(",
+    "variables kept for lanes": r"_lanes\b",
+    "owners": r"kg::owned\(",
+    "private copies": r"kg::own_copy\(",
+    "screening": r"\bfailures\b",
+    "tally": r"kg::tally\(",
+    "searches in step": r"\bbusy\b",
+    "branch as arithmetic": r"kg::choose\(",
+    "rows of f16 converted": r"kg::row\(",
+    "scan in a register": r"_running\b",
+    "walk over set bits": r"kg::lowest_bit\(",
+    "ring cut where it wraps": r"kg::until_wrap\(",
+    "prefetch": r"kg::prefetch\(",
+    "vectorised loop": r"KG_INDEPENDENT",
+    "vectorised float sum": r"omp simd reduction",
+    "cell read by the host": r"call\.read\(",
+    "host loop": r"host_program\(kg::Call& call\)[\s\S]*^    (for|while) ",
+    "test on the host": r"call\.test\(",
+    "scan": r"kg::scan\(",
+    "sort": r"kg::argsort\(",
+    "search for repeats": r"kg::find_repeats\(",
+}
+_CUDA_RULES = {
+    "team of lanes": r"kg::Lanes\(",
+    "team of a block": r"kg::Block\(",
+    "barrier": r"team\.sync\(\)",
+    "barrier after guards": r"team\.sync_any\(",
+    "reduction in a team": r"team\.reduce\(",
+    "store by the leader": r"team\.rank == 0",
+    "shared memory": r"kg::SharedMemory",
+    "private array": r"items\d+_storage",
+    "atomics": r"kg::update_atomically\(",
+    "stamps for last=": r"kg::store_if_latest\(",
+    "tally": r"kg::tally\(",
+}
+RULES = {
+    **{f"cpu: {name}": (".cpp", mark) for name, mark in _CPU_RULES.items()},
+    **{f"cuda: {name}": (".cu", mark) for name, mark in _CUDA_RULES.items()},
+}
+VERDICTS = [f"{kind} {place}" for kind in sorted(ir.OBLIGATIONS) for place in ("proved", "kernel")]
+VERDICTS += [f"{kind} host" for kind in ("subscript", "division", "overflow", "require")]
+
+
+def constructs_in(text):
+    return {name for name, pattern in CONSTRUCTS.items() if re.search(pattern, text, re.MULTILINE)}
+
+
+def found_in(text, op, generated):
+    """`generated` holds the op's `.cpp` and `.cu` text, by suffix."""
+    rules = {name for name, (suffix, mark) in RULES.items() if re.search(mark, generated[suffix], re.MULTILINE)}
+    verdicts = {f"{check.kind} {op.findings.verdict(check).place}" for check in checks_in(op.body)}
+    return frozenset(constructs_in(text) | rules | verdicts)

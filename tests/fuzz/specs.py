@@ -1,0 +1,146 @@
+"""Whole specs, and the statements that stand only at an op's top level."""
+
+from dataclasses import replace
+
+from kgen import ir
+from kgen.ir.types import I64
+from tests.fuzz import expressions, idioms, statements
+from tests.fuzz.expressions import value
+from tests.fuzz.scopes import Draft, File, Scope
+from tests.fuzz.signatures import SIZES, Variable, words_in
+from tests.fuzz.statements import block, indented, threads_loop
+
+OP_NAME = "fuzzed"
+
+
+def generate(seed):
+    """A spec whose last op is `OP_NAME`, and that op's signature."""
+    file = File(seed)
+    dice = file.dice
+    op = Draft(file, fuel=dice.choice((0, 1, 2, 3, 4, 5, 7)), mutates=dice.chance(0.25))
+    body = _body(op, _TOP_LEVEL | {_op_call: 1}, dice.choice((1, 1, 1, 2, 2, 3)))
+    if not any(line.startswith("op ") for line in file.preamble):
+        op.signature.groups = [size for size in SIZES if dice.chance(0.12) and op.signature.may_be_group(size)][:2]
+    lines = [*file.preamble, *["@proved"] * dice.chance(0.015), *_op_lines(op, OP_NAME, body)]
+    return "\n".join(lines) + "\n", op.signature
+
+
+def _body(op, makers, statement_count):
+    scope, lines = Scope(op), []
+    for _ in range(statement_count):
+        lines += scope.attempt(makers)
+    if not op.signature.results and not any(argument.writable for argument in op.signature.arguments):
+        lines += statements.parallel_loop(scope)
+    _bind_type_parameters(scope, [*op.opening, *lines])
+    return [*op.opening, *lines]
+
+
+def _bind_type_parameters(scope, body):
+    """Each needs an array that says what it is."""
+    signature = scope.op.signature
+    for element in scope.file.elements:
+        is_used = element.name in words_in(" ".join(body)) or element in signature.type_parameters()
+        is_bound = any(argument.element == element and argument.shape for argument in signature.arguments)
+        if isinstance(element, ir.TypeParameter) and is_used and not is_bound:
+            scope.argument("x", element, ("N",))
+
+
+def _op_lines(op, name, body):
+    return [*op.signature.lines(name, body), *(f"    {line}" for line in body)]
+
+
+def _scalar_then_loop(scope):
+    return statements.statement(scope) + statements.parallel_loop(scope)
+
+
+def _host_control(scope):
+    """A sequential loop or a branch around kernels."""
+    if scope.dice.chance(0.5):
+        header, inner = statements.loop_header(scope, "for")
+    else:
+        test, inner = expressions.guarded(scope, 1)
+        header = f"if {test}"
+    before = statements.statement(inner) if scope.dice.chance(0.5) else []
+    return indented(header, before + inner.attempt({statements.parallel_loop: 5, _blocks: 1, idioms.scan: 1}))
+
+
+def _blocks(scope):
+    dice, file = scope.dice, scope.file
+    team = (scope.extent(), *["2"] * dice.chance(0.15))
+    header, inner = statements.grid_header(scope, "blocks", (scope.extent(), *["2"] * dice.chance(0.1)))
+    inner.block_team, inner.nesting, lines = team, 1, []
+    element, depth = scope.element(), len(inner.loops)
+    items = Variable(file.name("items"), element, (dice.choice("12S"),), writable=True, depth=depth, team=team)
+    stage = Variable(file.name("stage"), element, team, writable=True, depth=depth)
+    for array, space in ((items, "private"), (stage, "shared")):
+        if dice.chance(0.5 if array.team else 0.85):
+            lines.append(f"{array.name} = {space}({element.name}, {', '.join(array.shape)})")
+            inner.local_arrays.append(array)
+    lines += threads_loop(inner)
+    if len(inner.local_arrays) - len(scope.local_arrays) == 2 and len(team) == 1 and dice.chance(0.2):
+        helper = dice.choice(("rotate", "offset"))
+        alias = file.name(helper)
+        file.preamble.insert(0, f"from kgen.shuffle import {helper} as {alias}")
+        lines.append(f"{alias}({items.name}, {stage.name}, {value(inner, I64, 0)})")
+    lines += block(inner) if dice.chance(0.6) else []
+    return indented(header, lines + threads_loop(inner) + _show(inner, stage))
+
+
+def _show(scope, stage):
+    """Copies a shared array to a result, each element by another thread than may have written it."""
+    counters = [index for index in scope.indices if index.is_counter and index.separates]
+    if stage not in scope.local_arrays:
+        return []
+    names = [scope.file.name("t") for _ in stage.shape]
+    axes = list(zip(names, stage.shape, strict=True))
+    result = scope.result(stage.element, (*(index.extent for index in counters), *stage.shape))
+    place = f"{result.name}[{', '.join([*(index.text for index in counters), *names])}]"
+    mirrored = ", ".join(f"{extent} - 1 - {name}" for name, extent in axes)
+    header = "threads " + ", ".join(f"{name} in 0..{extent}" for name, extent in axes)
+    return indented(header, [f"{place} = {stage.name}[{mirrored}]"])
+
+
+def _constant(scope):
+    name = scope.file.name("LIMIT")
+    scope.file.preamble.insert(0, f"const {name} = {scope.dice.choice(('2', '1 << 4', '-3'))}")
+    return [statements.new_scalar(scope, I64, f"{value(scope, I64, 0)} + {name}"), *statements.parallel_loop(scope)]
+
+
+def _op_call(scope):
+    """Calls a new op, passing on arguments of its own, which it may state less about."""
+    file, signature = scope.file, scope.op.signature
+    callee, name = Draft(file, fuel=1, mutates=scope.op.mutates), file.name("callee")
+    body = _body(callee, {statements.parallel_loop: 5, idioms.rows: 1, idioms.sort: 1}, 1)
+    file.preamble += _op_lines(callee, name, body)
+    passed = callee.signature
+    for argument in passed.arguments:
+        is_stated = not argument.indexes or scope.dice.chance(0.5)
+        signature.arguments.append(argument if is_stated else replace(argument, stated=None))
+    signature.choices |= passed.choices
+    names = [*(argument.name for argument in passed.arguments), *passed.passed_sizes, *passed.choices]
+    call = f"{name}({', '.join(f'{name}={name}' for name in names)})"
+    if not passed.results:
+        return [call]
+    if any(result.name.startswith(statements.ROUGH) for result in passed.results) or scope.dice.chance(0.4):
+        signature.results += passed.results
+    else:
+        scope.local_arrays += [replace(result, writable=False) for result in passed.results if result.shape]
+    return [f"{', '.join(result.name for result in passed.results)} = {call}", *statements.parallel_loop(scope)]
+
+
+_TOP_LEVEL = {
+    statements.parallel_loop: 9,
+    statements.statement: 3,
+    _scalar_then_loop: 2,
+    _host_control: 1.5,
+    idioms.rows: 2,
+    idioms.filtered: 1,
+    idioms.searches: 0.5,
+    idioms.short_nest: 0.6,
+    _blocks: 3,
+    idioms.scan: 0.4,
+    idioms.expansion: 1.3,
+    idioms.sort: 0.7,
+    _constant: 0.3,
+    statements.require: 0.4,
+}

@@ -1,0 +1,100 @@
+"""Runs cases in another process, so that a crash, a hang or a sanitizer's report is put down to its spec."""
+
+import faulthandler
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from unittest import mock
+
+import kgen
+from kgen.runtime import cxx
+from tests.fuzz import trials
+
+_TURN = "now running case "
+_SECONDS_PER_BATCH = 600
+_BATCHES_PER_PROCESS = 200
+"""A process never unloads the libraries that it compiled."""
+
+
+@contextmanager
+def environment(sanitize=False):
+    """What workers inherit."""
+    variables = {"KGEN_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
+    if sanitize:
+        flags = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all"
+        variables |= {
+            "CXXFLAGS": f"{flags} {os.environ.get('CXXFLAGS', '')}",
+            # Without the preload, AddressSanitizer runs and misses overflows.
+            "LD_PRELOAD": " ".join(map(_library, ("libasan.so", "libubsan.so", "libstdc++.so"))),
+            "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
+        }
+    with mock.patch.dict(os.environ, variables):
+        yield
+
+
+def _library(name):
+    return subprocess.check_output([*cxx.compiler(), f"-print-file-name={name}"], text=True).strip()
+
+
+class Worker:
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "stderr")
+        self._pool = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self._pool:
+            self._pool.shutdown()
+        self._folder.cleanup()
+
+    def run(self, cases, context=nullcontext):
+        """A report on each case, run inside `context()`. After a crash the others are run again."""
+        spawning = multiprocessing.get_context("spawn")
+        self._pool = self._pool or ProcessPoolExecutor(
+            1, spawning, _start, (self._log,), max_tasks_per_child=_BATCHES_PER_PROCESS
+        )
+        try:
+            return self._pool.submit(_run, cases, context).result()
+        except BrokenProcessPool:
+            self._pool.shutdown()
+            self._pool = None
+        log = self._log.read_text(errors="replace")
+        if _TURN not in log:
+            raise RuntimeError(f"the worker didn't start:\n{log}")
+        position, _, last_words = log.rpartition(_TURN)[2].partition("\n")
+        others = [case for index, case in enumerate(cases) if index != int(position)]
+        reports = self.run(others, context) if others else []
+        reports.insert(int(position), trials.Report(failure=trials.Failure("a crash", last_words[:3000])))
+        return reports
+
+
+def _start(log):
+    with log.open("wb") as file:
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    # Compilers need no sanitizer, and are slow under one.
+    if not os.environ.pop("LD_PRELOAD", None):
+        faulthandler.enable()
+    tempfile.tempdir = str(log.parent)
+
+    # The runtime's own libraries are built now, with the ordinary flags and into the ordinary cache.
+    op = kgen.compile("op start(x: i64[N]) -> (y: i64):\n    y = N\n").start
+    op([1])
+    with kgen.simulate():
+        op([1])
+
+
+def _run(cases, context):
+    faulthandler.dump_traceback_later(_SECONDS_PER_BATCH, exit=True)
+    with context():
+        reports = trials.run(cases, lambda position: print(f"{_TURN}{position}", file=sys.stderr, flush=True))
+    faulthandler.cancel_dump_traceback_later()
+    return reports
