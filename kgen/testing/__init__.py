@@ -6,7 +6,7 @@
 | demands, sizing, values, variants, strategies | derive calls from a signature |
 | calls, targets, oracle | a call, and running it on a target or in the interpreter |
 | tolerance, judging | whether the outcomes of one call agree |
-| checking | all the calls of one op, and the report |
+| options, checking, trimming | all the calls of one op, and the report with its smallest case |
 | spoiling, golden | the bad-argument analysis; a generated package as golden files |
 """
 

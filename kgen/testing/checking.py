@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import itertools
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
-from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.strategies import SearchStrategy
 
 from kgen import ir
 from kgen.runtime.debug import debug_arguments
+from kgen.runtime.errors import ArgumentError
 from kgen.runtime.op import in_order, op_of
 from kgen.testing.calls import Call
 from kgen.testing.demands import Demands
@@ -28,6 +26,7 @@ from kgen.testing.spoiling import bad_arguments
 from kgen.testing.strategies import Calls, search
 from kgen.testing.subjects import Subject
 from kgen.testing.targets import Target, target, target_names
+from kgen.testing.trimming import trimmed
 from kgen.testing.variants import Variant, covering, dimensions
 
 _PROBES = 40
@@ -178,15 +177,22 @@ class _Examination:
 
         # Outside the search, a compiler that doesn't work is reported at once, not shrunk.
         if first:
-            with suppress(UnsatisfiedAssumption), warnings.catch_warnings(action="ignore"):
-                fails(first)
+            fails(first)
         search(strategy, fails, examples, self.options.seed + self.valid, shrinks=True)
         self.unfinished_before = self.judge.unfinished
         if mismatches:
+            while any(map(fails, self._trimmed(mismatches[-1].call))):
+                pass
             raise mismatches[-1]
 
+    def _trimmed(self, call: Call) -> Iterator[Call]:
+        try:
+            return trimmed(call, self.judge.bind(call))
+        except ArgumentError:
+            return iter(())
+
     def _break_invariants(self, calls: Calls) -> None:
-        for check in self.demands.breakable:
+        for check in (*self.demands.breakable, *self.demands.host_obligations):
             self._explore(calls.breaking(check), self.targets, self.options.examples // 3 + 1)
 
     def _spoil_arguments(self, call: Call) -> None:

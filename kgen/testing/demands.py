@@ -40,6 +40,10 @@ class Demands:
         self.breakable = [
             check for check, verdict in verdicts if check.kind not in ir.OBLIGATIONS and verdict.place != "proved"
         ]
+        self.host_obligations = [
+            check for check, verdict in verdicts if verdict.test and check.kind in ir.OBLIGATIONS - {"overflow"}
+        ]
+        """Valid calls are steered past these, which would hide a mistake in the spec if no call were aimed at them."""
         extents = [extent for parameter in self.arrays for extent in parameter.array.shape]
         self.conditions = [
             *(verdict.test for _, verdict in verdicts if verdict.test is not None),

@@ -10,6 +10,7 @@ from __future__ import annotations
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -107,7 +108,7 @@ class Judge:
         return other not in self.demands.breakable
 
     def judge(self, call: Call, targets: Sequence[Target], is_supplied: bool = False) -> Agreed | None:
-        """None if the call can't be judged. Raises `Mismatch`."""
+        """None if the call can't be judged, or the reference leaves it out. Raises `Mismatch`."""
         read = self._first_opinion(call, is_supplied)
         if read is None and not (targets and self._needs_no_interpreter(call, is_supplied)):
             return None
@@ -123,12 +124,13 @@ class Judge:
                 problem = f"the {name} {_ending(outcome.error)}\nbut the {judge_name} {_ending(error)}"
                 raise Mismatch(problem, call, name)
             self._expect_unchanged(name, call, outcome)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), suppress(UnsatisfiedAssumption):
             if error:
                 self._expect_reference_to_refuse(call, error)
             else:
                 self._compare(call, outcomes)
-        return Agreed(error)
+            return Agreed(error)
+        return None
 
     def _run(self, target: Target, call: Call) -> Outcome:
         try:

@@ -24,10 +24,10 @@ from kgen.testing.sizing import meeting, unmet
 from kgen.testing.tolerance import rounding_types
 from kgen.testing.variants import Dimension, Variant
 
-_SIZES = (0, 1, 2, 2, 3, 3, 4, 5, 6, 8)
-_ROOMY_SIZES = (3, 2, 4, 5, 6, 8)
+_SIZES = (0, 0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 6, 7, 8, 8, 12)
+_ROOMY_SIZES = (3, 2, 4, 5, 6, 8, 12)
 _LONG_SIZES = (17, 33, 70, 129, 300)
-"""Past a vector, a warp and a block."""
+"""Past a vector, a warp and a block. A call has one of these at most."""
 _MOST_ELEMENTS = 1 << 17
 
 
@@ -67,8 +67,8 @@ class Calls:
         self.scalars = {s.name: self.element(s.element) for s in demands.scalars if s.role == "value"}
         self.free |= {name: integer_range(element) for name, element in self.scalars.items() if element[0] in "iu"}
 
-        self.conditions = [rewrite(condition, self._settled) for condition in demands.conditions]
-        self._meeting = cache(lambda numbers: meeting(self.conditions, dict(numbers), self.free))
+        self.conditions = tuple(rewrite(condition, self._settled) for condition in demands.conditions)
+        self._meeting = cache(lambda conditions, numbers: meeting(conditions, dict(numbers), self.free))
 
     def element(self, type_: ir.Type) -> str:
         return ir.types.resolve(type_, self.types).name
@@ -101,7 +101,8 @@ class Calls:
         numbers = self._numbers(draw, roomy, extremes)
         test = breaks and self.demands.op.findings.verdict(breaks).test
         if test:
-            numbers = meeting([ir.Unary("not", rewrite(test, self._settled), ir.BOOL)], numbers, self.free)
+            fails = ir.Unary("not", rewrite(test, self._settled), ir.BOOL)
+            numbers = self._meeting((fails,), tuple(numbers.items()))
         else:
             # A call that fails a host test runs on an instance of its own.
             hypothesis.assume(not any(unmet(condition, numbers) for condition in self.conditions))
@@ -125,14 +126,15 @@ class Calls:
         return Call({parameter.name: known[parameter.name] for parameter in self.demands.op.parameters}, strided)
 
     def _numbers(self, draw: st.DrawFn, roomy: bool, extremes: values.Extremes) -> dict[str, Any]:
-        numbers = {name: draw(st.sampled_from(_ROOMY_SIZES if roomy else _SIZES)) for name in self.sizes}
-        if self.sizes and not roomy and draw(st.sampled_from((False, False, False, True))):
-            numbers[draw(st.sampled_from(self.sizes))] = draw(st.sampled_from(_LONG_SIZES))
+        numbers: dict[str, Any] = {}
+        for name in self.sizes:
+            has_long = any(size in _LONG_SIZES for size in numbers.values())
+            numbers[name] = draw(st.sampled_from(_ROOMY_SIZES if roomy else _SIZES + _LONG_SIZES * (not has_long)))
         sizes = list(numbers.values())
         for name, element in self.scalars.items():
             rules = Rules(frozenset({"range"}))
             numbers[name] = values.elements(draw, element, 1, rules, extremes, sizes).item()
-        return self._meeting(tuple((numbers | self.fixed).items()))
+        return self._meeting(self.conditions, tuple((numbers | self.fixed).items()))
 
     def _array(
         self, draw: st.DrawFn, parameter: ir.ArrayParameter, known: dict[str, Any], extremes: values.Extremes

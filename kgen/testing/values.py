@@ -75,8 +75,9 @@ def _integers(element: str, rules: Rules, extremes: Extremes, count: int) -> lis
 def _guessed(draw: st.DrawFn, sizes: Sequence[int]) -> Rules:
     """Integers without an invariant are often indices or offsets all the same."""
     size = draw(st.sampled_from((*sizes, 1, 2, _SMALL)))
-    shapes = (Rules(), Rules(low=0, high=max(size, 1)), Rules(frozenset({"partitions"}), 0, size + 1), Rules(low=1))
-    return draw(st.sampled_from(shapes))
+    indices = [Rules(low=0, high=max(end, 1)) for end in (size, min(sizes, default=size))]
+    offsets = Rules(frozenset({"partitions"}), 0, size + 1)
+    return draw(st.sampled_from((Rules(), *indices, *indices, offsets, Rules(low=1))))
 
 
 def elements(
