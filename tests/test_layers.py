@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "runtime": {"folders"},
     "indexing": {"ops", "runtime"},
 }
-FRONTS = {"__init__", "__main__", "build", "cli", "testing"}
+FRONTS = {"__init__", "__main__", "build", "cli", "explain", "testing"}
 """They may import any layer."""
 LIBRARY_USERS = {"lark": "syntax", "z3": "prove", "jinja2": "emit", "click": "cli", "rich": "cli"}
 LAYERS = sorted({path.relative_to(ROOT / "kgen").parts[0].removesuffix(".py") for path in ROOT.glob("kgen/**/*.py")})

@@ -4,6 +4,7 @@ import click
 
 import kgen
 from kgen.cli.build import build
+from kgen.cli.explain import explain
 from kgen.cli.test import test
 
 
@@ -14,4 +15,5 @@ def main() -> None:
 
 
 main.add_command(build)
+main.add_command(explain)
 main.add_command(test)

@@ -8,6 +8,7 @@
 | `signature`, `evaluate`, `execute`, `paths` | one symbolic pass over the op, which collects claims and accesses |
 | `verifying`, `scans`, `invariants`, `summaries` | the facts that invariants, scans and loops give |
 | `host`, `races`, `mistakes`, `examples` | host tests, independence, and errors with their counterexamples |
+| `reasons` | for `kgen explain`: what a proof needs, and what would remove a guard |
 
 What the prover can't model is an unknown symbol, and what the solver can't settle is not proved: the check stays.
 """

@@ -1,0 +1,9 @@
+"""A view of what the compiler made of an op: the fate of each check, and the schedule for each target.
+
+`marks`, `schedules` and `resources` find the facts, `report` gathers them as plain data, and `text` and `page` show it.
+"""
+
+from kgen.explain.report import Explanation, explain
+from kgen.explain.text import as_text
+
+__all__ = ["Explanation", "as_text", "explain"]

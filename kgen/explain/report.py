@@ -1,0 +1,79 @@
+"""All that is said about an op, as plain data. `kgen explain --json` prints just this."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kgen import ir
+from kgen.emit.files import render_op
+from kgen.explain.marks import VERDICTS, Mark, marks_of
+from kgen.explain.resources import Resources, resources_of
+from kgen.explain.schedules import Step, schedule_of
+from kgen.ir.walk import checks_in
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    op: str
+    lines: list[Line]
+    """The op's own, then those of the helpers and ops that it inlines which have marks."""
+    marks: list[Mark]
+    schedules: dict[str, tuple[Step, ...]]
+    resources: list[Resources]
+    cuda: str
+
+    def marks_on(self, line: Line) -> list[Mark]:
+        """Those worth showing: not proved arithmetic, nor the plain axes of an access that has others."""
+        here = [mark for mark in self.marks if (mark.file, mark.line) == (line.file, line.number)]
+        here = [mark for mark in here if mark.kind == "subscript" or mark.verdict != "proved"]
+        remarked = {(mark.column, mark.end_column) for mark in here if not mark.is_plain}
+        return list(dict.fromkeys(m for m in here if not (m.is_plain and (m.column, m.end_column) in remarked)))
+
+    def starts_excerpt(self, position: int) -> bool:
+        before, line = self.lines[position - 1], self.lines[position]
+        return position == 0 or (before.file, before.number + 1) != (line.file, line.number)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter((mark.kind == "subscript", mark.verdict) for mark in self.marks)
+        accesses, arithmetic = (
+            ", ".join(f"{counts[is_access, verdict]} {verdict}" for verdict in VERDICTS.values())
+            for is_access in (True, False)
+        )
+        return f"accesses: {accesses}; arithmetic: {arithmetic}"
+
+
+def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
+    """`op` must have been proved."""
+    cuda = render_op(op)[f"{op.name}.cu"]
+    spans = (check.span for check in checks_in(op.body) if check.kind in ir.OBLIGATIONS)
+    marked = {Line(span.source.name, span.line, span.line_text) for span in spans}
+    own = _lines_of(op)
+    return Explanation(
+        op.name,
+        own + sorted(marked.difference(own), key=lambda line: (line.file, line.number)),
+        marks_of(op),
+        {"cpu": schedule_of(op, "cpu"), "cuda": schedule_of(op, "cuda")},
+        [one for architecture in architectures for one in resources_of(f"{op.name}.cu", cuda, architecture)],
+        cuda,
+    )
+
+
+def _lines_of(op: ir.Op) -> list[Line]:
+    source = op.span.source
+    lines = [Line(source.name, number, text) for number, text in enumerate(source.text.split("\n"), 1)]
+    following = ("op ", "def ", "const ", "from ", "@")
+    body = list(itertools.takewhile(lambda line: not line.text.startswith(following), lines[op.span.line :]))
+    while body and (not body[-1].text.strip() or body[-1].text.startswith("#")):
+        body.pop()
+    return [lines[op.span.line - 1], *body]

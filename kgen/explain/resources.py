@@ -1,0 +1,30 @@
+"""What each kernel takes of a GPU, as its assembler reports it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from kgen.runtime import nvrtc
+from kgen.runtime.devices import Source
+
+
+@dataclass(frozen=True)
+class Resources:
+    architecture: str
+    kernel: str
+    registers: int
+    shared_bytes: int
+    """Static ones. The spec's `shared` arrays are sized at the launch, and come on top."""
+    spilled_bytes: int
+
+
+def resources_of(name: str, cuda: str, architecture: str) -> list[Resources]:
+    """For the instance that the `.cu` text gives as it stands."""
+    log = nvrtc.compile_cubin(Source(name, cuda, ()), architecture).log
+    found = []
+    for report in log.split("Compiling entry function '")[1:]:
+        units = ("registers", "bytes smem", "bytes spill stores")
+        amounts = (sum(map(int, re.findall(rf"(\d+) {unit}", report))) for unit in units)
+        found.append(Resources(architecture, report.partition("'")[0], *amounts))
+    return sorted(found, key=lambda one: cuda.find(f" {one.kernel}("))

@@ -1,0 +1,129 @@
+"""The plan for a target, and each kernel's mapping to threads, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kgen import ir
+from kgen.ir.printer import format_expr, format_type
+from kgen.ir.walk import arrays_read, find, substitute
+from kgen.schedule import plan as steps
+from kgen.schedule import terms
+from kgen.schedule.cpu import map_to_cpu
+from kgen.schedule.cuda import map_to_cuda
+from kgen.schedule.plan import THOROUGH, Plan, Stage, Target
+from kgen.schedule.stages import make_plan
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    notes: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    """Those under a branch or a loop of the host's."""
+
+
+def schedule_of(op: ir.Op, target: Target) -> tuple[Step, ...]:
+    """The course of a call that meets no fault."""
+    plan = make_plan(op, target)
+    return _Narrator(plan, target).sequence(plan.steps)
+
+
+def _name(thing: ir.Array | ir.Var) -> str:
+    return ir.spelled(thing.name).replace("@", "'s ")
+
+
+def _names(things: Iterable[ir.Array]) -> str:
+    return ", ".join(sorted(map(_name, things)))
+
+
+def _declared(array: ir.Array) -> str:
+    shape = f"[{', '.join(map(format_expr, array.shape))}]" if array.shape else ""
+    return f"{_name(array)}: {format_type(array.element)}{shape}"
+
+
+def _range(axis: steps.Axis) -> str:
+    return f"{_name(axis.variable)} in {format_expr(axis.start)}..{format_expr(axis.stop)}"
+
+
+def _without_faults(condition: ir.Expr) -> ir.Expr:
+    if isinstance(condition, ir.Logic) and condition.operator == "or":
+        return terms.either(_without_faults(condition.left), _without_faults(condition.right))
+    return substitute(condition, {THOROUGH: terms.FALSE})
+
+
+@dataclass(frozen=True)
+class _Narrator:
+    plan: Plan
+    target: Target
+
+    def sequence(self, sequence: steps.Steps) -> tuple[Step, ...]:
+        return tuple(told for step in sequence for told in self.step(step))
+
+    def step(self, step: steps.Step) -> Iterator[Step]:
+        """The host's own arithmetic, and room for scalars, cost too little to be told."""
+        match step:
+            case Stage():
+                yield self.kernel(step)
+            case steps.Branch():
+                yield from self.branch(step)
+            case steps.Count():
+                yield Step(f"for {_range(step.axis)}:", steps=self.sequence(step.body))
+            case steps.Repeat():
+                yield Step("repeat:", steps=self.sequence(step.body))
+            case steps.Reserve(array, zeroed):
+                when = "" if zeroed == terms.TRUE else f" if {format_expr(zeroed)}"
+                yield Step(f"allocate {_declared(array)}{'' if zeroed == terms.FALSE else f', zeroed{when}'}")
+            case steps.Read():
+                yield Step("read a scalar back" + ", and wait for it" * (self.target == "cuda"))
+            case steps.Scan():
+                yield Step(f"add up {_name(step.offsets.array)}")
+            case steps.Sort():
+                yield Step(f"sort {_name(step.order)}")
+            case steps.FindRepeats():
+                yield Step(f"look for repeats in {_name(step.array)}")
+
+    def branch(self, branch: steps.Branch) -> Iterator[Step]:
+        condition = _without_faults(branch.condition)
+        then, otherwise = self.sequence(branch.then), self.sequence(branch.otherwise)
+        if isinstance(condition, ir.Const):
+            yield from then if condition.value else otherwise
+        elif then:
+            yield Step(f"if {format_expr(condition)}:", steps=then)
+            yield from [Step("else:", steps=otherwise)] if otherwise else ()
+        elif otherwise:
+            yield Step(f"unless {format_expr(condition)}:", steps=otherwise)
+
+    def kernel(self, stage: Stage) -> Step:
+        over = f" over {', '.join(map(_range, stage.nest))}" if stage.nest else ""
+        notes = list(self.on_cuda(stage) if self.target == "cuda" else self.on_cpu(stage))
+        fused = {one.subject for one in stage.fused if isinstance(one.subject, ir.Array)} & arrays_read(stage.body)
+        if fused:
+            notes.append(f"tests the range of {_names(fused)} as it loads")
+        return Step(f"kernel {stage.label}{over}", tuple(notes))
+
+    def on_cpu(self, stage: Stage) -> Iterator[str]:
+        mapping = map_to_cpu(self.plan, stage)
+        if not stage.nest:
+            yield "one thread"
+        elif sharing := mapping.sharing:
+            ways = ["gets private copies"] * bool(sharing.copied) + ["owns some rows"] * bool(sharing.owned_extent)
+            how = f"in a large call each task {' or '.join(ways)}" if ways else "one task does it all"
+            yield f"iterations contend for {_names(sharing.targets)}: {how}"
+        else:
+            yield "cut into tasks for the thread pool, if the call is large"
+        for loop in mapping.lanes.tiles.values():
+            yield f"iterations of {_name(loop.variable)} run in step, as vector lanes"
+
+    def on_cuda(self, stage: Stage) -> Iterator[str]:
+        mapping = map_to_cuda(self.plan, stage)
+        loops = (loop for loop in find(mapping.body, ir.Loop) if loop.variable in mapping.team_loops)
+        inner = ", ".join(dict.fromkeys(_name(loop.variable) for loop in loops))
+        team = {"lanes": "up to a warp"}.get(mapping.team, f"a {mapping.team}")
+        sharing = f", whose threads share out {inner}" if inner else ""
+        yield f"{team} for each iteration{sharing}" if stage.nest else "one thread"
+        if mapping.shared:
+            yield f"in shared memory: {', '.join(map(_declared, mapping.shared))}"
+        if mapping.contended:
+            yield f"iterations contend for {_names(mapping.contended)}: atomics"

@@ -1,0 +1,54 @@
+"""An explanation for a terminal."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from kgen.explain.marks import Mark
+from kgen.explain.report import Explanation, Line
+from kgen.explain.schedules import Step
+
+Paint = Callable[[str, str], str]
+"""Colours a text for a verdict."""
+
+
+def as_text(explanation: Explanation, paint: Paint = lambda text, verdict: text) -> str:
+    rows = [f"{explanation.op}: {explanation.summary}", *_source(explanation, paint)]
+    for target, steps in explanation.schedules.items():
+        rows += ["", f"on {'the CPU' if target == 'cpu' else 'a GPU'}:", *_steps(steps, "  ")]
+    for architecture, group in itertools.groupby(explanation.resources, lambda one: one.architecture):
+        kernels = list(group)
+        width = max(len(one.kernel) for one in kernels)
+        rows += ["", f"{architecture:{width + 2}}  registers  static shared bytes  spilled bytes"]
+        rows += [f"  {k.kernel:{width}}  {k.registers:9}  {k.shared_bytes:19}  {k.spilled_bytes:13}" for k in kernels]
+    return "\n".join(row.rstrip() for row in rows)
+
+
+def _source(explanation: Explanation, paint: Paint) -> Iterator[str]:
+    width = max(len(str(line.number)) for line in explanation.lines)
+    for position, line in enumerate(explanation.lines):
+        if explanation.starts_excerpt(position):
+            yield from ("", f"{line.file}:{line.number}" + " (inlined)" * bool(position))
+        yield f"  {line.number:{width}} | {line.text.expandtabs(4)}"
+        marks = explanation.marks_on(line)
+        if plain := [mark for mark in marks if mark.is_plain]:
+            yield f"  {'':{width}} | " + paint(f"{_underline(line, plain, '-')} proved", "proved")
+        for mark in (mark for mark in marks if not mark.is_plain):
+            underline = _underline(line, [mark], "-" if mark.verdict == "proved" else "^")
+            yield f"  {'':{width}} | " + paint(f"{underline} {mark.remark}", mark.verdict)
+
+
+def _underline(line: Line, marks: Sequence[Mark], stroke: str) -> str:
+    def place(column: int) -> int:
+        return len(line.text[: column - 1].expandtabs(4))
+
+    covered = {at for mark in marks for at in range(place(mark.column), place(mark.end_column))}
+    return "".join(stroke if at in covered else " " for at in range(max(covered, default=0) + 1))
+
+
+def _steps(steps: Sequence[Step], indent: str) -> Iterator[str]:
+    for step in steps:
+        yield indent + step.text
+        yield from (f"{indent}  - {note}" for note in step.notes)
+        yield from _steps(step.steps, indent + "  ")
