@@ -38,7 +38,7 @@ def index_places(i, n, stride, starts=None):
 
 
 def index_spread(starts, n, stride, axis=0):
-    return (np.moveaxis(np.add.outer(starts, _distances(n, stride)), -1, axis),)
+    return (np.moveaxis(np.add.outer(starts, _distances(n, stride)), -1, axis + starts.ndim * (axis < 0)),)
 
 
 def mask_positions(mask):

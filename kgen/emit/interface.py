@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.emit.templates import literal
 from kgen.ir import types
-from kgen.ir.printer import format_expr
+from kgen.ir.printer import format_expr, format_type
 from kgen.lower import Lowered
 from kgen.runtime import signature
 
@@ -25,15 +25,22 @@ def signature_of(lowered: Lowered) -> signature.Signature:
         tuple(signature.TypeParameter(p.name, tuple(choice.name for choice in p.choices)) for p in op.type_parameters),
         tuple(_argument(parameter, line(parameter.span)) for parameter in op.parameters),
         tuple(signature.Size(size.variable.name, size.argument, size.axis, size.static) for size in op.sizes),
-        tuple(signature.Result(r.name, _element_name(r.array.element), _axes(r)) for r in op.results),
+        tuple(signature.Result(r.name, format_type(r.array.element), _axes(r)) for r in op.results),
         tuple(site_entry(op, site.check, site.bound_names, line(site.check.span)) for site in lowered.sites),
         tuple(lines),
+        tuple(_derived_types(op)),
     )
 
 
-def _element_name(type_: ir.Type) -> str:
-    assert not isinstance(type_, ir.Derived)
-    return type_.name
+def _derived_types(op: ir.Op) -> Iterator[signature.DerivedType]:
+    declared = (*op.parameters, *op.results)
+    elements = [one.array.element for one in declared if isinstance(one, ir.ArrayParameter)]
+    elements += [one.element for one in declared if isinstance(one, ir.ScalarParameter)]
+    for type_ in dict.fromkeys(elements):
+        if isinstance(type_, ir.Derived):
+            (parameter,) = types.parameters_of(type_)
+            resolved = (types.resolve(type_, instance).name for instance in types.instances(type_))
+            yield signature.DerivedType(format_type(type_), parameter.name, tuple(resolved))
 
 
 def _axes(parameter: ir.ArrayParameter) -> tuple[str, ...]:
@@ -45,11 +52,9 @@ def _argument(parameter: ir.Parameter, line: int) -> signature.Argument:
     name = parameter.name
     match parameter:
         case ir.ArrayParameter(array=array, mutable=mutable, optional=optional):
-            return signature.ArrayArgument(
-                name, line, _element_name(array.element), _axes(parameter), mutable, optional
-            )
+            return signature.ArrayArgument(name, line, format_type(array.element), _axes(parameter), mutable, optional)
         case ir.ScalarParameter(element=element, role=role, optional=optional):
-            return signature.ScalarArgument(name, line, _element_name(element), role, optional)
+            return signature.ScalarArgument(name, line, format_type(element), role, optional)
         case ir.RankParameter():
             return signature.RankArgument(name, line, parameter.group)
         case ir.ChoiceParameter():

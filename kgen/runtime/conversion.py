@@ -26,6 +26,7 @@ class Conversion:
         self.choices = dict(signature.types)
         self.types: dict[str, str] = {}
         self.binders: dict[str, str] = {}
+        self.of_derived_types: list[tuple[int, ArrayArgument]] = []
         self.memory: Memory = HOST
         self.first_array: str | None = None
         loose: list[tuple[int, ArrayArgument | ScalarArgument]] = []
@@ -45,6 +46,10 @@ class Conversion:
         for name in self.choices:
             if name not in self.types:
                 self.types[name] = self.infer(name, [(index, one) for index, one in loose if one.element == name])
+        for name, parameter, elements in signature.derived:
+            self.types[name] = elements[self.choices[parameter].index(self.types[parameter])]
+        for index, array in self.of_derived_types:
+            self.bind_type(index, array)
         for index, argument in loose:
             (self.fit_scalar if isinstance(argument, ScalarArgument) else self.fit_list)(index, argument)  # type: ignore[arg-type]
 
@@ -99,7 +104,10 @@ class Conversion:
             if is_list:
                 return False
         self.place(index, memory or HOST)
-        self.bind_type(index, argument)
+        if any(derived.name == argument.element for derived in self.signature.derived):
+            self.of_derived_types.append((index, argument))
+        else:
+            self.bind_type(index, argument)
         return True
 
     def host_array(self, index: int, is_list: bool) -> Any:

@@ -16,8 +16,16 @@ class TypeParameter(NamedTuple):
     choices: tuple[str, ...]
 
 
+class DerivedType(NamedTuple):
+    """A type such as `wide(T)`, with its element for each of the parameter's choices."""
+
+    name: str
+    parameter: str
+    elements: tuple[str, ...]
+
+
 class ArrayArgument(NamedTuple):
-    """`element` names an element type or a type parameter. An axis is its size as the spec has it, or `*group`."""
+    """`element` names an element type, a type parameter or a derived type. An axis is its size, or `*group`."""
 
     name: str
     line: int
@@ -85,6 +93,7 @@ class Signature(NamedTuple):
     results: tuple[Result, ...] = ()
     sites: tuple[Site, ...] = ()
     lines: tuple[Line, ...] = ()
+    derived: tuple[DerivedType, ...] = ()
 
     def index_of(self, argument: str) -> int:
         return [one.name for one in self.arguments].index(argument)

@@ -10,6 +10,7 @@ from kgen.runtime.op import Op
 from kgen.runtime.signature import (
     ArrayArgument,
     ChoiceArgument,
+    DerivedType,
     Line,
     RankArgument,
     Result,
@@ -33,6 +34,7 @@ __all__ = [
     "ArrayLike",
     "ChoiceArgument",
     "CudaCall",
+    "DerivedType",
     "Integer",
     "Line",
     "Literal",
