@@ -20,7 +20,7 @@ from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
 _LONG_SUM = 32
-"""A shorter sum takes longer to gather from a vector's lanes than to add up in order."""
+"""A shorter sum takes longer to collect from a vector's lanes than to add up in order."""
 _NOT_FIXED = code.Literal(-1)
 
 

@@ -93,7 +93,11 @@ class _Lookahead:
                 continue
         if not found:
             return None
-        streams = (load for load in reads_in(self.loop.body) if load.indices[:1] == (self.loop.variable,))
+        streams = (
+            load
+            for load in reads_in(self.loop.body)
+            if load.indices[:1] == (self.loop.variable,) and load.array not in self.local
+        )
         found |= dict.fromkeys(map(self.stream_request, streams))
         return ir.If(terms.either(*self.disturbances), tuple(found), (), self.loop.span)
 

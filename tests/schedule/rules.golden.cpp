@@ -1,0 +1,648 @@
+static void fused_range_check_idx(const fused_range_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 3: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto out = args.out.view(kg::dense, K);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(x)) {
+            if (kg::is_far(x, false)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(x, false, true, i64(peeked));
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+        }
+        const auto idx_value = idx(k);
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
+            task.fail(1, idx_value, 0, N);
+            return;
+        }
+        const f32 x_value = x(i64(idx_value));
+        out(k) = x_value * x_value;
+    }
+}
+
+static void screening_check_idx(const screening_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 7: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void screening_step_9(const screening_step_9_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense);
+    out() = x(i64(idx(0)));
+}
+
+static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K, i64(3));
+    const auto p0_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p0_start = p0_range.start;
+    const i64 p0_stop = p0_range.stop;
+    const auto p1_range = task.range(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
+    const i64 p1_start = p1_range.start;
+    const i64 p1_stop = p1_range.stop;
+    u32 failures = u32(0);
+    for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
+        for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+            const i64 value = i64(idx(p0, p1));
+            kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+        }
+    }
+    if (failures != u32(0)) {
+        for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
+            for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+                const i64 value = i64(idx(p0, p1));
+                if (KG_UNLIKELY(kg::outside(value, N))) {  // line 11: range
+                    task.fail(0, value, 0, N, p0, p1);
+                    return;
+                }
+            }
+        }
+    }
+}
+
+static void lanes_loop_12(const lanes_loop_12_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto idx = args.idx.view(idx_layout, K, i64(3));
+    const auto out = args.out.view(kg::dense, K, D);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    const auto d_range = task.range(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 d_start = d_range.start;
+    const i64 d_stop = d_range.stop;
+    const i64 d_tile = kg::tile(D_fixed);
+    for (i64 k = k_start; k < k_stop; ++k) {
+        for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
+            const i64 d_last = kg::advance(d_first, d_tile, d_stop);
+            auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
+            const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
+            KG_INDEPENDENT
+            for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
+            for (i64 j = 0; j < 3; ++j) {
+                if (kg::disturbs_streams(x)) {
+                    if (kg::is_far(x, true)) {
+                        const i64 j_ahead = kg::add(j, kg::lookahead(x, true, 1));
+                        const i32 peeked = kg::peek(idx, k, j_ahead);
+                        kg::prefetch(x, true, true, i64(peeked), 0);
+                    }
+                }
+                const auto idx_value = idx(k, j);
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 11: range
+                    task.fail(1, idx_value, 0, N);
+                    return;
+                }
+                const i64 idx_value_2 = i64(idx_value);
+                KG_INDEPENDENT
+                for (i64 d = d_first; d < d_last; ++d) {
+                    kg::update(kg::Add(), sum_lanes(d - d_first), x(idx_value_2, d));
+                }
+            }
+            KG_INDEPENDENT
+            for (i64 d = d_first; d < d_last; ++d) out(k, d) = sum_lanes(d - d_first);
+        }
+    }
+}
+
+static void halves_loop_16(const halves_loop_16_arguments& args, kg::Task& task) {
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto out = args.out.view(kg::dense, D);
+    const auto d_range = task.range(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
+    const i64 d_start = d_range.start;
+    const i64 d_stop = d_range.stop;
+    const i64 d_tile = kg::tile(D_fixed);
+    auto converted_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
+    const auto converted = kg::dense_view(converted_storage.data, kg::tile(i64(0)));
+    for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
+        const i64 d_last = kg::advance(d_first, d_tile, d_stop);
+        auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
+        const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
+        KG_INDEPENDENT
+        for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
+        for (i64 i = 0; i < N; ++i) {
+            const auto x_row = kg::row(x, converted, d_last - d_first, i, d_first);
+            KG_INDEPENDENT
+            for (i64 d = d_first; d < d_last; ++d) {
+                kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+            }
+        }
+        KG_INDEPENDENT
+        for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
+    }
+}
+
+static void branches_check_parent(const branches_check_parent_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto parent = args.parent.view(parent_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(parent(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, K)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(parent(p));
+            if (KG_UNLIKELY(kg::outside(value, K))) {  // line 19: range
+                task.fail(0, value, 0, K, p);
+                return;
+            }
+        }
+    }
+}
+
+static void branches_loop_20(const branches_loop_20_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto parent = args.parent.view(parent_layout, K);
+    const auto out = args.out.view(kg::dense, K);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    const i64 k_tile = kg::tile(K_fixed);
+    for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
+        const i64 k_last = kg::advance(k_first, k_tile, k_stop);
+        auto hops_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
+        const auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
+        auto node_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
+        const auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
+        KG_INDEPENDENT
+        for (i64 k = k_first; k < k_last; ++k) {
+            node_lanes(k - k_first) = k;
+            hops_lanes(k - k_first) = i64(0);
+        }
+        while (true) {
+            i64 busy = 0;
+            for (i64 k = k_first; k < k_last; ++k) {
+                if (hops_lanes(k - k_first) < 5) {
+                    const i64 next = i64(parent(node_lanes(k - k_first)));
+                    const bool taken = next < node_lanes(k - k_first);
+                    node_lanes(k - k_first) = kg::choose(taken, next, node_lanes(k - k_first));
+                    hops_lanes(k - k_first) = hops_lanes(k - k_first) + 1;
+                    kg::update(kg::Or(), busy, i64(1));
+                }
+            }
+            if (busy == 0) break;
+        }
+        KG_INDEPENDENT
+        for (i64 k = k_first; k < k_last; ++k) out(k) = node_lanes(k - k_first);
+    }
+}
+
+static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 30: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void owners_loop_31(const owners_loop_31_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 N = args.N;
+    const auto out = args.out.view(kg::dense, N, D);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto x = args.x.view(x_layout, K, D);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    const auto d_range = task.range(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 d_start = d_range.start;
+    const i64 d_stop = d_range.stop;
+    const auto owned_range = kg::owned(task, N);
+    const i64 owned_first = owned_range.start;
+    const i64 owned_last = owned_range.stop;
+    const bool may_own = kg::may_be_row(D_fixed);
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(out)) {
+            if (kg::is_far(out, true)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(out, true, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(out, true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+            kg::prefetch(x, false, true, kg::add(k, i64(512)), 0);
+        }
+        if (d_start < d_stop) {
+            const i64 d_first = d_start;
+            const i64 d_last = d_stop;
+            {
+                const auto idx_value = idx(k);
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 30: range
+                    task.fail(1, idx_value, 0, N);
+                    return;
+                }
+                const i64 row = i64(idx_value);
+                if (!may_own || (owned_first <= row && row <= owned_last)) {
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) out(row, d) = x(k, d);
+                }
+            }
+        }
+    }
+}
+
+static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 34: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void copies_loop_35(const copies_loop_35_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
+    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(lowest) || kg::disturbs_streams(counts)) {
+            if (kg::is_far(lowest, false)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(lowest, false, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(lowest, false, true, i64(peeked));
+            }
+            if (kg::is_far(counts, false)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(counts, false, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(counts, false, true, i64(peeked));
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+        }
+        const auto idx_value = idx(k);
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 34: range
+            task.fail(1, idx_value, 0, N);
+            return;
+        }
+        const i32 idx_value_2 = idx_value;
+        kg::update(kg::Min(), lowest(i64(idx_value_2)), -k);
+        kg::update(kg::Add(), counts(i64(idx_value_2)), u8(1));
+    }
+}
+
+static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 39: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void marks_loop_40(const marks_loop_40_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(seen)) {
+            if (kg::is_far(seen, false)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(seen, false, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(seen, false, true, i64(peeked));
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+        }
+        const auto idx_value = idx(k);
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 39: range
+            task.fail(1, idx_value, 0, N);
+            return;
+        }
+        seen(i64(idx_value)) = true;
+    }
+}
+
+static void running_check_idx(const running_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, i64(1000))));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, i64(1000)))) {  // line 43: range
+                task.fail(0, value, 0, 1000, p);
+                return;
+            }
+        }
+    }
+}
+
+static void running_loop_44(const running_loop_44_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    const i64 before_length = args.before_length;
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto k_range = task.range(0, kg::Axis{0, before_stretches, false});
+    const i64 k_stretch_start = k_range.start;
+    const i64 k_stretch_stop = k_range.stop;
+    for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
+        i64 before_sum = 0;
+        const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
+        for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 43: range
+                task.fail(1, idx_value, 0, 1000);
+                return;
+            }
+            kg::update(kg::Add(), before_sum, i64(idx_value));
+        }
+        before_totals(k_stretch + 1) = before_sum;
+    }
+}
+
+static void running_loop_45(const running_loop_45_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    const i64 before_length = args.before_length;
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto out = args.out.view(kg::dense, K);
+    const auto k_range = task.range(0, kg::Axis{0, before_stretches, false});
+    const i64 k_stretch_start = k_range.start;
+    const i64 k_stretch_stop = k_range.stop;
+    for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
+        i64 before_running = before_totals(k_stretch);
+        const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
+        for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
+            const i64 before_here = before_running;
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 43: range
+                task.fail(1, idx_value, 0, 1000);
+                return;
+            }
+            before_running = before_running + i64(idx_value);
+            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 46: overflow
+                task.fail(2, kg::None(), kg::None(), kg::None(), k);
+                return;
+            }
+            out(k) = before_running * 2 - before_here;
+        }
+    }
+}
+
+static void sparse_walk_loop_50(const sparse_walk_loop_50_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, i64(4)), kg::dense, args.counts_copies);
+    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = i_range.start;
+    const i64 i_stop = i_range.stop;
+    for (i64 i_base = i_start; i_base < i_stop; i_base = kg::advance(i_base, 64, i_stop)) {
+        auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
+        const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+        kg::fill(i_flags, false);
+        const auto i_stop_2 = kg::min(i_base + 64, i_stop);
+        KG_INDEPENDENT
+        for (i64 i = i_base; i < i_stop_2; ++i) i_flags(i - i_base) = x(i, 0) > 0.0f;
+        u64 i_bits = kg::as_bits(i_flags);
+        while (i_bits != u64(0)) {
+            const i64 i = i_base + kg::lowest_bit(i_bits);
+            i_bits = i_bits & (i_bits - u64(1));
+            kg::update(kg::Add(), counts(kg::modulo(i, i64(4))), i64(1));
+        }
+    }
+}
+
+static void wrapping_loop_55(const wrapping_loop_55_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 shift = args.shift;
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense, N);
+    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = i_range.start;
+    const i64 i_stop = i_range.stop;
+    {
+        i64 i_piece_first = i_start;
+        while (i_piece_first < i_stop) {
+            const i64 i_piece_place = kg::modulo(i_piece_first + shift, N);
+            const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_piece_place, N), i_stop);
+            KG_INDEPENDENT
+            for (i64 i = i_piece_first; i < i_piece_stop; ++i) {
+                out(i) = x(i_piece_place + (i - i_piece_first));
+            }
+            i_piece_first = i_piece_stop;
+        }
+    }
+}
+
+static void interchange_loop_60(const interchange_loop_60_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto out = args.out.view(kg::dense, N);
+    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = i_range.start;
+    const i64 i_stop = i_range.stop;
+    for (i64 i = i_start; i < i_stop; ++i) {
+        auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
+        const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
+        kg::fill(sums, 0.0f);
+        for (i64 m = 0; m < 8; ++m) {
+            for (i64 k = 0; k < 4; ++k) {
+                {
+                    i64 n_piece_first = 0;
+                    while (n_piece_first < 8) {
+                        const i64 n_piece_place = kg::modulo(n_piece_first + k, i64(8));
+                        const i64 n_piece_stop = kg::advance(n_piece_first, kg::until_wrap(n_piece_place, i64(8)), i64(8));
+                        for (i64 n = n_piece_first; n < n_piece_stop; ++n) {
+                            kg::update(kg::Add(), sums(m, n), x(i, m) * x(i, n_piece_place + (n - n_piece_first)));
+                        }
+                        n_piece_first = n_piece_stop;
+                    }
+                }
+            }
+        }
+        out(i) = sums(1, 2) - sums(7, 0);
+    }
+}
+
+static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    u32 failures = u32(0);
+    for (i64 p = p_start; p < p_stop; ++p) {
+        const i64 value = i64(idx(p));
+        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
+    }
+    if (failures != u32(0)) {
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 68: range
+                task.fail(0, value, 0, N, p);
+                return;
+            }
+        }
+    }
+}
+
+static void staggered_step_69(const staggered_step_69_arguments& args, kg::Task& task) {
+    f32 sum = {};
+    sum = 0.0f;
+    *args.sum.data = sum;
+}
+
+static void staggered_loop_69(const staggered_loop_69_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    f32 sum = *args.sum.data;
+    const auto x = args.x.view(x_layout, N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    auto sum_partial = kg::identity<f32>(kg::Add());
+    auto sum_partial_2 = kg::staggered(kg::identity<f32>(kg::Add()));
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(x)) {
+            if (kg::is_far(x, false)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                const i32 peeked = kg::peek(idx, k_ahead);
+                kg::prefetch(x, false, true, i64(peeked));
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+        }
+        const auto idx_value = idx(k);
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 68: range
+            task.fail(1, idx_value, 0, N);
+            return;
+        }
+        kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
+    }
+    kg::update(kg::Add(), sum_partial, sum_partial_2.total());
+    if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
+        kg::update(kg::Add(), sum, sum_partial);
+        *args.sum.data = sum;
+    }
+}
+
+static void staggered_step_69_2(const staggered_step_69_2_arguments& args, kg::Task& task) {
+    const f32 sum = *args.sum.data;
+    const auto out = args.out.view(kg::dense);
+    out() = sum;
+}
