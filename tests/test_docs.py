@@ -6,6 +6,7 @@ A page's blocks share their variables. A block with `>>>` is a doctest; any othe
 import doctest
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ WITH_EXAMPLES = [page for page in PAGES if PYTHON_BLOCK.search(page.read_text(en
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_a_pages_examples(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "specs", tmp_path / "specs")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     text, variables = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
