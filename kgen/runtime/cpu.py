@@ -78,6 +78,10 @@ def native() -> Any:
     return _loaded[0]
 
 
+def native_if_loaded() -> Any:
+    return _loaded[0] if _loaded else None
+
+
 def empty_pool() -> int:
     """Gives the memory that is kept for large CPU results back to the system, and returns how many bytes that was."""
     return int(native().empty_pool()) if _loaded else 0

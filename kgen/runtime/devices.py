@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from kgen.runtime.errors import ToolchainError
+
 
 class Grid(NamedTuple):
     blocks: int
@@ -80,6 +82,15 @@ class HostMemory:
 
 
 HOST = HostMemory()
+
+
+def require_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        cure = "install kgen with the extra `cuda13` or `cuda12`"
+        raise ToolchainError(f"arrays on a GPU need CuPy ({error}): {cure}") from None
+    return cupy
 
 
 def memory_of(value: object) -> Memory | None:

@@ -17,9 +17,13 @@ _DTYPE_NAMES = {element: name for name, element in _NAMES.items()}
 _OVERFLOWS_AT = {"f16": 2.0**16 - 2.0**4, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**128 - 2.0**103, "f64": math.inf}
 
 
+def element_named(dtype_name: str) -> str | None:
+    return _NAMES.get(dtype_name)
+
+
 @cache
 def element_of(dtype: np.dtype[Any]) -> str | None:
-    return _NAMES.get(dtype.name)
+    return element_named(dtype.name)
 
 
 @cache

@@ -16,6 +16,7 @@ from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError
 from kgen.runtime.faults import Faulted, error_for
 from kgen.runtime.modes import MODE, ORDINARY
 from kgen.runtime.signature import Signature
+from kgen.runtime.tensor_calls import call_on_tensors, has_tensors
 from kgen.runtime.widths import Widths
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -63,6 +64,8 @@ class Op:
         return Binding(self.signature, self.bind_sizes, arguments)
 
     def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
+        if has_tensors(self.signature, arguments):
+            return call_on_tensors(self.signature, self.call, arguments)
         try:
             binding = self.bind(arguments)
             # A call that fails a host test is sure to raise, and the careful instance may write before it does.

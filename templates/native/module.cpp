@@ -5,9 +5,9 @@
 #include <numpy/ndarrayobject.h>
 
 #include "native/recipe.h"
+#include "native/tensors.h"
 
 namespace {
-
 
 struct Run : kg::Frame {
     const Recipe* recipe;
@@ -96,6 +96,17 @@ inline kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& ru
 
 const Recipe& recipe_in(PyObject* bytes) { return *reinterpret_cast<const Recipe*>(PyBytes_AS_STRING(bytes)); }
 
+inline kg::Status follow_any(PyObject* recipes, PyObject* const* objects, Py_ssize_t count, Run& run) {
+    run.trusted = run.thorough = run.deterministic = false;
+    kg::Status status = kg::Status::declined;
+    // Recipes are only ever added, so the one in use outlives a release of the GIL.
+    for (Py_ssize_t index = PyList_GET_SIZE(recipes) - 1; status == kg::Status::declined && index >= 0; --index) {
+        const Recipe& recipe = recipe_in(PyList_GET_ITEM(recipes, index));
+        if (recipe.slot_count == count) status = follow(recipe, objects, run);
+    }
+    return status;
+}
+
 // An op's entry point, bound to (its recipes, the context variable that is set in special modes, the slow path,
 // the slow path for a call that faulted).
 PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
@@ -104,14 +115,12 @@ PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
     const bool is_ordinary = !mode;
     Py_XDECREF(mode);
     Run run;
-    run.trusted = run.thorough = run.deterministic = false;
-    kg::Status status = kg::Status::declined;
-    // Recipes are only ever added, so the one in use outlives a release of the GIL.
-    for (Py_ssize_t index = PyList_GET_SIZE(recipes) - 1; is_ordinary && index >= 0; --index) {
-        const Recipe& recipe = recipe_in(PyList_GET_ITEM(recipes, index));
-        if (recipe.slot_count == count) status = follow(recipe, objects, run);
-        if (status == kg::Status::done) return gather_results(run);
-        if (status != kg::Status::declined) break;
+    kg::Status status = is_ordinary ? follow_any(recipes, objects, count, run) : kg::Status::declined;
+    if (status == kg::Status::done) return gather_results(run);
+    if (status == kg::Status::declined && is_ordinary && tensors::known && count <= max_arguments) {
+        tensors::Views views(objects);
+        if (views.take(count)) status = follow_any(recipes, views.objects, count, run);
+        if (status == kg::Status::done) return views.finish(*run.recipe, run.results) ? gather_results(run) : nullptr;
     }
     return PyObject_Vectorcall(PyTuple_GET_ITEM(self, status == kg::Status::faulted ? 3 : 2), objects, count, nullptr);
 }
@@ -147,6 +156,7 @@ PyMethodDef methods[] = {
     {"make_entry", make_entry, METH_VARARGS, nullptr},
     {"run", run_recipe, METH_VARARGS, nullptr},
     {"start", start, METH_O, nullptr},
+    {"learn_tensors", tensors::learn, METH_O, nullptr},
     {"empty_pool", empty_pool, METH_NOARGS, nullptr},
     {},
 };

@@ -1,0 +1,150 @@
+"""PyTorch's tensors. An op sees NumPy or CuPy arrays over their memory, and its results are wrapped in turn.
+
+PyTorch is never imported here: whoever has a tensor has done that.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from kgen.runtime.devices import require_cupy
+from kgen.runtime.elements import dtype_of, element_named
+
+WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
+_DTYPES: dict[Any, np.dtype[Any]] = {}
+"""Those of PyTorch's that have been met. The extension module reads it too."""
+
+
+class Unusable(Exception):
+    """A tensor that no op can take. `problem` continues a sentence that begins with its name."""
+
+    def __init__(self, status: str, problem: str) -> None:
+        self.status, self.problem = status, problem
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+class _Anywhere(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
+    """The memory from an address on. `Tensor.numpy` would forbid the tensor ever to be resized, and has no bf16."""
+
+    owner: Any
+
+
+def _dtype_for(theirs: Any) -> np.dtype[Any]:
+    if theirs not in _DTYPES:
+        element = element_named(str(theirs).removeprefix("torch."))
+        if element is None:
+            raise Unusable("type_mismatch", f"has dtype {theirs}, which kgen has no type for")
+        _DTYPES[theirs] = dtype_of(element)
+    return _DTYPES[theirs]
+
+
+class Bridge:
+    """Between tensors and arrays, for the length of one call."""
+
+    def __init__(self) -> None:
+        self.torch: Any = sys.modules["torch"]
+        self._blocks: Mapping[int, Any] = {}
+        """The tensors under the CuPy arrays that were allocated in this call, by address."""
+
+    def refuse_gradient(self, tensor: Any) -> None:
+        forward = self.torch.autograd.forward_ad
+        if (tensor.requires_grad and self.torch.is_grad_enabled()) or (
+            forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
+        ):
+            raise Unusable("invalid_value", f"needs a gradient, which this call would drop: {WAY_OUT}")
+
+    def array(self, tensor: Any, is_written: bool = False) -> Any:
+        self.refuse_gradient(tensor)
+        dtype = _dtype_for(tensor.dtype)
+        if tensor.is_neg():  # its memory holds the values with the other sign
+            if is_written:
+                raise Unusable("invalid_value", "is updated in place, but it is a negated view")
+            tensor = tensor.resolve_neg()
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise Unusable("invalid_value", f"is on {tensor.device}, where kgen can't run")
+        if self.torch.jit.is_tracing():
+            raise Unusable("invalid_value", "is being traced, which would miss this call: use kgen.torch.custom_op")
+        address = self._address(tensor)
+        strides = None if tensor.is_contiguous() else tuple(step * dtype.itemsize for step in tensor.stride())
+        if tensor.is_cuda:
+            reach = sum(max(length - 1, 0) * step for length, step in zip(tensor.shape, tensor.stride(), strict=True))
+            pointer = _pointer(tensor, (reach + 1) * dtype.itemsize if address else 0)
+            return require_cupy().ndarray(tuple(tensor.shape), dtype, pointer, strides)
+        if not address:
+            return np.empty(tensor.shape, dtype)
+        memory = _Anywhere.from_address(address)
+        memory.owner = tensor
+        return np.ndarray(tensor.shape, dtype, memory, 0, strides)
+
+    def _address(self, tensor: Any) -> int:
+        torch = self.torch
+        is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        try:
+            if is_plain and tensor.layout is torch.strided and not tensor.is_nested:
+                address: int = tensor.data_ptr()
+                if address or not tensor.numel():
+                    return address
+        except RuntimeError:  # inside torch.func's transforms
+            pass
+        raise Unusable("type_mismatch", "is sparse, nested, fake or transformed, but must be a plain strided tensor")
+
+    def tensor(self, array: Any) -> Any:
+        """For a dense result."""
+        torch = self.torch
+        if isinstance(array, np.ndarray):
+            if array.dtype.kind == "V":
+                return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+            return torch.from_numpy(array)
+        dtype = getattr(torch, array.dtype.name)
+        if not array.size:
+            return torch.empty(array.shape, dtype=dtype, device=self._device)
+        storage, start = self._blocks[array.data.mem.ptr].untyped_storage(), array.data.ptr - array.data.mem.ptr
+        return torch.empty(0, dtype=dtype, device=self._device).set_(storage, start // array.itemsize, array.shape)
+
+    def teach(self, native: Any) -> None:
+        """Lets the extension module take plain CPU tensors itself. The order is that of templates/native/tensors.h."""
+        torch, autograd = self.torch, self.torch.autograd
+        functions = torch.from_numpy, self.tensor, self.has_written, torch.is_grad_enabled, torch.jit.is_tracing
+        names = "_current_level", "requires_grad", "is_cpu", "is_neg", "dtype", "data_ptr", "shape", "stride"
+        native.learn_tensors((torch.Tensor, torch.nn.Parameter, _DTYPES, *functions, autograd.forward_ad, *names))
+
+    def has_written(self, tensor: Any) -> None:
+        """Lets autograd notice, if it had saved the old values."""
+        self.torch.autograd.graph.increment_version(tensor)
+
+    @contextmanager
+    def beside(self, tensor: Any) -> Iterator[None]:
+        """For a CUDA tensor, CuPy meanwhile works on PyTorch's current stream, in memory from PyTorch's allocator."""
+        if not tensor.is_cuda:
+            yield
+            return
+        cupy, self._device = require_cupy(), tensor.device
+        blocks = self._blocks = weakref.WeakValueDictionary[int, Any]()
+
+        def allocate(size: int) -> Any:
+            block = tensor.new_empty(size, dtype=self.torch.uint8)
+            blocks[block.data_ptr()] = block
+            return _pointer(block, size)
+
+        stream = self.torch.cuda.current_stream(tensor.device)
+        with (
+            cupy.cuda.Device(tensor.get_device()),
+            cupy.cuda.Stream.from_external(stream),
+            cupy.cuda.using_allocator(allocate),
+        ):
+            yield
+
+
+def _pointer(tensor: Any, size: int) -> Any:
+    cuda = require_cupy().cuda
+    return cuda.MemoryPointer(cuda.UnownedMemory(tensor.data_ptr(), size, tensor, tensor.get_device()), 0)
