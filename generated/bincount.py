@@ -44,7 +44,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="380a5e6620f03d66",
+    stamp="798c451d61724949",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2aff8a6f4d942d63",
+    stamp="d7db2c3fe3e69001",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fa409ff2155617f0",
+    stamp="1a4a7e8f47698bee",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

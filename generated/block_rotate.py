@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6d80bf23cffbaf1f",
+    stamp="d97bef4095f10763",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e60e841f876b285d",
+    stamp="59845dbfc56a957e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

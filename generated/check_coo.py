@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6953a947b113c448",
+    stamp="97556a9b5f42d2c5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7ad84edbb0877170",
+    stamp="6e92d02622e91d0f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fbb7e0705b647343",
+    stamp="27dfffdc5d44a21d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

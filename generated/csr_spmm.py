@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f0777aba9140f4d5",
+    stamp="f47a0b77966d0b33",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6eea728929e3144f",
+    stamp="e8abe5143a3b64ad",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="16095103449d1e1d",
+    stamp="986f8cc45d386c46",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

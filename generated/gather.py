@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e1b2484670ea619b",
+    stamp="91a7b7ddb9782433",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b37be876f9e88677",
+    stamp="7f18b945d62c2305",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

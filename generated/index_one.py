@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6efd6301c3ec7a41",
+    stamp="cd90bea0ae9c937e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

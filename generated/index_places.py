@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2b38a03d9a9b59a5",
+    stamp="ca9fc11f5d416caf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="71387f31fb6453ab",
+    stamp="5a3ead86278cc3e4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6d4a0698c2fa351e",
+    stamp="93cb4fb3704b1ddd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1d94af29cd4f038a",
+    stamp="644c9608bb6ba4ef",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

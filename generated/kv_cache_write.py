@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cb3aac16825b18d4",
+    stamp="76e63833bbc65707",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

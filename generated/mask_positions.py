@@ -42,7 +42,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2d0ee90ff2498a41",
+    stamp="ae50bd3545e25bb3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -52,7 +52,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fc9454f8e563be97",
+    stamp="1494e86b9d36bf04",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7d50514971ee2012",
+    stamp="4afd648f42590830",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

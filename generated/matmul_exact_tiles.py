@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="518e1fe4cf78d829",
+    stamp="a209b836417dd625",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="087d294d3937116b",
+    stamp="338bcfcf94da8072",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -48,7 +48,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="780554b30ba53339",
+    stamp="342ef07e460ddd16",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

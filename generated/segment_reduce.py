@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9d9dc4768b78447a",
+    stamp="da2ccf4a0e97e3b8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -112,7 +112,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43718279b1998021",
+    stamp="111675f53ee8698a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d7b8e3ade7085d11",
+    stamp="51e664db8d380097",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -43,8 +43,9 @@ template <class T, int Rank> struct Scratch : Buffer<T, Rank> {
     }
 };
 
-// An array of one iteration, of constant size: on the stack unless it is large.
-template <class T, i64 Elements, bool Small = (Elements <= 32768 / i64(sizeof(T)))> struct Local {
+// An array of one iteration, of constant size: on the stack, where the compiler sees that nothing else
+// reaches it, unless it is large.
+template <class T, i64 Elements, bool Small = (Elements <= (128 << 10) / i64(sizeof(T)))> struct Local {
     alignas(64) T data[Elements > 0 ? Elements : 1];
     KG_INLINE explicit Local(Frame&) {}
 };

@@ -27,9 +27,9 @@ Block kept[kept_blocks_limit];  // oldest first
 int kept_blocks = 0;
 i64 kept_bytes = 0;
 
-// Sizes are rounded up by at most an eighth, or one huge page, so that similar calls share blocks.
+// Sizes are rounded up by at most an eighth, so that similar calls share blocks.
 i64 rounded(i64 bytes) {
-    i64 unit = bytes < large ? 4096 : huge_page;
+    i64 unit = 4096;
     while (unit * 16 <= bytes) unit *= 2;
     return (bytes + unit - 1) / unit * unit;
 }
@@ -98,7 +98,7 @@ void zero(Block block) {
 
 void* allocate(i64 bytes, bool zeroed) {
     void* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
-    if (!address && bytes >= large) return map(rounded(bytes));
+    if (!address && rounded(bytes) >= huge_page) return map(rounded(bytes));
     if (!address && posix_memalign(&address, 64, bytes < worth_keeping ? bytes : rounded(bytes))) return nullptr;
     if (zeroed) zero({static_cast<char*>(address), bytes});
     return address;
