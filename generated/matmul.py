@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4afd648f42590830",
+    stamp="0fe075c69b7d9c95",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

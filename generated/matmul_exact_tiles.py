@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a209b836417dd625",
+    stamp="c761d7656ec3ed6a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -56,8 +56,8 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     op = plan.op
     estimator = Estimator(op, stage.like or stage, plan.scalars.host)
     work = estimator.on_cpu()
-    body = keep_sums_in_registers(op, expand_private(op, stage.body, by_thread))
-    sharing, body = _share(op, stage, body)
+    sharing, body = _share(op, stage, expand_private(op, stage.body, by_thread))
+    body = keep_sums_in_registers(op, body)
     box = tuple(
         Axis(a.variable, ir.Var(f"{a.variable.name}@start"), ir.Var(f"{a.variable.name}@stop")) for a in stage.nest
     )

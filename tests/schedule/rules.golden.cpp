@@ -558,19 +558,34 @@ static void interchange_loop_60(const interchange_loop_60_arguments& args, kg::T
         auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
         const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
         kg::fill(sums, 0.0f);
-        for (i64 m = 0; m < 8; ++m) {
-            for (i64 k = 0; k < 4; ++k) {
-                {
-                    i64 n_piece_first = 0;
-                    while (n_piece_first < 8) {
-                        const i64 n_piece_place = kg::modulo(n_piece_first + k, i64(8));
-                        const i64 n_piece_stop = kg::advance(n_piece_first, kg::until_wrap(n_piece_place, i64(8)), i64(8));
-                        for (i64 n = n_piece_first; n < n_piece_stop; ++n) {
-                            kg::update(kg::Add(), sums(m, n), x(i, m) * x(i, n_piece_place + (n - n_piece_first)));
-                        }
-                        n_piece_first = n_piece_stop;
-                    }
+        {
+            for (i64 m = 0; m < 8; ++m) {
+                f32 sum = sums(m, 0);
+                f32 sum_2 = sums(m, 1);
+                f32 sum_3 = sums(m, 2);
+                f32 sum_4 = sums(m, 3);
+                f32 sum_5 = sums(m, 4);
+                f32 sum_6 = sums(m, 5);
+                f32 sum_7 = sums(m, 6);
+                f32 sum_8 = sums(m, 7);
+                for (i64 k = 0; k < 4; ++k) {
+                    kg::update(kg::Add(), sum, x(i, m) * x(i, kg::modulo(0 + k, i64(8))));
+                    kg::update(kg::Add(), sum_2, x(i, m) * x(i, kg::modulo(1 + k, i64(8))));
+                    kg::update(kg::Add(), sum_3, x(i, m) * x(i, kg::modulo(2 + k, i64(8))));
+                    kg::update(kg::Add(), sum_4, x(i, m) * x(i, kg::modulo(3 + k, i64(8))));
+                    kg::update(kg::Add(), sum_5, x(i, m) * x(i, kg::modulo(4 + k, i64(8))));
+                    kg::update(kg::Add(), sum_6, x(i, m) * x(i, kg::modulo(5 + k, i64(8))));
+                    kg::update(kg::Add(), sum_7, x(i, m) * x(i, kg::modulo(6 + k, i64(8))));
+                    kg::update(kg::Add(), sum_8, x(i, m) * x(i, kg::modulo(7 + k, i64(8))));
                 }
+                sums(m, 0) = sum;
+                sums(m, 1) = sum_2;
+                sums(m, 2) = sum_3;
+                sums(m, 3) = sum_4;
+                sums(m, 4) = sum_5;
+                sums(m, 5) = sum_6;
+                sums(m, 6) = sum_7;
+                sums(m, 7) = sum_8;
             }
         }
         out(i) = sums(1, 2) - sums(7, 0);
