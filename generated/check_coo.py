@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="97556a9b5f42d2c5",
+    stamp="94b8290adab17b43",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -118,7 +118,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6e92d02622e91d0f",
+    stamp="efd9453f764eb9bd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

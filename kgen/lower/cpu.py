@@ -132,11 +132,23 @@ class CpuKernel(KernelLowerer):
                 return None
         if not terms.outer_assigned(loop) and not terms.holds(loop.body, ir.Compete):
             return "KG_INDEPENDENT"
-        sums = [reduction.variable for reduction in _float_sums(loop)]
-        if not sums or set(sums) != terms.outer_assigned(loop):
+        regrouped = dict.fromkeys((reduction.variable for reduction in _float_sums(loop)), "+")
+        if loop.variable in (axis.variable for axis in self.stage.nest):
+            # Asked outright, a compiler also vectorises a long loop that is full of branches.
+            for step in find(loop.body, ir.Accumulate):
+                if (
+                    step.operator in ("min", "max")
+                    and isinstance(target := step.target, ir.Var)
+                    and target in self.partials
+                    and target.type == ir.I64
+                ):
+                    regrouped[target] = step.operator
+        if not regrouped or set(regrouped) != terms.outer_assigned(loop):
             return None
-        names = ", ".join(self.partials.get(variable, self.variable(variable)).text for variable in sums)
-        pragma = f"#pragma omp simd reduction(+ : {names})"
+        clauses = (
+            f"reduction({how} : {(self.partials.get(v) or self.variable(v)).text})" for v, how in regrouped.items()
+        )
+        pragma = f"#pragma omp simd {' '.join(clauses)}"
         match loop.stop:
             case ir.Const(value=stop) if stop < _LONG_SUM:
                 return None
