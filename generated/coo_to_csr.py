@@ -20,6 +20,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     row = call.array(I, 1, 0)
     col = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
+    call.may_wait("an argsort")
     if call.thorough:
         call.launch("coo_to_csr_check_row", call.threads(kg.extent(0, NNZ)), True, row, NNZ, rows)
     call.launch("coo_to_csr_check_col", call.threads(kg.extent(0, NNZ)), True, col, NNZ, cols)

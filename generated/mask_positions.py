@@ -11,6 +11,7 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     N = call.size(2)
     mask = call.array("bool", 1, 0)
+    call.may_wait("a size or a condition that depends on data")
     kept_before = call.scratch("i64", False, N + 1)
     call.launch("mask_positions_loop_79", call.threads(kg.extent(0, N)), False, mask, kept_before, N)
     grid = call.threads(kg.max(N, 1))

@@ -16,6 +16,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(4)
     x = call.array(T, 2, 0)
     mask = call.array("bool", 1, 1)
+    call.may_wait("a size or a condition that depends on data")
     kept_before = call.scratch("i64", False, N + 1)
     call.launch("mask_select_loop_25", call.threads(kg.extent(0, N)), False, mask, kept_before, N)
     grid = call.threads(kg.max(N, 1))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from kgen.runtime.cpu import empty_pool
 from kgen.runtime.debug import debug_arguments
 from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, ToolchainError
-from kgen.runtime.modes import deterministic, simulate
+from kgen.runtime.modes import deferred, deterministic, simulate
 from kgen.runtime.op import supports
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "ToolchainError",
     "compile",
     "debug_arguments",
+    "deferred",
     "deterministic",
     "empty_pool",
     "simulate",
@@ -30,7 +31,7 @@ __all__ = [
 ]
 
 _ON_DEMAND = {"compile": "kgen.build.in_memory", "SpecError": "kgen.diagnostics"}
-_SUBMODULES = ("indexing", "ops", "testing")
+_SUBMODULES = ("indexing", "ops", "testing", "torch")
 
 
 def __getattr__(name: str) -> Any:

@@ -15,13 +15,19 @@ from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
 from kgen.schedule import terms
 from kgen.schedule.cuda import map_to_cuda
-from kgen.schedule.plan import Stage
+from kgen.schedule.plan import Read, Sort, Stage, Step
 from kgen.schedule.scalars import is_computable
 
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
 
 class CudaHost(HostLowerer):
+    def step(self, step: Step) -> None:
+        if isinstance(step, Read | Sort):
+            reason = "a size or a condition that depends on data" if isinstance(step, Read) else "an argsort"
+            self.opening.append(code.Do(call("call.may_wait", code.Literal(reason))))
+        super().step(step)
+
     def launch(self, stage: Stage) -> None:
         mapping = map_to_cuda(self.plan, stage)
         bounds = tuple(bound for axis in stage.nest for bound in (axis.start, axis.stop))

@@ -27,6 +27,8 @@ class HostLowerer(StatementLowerer):
         self.plan = plan
         self.kernels: list[code.Kernel] = []
         self.checks_in_kernels: set[ir.Check] = set()
+        self.opening: list[code.Statement] = []
+        """What the call must know before the first step."""
 
     def variable(self, variable: ir.Var) -> code.Name:
         return code.Name("call.thorough") if variable == THOROUGH else super().variable(variable)
@@ -40,7 +42,7 @@ class HostLowerer(StatementLowerer):
                     array = parameter.array
                     fetch = call("call.array", index, types=(array.element, code.Literal(len(array.shape))))
                     self.emit(code.Let(self.names[array.name], fetch))
-        return (*arrays, *body)
+        return (*arrays, *dict.fromkeys(self.opening), *body)
 
     def sequence(self, sequence: steps.Steps) -> code.Block:
         with self.collecting() as statements:

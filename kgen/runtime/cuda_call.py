@@ -5,43 +5,71 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
+from kgen.runtime.deferral import Deferred
 from kgen.runtime.devices import Device, Grid
 from kgen.runtime.elements import dtype_of
-from kgen.runtime.faults import RECORD_WORDS, Fault, Faulted, read_record
+from kgen.runtime.faults import Fault, Faulted, read_record
 from kgen.runtime.groups import collapsed_strides
-from kgen.runtime.host_math import BLOCK_LIMIT, GRID_LIMIT, WARP, cdiv
+from kgen.runtime.host_math import BLOCK_LIMIT, WARP, cdiv
+from kgen.runtime.records import Record, take_record
+from kgen.runtime.script import FIRST_ARGUMENT, Buffer, Script
 
 
-class Buffer(NamedTuple):
-    """An array, and the words of its `kg::Buffer`: the address and the strides."""
-
-    array: Any
-    words: tuple[int, ...]
+def refuse_capture(binding: Binding) -> NoReturn:
+    raise RuntimeError(
+        f"{binding.signature.name}: the stream is being captured into a graph, so the call can't wait for its errors. "
+        "Make it inside `with kgen.deferred() as errors:`, and call `errors.check()` after each replay"
+    )
 
 
 class CudaCall:
-    def __init__(self, device: Device, module: Any, binding: Binding, instance: Instance, thorough: bool) -> None:
-        self.device, self.module, self.binding, self.thorough = device, module, binding, thorough
+    def __init__(
+        self,
+        device: Device,
+        load: Callable[[Instance], Any],
+        binding: Binding,
+        instance: Instance,
+        thorough: bool,
+        deferred: Deferred | None = None,
+    ) -> None:
+        self.device, self.load, self.binding, self.instance = device, load, binding, instance
+        self.thorough, self.deferred = thorough, deferred
         self.type, self.setting, self.word = instance.types.__getitem__, instance.settings.__getitem__, binding.word
         self.results: list[Any] = [None] * len(binding.signature.results)
+        self.script = Script(len(binding.values), len(self.results))
         self.deterministic = bool(self.setting(0) & DETERMINISTIC)
         self.launches = 0
-        self.record: Buffer | None = None
-        """Made for the first launch that can fail."""
-        self.may_have_failed = False
+        self.record: Record | None = None
+        """Held from a launch that can fail until the next wait, unless the call is deferred."""
+        self.record_address = self.number = 0
+        self.captured: list[Any] | None = None
+        """The arrays that a graph needs."""
 
-    def run(self, host_program: Callable[[CudaCall], None]) -> list[Any]:
+    def run(self, host_program: Callable[[CudaCall], None]) -> CudaCall:
+        used = [*self.binding.values, *self.binding.staged.values()]
+        if self.device.stream().is_capturing():
+            if not self.deferred:
+                refuse_capture(self.binding)
+            self.captured = used
+        if self.deferred:
+            self.record_address, self.number = self.deferred.enrol(self.device, self.binding.outline(), used)
         try:
             host_program(self)
         except MemoryError:
             self.wait_if_needed()  # a fault came first, and may be why so much was asked for
             raise
         self.wait_if_needed()
-        return self.results
+        return self
+
+    def may_wait(self, reason: str) -> None:
+        """Opens a host program that needs something from the device before it ends."""
+        if self.deferred:
+            raise RuntimeError(f"{self.binding.signature.name} can't run in kgen.deferred(): it waits for {reason}")
+        self.script.is_whole = False
 
     def size(self, position: int) -> int:
         signature = self.binding.signature
@@ -50,19 +78,19 @@ class CudaCall:
     def array(self, element: str, rank: int, index: int) -> Buffer:
         array = self.binding.values[index]
         if array is None:
-            return Buffer(None, (0,) * (1 + rank))
-        return Buffer(
-            array,
-            (self.device.address(array), *(collapsed_strides(array, self.binding.split.runs[index]) or (0,) * rank)),
-        )
+            return Buffer(None, 0, (0,) * rank, FIRST_ARGUMENT + index)
+        strides = collapsed_strides(array, self.binding.split.runs[index]) or (0,) * rank
+        return Buffer(array, self.device.address(array), strides, FIRST_ARGUMENT + index)
 
     def allocate(self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int]) -> Buffer:
         if max((math.prod(extents), *extents)) > SIZE_LIMIT or math.prod(filter(None, shape)) >> 60:
             raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
         array = self.device.allocate(shape, dtype_of(element), zeroed)
-        return Buffer(
-            array, (self.device.address(array), *(math.prod(extents[axis + 1 :]) for axis in range(len(extents))))
-        )
+        if self.captured is not None:
+            self.captured.append(array)
+        slot = self.script.note_allocation(shape, dtype_of(element), zeroed)
+        strides = tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
+        return Buffer(array, self.device.address(array), strides, slot)
 
     def scratch(self, element: str, zeroed: bool, *extents: int) -> Buffer:
         return self.allocate(element, zeroed, extents, extents)
@@ -71,14 +99,14 @@ class CudaCall:
         shape = self.binding.result_shape(self.binding.signature.results[index].axes, extents)
         buffer = self.allocate(element, zeroed, extents, shape)
         self.results[index] = buffer.array
+        self.script.results[index] = buffer.slot - self.script.first_allocation
         return buffer
 
     def hold(self, element: str, array: Buffer, *extents: int) -> Buffer:
         return self.scratch("f32", False, *extents) if element in ("f16", "bf16") else array
 
     def tally(self) -> Buffer:
-        array, (address, _) = self.scratch("u64", True, 1 + 3 * GRID_LIMIT)
-        return Buffer(array, (address,))
+        return self.scratch("u64", True, 1 + 3 * self.device.most_blocks)._replace(strides=())
 
     def threads(self, count: int) -> Grid:
         return Grid(min(cdiv(count, BLOCK_LIMIT), self.device.most_blocks), BLOCK_LIMIT)
@@ -97,29 +125,33 @@ class CudaCall:
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
         if not grid.blocks:
             return
-        if can_fail or self.setting(0) & CAREFUL:
-            self.may_have_failed = True
-            self.record = self.record or self.scratch("i64", True, RECORD_WORDS)
+        module = self.load(self.instance)
+        if (can_fail or self.setting(0) & CAREFUL) and not self.record_address:
+            self.script.can_fail = True
+            self.record = take_record(self.device)
+            self.record_address = self.record.address
         self.launches += 1
-        words = [self.record.words[0] if self.record else 0, self.launches]
+        words = [self.record_address, self.number, self.launches]
         for argument in arguments:
-            words += argument.words if isinstance(argument, Buffer) else (argument,)
-        self.device.launch(self.module, kernel, grid, struct.pack(f"{len(words)}q", *words))
+            words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
+        self.script.note_launch(module, kernel, grid, (self.launches, *arguments))
+        self.device.launch(module, kernel, grid, struct.pack(f"{len(words)}q", *words))
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
         self.device.argsort(keys.array, order.array)
 
     def wait(self, *arrays: Any) -> list[Any]:
-        if not (self.may_have_failed and self.record):
+        if not self.record:
             return self.device.fetch(*arrays)
         record, *values = self.device.fetch(self.record.array, *arrays)
         if record[0]:
             raise Faulted(read_record(record.tobytes()))
-        self.may_have_failed = False
+        self.device.spare_records.append(self.record)
+        self.record, self.record_address = None, 0
         return values
 
     def wait_if_needed(self) -> None:
-        if self.may_have_failed:
+        if self.record:
             self.wait()
 
     def read(self, cell: Buffer) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -39,16 +39,33 @@ class Memory(Protocol):
     def assign(self, target: Any, source: Any) -> None: ...
 
 
+class Stream(Protocol):
+    ptr: int
+
+    def is_capturing(self) -> bool: ...
+    def synchronize(self) -> None: ...
+
+
 class Device(Protocol):
     """All that a CUDA host program needs from a GPU."""
 
     name: str
     most_blocks: int
+    spare_records: list[Any]
 
     @property
     def most_shared_bytes(self) -> int: ...
 
     def current(self) -> AbstractContextManager[Any]: ...
+    def stream(self) -> Stream: ...
+    def synchronize(self) -> None: ...
+    def describe(self, array: Any) -> tuple[int, Hashable]:
+        """An array's address, and all else that a call depends on."""
+
+    def settled_zeros(self, shape: Sequence[int]) -> Any:
+        """i64 zeros that are there at once, for every stream. No graph captures this, nor `clear`."""
+
+    def clear(self, array: Any) -> None: ...
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any: ...
     def address(self, array: Any) -> int: ...
     def load(self, source: Source) -> Any: ...

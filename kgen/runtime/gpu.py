@@ -5,7 +5,7 @@ CuPy launches on the current device and stream, and checks nothing about a kerne
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from kgen.runtime import nvrtc
 from kgen.runtime.devices import Grid, Source
-from kgen.runtime.host_math import GRID_LIMIT
+from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS
 
 _STATIC_SHARED_BYTES = 1024
 """More than the headers' own reductions take."""
@@ -26,10 +26,37 @@ class Gpu:
 
     def __init__(self, number: int) -> None:
         self.number, self.name = number, f"GPU {number}"
+        self.spare_records: list[Any] = []
         self._kernels: dict[tuple[Any, str], Any] = {}
 
     def current(self) -> Any:
         return cupy.cuda.Device(self.number)
+
+    def stream(self) -> Any:
+        return cupy.cuda.get_current_stream()
+
+    def synchronize(self) -> None:
+        self.current().synchronize()
+
+    @cached_property
+    def _aside(self) -> Any:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def settled_zeros(self, shape: Sequence[int]) -> Any:
+        with self._aside:
+            zeros = cupy.zeros(shape, np.int64)
+        self._aside.synchronize()
+        return zeros
+
+    def clear(self, array: Any) -> None:
+        array.data.memset_async(0, array.nbytes, self._aside)
+        self._aside.synchronize()
+
+    @staticmethod
+    def describe(array: Any) -> tuple[int, Hashable]:
+        memory = array.data
+        address = memory.ptr
+        return address, (array.shape, array.strides, array.dtype, address % WIDEST_ACCESS, memory.device_id)
 
     @cached_property
     def most_shared_bytes(self) -> int:
@@ -46,6 +73,8 @@ class Gpu:
 
     def upload(self, array: np.ndarray[Any, Any]) -> Any:
         with self.current():
+            if self.stream().is_capturing():
+                raise RuntimeError("a graph can't capture the upload of a list: make it a CuPy array first")
             return cupy.asarray(array)
 
     def dense_copy(self, array: Any) -> Any:

@@ -61,6 +61,7 @@ __all__ = [
 ]
 
 BLOCK_LIMIT, GRID_LIMIT, WARP = 256, 4096, 32
+WIDEST_ACCESS = 16
 _I64 = integer_range("i64")
 _BUSY_THREADS = 1 << 15
 

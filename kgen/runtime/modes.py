@@ -8,12 +8,14 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from kgen.runtime.deferral import Deferred
     from kgen.runtime.simulator import Simulator
 
 
 class Mode(NamedTuple):
     simulator: Simulator | None = None
     deterministic: bool = False
+    deferred: Deferred | None = None
 
 
 ORDINARY = Mode()
@@ -31,17 +33,35 @@ def _entered(mode: Mode) -> Iterator[None]:
 
 
 @contextmanager
-def simulate(seed: int | None = None) -> Iterator[Simulator]:
+def simulate(seed: int | None = None, metered: bool = False) -> Iterator[Simulator]:
     """Sends calls on NumPy arrays through the CUDA source and its host program, run on the CPU.
 
     Threads and blocks run in another order at each launch; `seed` makes the orders repeatable.
-    The value of the block counts `launches` and `waits`.
+    The value of the block counts `launches`, `waits` and `atomics`, and if `metered`, which is slower, the
+    32-byte `sectors` of global memory that are loaded and stored.
     """
     from kgen.runtime.simulator import Simulator
 
-    simulator = Simulator(seed)
+    simulator = Simulator(seed, metered)
     with _entered(MODE.get(ORDINARY)._replace(simulator=simulator)):
         yield simulator
+
+
+@contextmanager
+def deferred() -> Iterator[Deferred]:
+    """Makes calls on a GPU return without waiting for their errors, so that a CUDA graph can capture them.
+
+    The first fault is raised when the block ends, or by `check()` on its value, and until then the calls that follow
+    on its stream do nothing. Ops that must read from the device, such as for a size, are refused.
+    """
+    from kgen.runtime.deferral import Deferred
+
+    errors = Deferred()
+    try:
+        with _entered(MODE.get(ORDINARY)._replace(deferred=errors)):
+            yield errors
+    finally:
+        errors.end_block()  # a fault on the device came before whatever else is being raised
 
 
 @contextmanager

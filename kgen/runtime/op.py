@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
+from kgen.runtime.binding import Binding, Instance
 from kgen.runtime.cpu import CpuOp
 from kgen.runtime.cuda_call import CudaCall
+from kgen.runtime.cuda_op import CudaOp
 from kgen.runtime.debug import log_refusal
-from kgen.runtime.devices import HOST, Device, Source
+from kgen.runtime.devices import HOST, Source
 from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError
 from kgen.runtime.faults import Faulted, error_for
 from kgen.runtime.modes import MODE, ORDINARY
 from kgen.runtime.signature import Signature
 from kgen.runtime.tensor_calls import call_on_tensors, has_tensors
-from kgen.runtime.widths import Widths
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -36,11 +36,9 @@ class Op:
         reorders: bool,
     ) -> None:
         self.signature, self.module_file, self.stamp = signature, Path(module_file), stamp
-        self.bind_sizes, self.run_on_cuda, self.result_class = bind, run_on_cuda, result_class
-        self.fuses, self.reorders = fuses, reorders
+        self.bind_sizes, self.result_class, self.reorders = bind, result_class, reorders
         self.cpu = CpuOp(lambda instance: self.source(".cpp", instance), result_class)
-        self.widths = Widths()
-        self.modules: dict[tuple[str, Instance], Any] = {}
+        self.cuda = CudaOp(lambda instance: self.source(".cu", instance), run_on_cuda, fuses)
         self.texts: dict[str, str] = {}
         self.call: Callable[..., Any] = self.slow_path
         """After the first call on the CPU, the extension module's entry point, which falls back on `slow_path`."""
@@ -64,15 +62,21 @@ class Op:
         return Binding(self.signature, self.bind_sizes, arguments)
 
     def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
+        if self.cuda.recipes and (recalled := self.cuda.recall(arguments)) is not None:
+            return self.packed(recalled)
         if has_tensors(self.signature, arguments):
             return call_on_tensors(self.signature, self.call, arguments)
         try:
             binding = self.bind(arguments)
+            if binding.memory is HOST:
+                binding.memory = MODE.get(ORDINARY).simulator or HOST
             # A call that fails a host test is sure to raise, and the careful instance may write before it does.
             binding.stage(copies_mutable=not binding.passes_tests)
-            device = MODE.get(ORDINARY).simulator if binding.memory is HOST else binding.memory
             try:
-                results = self.on_cuda(device, binding) if device else self.on_cpu(binding, arguments, has_faulted)  # type: ignore[arg-type]
+                if binding.memory is HOST:
+                    results = self.on_cpu(binding, arguments, has_faulted)
+                else:
+                    results = self.packed(self.cuda.run(binding.memory, binding, arguments))  # type: ignore[arg-type]
             except Faulted as faulted:
                 raise error_for(binding, faulted.fault) from None
         except KernelError as error:
@@ -98,21 +102,6 @@ class Op:
                 if not self.reorders or self.signature.sites[faulted.fault.site].argument is not None:
                     raise
         return self.cpu.run(binding, arguments, True, True, deterministic)
-
-    def on_cuda(self, device: Device, binding: Binding) -> Any:
-        flags = CAREFUL * (not binding.passes_tests) | DETERMINISTIC * MODE.get(ORDINARY).deterministic
-        instance = self.widths.choose(binding, flags).instance
-        with device.current():
-            module = self.modules.get((device.name, instance))
-            if module is None:
-                module = self.modules[device.name, instance] = device.load(self.source(".cu", instance))
-            try:
-                results = CudaCall(device, module, binding, instance, thorough=False).run(self.run_on_cuda)
-            except (Faulted, MemoryError):
-                if not self.fuses:
-                    raise
-                results = CudaCall(device, module, binding, instance, thorough=True).run(self.run_on_cuda)
-        return self.packed(results)
 
     def packed(self, results: Sequence[Any]) -> Any:
         return self.result_class(*results) if self.result_class else results[0] if results else None

@@ -5,74 +5,139 @@ from __future__ import annotations
 import ctypes
 import random
 import threading
-from collections.abc import Sequence
+import weakref
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from kgen.runtime import cxx
-from kgen.runtime.devices import Grid, HostMemory, Source
+from kgen.runtime.devices import HOST, Grid, HostMemory, Source
+from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS, cdiv
+from kgen.runtime.modes import MODE, ORDINARY
+from kgen.runtime.simulated_streams import Stream, Streams
 
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
 _JUNK = 0xA5
+_SECTOR = 32
+_METERING = ("-include", "simulator/meter.h", "-fsanitize=thread", "-fno-exceptions", "-nodefaultlibs")
+
+
+class _Launch(ctypes.Structure):
+    """`Launch` of templates/simulator/machine.cpp."""
+
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        ("arguments", ctypes.c_char_p),
+        ("arrays", ctypes.c_char_p),
+        *((name, ctypes.c_uint64) for name in ("argument_bytes", "array_count", "blocks", "threads", "shared", "seed")),
+        *((name, ctypes.c_uint64) for name in ("atomics", "sectors")),
+    )
 
 
 @cache
 def _machine() -> Any:
-    run = ctypes.CDLL(
-        str(cxx.shared_library(Source("simulator", '#include "simulator/machine.cpp"\n', ()), ["-O2"]))
-    ).kg_simulate
-    run.argtypes = (
-        ctypes.c_void_p,
-        ctypes.c_char_p,
-        ctypes.c_uint32,
-        ctypes.c_uint32,
-        ctypes.c_uint64,
-        ctypes.c_uint64,
-    )
-    run.restype = ctypes.c_char_p
+    source = Source("simulator", '#include "simulator/machine.cpp"\n', ())
+    run = ctypes.CDLL(str(cxx.shared_library(source, ["-O2"]))).kg_simulate
+    run.argtypes, run.restype = (ctypes.POINTER(_Launch),), ctypes.c_char_p
     return run
 
 
 class Simulator(HostMemory):
-    most_blocks = 5
-    """Few, so that small inputs go round the grid-stride loops too."""
     most_shared_bytes = 226 * 1024
 
-    def __init__(self, seed: int | None = None) -> None:
-        self.launches = 0
-        self.waits = 0
+    def __init__(self, seed: int | None = None, metered: bool = False) -> None:
+        self.name, self.metered = "the metered simulator" if metered else "the simulator", metered
+        # Unless traffic matters, few, so that small inputs go round the grid-stride loops too.
+        self.most_blocks = GRID_LIMIT if metered else 5
+        self.launches = self.waits = self.atomics = self.sectors = 0
+        self.spare_records: list[Any] = []
         self._random = random.Random(seed)
+        self._streams = Streams()
+        self._side_streams: list[Stream] = []
+        self._memory: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def new_stream(self) -> Stream:
+        """Like `cupy.cuda.Stream(non_blocking=True)`."""
+        self._side_streams.append(stream := Stream(self._streams))
+        return stream
+
+    def stream(self) -> Stream:
+        return self._streams.entered[-1]
+
+    def synchronize(self) -> None:
+        for stream in self._side_streams:
+            stream.synchronize()
 
     def current(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    @staticmethod
+    def describe(array: Any) -> tuple[int, Hashable]:
+        address = (MODE.get(ORDINARY).simulator or HOST).address(array)
+        return address, (array.shape, array.strides, array.dtype, address % WIDEST_ACCESS, array.flags.writeable)
+
+    def address(self, array: Any) -> int:
+        """Makes the array's memory the device's, too."""
+        owner = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        self.stream().uses(owner)
+        if self.metered:
+            self._memory[id(owner)] = owner
+        return super().address(array)
+
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
-        array = np.zeros(shape, dtype)
-        if not zeroed:
-            array.reshape(-1).view(np.uint8)[:] = _JUNK
+        array = np.empty(shape, dtype)
+        array.reshape(-1).view(np.uint8)[:] = _JUNK
+        if zeroed:
+            self.stream().enqueue(partial(ctypes.memset, self.address(array), 0, array.nbytes))
+            self.sectors += self.metered * cdiv(array.nbytes, _SECTOR)
         return array
+
+    def settled_zeros(self, shape: Sequence[int]) -> Any:
+        return np.zeros(shape, np.int64)
+
+    def clear(self, array: Any) -> None:
+        array[...] = 0
+
+    def dense_copy(self, array: Any) -> Any:
+        copy = self.allocate(array.shape, array.dtype.newbyteorder("="), False)
+        self.assign(copy, array)
+        return copy
+
+    def assign(self, target: Any, source: Any) -> None:
+        self.stream().enqueue(partial(super().assign, target, source))
 
     def load(self, source: Source) -> ctypes.CDLL:
         prefixed = source._replace(text=f'#include "simulator/cuda.h"\n#line 1\n{source.text}')
-        return ctypes.CDLL(str(cxx.shared_library(prefixed, ["-O1"])))
+        return ctypes.CDLL(str(cxx.shared_library(prefixed, ["-O1", *_METERING * self.metered])))
 
     def launch(self, module: ctypes.CDLL, kernel: str, grid: Grid, arguments: bytes) -> None:
-        refusal = None
         if getattr(module, f"kg_size_{kernel}")() != len(arguments):
-            refusal = b"the arguments' size isn't the kernel's"
+            raise RuntimeError(f"a GPU would not have run {kernel}: the arguments' size isn't the kernel's")
+        self.stream().enqueue(partial(self._run, module, kernel, grid, arguments))
+
+    def _run(self, module: ctypes.CDLL, kernel: str, grid: Grid, arguments: bytes) -> None:
         entry = ctypes.cast(getattr(module, f"kg_enter_{kernel}"), ctypes.c_void_p)
+        arrays = np.array([byte_bounds(array) for array in list(self._memory.values()) if array.size], np.uint64)
         with _ONE_LAUNCH_AT_A_TIME:
+            seed = self._random.getrandbits(64)
+            launch = _Launch(entry, arguments, arrays.tobytes(), len(arguments), len(arrays), *grid, seed)
+            refusal = _machine()(launch)
             self.launches += 1
-            refusal = refusal or _machine()(entry, arguments, *grid, self._random.getrandbits(64))
+            self.atomics += launch.atomics
+            self.sectors += launch.sectors
         if refusal:
             raise RuntimeError(f"a GPU would not have run {kernel}: {refusal.decode()}")
 
     def fetch(self, *arrays: Any) -> list[np.ndarray[Any, Any]]:
+        self.stream().synchronize()
         self.waits += 1
         return list(arrays)
 
     def argsort(self, keys: Any, order: Any) -> None:
-        order[...] = np.argsort(keys, kind="stable")
+        self.stream().enqueue(lambda: np.copyto(order, np.argsort(keys, kind="stable")))

@@ -15,7 +15,9 @@ KG_INLINE constexpr i64 most_blocks() { return grid_limit; }
 // The first member of every kernel's arguments.
 struct Launch {
     Fault* fault;
-    i64 number;
+    i64 call, place;  // calls that share a record count up in the high bits of `call`
+
+    KG_INLINE i64 number() const { return call + place; }
 };
 
 template <class T> KG_INLINE T read_fresh(const T& word) { return *static_cast<const volatile T*>(&word); }
@@ -35,7 +37,7 @@ __device__ __noinline__ void offer(Launch launch, i64 iteration, i64 part, Repor
             if (read_fresh(fault.version) == version) return;
         } else if (atomicCAS(&fault.version, version, version + 1) == version) {
             __threadfence();
-            fault.launch = launch.number;
+            fault.launch = launch.number();
             fault.iteration = iteration;
             fault.part = part;
             write(fault, report);
@@ -53,10 +55,14 @@ struct Task {
     bool failed = false;
 
     // The same in every thread: a fault of this launch doesn't halt it, since an earlier one may yet be found.
+    // A graph may bring the launch that failed round again, after halting the checks that it relies on. So a halted
+    // launch negates the number, which then matches none.
     KG_INLINE bool halted() const {
         if (!launch.fault) return false;
         const i64 failed_launch = launch.fault->launch;
-        return failed_launch != 0 && failed_launch != launch.number;
+        if (failed_launch == 0 || failed_launch == launch.number()) return false;
+        if (failed_launch > 0 && threadIdx.x == 0) *static_cast<volatile i64*>(&launch.fault->launch) = -failed_launch;
+        return true;
     }
 
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) {

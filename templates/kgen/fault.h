@@ -27,7 +27,7 @@ template <int Depth> struct Report {
 constexpr int max_depth = 128;
 
 struct Fault {
-    i64 launch;  // from 1; 0 while nothing has failed
+    i64 launch;  // from 1; 0 while nothing has failed; negated once it has halted another
     i64 iteration, part;
     u64 version;  // odd while a GPU thread writes the record
     Report<max_depth> report;

@@ -12,13 +12,15 @@ namespace kg::simulator {
 
 struct Dimension { u32 x; };
 
-// Each waits for the threads named, and is given a word by each.
 struct Machine {
     Dimension thread, block, block_size, grid_size;
     char* shared;
     bool (*block_any)(bool flag);
-    bool (*warp_any)(u32 mask, bool flag);
-    u64 (*shuffle)(u32 mask, u64 value, int lane);
+    u64 (*meet_lanes)(u32 mask, u64 value, int lane);  // the word of that lane, or of all, or-ed, for -1
+    u32 (*active_lanes)();
+    void (*expect_aligned)(const void* at, u64 bytes);
+    void (*count_atomic)(const void* at);
+    void (*touch)(const void* at, u64 bytes, bool is_store);
 };
 
 using Kernel = void (*)(Machine* machine, const void* arguments);
@@ -47,22 +49,27 @@ template <class Arguments> constexpr i64 size_of_arguments(void (*)(Arguments)) 
 #define blockDim (kg::simulator::machine->block_size)
 #define gridDim (kg::simulator::machine->grid_size)
 #define shared_bytes (kg::simulator::machine->shared)
+#define __activemask (kg::simulator::machine->active_lanes)
 
 inline bool __syncthreads_or(bool flag) { return kg::simulator::machine->block_any(flag); }
 inline void __syncthreads() { __syncthreads_or(false); }
-inline bool __any_sync(u32 mask, bool flag) { return kg::simulator::machine->warp_any(mask, flag); }
+inline u32 __ballot_sync(u32 mask, bool flag) { return kg::simulator::machine->meet_lanes(mask, u32(flag) << threadIdx.x % 32, -1); }
+inline bool __any_sync(u32 mask, bool flag) { return __ballot_sync(mask, flag); }
 inline void __syncwarp(u32 mask) { __any_sync(mask, false); }
-template <class T> T __shfl_sync(u32 mask, T value, int lane) { return T(kg::simulator::machine->shuffle(mask, value, lane)); }
+template <class T> T __shfl_sync(u32 mask, T value, int lane) { return T(kg::simulator::machine->meet_lanes(mask, value, lane)); }
 inline void __threadfence() {}
 inline int __ffs(int value) { return __builtin_ffs(value); }
+inline int __popcll(u64 value) { return __builtin_popcountll(value); }
 
 // Threads switch only where they wait, so nothing comes between a read and a write.
 template <class T> T atomicExch(T* at, T value) {
+    kg::simulator::machine->expect_aligned(at, sizeof(T));
+    kg::simulator::machine->count_atomic(at);
     const T old = *at;
     *at = value;
     return old;
 }
-template <class T> T atomicCAS(T* at, T expected, T value) { return *at == expected ? atomicExch(at, value) : *at; }
+template <class T> T atomicCAS(T* at, T expected, T value) { return atomicExch(at, *at == expected ? value : *at); }
 template <class T> T atomicAdd(T* at, T value) { return atomicExch(at, T(*at + value)); }
 template <class T> T atomicMin(T* at, T value) { return atomicExch(at, value < *at ? value : *at); }
 template <class T> T atomicMax(T* at, T value) { return atomicExch(at, value > *at ? value : *at); }

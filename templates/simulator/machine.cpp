@@ -1,7 +1,8 @@
 // Runs a CUDA grid on one CPU thread: block after block, with a fibre for each thread that has to wait.
 //
 // Blocks and threads start in an order that the seed shuffles, and a thread runs until it waits or ends, so a
-// missing barrier shows as a wrong result. Waits that a GPU leaves undefined are refused. Not reentrant.
+// missing barrier shows as a wrong result. What a GPU refuses, or leaves undefined, is refused.
+// Not reentrant.
 #define KG_SIMULATOR_ITSELF
 #include "simulator/cuda.h"
 
@@ -10,16 +11,26 @@
 #include <sys/mman.h>
 
 #include "simulator/fibres.h"
+#include "simulator/traffic.h"
 
 namespace {
 
-using kg::simulator::Kernel;
+using kg::simulator::Span;
 
 constexpr int max_threads = 1024;
+constexpr u64 max_shared_bytes = 227 << 10, max_argument_bytes = 32764;
 constexpr size_t stack_bytes = 1 << 20;  // CUDA allows a thread half of this
 
+struct Launch {
+    kg::simulator::Kernel kernel;
+    const void* arguments;
+    const Span* arrays;  // the device's memory, if the kernel is metered
+    u64 argument_bytes, array_count, blocks, threads, shared, seed;
+    u64 atomics, sectors;  // counted here
+};
+
 struct Thread {
-    enum State { unborn, ready, waiting, ended } state;
+    enum State { unborn, ready, waiting, asking, ended } state;  // one that is asking wants its active mask
     int fibre;
     u32 mask;  // of the lanes that it waits for; 0 at a block's barrier
     u64 offered;
@@ -28,8 +39,8 @@ struct Thread {
 };
 
 kg::simulator::Machine machine;
-Kernel kernel;
-const void* arguments;
+Launch* launch;
+kg::simulator::Traffic traffic;
 const char* refusal;
 Thread threads[max_threads];
 kg::Fibre scheduler, fibres[max_threads];
@@ -101,11 +112,55 @@ u64 meet_lanes(u32 mask, u64 value, int source) {
     return wait(thread);
 }
 
-bool warp_any(u32 mask, bool flag) { return meet_lanes(mask, flag, -1); }
+u32 active_lanes() {
+    Thread& thread = arrive(0, reinterpret_cast<u64>(__builtin_return_address(0)), -1);
+    thread.state = Thread::asking;
+    return wait(thread);
+}
+
+// Lanes that ask at one place in the code mostly run together, but CUDA doesn't promise it.
+bool answer_asking_lanes() {
+    bool answered = false;
+    for (u32 first = 0; first < machine.block_size.x; ++first) {
+        if (threads[first].state != Thread::asking) continue;
+        Thread* const warp = threads + first / 32 * 32;
+        u32 mask = 0;
+        for (u32 lane = first % 32; lane < 32 && warp + lane < threads + machine.block_size.x; ++lane)
+            mask |= u32(warp[lane].state == Thread::asking && warp[lane].offered == threads[first].offered) << lane;
+        if (next_random() % 64 == 0) mask &= u32(next_random()) | 1u << first % 32;
+        for (u32 lane = 0; lane < 32; ++lane)
+            if (mask >> lane & 1) warp[lane].received = mask, warp[lane].state = Thread::ready;
+        answered = true;
+    }
+    return answered;
+}
+
+// The thread never runs again.
+void stop_thread(const char* reason) {
+    refusal = reason;
+    wait(threads[machine.thread.x]);
+}
+
+void expect_aligned(const void* at, u64 bytes) {
+    if (reinterpret_cast<u64>(at) % bytes) stop_thread("a wide or atomic access is misaligned");
+}
+
+bool is_within(const void* at, const void* start, u64 bytes) {
+    return reinterpret_cast<u64>(at) - reinterpret_cast<u64>(start) < bytes;
+}
+
+void count_atomic(const void* at) { launch->atomics += !is_within(at, machine.shared, launch->shared); }
+
+void touch(const void* at, u64 bytes, bool is_store) {
+    if (is_within(at, stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
+    if (is_within(at, machine.shared, launch->shared) || is_within(at, launch->arguments, launch->argument_bytes)) return;
+    if (!traffic.count(launch->arrays, launch->array_count, reinterpret_cast<u64>(at), bytes, is_store))
+        stop_thread("it touches memory that isn't the device's");
+}
 
 void run_threads_forever() {
     while (true) {
-        kernel(&machine, arguments);
+        launch->kernel(&machine, launch->arguments);
         Thread& thread = threads[machine.thread.x];
         thread.state = Thread::ended;
         idle_fibres[idle_count++] = thread.fibre;
@@ -126,39 +181,44 @@ void run_block() {
     for (u32 i = 0; i < size; ++i) threads[i].state = Thread::unborn;
     for (u32 living = size; living && !refusal;) {
         bool moved = false;
-        for (u32 i = 0; i < size; ++i) {
+        for (u32 i = 0; i < size && !refusal; ++i) {
             Thread& thread = threads[order[i]];
-            if (thread.state == Thread::waiting || thread.state == Thread::ended) continue;
+            if (thread.state != Thread::unborn && thread.state != Thread::ready) continue;
             if (thread.state == Thread::unborn) thread.fibre = take_fibre();
             machine.thread.x = order[i];
             kg::switch_fibre(scheduler, fibres[thread.fibre]);
             living -= thread.state == Thread::ended;
             moved = true;
         }
-        if (!moved) refusal = "threads wait at a barrier that others never reach";
+        if (!moved && !answer_asking_lanes()) refusal = "threads wait at a barrier that others never reach";
     }
 }
 
 }  // namespace
 
 // Returns null, or why a GPU would not have run the launch.
-KG_EXPORT const char* kg_simulate(Kernel entry, const void* packed, u32 blocks, u32 block_size, u64 shared, u64 seed) {
+KG_EXPORT const char* kg_simulate(Launch* wanted) {
+    const u64 blocks = wanted->blocks, block_size = wanted->threads, shared = wanted->shared;
     if (!blocks || blocks >> 31 || !block_size || block_size > max_threads) return "the grid or the block has an illegal size";
+    if (shared > max_shared_bytes) return "it asks for too much shared memory";
+    if (wanted->argument_bytes > max_argument_bytes) return "its arguments are too large";
     if (!stacks) {
         void* mapped = mmap(0, max_threads * stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (mapped == MAP_FAILED) return "there is no memory for the threads' stacks";
         stacks = static_cast<char*>(mapped);
     }
-    kernel = entry, arguments = packed, random_state = seed, refusal = nullptr;
+    launch = wanted, random_state = wanted->seed, refusal = nullptr;
     started_fibres = idle_count = at_barrier = 0;
     memset(at_warp_meeting, 0, sizeof at_warp_meeting);
-    machine = {{0}, {0}, {block_size}, {blocks}, static_cast<char*>(malloc(shared)), block_any, warp_any, meet_lanes};
+    machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, static_cast<char*>(malloc(shared)),
+               block_any, meet_lanes, active_lanes, expect_aligned, count_atomic, touch};
     u32* order = static_cast<u32*>(malloc(blocks * sizeof(u32)));
     shuffle_order(order, blocks);
     for (u32 i = 0; i < blocks && !refusal; ++i) {
         memset(machine.shared, 0xa5, shared);
         machine.block.x = order[i];
         run_block();
+        launch->sectors += traffic.end_block();
     }
     free(order);
     free(machine.shared);

@@ -4,6 +4,7 @@ The arrays are CuPy's own, over host memory, and the cubins are NVRTC's. Only wh
 and a launch goes to the simulator once it has been compared with the cubin.
 """
 
+import contextlib
 import ctypes
 from types import SimpleNamespace
 
@@ -27,6 +28,7 @@ class FakeDriver:
         self.devices = [0]
         """The last is current."""
         self.launches = []
+        self.streams = [FakeStream(), FakeStream()]
 
     def allocate(self, size, device=None):
         owner = np.full(size // 8 + 1, 0xA5A5A5A5A5A5A5A5, np.uint64)
@@ -79,6 +81,20 @@ class FakeDevice:
         self.driver.devices.pop()
 
 
+class FakeStream(contextlib.nullcontext):
+    """All work is done at once."""
+
+    def __init__(self, non_blocking=False):
+        super().__init__(self)
+        self.ptr, self.capturing = id(self), False
+
+    def is_capturing(self):
+        return self.capturing
+
+    def synchronize(self):
+        assert not self.capturing
+
+
 class FakeModule:
     def __init__(self, driver, source, architecture):
         self.driver, self.kernels, self.library = driver, kernels_of(source, architecture), Simulator().load(source)
@@ -121,13 +137,17 @@ def driver(monkeypatch):
     monkeypatch.setattr(nvrtc, "cached_cubin", cached_cubin)
     monkeypatch.setattr(cupy, "RawModule", lambda *, path: FakeModule(driver, *loadable[path]))
     monkeypatch.setattr(cupy.cuda, "Device", lambda number: FakeDevice(driver, number))
+    monkeypatch.setattr(cupy.cuda, "Stream", FakeStream)
+    monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: driver.streams[driver.devices[-1]])
+    monkeypatch.setattr(gpu.Gpu, "clear", lambda _, array: driver.on_host(array).fill(0))
     monkeypatch.setattr(cupy, "asarray", driver.upload)
     monkeypatch.setattr(cupy, "zeros", lambda shape, dtype: driver.upload(np.zeros(shape, dtype)))
     monkeypatch.setattr(cupy, "copyto", driver.copy)
     monkeypatch.setattr(cupy, "argsort", lambda keys: driver.upload(np.argsort(driver.on_host(keys), kind="stable")))
     monkeypatch.setattr(cupy.ndarray, "get", lambda array, out=None: driver.download(array, out))
     for name in kgen.ops.__all__:
-        monkeypatch.setattr(op_of(getattr(kgen.ops, name)), "modules", {})
+        for cache in ("modules", "recipes"):
+            monkeypatch.setattr(op_of(getattr(kgen.ops, name)).cuda, cache, {})
     gpu.gpu.cache_clear()
     with cupy.cuda.using_allocator(driver.allocate):
         yield driver

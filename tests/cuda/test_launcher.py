@@ -133,3 +133,26 @@ def test_supports_needs_no_device(driver):
     assert kgen.supports(ops.scatter_add, x, driver.upload(np.arange(4)), 4)
     assert not kgen.supports(ops.scatter_add, x, driver.upload(np.arange(3)), 4)
     assert not driver.launches
+
+
+def test_a_recipe_is_for_one_device(driver):
+    for device in (0, 1, 0, 1):
+        result = ops.gather(driver.upload(X, device), driver.upload(np.array([3]), device))
+        assert (result.data.device_id, driver.launches[-1].device, result.get().tolist()) == (
+            device,
+            device,
+            [[9, 10, 11]],
+        )
+
+
+def test_a_deferred_fault_halts_only_its_own_device(driver):
+    with pytest.raises(kgen.BoundsError, match="= 4"), kgen.deferred():
+        ops.gather(driver.upload(X, device=1), [4])
+        result = ops.gather(driver.upload(X), [3])
+    assert result.get().tolist() == [[9, 10, 11]]
+
+
+def test_a_graph_cannot_capture_a_list(driver):
+    driver.streams[0].capturing = True
+    with kgen.deferred(), pytest.raises(RuntimeError, match="upload of a list"):
+        ops.gather(driver.upload(X), [3])

@@ -1,0 +1,79 @@
+"""What a host program did, written down so that the next call like it can skip the program.
+
+Unless it reads from the device, a host program's allocations and launches follow from the arguments' shapes and
+scalars. Only addresses differ between such calls. So a launch's arguments are picked from a list of words: the
+record and the call's number, an address for each argument and each allocation, and from the far end the constants.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kgen.runtime.devices import Device, Grid
+
+FIRST_ARGUMENT = 2
+_LONGEST = 64
+"""A script holds all its arrays at once, which a long loop on the host doesn't."""
+
+
+class Buffer(NamedTuple):
+    """An array, with the words of its `kg::Buffer`."""
+
+    array: Any
+    address: int
+    strides: tuple[int, ...]
+    slot: int
+    """Where the address stands among a script's words."""
+
+
+class Script:
+    def __init__(self, arguments: int, results: int) -> None:
+        self.first_allocation = FIRST_ARGUMENT + arguments
+        self.allocations: list[tuple[Sequence[int], np.dtype[Any], bool]] = []
+        self.launches: list[tuple[Any, str, Grid, Callable[..., bytes], Callable[[list[int]], Any]]] = []
+        self.constants: list[int] = []
+        self.results = [0] * results
+        """Which allocation each is."""
+        self.can_fail = False
+        self.is_whole = True
+
+    def has_room(self) -> bool:
+        self.is_whole = self.is_whole and len(self.allocations) + len(self.launches) < _LONGEST
+        return self.is_whole
+
+    def note_allocation(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> int:
+        if self.has_room():
+            self.allocations.append((shape, dtype, zeroed))
+        return self.first_allocation + len(self.allocations) - 1
+
+    def note_launch(self, module: Any, kernel: str, grid: Grid, arguments: Sequence[Buffer | int]) -> None:
+        if not self.has_room():
+            return
+        slots = list(range(FIRST_ARGUMENT))
+        for argument in arguments:
+            if isinstance(argument, Buffer):
+                slots += (argument.slot, *map(self.constant, argument.strides))
+            else:
+                slots.append(self.constant(argument))
+        self.launches.append((module, kernel, grid, struct.Struct(f"{len(slots)}q").pack, itemgetter(*slots)))
+
+    def constant(self, value: int) -> int:
+        if value not in self.constants:
+            self.constants.insert(0, value)
+        return self.constants.index(value) - len(self.constants)
+
+    def play(self, device: Device, words: list[int]) -> list[Any]:
+        """`words` reach as far as the arguments. Returns the allocations."""
+        arrays = []
+        for shape, dtype, zeroed in self.allocations:
+            arrays.append(array := device.allocate(shape, dtype, zeroed))
+            words.append(device.address(array))
+        words += self.constants
+        for module, kernel, grid, pack, pick in self.launches:
+            device.launch(module, kernel, grid, pack(*pick(words)))
+        return arrays

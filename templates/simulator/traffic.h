@@ -1,0 +1,47 @@
+// Counts a launch's global memory traffic.
+//
+// A block pays once for each 32-byte sector that it loads from, and once for each that it stores to: as if it had a
+// perfect cache of its own, and shared none with other blocks.
+#pragma once
+#include <dlfcn.h>
+
+#include <unordered_set>
+
+#include "kgen/types.h"
+
+namespace kg::simulator {
+
+struct Span {
+    u64 start, stop;
+    bool holds(u64 address) const { return start <= address && address < stop; }
+};
+
+class Traffic {
+    std::unordered_set<u64> touched, static_pages;
+
+public:
+    // Returns the block's sectors.
+    u64 end_block() {
+        const u64 sectors = touched.size();
+        touched.clear();
+        return sectors;
+    }
+
+    // Returns false for memory that is neither in one of the device's arrays, nor a library's own.
+    bool count(const Span* arrays, u64 array_count, u64 address, u64 bytes, bool is_store) {
+        for (const Span* array = arrays; array < arrays + array_count; ++array) {
+            if (!array->holds(address) && !array->holds(address + bytes - 1)) continue;
+            // From the array's start, since a GPU's allocations are aligned and NumPy's aren't.
+            const u64 origin = array->start % 32 / 16 * 16;
+            for (u64 sector = (address - origin) / 32; sector <= (address - origin + bytes - 1) / 32; ++sector)
+                touched.insert(2 * sector + is_store);
+            return true;
+        }
+        Dl_info library;
+        if (!static_pages.count(address >> 12) && !dladdr(reinterpret_cast<void*>(address), &library)) return false;
+        static_pages.insert(address >> 12);
+        return true;
+    }
+};
+
+}  // namespace kg::simulator

@@ -1,0 +1,57 @@
+"""A call that is like an earlier one skips the binder. It must still notice all that can differ."""
+
+import copy
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import ops
+from kgen.runtime.op import op_of
+from tests.support.op_cases import CASES, Draw, assert_matches_reference
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_the_second_call_skips_the_binder(name):
+    op, arguments = getattr(ops, name), CASES[name].arguments(Draw(), 37)
+    first, second = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    with kgen.simulate():
+        op(*first)
+        with mock.patch.object(op_of(op), "bind", side_effect=AssertionError("it was bound again")):
+            assert_matches_reference(name, op, second)
+
+
+def test_strides_and_dtypes_are_told_apart(machine):
+    x, idx = machine.array([[1, 2], [3, 4]]), machine.array([1])
+    for view in (x, x.T, x[::-1], x.view(np.float64), x):
+        assert machine.listed(ops.gather(view, idx)) == machine.listed(view[1:])
+
+
+def test_equal_scalars_are_told_apart(machine):
+    pytest.importorskip("z3")
+    scale = kgen.compile("op scale(x: f64[N], a: f64) -> (y: f64):\n    y = x[0] / a\n").scale
+    x = machine.array([1.0])
+    found = [machine.listed(scale(x, a)) for a in (0.0, -0.0, np.float32(0), np.float32(-0.0), 2, 4)]
+    assert found == [np.inf, -np.inf, np.inf, -np.inf, 0.5, 0.25]
+    idx = machine.array([0])
+    ops.bincount(idx, 1)
+    with pytest.raises(kgen.ArgumentError):
+        ops.bincount(idx, True)
+
+
+def test_aliasing_is_noticed(machine):
+    both, slot = machine.array(np.arange(12.0)), machine.array([0, 1, 2, 3])
+    ops.kv_cache_write(both[4:8], both[8:], slot)
+    for values in (both[2:6], both[4:8], both[6:10]):
+        with pytest.raises(kgen.ArgumentError, match="shares memory"):
+            ops.kv_cache_write(both[4:8], values, slot)
+
+
+def test_a_read_only_array_is_noticed():
+    cache, values, slot = np.zeros(2), np.ones(1), np.array([0])
+    with kgen.simulate():
+        ops.kv_cache_write(cache, values, slot)
+        cache.flags.writeable = False
+        with pytest.raises(kgen.ArgumentError, match="read-only"):
+            ops.kv_cache_write(cache, values, slot)
