@@ -101,9 +101,11 @@ class Judge:
             return () if isinstance(node, ir.Verify | ir.Require) and node.check == check else node
 
         op = self.subject.op
-        # Only the invariants are of interest: a body that trusts the missing one could allocate anything.
-        statements = op.body if call.is_tame else tuple(one for one in op.body if isinstance(one, ir.Verify))
-        outcome = self._interpret(call, _QUICK_STEPS, replace(op, body=rewrite(statements, without)))
+        # Past the missing check, the body could allocate anything. Then only the signature's invariants are tried.
+        may_go_on = call.is_tame and check.kind not in ("size", "shape")
+        statements = tuple(one for one in op.body if may_go_on or isinstance(one, ir.Verify))
+        stop = ir.Require(ir.Const(False, ir.BOOL), ir.Check(-1, "require", op.span), op.span)  # no results are wanted
+        outcome = self._interpret(call, _QUICK_STEPS, replace(op, body=(*rewrite(statements, without), stop)))
         other = failed_check(outcome.error if outcome else None)
         return other not in self.demands.breakable
 

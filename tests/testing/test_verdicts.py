@@ -212,6 +212,10 @@ def test_a_tie_is_not_taken_for_rounding(write_op):
     assert "failed" in complaint(write_op(spec, "def scale(x, by):\n    return np.where(x >= 1, x * by, 0)"))
 
 
+def test_a_size_that_may_be_negative_counts_as_an_invariant(write_op):
+    assert "1 of 1 invariants broken" in passes(write_op("op gaps(x: f32[N]) -> (out: f32[N - 1]):\n    pass"))
+
+
 NEEDLE = """
 op needle(x: i64[N]) -> (total: i64):
     require all(x[i] == 12345 * i for i in 0..N)
