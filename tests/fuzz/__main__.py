@@ -5,7 +5,10 @@ A seed gives a well-typed spec (`specs`, `statements`, `expressions`), often wro
 leaves in its arguments (`trials`), while the interpreter holds the prover to its findings (`watching`).
 """
 
+import itertools
+import math
 import sys
+import time
 
 import click
 
@@ -15,13 +18,18 @@ from tests.fuzz.shrinking import shrink
 
 @click.command(help=__doc__)
 @click.option("--count", default=1000, show_default=True, help="How many distinct specs must build and run.")
+@click.option("--minutes", default=math.inf, help="Start no more specs after this long.")
 @click.option("--seed", default=0, show_default=True, help="Of the first spec. The next has the next seed.")
-@click.option("--sanitize", is_flag=True, help="Run under AddressSanitizer and UBSan. CXX must be GCC.")
+@click.option("--sanitize", is_flag=True, help="Run under AddressSanitizer and UBSan.")
 @click.option("--jobs", default=1, show_default=True, help="Processes.")
 @click.option("--optimised", default=0.1, show_default=True, help="The share of specs compiled with optimisation.")
 @click.option("--longest", default=campaign.LONGEST, show_default=True, help="Skip specs of more characters.")
 @click.option("--shrink/--no-shrink", "shrinks", default=True, help="Whether to shrink each failure.")
-def main(count, seed, sanitize, jobs, optimised, longest, shrinks):
+def main(count, minutes, seed, sanitize, jobs, optimised, longest, shrinks):
+    if sanitize and not workers.can_sanitize():
+        raise click.UsageError("--sanitize needs GCC's libasan and libubsan, which the C++ compiler doesn't have")
+    end = time.monotonic() + 60 * minutes
+    cases = itertools.takewhile(lambda _: time.monotonic() < end, campaign.distinct_cases(seed, optimised, longest))
     with workers.environment(sanitize), click.progressbar(length=count, file=sys.stderr) as bar:
 
         def on_report(case, report, worker):
@@ -30,7 +38,7 @@ def main(count, seed, sanitize, jobs, optimised, longest, shrinks):
                 failed = shrink(case, report.failure, worker.run) if shrinks else (case, report.failure)
                 print(campaign.describe(*failed), flush=True)
 
-        totals = campaign.run(campaign.distinct_cases(seed, optimised, longest), count, jobs, on_report)
+        totals = campaign.run(cases, count, jobs, on_report)
     print(totals.summary())
     sys.exit(bool(totals.failures))
 

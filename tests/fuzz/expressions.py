@@ -11,7 +11,7 @@ from kgen import ir
 from kgen.ir import types
 from kgen.ir.types import BOOL, I64, kinds
 from tests.fuzz.scopes import Index
-from tests.fuzz.signatures import quoted, words_in
+from tests.fuzz.signatures import SIZES, STATIC_SIZE, are_known_at_call, quoted, words_in
 
 _BIG = (127, 255, 2**31 - 1, 2**32, 2**62, 2**63 - 1)
 _FLOATS = ("0.5", "-1.5", "0.25", "2.0", "3", "0.1", "1e30", "inf", "-inf", "nan")
@@ -88,7 +88,7 @@ def _natural_shape(scope):
     shape = counters[-scope.dice.choice((1, 1, 2)) :] if scope.dice.chance(0.8) else counters[:1]
     if not shape or scope.dice.chance(0.25):
         shape[:1] = [scope.extent()]
-    return tuple(shape) if set().union(*map(words_in, shape)) <= {"N", "M", "D", "S"} else (scope.extent(),)
+    return tuple(shape) if are_known_at_call(*shape) else (scope.extent(),)
 
 
 def _some_array(scope, type_):
@@ -152,9 +152,9 @@ def loaded_index(scope, extent):
         # Its own subscripts must not lead back to it for ever.
         if not all(any(index.extent == axis for index in counters) for axis in array.shape):
             return None
-    elif not words_in(extent) <= {"N", "M", "D", "S"}:
+    elif not are_known_at_call(extent):
         return None
-    elif not counters or not words_in((counter := scope.dice.choice(counters)).extent) <= {"N", "M", "D", "S"}:
+    elif not counters or not are_known_at_call((counter := scope.dice.choice(counters)).extent):
         return f"i64({scope.index_argument((), extent).name})"
     else:
         order = "sorted" if scope.dice.chance(0.12) else None
@@ -258,7 +258,7 @@ def span(scope, name):
 
 def segment(scope, name):
     """A ragged range, if there is a row to start it from: its text, its extent, and the row."""
-    rows = [index for index in scope.indices if index.is_counter and index.extent in ("N", "M", "D")]
+    rows = [index for index in scope.indices if index.is_counter and index.extent in SIZES]
     if not rows:
         return None
     row = scope.recent(rows)
@@ -305,7 +305,7 @@ def outlined(scope, body):
     """Defines a helper of these lines, and returns its call. It takes whatever they use, under the same names."""
     op, name = scope.op, scope.file.name("helper")
     visible = {variable.name for variable in (*op.signature.arguments, *op.arrays, *scope.local_arrays, *scope.scalars)}
-    visible |= {result.name for result in op.signature.results} | {"N", "M", "D", "S", "T", "I", *op.signature.choices}
+    visible |= {result.name for result in op.signature.results} | {*SIZES, STATIC_SIZE, "T", "I", *op.signature.choices}
     visible |= words_in(" ".join(f"{index.text} {index.extent}" for index in scope.indices)) - {"i64", "min", "max"}
     visible |= words_in(" ".join(axis for array in scope.arrays for axis in array.shape))
     call = f"{name}({', '.join(sorted(words_in(' '.join(body)) & visible))})"

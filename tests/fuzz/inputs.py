@@ -11,8 +11,9 @@ import numpy as np
 from kgen import ir
 from kgen.interpret.arithmetic import dtype_of
 from tests.fuzz.scopes import Dice
-from tests.fuzz.signatures import SIZES, STATIC_SIZE
+from tests.fuzz.signatures import SIZES, STATIC_SIZE, are_known_at_call
 
+_MOST_ELEMENTS = 1500
 _SHORT = (0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9)
 _LONG = (16, 31, 33, 33, 64, 70, 130, 257, 300, 1300)
 """Past a vector, a warp, a tile of the CPU, a block, and the simulator's grid."""
@@ -88,7 +89,8 @@ class Caller:
         if dice.chance(0.25):
             sizes = dict.fromkeys(SIZES, dice.choice(_SHORT))
         elif is_long:
-            sizes[dice.choice(SIZES[: dice.choice((1, 2, 3))])] = dice.choice(_LONG)
+            size = dice.choice(SIZES[: dice.choice((1, 2, 3))])
+            sizes[size] = dice.choice([length for length in _LONG if self._is_small(sizes | {size: length})] or _SHORT)
         axes = {group: self._factors(sizes[group], rank) for group, rank in self.ranks.items()}
         sizes |= {group: math.prod(extents) for group, extents in axes.items()} | {STATIC_SIZE: self.static}
 
@@ -111,6 +113,13 @@ class Caller:
                 array = np.array([_clipped(value, element) for value in values], dtype_of(element)).reshape(shape)
             call[argument.name] = Array(array, self.layouts.get(argument, "dense")) if argument.shape else array.item()
         return call
+
+    def _is_small(self, sizes):
+        """Whether the interpreter may get through the arrays in time."""
+        sizes = sizes | {STATIC_SIZE: self.static}
+        shapes = (array.shape for array in self.signature.arguments + self.signature.results)
+        known = (shape for shape in shapes if are_known_at_call(*shape))
+        return all(math.prod(_evaluate(axis, sizes) for axis in shape) <= _MOST_ELEMENTS for shape in known)
 
     def _factors(self, size, rank):
         if rank < 2:

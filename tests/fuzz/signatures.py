@@ -97,6 +97,11 @@ def words_in(text):
     return set(re.findall(r"[^\W\d]\w*", text))
 
 
+def are_known_at_call(*extents):
+    """Whether no size that depends on data is among them, so that any array may have them."""
+    return words_in(" ".join(extents)) <= {*SIZES, STATIC_SIZE}
+
+
 def quoted(option):
     return f'"{option}"'
 

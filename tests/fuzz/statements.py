@@ -6,7 +6,7 @@ from kgen.ir.types import BOOL, I64, kinds
 from tests.fuzz import expressions
 from tests.fuzz.expressions import computing, condition, element_of, guarded, is_integer, is_number, value
 from tests.fuzz.scopes import Index, ParallelLoop
-from tests.fuzz.signatures import Variable, words_in
+from tests.fuzz.signatures import SIZES, Variable, are_known_at_call
 
 ROUGH = "rough"
 """Starts the name of a result that holds a math function's value. Nothing reads it, and it may differ slightly."""
@@ -60,7 +60,7 @@ def _new_target(scope, use):
         shape.insert(0, scope.extent())
     elif len(shape) < 2 and dice.chance(0.5):
         shape += [i.extent for i in scope.indices if i.is_counter and not i.separates and i.extent not in shape][:1]
-    if not words_in(" ".join(shape)) <= {"N", "M", "D", "S"}:
+    if not are_known_at_call(*shape):
         return None
     element = BOOL if use == "mark" and dice.chance(0.6) else scope.element()
     if shape and op.mutates and dice.chance(0.6):
@@ -119,7 +119,7 @@ def _mark(scope):
 
 def _rough_store(scope):
     pins = [next((i for i in scope.indices if loop in i.separates), None) for loop in scope.loops]
-    if None in pins or not all(words_in(pin.extent) <= {"N", "M", "D", "S"} for pin in pins):
+    if None in pins or not are_known_at_call(*(pin.extent for pin in pins)):
         return None
     type_ = scope.dice.choice((types.F32, types.F64))
     array = Variable(scope.file.name(ROUGH), type_, tuple(pin.extent for pin in pins))
@@ -240,7 +240,7 @@ def branch(scope):
 def add_counter(scope, name, extent, separates):
     """Makes a loop's variable known, and now and then another subscript that separates the same iterations."""
     dice, outer = scope.dice, [index for index in scope.indices if index.is_counter and index.separates]
-    is_size = extent in ("N", "M", "D")
+    is_size = extent in SIZES
     if separates and is_size and dice.chance(0.15):
         target = extent if dice.chance(0.7) else scope.extent()
         order = None if scope.slips() and dice.chance(0.3) else "unique"
@@ -249,7 +249,7 @@ def add_counter(scope, name, extent, separates):
         scope.indices.append(Index(text if kinds(slots.element) == {"signed"} else f"i64({text})", target, separates))
     elif separates and dice.chance(0.08):
         scope.indices.append(Index(f"({extent} - 1 - {name})", extent, separates))
-    elif separates and outer and is_size and outer[-1].extent in ("N", "M", "D") and dice.chance(0.12):
+    elif separates and outer and is_size and outer[-1].extent in SIZES and dice.chance(0.12):
         row = outer[-1]
         text = f"({row.text} * {row.extent if scope.slips() else extent} + {name})"
         scope.indices.append(Index(text, f"{row.extent} * {extent}", separates | row.separates))

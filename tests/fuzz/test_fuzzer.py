@@ -86,7 +86,7 @@ def test_failure_is_shrunk(worker):
     small, same = shrink(case, failure, partial(worker.run, context=planted.contention_missed))
     (call,) = small.calls
     assert same.kind == failure.kind
-    assert len(small.text) < min(len(case.text), 250)
+    assert len(small.text) < 0.75 * len(case.text)
     assert size_of(call) <= min(map(size_of, case.calls)) + 4
 
 

@@ -90,38 +90,45 @@ class Outcome:
     """The results, and the memory of the arguments."""
 
 
-def run(cases, announce=lambda position: None):
-    """A report on each case. They take turns, and `announce` is told whose turn it is."""
-    reports, batch = [Report() for _ in cases], Batch()
+def prove(case):
+    """The spec's last op, or a report on why there is none."""
+    try:
+        checked = check_source(Source("<spec>", case.text))
+        return proved_ops(checked)[-1]
+    except SpecError:
+        return Report("mistyped" if checked.diagnostics else "refused")
+    except Exception as error:
+        return Report(failure=_failure_of(error))
+
+
+def _failure_of(error):
+    """Whatever kgen raises, other than its own errors, is a finding."""
+    if isinstance(error, Unsound):
+        return Failure("an unsound proof", str(error))
+    return Failure(type(error).__name__, "".join(traceback.format_exception(error, limit=-4)))
+
+
+def run(proved, announce):
+    """A report on each pair of a case and its op. They take turns, and `announce` is told whose turn it is."""
+    reports, batch = [Report() for _ in proved], Batch()
     flags = f"{_FLAGS} {os.environ.get('CXXFLAGS', '')}"
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, CXXFLAGS=flags, KGEN_CACHE_DIR=cache):
-        trials = {position: _trial(case, reports[position], batch) for position, case in enumerate(cases)}
+        trials = {position: _trial(*pair, reports[position], batch) for position, pair in enumerate(proved)}
         while trials:
             for position in list(trials):
                 announce(position)
-                if not next(trials[position], False):
+                try:
+                    next(trials[position])
+                except StopIteration:
                     del trials[position]
+                except Exception as error:
+                    reports[position].failure = _failure_of(error)
             batch.compile_wanted()
     return reports
 
 
-def _trial(case, report, batch):
-    """Fills in `report`. It yields true whenever it must wait for `batch` to be compiled."""
-    try:
-        checked = check_source(Source("<spec>", case.text))
-        try:
-            *_, op = proved_ops(checked)
-        except SpecError:
-            report.stage = "mistyped" if checked.diagnostics else "refused"
-            return
-        yield from _compare_calls(case, op, report, batch)
-    except Unsound as error:
-        report.failure = Failure("an unsound proof", str(error))
-    except Exception as error:  # whatever kgen raises, other than its own errors, is a finding
-        report.failure = Failure(type(error).__name__, traceback.format_exc(-4))
-
-
-def _compare_calls(case, op, report, batch):
+def _trial(case, op, report, batch):
+    """Fills in `report`. It yields whenever it must wait for `batch` to be compiled."""
     function = load(replace(op, findings=replace(op.findings, verdicts={})) if case.guards_all else op)
     oracle, names = interpreted(op, function, MAX_STEPS), [result.name for result in op.results]
     expected = {}
@@ -151,23 +158,21 @@ def _compare_calls(case, op, report, batch):
                     return
                 agreed[number] += 1
         if pending:
-            yield True
+            yield
 
     for number in range(len(case.calls)):
-        report.calls[_ending(expected[number], case.text) if agreed[number] == len(case.targets) else "skipped"] += 1
+        report.calls[_ending(expected[number], op) if agreed[number] == len(case.targets) else "skipped"] += 1
     report.stage = "ran" if report.calls.keys() - {"skipped", "refused arguments"} else "uncalled"
     report.features = features.found_in(case.text, op, op_of(function).texts)
 
 
-def _ending(expected, text):
+def _ending(expected, op):
     if not expected.error:
         return "returned"
     if expected.error["class"] == "ArgumentError":
         return "refused arguments"
-    header_end = max(
-        number for number, line in enumerate(text.splitlines(), 1) if line.endswith("):") and line[0] != " "
-    )
-    return "raised in the body" if expected.error["line"] > header_end else "raised earlier"
+    is_in_signature = expected.error["line"] in (parameter.span.line for parameter in op.parameters)
+    return "raised for an argument's invariant" if is_in_signature else "raised in the body"
 
 
 def outcome(function, call, result_names):

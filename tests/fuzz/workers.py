@@ -1,7 +1,7 @@
 """Runs cases in another process, so that a crash, a hang or a sanitizer's report is put down to its spec."""
 
 import faulthandler
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import subprocess
 import sys
@@ -13,9 +13,11 @@ from pathlib import Path
 from unittest import mock
 
 import kgen
+from kgen import ir
 from kgen.runtime import cxx
 from tests.fuzz import trials
 
+_PRELOADED = ("libasan.so", "libubsan.so", "libstdc++.so")
 _TURN = "now running case "
 _SECONDS_PER_BATCH = 600
 _BATCHES_PER_PROCESS = 200
@@ -25,17 +27,23 @@ _BATCHES_PER_PROCESS = 200
 @contextmanager
 def environment(sanitize=False):
     """What workers inherit."""
+    # Provers are forked from a process without the sanitizers, under which Z3 is several times slower.
+    multiprocessing.forkserver.ensure_running()
     variables = {"KGEN_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
     if sanitize:
         flags = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all"
         variables |= {
             "CXXFLAGS": f"{flags} {os.environ.get('CXXFLAGS', '')}",
             # Without the preload, AddressSanitizer runs and misses overflows.
-            "LD_PRELOAD": " ".join(map(_library, ("libasan.so", "libubsan.so", "libstdc++.so"))),
+            "LD_PRELOAD": " ".join(map(_library, _PRELOADED)),
             "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
         }
     with mock.patch.dict(os.environ, variables):
         yield
+
+
+def can_sanitize():
+    return all(Path(_library(name)).is_absolute() for name in _PRELOADED)
 
 
 def _library(name):
@@ -46,35 +54,48 @@ class Worker:
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "stderr")
-        self._pool = None
+        self._prover = ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+        self._runner = self._new_runner()
+
+    def _new_runner(self):
+        spawning = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(1, spawning, _start, (self._log,), max_tasks_per_child=_BATCHES_PER_PROCESS)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        if self._pool:
-            self._pool.shutdown()
+        self._prover.shutdown()
+        self._runner.shutdown()
         self._folder.cleanup()
 
     def run(self, cases, context=nullcontext):
-        """A report on each case, run inside `context()`. After a crash the others are run again."""
-        spawning = multiprocessing.get_context("spawn")
-        self._pool = self._pool or ProcessPoolExecutor(
-            1, spawning, _start, (self._log,), max_tasks_per_child=_BATCHES_PER_PROCESS
-        )
+        """A report on each case, built and run inside `context()`."""
+        ops = self._prover.submit(_prove, cases, context).result()
+        proved = [(case, op) for case, op in zip(cases, ops, strict=True) if isinstance(op, ir.Op)]
+        reports = iter(self._run(proved, context))
+        return [next(reports) if isinstance(op, ir.Op) else op for op in ops]
+
+    def _run(self, proved, context):
+        """After a crash the others are run again."""
         try:
-            return self._pool.submit(_run, cases, context).result()
+            return self._runner.submit(_run, proved, context).result()
         except BrokenProcessPool:
-            self._pool.shutdown()
-            self._pool = None
+            self._runner.shutdown()
+            self._runner = self._new_runner()
         log = self._log.read_text(errors="replace")
         if _TURN not in log:
             raise RuntimeError(f"the worker didn't start:\n{log}")
-        position, _, last_words = log.rpartition(_TURN)[2].partition("\n")
-        others = [case for index, case in enumerate(cases) if index != int(position)]
-        reports = self.run(others, context) if others else []
-        reports.insert(int(position), trials.Report(failure=trials.Failure("a crash", last_words[:3000])))
+        turn, _, last_words = log.rpartition(_TURN)[2].partition("\n")
+        position = int(turn)
+        reports = self._run(proved[:position] + proved[position + 1 :], context)
+        reports.insert(position, trials.Report(failure=trials.Failure("a crash", last_words[:2000])))
         return reports
+
+
+def _prove(cases, context):
+    with context():
+        return list(map(trials.prove, cases))
 
 
 def _start(log):
@@ -92,9 +113,9 @@ def _start(log):
         op([1])
 
 
-def _run(cases, context):
+def _run(proved, context):
     faulthandler.dump_traceback_later(_SECONDS_PER_BATCH, exit=True)
     with context():
-        reports = trials.run(cases, lambda position: print(f"{_TURN}{position}", file=sys.stderr, flush=True))
+        reports = trials.run(proved, lambda position: print(f"{_TURN}{position}", file=sys.stderr, flush=True))
     faulthandler.cancel_dump_traceback_later()
     return reports
