@@ -14,9 +14,13 @@ from .check_coo import check_coo  # noqa: E402
 from .check_csr import check_csr  # noqa: E402
 from .coo_to_csr import coo_to_csr  # noqa: E402
 from .csr_spmm import csr_spmm  # noqa: E402
+from .csr_spmm_grad_data import csr_spmm_grad_data  # noqa: E402
+from .csr_spmm_grad_x import csr_spmm_grad_x  # noqa: E402
 from .csr_spmv import csr_spmv  # noqa: E402
 from .embedding_bag import embedding_bag  # noqa: E402
+from .embedding_bag_grad import embedding_bag_grad  # noqa: E402
 from .gather import gather  # noqa: E402
+from .gather_grad import gather_grad  # noqa: E402
 from .index_add import index_add  # noqa: E402
 from .index_one import index_one  # noqa: E402
 from .index_places import index_places  # noqa: E402
@@ -31,6 +35,7 @@ from .matmul_exact_tiles import matmul_exact_tiles  # noqa: E402
 from .scatter_add import scatter_add  # noqa: E402
 from .searchsorted import searchsorted  # noqa: E402
 from .segment_reduce import segment_reduce  # noqa: E402
+from .segment_reduce_grad import segment_reduce_grad  # noqa: E402
 from .sparse_fill_empty_rows import sparse_fill_empty_rows  # noqa: E402
 from .sparse_fill_empty_rows_grad import sparse_fill_empty_rows_grad  # noqa: E402
 
@@ -44,9 +49,13 @@ __all__ = [
     "check_csr",
     "coo_to_csr",
     "csr_spmm",
+    "csr_spmm_grad_data",
+    "csr_spmm_grad_x",
     "csr_spmv",
     "embedding_bag",
+    "embedding_bag_grad",
     "gather",
+    "gather_grad",
     "index_add",
     "index_one",
     "index_places",
@@ -61,6 +70,7 @@ __all__ = [
     "scatter_add",
     "searchsorted",
     "segment_reduce",
+    "segment_reduce_grad",
     "sparse_fill_empty_rows",
     "sparse_fill_empty_rows_grad",
 ]

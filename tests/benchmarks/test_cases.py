@@ -7,11 +7,13 @@ from benchmarks.cases.model import Case
 from benchmarks.compare import difference
 from benchmarks.exchange import View, fetch, store
 from benchmarks.runtimes.with_kgen import unchecked
+from tests.support.op_cases import CASES
 
 
 def test_every_library_op_is_timed():
     behind_indexing = {op for op in kgen.ops.__all__ if op.startswith("index_") or op == "mask_positions"}
-    assert set(kgen.ops.__all__) - behind_indexing <= set(BENCHMARKS)
+    behind_torch = {op for op, case in CASES.items() if case.file == "gradients"}
+    assert set(kgen.ops.__all__) - behind_indexing - behind_torch <= set(BENCHMARKS)
 
 
 def test_every_variant_is_drawn_as_its_name_says():

@@ -158,6 +158,34 @@ def csr_spmm(draw, n):
     return *_csr(draw, n), draw.small(n, _width(n, 5))
 
 
+@case("gradients", FLOATS)
+def gather_grad(draw, n):
+    return draw.small(n, _width(n)), draw.below(_few(n), n), _few(n)
+
+
+@case("gradients", FLOATS, [{"mode": mode} for mode in ("mean", "min", "max")])
+def segment_reduce_grad(draw, n):
+    return draw.small(_few(n), _width(n)), *segment_reduce(draw, n)[:2]
+
+
+@case("gradients", FLOATS, [{"mode": mode} for mode in ("mean", "max")])
+def embedding_bag_grad(draw, n):
+    """Bags of 0, 1, 2 or 4 rows, whose means are exact."""
+    indptr = np.cumsum([0, *draw.random.choice([0, 1, 2, 4], _few(n))]).astype(draw.second)
+    grad, table = draw.small(_few(n), _width(n, 5)), draw.small(_few(n), _width(n, 5))
+    return grad, table, draw.below(_few(n), indptr[-1]), indptr, draw.small(indptr[-1])
+
+
+@case("gradients", FLOATS)
+def csr_spmm_grad_data(draw, n):
+    return draw.small(_few(n), _width(n, 5)), *_csr(draw, n)[:2], draw.small(n, _width(n, 5))
+
+
+@case("gradients", FLOATS)
+def csr_spmm_grad_x(draw, n):
+    return draw.small(_few(n), _width(n, 5)), *_csr(draw, n), n
+
+
 @case("sparse", ANY)
 def coo_to_csr(draw, n):
     return draw.below(_few(n), n), draw.below(4, n, dtype=draw.second), draw.anything(n), _few(n), 4
