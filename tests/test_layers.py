@@ -22,10 +22,11 @@ MAY_IMPORT = {
     "emit": {"diagnostics", "folders", "ir", "lower", "runtime.signature", "runtime.INTERFACE"},
     "runtime": {"folders"},
     "indexing": {"ops", "runtime"},
+    "torch": {"ops", "runtime"},
 }
 FRONTS = {"__init__", "__main__", "build", "cli", "explain", "testing"}
 """They may import any layer."""
-LIBRARY_USERS = {"lark": "syntax", "z3": "prove", "jinja2": "emit", "click": "cli", "rich": "cli"}
+LIBRARY_USERS = {"lark": "syntax", "z3": "prove", "jinja2": "emit", "click": "cli", "rich": "cli", "torch": "torch"}
 LAYERS = sorted({path.relative_to(ROOT / "kgen").parts[0].removesuffix(".py") for path in ROOT.glob("kgen/**/*.py")})
 
 
@@ -62,7 +63,7 @@ def test_generated_code_imports_only_the_runtime():
 
 
 def test_no_library_op_is_named_in_the_compiler():
-    paths = [path for layer in LAYERS if layer != "indexing" for path in files_of(layer)]
+    paths = [path for layer in LAYERS if layer not in ("indexing", "torch") for path in files_of(layer)]
     paths += [path for path in ROOT.glob("templates/**/*.*") if path.suffix in (".h", ".cpp", ".j2")]
     # A method, such as NumPy's `searchsorted`, is not the op.
     pattern = re.compile(rf"(?<![\w.])({'|'.join(ops.__all__)})\b")

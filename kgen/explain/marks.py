@@ -77,8 +77,8 @@ def marks_of(op: ir.Op) -> list[Mark]:
                 VERDICTS[verdict.place],
                 tuple(dict.fromkeys(invariants)),
                 bool(reason and reason.after_guard),
-                verdict.test and format_expr(verdict.test),
-                remedy and _spelled(remedy),
+                format_expr(verdict.test) if verdict.test else None,
+                _spelled(remedy) if remedy else None,
             )
         )
     return sorted(marks, key=lambda mark: (mark.file, mark.line, mark.column))

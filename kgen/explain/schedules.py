@@ -31,7 +31,7 @@ def schedule_of(op: ir.Op, target: Target) -> tuple[Step, ...]:
 
 
 def _name(thing: ir.Array | ir.Var) -> str:
-    return ir.spelled(thing.name).replace("@", "'s ")
+    return ir.spelled(thing.name).removesuffix("@held").replace("@", " ")
 
 
 def _names(things: Iterable[ir.Array]) -> str:

@@ -39,13 +39,21 @@ class _Anywhere(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
     owner: Any
 
 
-def _dtype_for(theirs: Any) -> np.dtype[Any]:
+def dtype_for(theirs: Any) -> np.dtype[Any]:
     if theirs not in _DTYPES:
         element = element_named(str(theirs).removeprefix("torch."))
         if element is None:
             raise Unusable("type_mismatch", f"has dtype {theirs}, which kgen has no type for")
         _DTYPES[theirs] = dtype_of(element)
     return _DTYPES[theirs]
+
+
+def needs_gradient(torch: Any, tensor: Any, backward: bool = True) -> bool:
+    """Whether it has a tangent of forward mode or, with `backward`, autograd is recording it."""
+    forward = torch.autograd.forward_ad
+    if forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None:
+        return True
+    return bool(backward and tensor.requires_grad and torch.is_grad_enabled())
 
 
 class Bridge:
@@ -57,15 +65,12 @@ class Bridge:
         """The tensors under the CuPy arrays that were allocated in this call, by address."""
 
     def refuse_gradient(self, tensor: Any) -> None:
-        forward = self.torch.autograd.forward_ad
-        if (tensor.requires_grad and self.torch.is_grad_enabled()) or (
-            forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
-        ):
+        if needs_gradient(self.torch, tensor):
             raise Unusable("invalid_value", f"needs a gradient, which this call would drop: {WAY_OUT}")
 
     def array(self, tensor: Any, is_written: bool = False) -> Any:
         self.refuse_gradient(tensor)
-        dtype = _dtype_for(tensor.dtype)
+        dtype = dtype_for(tensor.dtype)
         if tensor.is_neg():  # its memory holds the values with the other sign
             if is_written:
                 raise Unusable("invalid_value", "is updated in place, but it is a negated view")

@@ -1,0 +1,75 @@
+"""Small specs on which the compiler once went wrong. Each must build, and agree with the interpreter on both targets.
+
+They run as the fuzzer runs its own, under the sanitizers, since some were wrong in nothing but the memory they touched.
+"""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+from tests.fuzz import campaign, workers
+from tests.fuzz.inputs import Array
+from tests.fuzz.trials import Case
+
+
+def array(values, dtype="int64"):
+    return Array(np.array(values, dtype))
+
+
+def case(text, optimised=False, **call):
+    return Case(0, textwrap.dedent(text), (call,), optimised)
+
+
+CASES = {
+    "two kernels hold one array in f32": case(
+        """
+        op f[T: float](x: T[N]) -> (out: T[N]):
+            parallel i in 0..N:
+                out[0] += x[i]
+            parallel i in 0..N:
+                out[0] += x[i]
+        """,
+        x=array([1, 2], "float16"),
+    ),
+    "a cell is not loaded before it has a value": case(
+        """
+        op f(x: bool[N]) -> (out: i64[N]):
+            if x[0]:
+                parallel i in 0..N:
+                    out[i] = 1
+        """,
+        x=array([True], "bool"),
+    ),
+    "an array of the loop's own is not prefetched": case(
+        """
+        op f(idx: i64[N] in 0..N, x: i64[N]) -> (out: i64[N]):
+            blocks b in 0..N:
+                stage = shared(i64, N)
+                out[b] = stage[b] + x[idx[b]]
+        """,
+        idx=array([1, 0]),
+        x=array([3, 4]),
+    ),
+    "an atomic on the last of an odd number of bytes": case(
+        """
+        op f(idx: i64[N] in 0..3) -> (out: u8[3]):
+            parallel i in 0..N:
+                out[idx[i]] += 1
+        """,
+        idx=array([2, 2]),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def reports():
+    with workers.environment(sanitize=workers.can_sanitize()), workers.Worker() as worker:
+        return dict(zip(CASES, worker.run(list(CASES.values())), strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_targets_agree_with_the_interpreter(reports, name):
+    report = reports[name]
+    assert not report.failure, campaign.describe(CASES[name], report.failure)
+    assert report.stage == "ran"

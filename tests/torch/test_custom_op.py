@@ -1,0 +1,118 @@
+import inspect
+
+import pytest
+
+import kgen
+from kgen import ops
+from tests.support.op_cases import CASES, Draw
+
+torch = pytest.importorskip("torch")
+custom_op = kgen.torch.custom_op
+
+
+@pytest.fixture(scope="module")
+def own():
+    return kgen.compile("""
+        op axpy[T: float](x: T[N], y: T[N] = none, alpha: T = 0.5, größe: i64 = 2) -> (out: T[N]):
+            parallel i in 0..N:
+                out[i] = alpha * x[i] + (0 if y is none else y[i]) + größe
+
+        op shapes[T: number](x: f32[N + 1, *D], k: size, fill: T) -> (a: T[cdiv(N, 2) + k, *D], b: i32[min(N, 3)], c: T):
+            c = fill
+    """)
+
+
+def axpy_backward(grad_out, x, alpha):
+    return {"x": grad_out * alpha, "y": grad_out, "alpha": (grad_out * x).sum()}
+
+
+def floats(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_schema_and_fake_of_every_library_op(name):
+    arguments = [torch.from_numpy(a) if hasattr(a, "strides") else a for a in CASES[name].arguments(Draw(), 37)]
+    checks = ("test_schema", "test_faketensor")
+    report = torch.library.opcheck(custom_op(getattr(ops, name)), tuple(arguments), test_utils=checks)
+    assert set(report.values()) == {"SUCCESS"}
+
+
+def test_a_users_op(own):
+    axpy = custom_op(own.axpy, axpy_backward, tensor_scalars=["alpha"])
+    assert inspect.signature(axpy) == inspect.signature(own.axpy)
+    assert axpy(torch.ones(2), größe=1).tolist() == [1.5, 1.5]
+    assert torch.autograd.gradcheck(axpy, (floats(3), floats(3), floats()))
+    assert set(torch.library.opcheck(axpy, (floats(3), None, floats(), 2)).values()) == {"SUCCESS"}
+
+
+def test_one_graph_serves_every_size(own):
+    operator, graphs = custom_op(own.shapes), []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    @torch.compile(fullgraph=True, dynamic=True, backend=backend)
+    def shapes_of(x):
+        return [(result.shape, result.dtype, result.sum()) for result in operator(x, x.shape[1], fill=7)]
+
+    for rows in (8, 11, 20):
+        x = torch.zeros(rows, 2, 5)
+        assert shapes_of(x) == [(result.shape, result.dtype, result.sum()) for result in own.shapes(x, 2, 7)]
+    assert len(graphs) == 1
+
+
+def test_a_size_that_depends_on_data():
+    select = custom_op(ops.mask_select)
+    doubled = torch.compile(lambda x: select(x, x > 1) * 2, fullgraph=True, backend="aot_eager")
+    assert doubled(torch.arange(4.0)).tolist() == [4, 6]
+
+
+def test_a_mutation_is_kept_by_the_compiler():
+    write = custom_op(ops.kv_cache_write)
+
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def step(cache, values, slot):
+        before = cache.sum()
+        write(cache, values, slot)
+        return cache.sum() - before
+
+    cache = torch.zeros(4)
+    assert step(cache, torch.tensor([5.0]), torch.tensor([2])) == 5
+    assert cache.tolist() == [0, 0, 5, 0]
+    with pytest.raises(kgen.ArgumentError, match="values needs a gradient"):
+        write(cache, torch.ones(1, requires_grad=True), torch.tensor([2]))
+
+
+def test_no_gradient_is_dropped(own):
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        custom_op(own.axpy)(floats(3)).sum().backward()
+    half = custom_op(own.axpy, lambda grad_out: {"x": grad_out})
+    with pytest.raises(RuntimeError, match="y needs a gradient, but backward gave it none"):
+        half(floats(3), floats(3)).sum().backward()
+    with pytest.raises((RuntimeError, kgen.ArgumentError), match="alpha"):
+        half(floats(3), None, floats())
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(kgen.ArgumentError, match="x needs a gradient"):
+        half(forward.make_dual(torch.ones(3), torch.ones(3)))
+
+
+def test_registering_again_leaves_the_first_alone(own):
+    first = custom_op(own.axpy, lambda grad_out: {"x": grad_out * 1})
+    second = custom_op(own.axpy, lambda grad_out: {"x": grad_out * 2})
+    x = floats(1)
+    assert [torch.autograd.grad(operator(x), x)[0].item() for operator in (first, second)] == [1, 2]
+
+
+def test_mistakes(own):
+    with pytest.raises(TypeError, match="the parameter grad of backward is none of x, y, alpha"):
+        custom_op(own.axpy, lambda grad: {})
+    with pytest.raises(TypeError, match="must return a dict"):
+        custom_op(own.axpy, lambda grad_out: grad_out)(floats(3)).sum().backward()
+    with pytest.raises(ValueError, match="'x' in tensor_scalars"):
+        custom_op(own.axpy, tensor_scalars=["x"])
+    with pytest.raises(ValueError, match="updates its arguments"):
+        custom_op(ops.kv_cache_write, lambda: {})
+    with pytest.raises(TypeError, match="not an op that kgen generated"):
+        custom_op(len)
