@@ -1,4 +1,4 @@
-"""Registers an op with `torch.library`. Its schema, its mutated arguments and its results' shapes come from the spec."""
+"""Registers an op with `torch.library`. Its schema, mutated arguments and results' shapes come from the spec."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SCALAR_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
 class Operator(torch.library.CustomOpDef):
-    """PyTorch's own kind of object, so that `opcheck` and the `register_` methods take it. It is called as the op is."""
+    """PyTorch's own kind of object, so that `opcheck` and the `register_` methods take it. Called as the op is."""
 
     def __init__(self, function: Callable[..., Any], name: str, tensor_scalars: Collection[str]) -> None:
         self.kgen_op: Op = op_of(function)

@@ -17,8 +17,8 @@ def own():
             parallel i in 0..N:
                 out[i] = alpha * x[i] + (0 if y is none else y[i]) + größe
 
-        op shapes[T: number](x: f32[N + 1, *D], k: size, fill: T) -> (a: T[cdiv(N, 2) + k, *D], b: i32[min(N, 3)], c: T):
-            c = fill
+        op shapes[T: number](x: f32[N + 1, *D], k: size, v: T) -> (a: T[cdiv(N, 2) + k, *D], b: i32[min(N, 3)], c: T):
+            c = v
     """)
 
 
@@ -55,7 +55,7 @@ def test_one_graph_serves_every_size(own):
 
     @torch.compile(fullgraph=True, dynamic=True, backend=backend)
     def shapes_of(x):
-        return [(result.shape, result.dtype, result.sum()) for result in operator(x, x.shape[1], fill=7)]
+        return [(result.shape, result.dtype, result.sum()) for result in operator(x, x.shape[1], v=7)]
 
     for rows in (8, 11, 20):
         x = torch.zeros(rows, 2, 5)
