@@ -5,9 +5,16 @@
 
 namespace kg {
 
+// No GPU swaps one byte, so a byte is swapped with its aligned neighbour, which goes back as it was.
+// AddressSanitizer would take a neighbour that lies past the array's end for an overflow.
+#ifdef __SANITIZE_ADDRESS__
+using SmallestSwap = u8;
+#else
+using SmallestSwap = u16;
+#endif
+
 template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T& target, V value) {
-    // A byte is swapped with its neighbour, which goes back as it was.
-    using Word = either<sizeof(T) == 1, u16, bits_of<T>>;
+    using Word = either<sizeof(T) == 1, SmallestSwap, bits_of<T>>;
     const u64 address = reinterpret_cast<u64>(&target);
     Word* const word = reinterpret_cast<Word*>(address - address % sizeof(Word));
     const int shift = 8 * (address % sizeof(Word));
