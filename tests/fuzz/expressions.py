@@ -71,7 +71,15 @@ def _variable(scope, type_):
         return None if scope.pins(scalar, "load") is None else converted(scalar.name, scalar.element, type_)
     if scope.indices and scope.dice.chance(0.8):
         return converted(scope.recent(scope.indices).text, I64, type_)
-    return converted(f"({scope.extent()})", I64, type_) if type_ == I64 else None
+    return _extent(scope) if type_ == I64 else None
+
+
+def _extent(scope):
+    arrays = [array for array in scope.arrays if array.shape]
+    if not arrays or scope.dice.chance(0.5):
+        return f"({scope.extent()})"
+    array = scope.dice.choice(arrays)
+    return scope.dice.choice((f"len({array.name})", f"{array.name}.shape[{len(array.shape) - 1}]"))
 
 
 def _argument(scope, type_):
@@ -198,7 +206,7 @@ def _binary(scope, type_, depth):
 def _unary(scope, type_, depth):
     if not is_number(type_):
         return None
-    forms = ["(-{})", "abs({})"]
+    forms = ["(-{})", "(-{})", "abs({})", "abs({})", "(+{})"]
     if is_integer(type_):
         forms.append("(~{})")
     elif kinds(type_) == {"float"}:
@@ -219,7 +227,10 @@ def _cast(scope, type_, depth):
     through = dice.choice(list(types.ELEMENTS.values())) if dice.chance(0.6) else scope.element()
     source = computing(scope.element())
     if isinstance(through, ir.TypeParameter):
-        return converted(value(scope, through, depth), through, type_)
+        text = value(scope, through, depth)
+        return converted(f"wide({through.name})({text})" if dice.chance(0.3) else text, through, type_)
+    if (alike := [array for array in scope.arrays if array.element == through]) and dice.chance(0.3):
+        return converted(f"{alike[-1].name}.dtype({value(scope, source, depth)})", through, type_)
     return converted(f"{through.name}({value(scope, source, depth)})", through, type_)
 
 
@@ -279,7 +290,8 @@ def generator(scope, depth, plain=False):
         clauses += f" if {test}"
     if not plain and scope.dice.chance(0.08):
         more, inner = generator(inner, 0)
-        clauses += f" {more}"
+        is_joined = " if " not in clauses and scope.dice.chance(0.5)
+        clauses += f", {more.removeprefix('for ')}" if is_joined else f" {more}"
     return clauses, inner
 
 
@@ -308,9 +320,11 @@ def outlined(scope, body):
     visible |= {result.name for result in op.signature.results} | {*SIZES, STATIC_SIZE, "T", "I", *op.signature.choices}
     visible |= words_in(" ".join(f"{index.text} {index.extent}" for index in scope.indices)) - {"i64", "min", "max"}
     visible |= words_in(" ".join(axis for array in scope.arrays for axis in array.shape))
-    call = f"{name}({', '.join(sorted(words_in(' '.join(body)) & visible))})"
-    scope.file.preamble += [f"def {call}:", *(f"    {line}" for line in body)]
-    return call
+    taken = sorted(words_in(" ".join(body)) & visible)
+    passed = [f"{word}={word}" for word in reversed(taken)] if scope.dice.chance(0.2) else taken
+    parameters = [*taken, *["spare: i64 = 2"] * scope.dice.chance(0.1)]
+    scope.file.preamble += [f"def {name}({', '.join(parameters)}):", *(f"    {line}" for line in body)]
+    return f"{name}({', '.join(passed)})"
 
 
 def _helper_call(scope, type_, depth):
@@ -377,6 +391,7 @@ def _chosen(scope, _):
 def in_range(scope, text, extent):
     """A test that `text` lies in `0..extent`, or nearly."""
     right = (f"(0 <= {text} < {extent})", f"({text} >= 0 and {text} < {extent})", f"({text} in 0..{extent})")
+    right += (f"(not ({text} not in 0..{extent}))",)
     wrong = (f"(0 <= {text} <= {extent})", f"({text} < {extent})", f"(-1 <= {text} < {extent})")
     return scope.dice.choice(wrong if scope.slips() else right)
 

@@ -15,10 +15,10 @@ _WORDS = (
     *("const", "def", "import", "return", "proved", "static", "size", "rank", "mut", "sorted", "unique", "partitions"),
     *("parallel", "blocks", "threads", "step", "while", "break", "continue", "elif", "else", "and", "or", "not"),
     *("zeros", "full", "shared", "private", "sum", "prod", "argmin", "argmax", "offsets", "argsort", "require"),
-    *("abs", "cdiv", "pow", "highest", "lowest", "inf", "nan"),
+    *("abs", "cdiv", "pow", "highest", "lowest", "inf", "nan", "wide", "len", "shape", "dtype", "pass"),
 )
 _OPERATORS = ("+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "<", "<=", ">", ">=", "==", "!=", "??")
-_UPDATES = ("+=", "-=", "*=", "min=", "max=", "|=", "&=", "last=", "//=", "%=", "^=")
+_UPDATES = ("+=", "-=", "*=", "min=", "max=", "|=", "&=", "last=", "/=", "//=", "%=", "**=", "^=", "<<=", ">>=")
 
 CONSTRUCTS = {
     **{word: rf"\b{word}\b" for word in _WORDS},
@@ -39,6 +39,18 @@ CONSTRUCTS = {
     "choice": r"\(mode [=!]=",
     "size from data": r"^ +K\d+ = ",
     "ragged loop": r"\]\.\.\w+\[",
+    "conditional": r" if .* else ",
+    "chained comparison": r" <= \S+ < ",
+    "not in": r" not in ",
+    "tuple": r"^ +v\d+, v\d+ = ",
+    "tuple returned": r", v\d+ = helper\d+\(",
+    "variable of every arm": r"^( +)if .*:\n\1    (v\d+) = .*\n\1else:\n\1    \2 = ",
+    "typed variable": r"^ +v\d+: ",
+    "copy of an array": r"^    out\d+ = (x|idx|out|state)\d+$",
+    "several ranges in a reduction": r" for k\d+ in [^()]*(,| for) k\d+ in ",
+    "argument by name": r"helper\d+\(\w+=",
+    "default of a helper": r"^def .* = ",
+    "docstring": '"""',
     "call of an op": r"^ .*callee\d+\(",
 }
 

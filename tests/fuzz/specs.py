@@ -7,7 +7,7 @@ from kgen.ir.types import I64
 from tests.fuzz import expressions, idioms, statements
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
-from tests.fuzz.signatures import SIZES, Variable, words_in
+from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
 from tests.fuzz.statements import block, indented, threads_loop
 
 OP_NAME = "fuzzed"
@@ -21,6 +21,7 @@ def generate(seed):
     body = _body(op, _TOP_LEVEL | {_op_call: 1}, dice.choice((1, 1, 1, 2, 2, 3)))
     if not any(line.startswith("op ") for line in file.preamble):
         op.signature.groups = [size for size in SIZES if dice.chance(0.12) and op.signature.may_be_group(size)][:2]
+    body[:0] = ['"""Text such as */ and {{ stays text."""'] * dice.chance(0.02)
     lines = [*file.preamble, *["@proved"] * dice.chance(0.015), *_op_lines(op, OP_NAME, body)]
     return "\n".join(lines) + "\n", op.signature
 
@@ -106,6 +107,14 @@ def _constant(scope):
     return [statements.new_scalar(scope, I64, f"{value(scope, I64, 0)} + {name}"), *statements.parallel_loop(scope)]
 
 
+def _copy(scope):
+    """A result that starts as a copy of a whole array."""
+    arrays = [array for array in scope.arrays if array.shape and are_known_at_call(*array.shape)]
+    source = scope.dice.choice(arrays) if arrays else scope.argument("x", scope.element(), (scope.extent(),))
+    scope.op.arrays.append(result := scope.result(source.element, source.shape))
+    return [f"{result.name} = {source.name}", *statements.parallel_loop(scope)]
+
+
 def _op_call(scope):
     """Calls a new op, passing on arguments of its own, which it may state less about."""
     file, signature = scope.file, scope.op.signature
@@ -142,5 +151,6 @@ _TOP_LEVEL = {
     idioms.expansion: 1.3,
     idioms.sort: 0.7,
     _constant: 0.3,
+    _copy: 0.5,
     statements.require: 0.4,
 }

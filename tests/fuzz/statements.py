@@ -30,7 +30,7 @@ def statement(scope):
     makers = {write: 3, _declare: 3, _declare_index: 1.5, _change: 2, _jump: 1, require: 0.4, _local_array: 0.7}
     if scope.nesting < 4:
         makers |= {branch: 2, for_loop: 2, parallel_loop: 1.5, while_loop: 0.5, search: 0.3, _helper: 0.2}
-        makers |= {_accumulator: 2, threads_loop: 12, _cursor: 0.4, _steer: 1}
+        makers |= {_accumulator: 2, threads_loop: 12, _cursor: 0.4, _steer: 1, _pair: 0.5, _joined: 0.4}
     return scope.attempt(makers)
 
 
@@ -97,7 +97,9 @@ def _store(scope):
     if array.indexes and scope.dice.chance(0.6):
         return [f"{place} = {expressions.subscript(scope, array.indexes)}{' + 1' * scope.slips()}"]
     if scope.dice.chance(0.12):
-        operators = [*accumulations(array.element), *(("//", "%", "^", "<<", ">>") if is_integer(type_) else ())]
+        operators = [*accumulations(array.element), *(("//", "%", "^", "<<", ">>", "**") if is_integer(type_) else ())]
+        if kinds(type_) == {"float"} and scope.dice.chance(0.2):
+            return [f"{place} /= {value(scope, type_, 1)} + 0"]
         return [f"{place} {scope.dice.choice(operators)}= {value(scope, type_, 1)}"]
     return [f"{place} = {value(scope, type_)}"]
 
@@ -139,6 +141,33 @@ def new_scalar(scope, type_, text, writable=True):
 def _declare(scope):
     type_ = computing(scope.element())
     return [new_scalar(scope, type_, value(scope, type_), writable=scope.dice.chance(0.5))]
+
+
+def _new_names(scope, type_, count):
+    names = [scope.file.name("v") for _ in range(count)]
+    scope.scalars += [Variable(name, type_, writable=True, depth=len(scope.loops)) for name in names]
+    return names
+
+
+def _pair(scope):
+    """Two variables at once, from a tuple, a choice of tuples or a helper; and perhaps a swap."""
+    type_, inner = computing(scope.element()), expressions.helper_scope(scope)
+    pair = f"{value(inner, type_, 1)}, {value(inner, type_, 0)}"
+    match scope.dice.choice(("plain", "chosen", "returned")):
+        case "chosen":
+            pair = f"({pair}) if {condition(inner, 0)} else ({value(inner, type_, 0)}, {value(inner, type_, 0)})"
+        case "returned":
+            pair = expressions.outlined(scope, [f"return {pair}"])
+    first, second = _new_names(scope, type_, 2)
+    return [f"{first}, {second} = {pair}", *[f"{first}, {second} = {second}, {first}"] * scope.dice.chance(0.5)]
+
+
+def _joined(scope):
+    """A variable that lives on after the branch whose arms all assign it."""
+    type_, (test, inner) = computing(scope.element()), guarded(scope, 0)
+    taken, other = value(inner, type_, 1), value(scope, type_, 0)
+    (name,) = _new_names(scope, type_, 1)
+    return indented(f"if {test}", [f"{name} = {taken}"]) + indented("else", [f"{name} = {other}"])
 
 
 def _declare_index(scope):
@@ -232,6 +261,8 @@ def _local_array(scope):
 def branch(scope):
     test, inner = guarded(scope, 1)
     lines = indented(f"if {test}", block(inner))
+    if scope.dice.chance(0.04):
+        return indented(f"if not {test}", ["pass"]) + indented("else", [line[4:] for line in lines[1:]])
     if scope.dice.chance(0.1):
         lines += indented(f"elif {condition(scope)}", block(scope.inner(), 1))
     return lines + (indented("else", block(scope.inner(), 1)) if scope.dice.chance(0.35) else [])
