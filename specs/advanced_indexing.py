@@ -29,16 +29,18 @@ def index_add(x, places, values, axis=0):
 
 
 def _distances(n, stride):
-    addresses = np.arange(n, dtype=np.int64) * stride
+    """In Python's integers, which don't wrap."""
+    addresses = np.arange(n).astype(object) * int(stride)
     return addresses - addresses.min(initial=0)
 
 
 def index_places(i, n, stride, starts=None):
-    return (np.asarray(_distances(n, stride)[i] + (0 if starts is None else starts)),)
+    return (np.asarray(_distances(n, stride)[i] + (0 if starts is None else starts.astype(object)), np.int64),)
 
 
 def index_spread(starts, n, stride, axis=0):
-    return (np.moveaxis(np.add.outer(starts, _distances(n, stride)), -1, axis + starts.ndim * (axis < 0)),)
+    places = np.add.outer(starts, _distances(n, stride)).astype(np.int64)
+    return (np.moveaxis(places, -1, axis + starts.ndim * (axis < 0)),)
 
 
 def mask_positions(mask):
