@@ -39,7 +39,7 @@ _COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
 
 
 def constant(value: bool | int | float, element: Element) -> Term:
-    return function(repr(value), element)() if element.kind == "float" else lift(int(value))
+    return function(repr(value), element, not value < 0)() if element.kind == "float" else lift(int(value))
 
 
 def limit(highest: bool, element: Element) -> Term:
@@ -60,7 +60,7 @@ def _wrapped(exact: Term, element: Element) -> Term:
 
 def unary(operator: str, operand: Term, element: Element) -> Term:
     if element.kind == "float":
-        return function(f"unary {operator}", element)(operand)
+        return function(f"unary {operator}", element, operator == "abs")(operand)
     match operator:
         case "not":
             return as_number(operand <= 0)
@@ -133,7 +133,8 @@ def _exact(operator: str, left: Term, right: Term) -> Term | None:
 
 def binary(operator: str, left: Term, right: Term, element: Element) -> Term | None:
     if element.kind == "float":
-        return function(operator, element)(left, right) if operator in ("min", "max") else None
+        pick = {"min": min, "max": max}.get(operator)
+        return None if pick is None else function(operator, element, pick(left.low, right.low) >= 0)(left, right)
     if element.kind == "bool" and operator not in ("&", "|", "^", "min", "max"):
         return None
     exact = _exact(operator, left, right)
@@ -173,7 +174,7 @@ def cast(operand: Term, source: Element, target: Element) -> Term:
     if _contains(target, source):
         return operand
     if "float" in (source.kind, target.kind):
-        return function(f"from {source.name}", target)(operand)
+        return function(f"from {source.name}", target, operand.low >= 0)(operand)
     return as_number(~equal(operand, 0)) if target.kind == "bool" else _wrapped(operand, target)
 
 

@@ -12,11 +12,12 @@ from kgen.diagnostics import Span
 from kgen.prove import arithmetic
 from kgen.prove.knowledge import Knowledge
 from kgen.prove.paths import Access, Claim, State
-from kgen.prove.terms import FALSE, TRUE, Symbol, Term, as_number, equal, factors_of, implies, select, within
+from kgen.prove.terms import FALSE, TRUE, ZERO, Symbol, Term, as_number, equal, factors_of, implies, select, within
 from kgen.prove.values import bounds, by_instance, holds_by_instance
 
 _MOST_BITS = 256
 _MOST_FACTORS = 8
+_ROUNDINGS = ("floor", "ceil", "trunc", "round")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +110,13 @@ class Evaluator:
                 then, otherwise = self._value_if(taken, expr.then), self._value_if(~taken, expr.otherwise)
                 return select(taken, then, otherwise)
             case ir.Math():
-                for argument in expr.arguments:
-                    self.value(argument)
-                return self.unknown(expr.function, expr.type)()
+                return self._math(expr)
+
+    def _math(self, expr: ir.Math) -> Term:
+        first, *_ = [self.value(argument) for argument in expr.arguments]
+        low, high = bounds(expr.type)
+        never_negative = expr.function in _ROUNDINGS and first.low >= 0
+        return self.knowledge.symbol(expr.function, ZERO if never_negative else low, high)()
 
     def _value_if(self, condition: Term, expr: ir.Expr) -> Term:
         before = self.state.path

@@ -11,7 +11,7 @@ from kgen.prove.examples import confirmed_failure
 from kgen.prove.execute import Execution
 from kgen.prove.host import depends_on_sizes_alone, necessary_clauses
 from kgen.prove.paths import Claim
-from kgen.prove.terms import Term, all_of, implies
+from kgen.prove.terms import FALSE, Term, all_of, implies
 
 _HINTS = {
     "subscript": "narrow the loop, test the subscript with `if`, or use a padded load such as `(x[i] ?? 0)`",
@@ -21,6 +21,7 @@ _HINTS = {
     "exponent": "cast the base to a float type for a negative power",
     "cast": "use a wider type",
 }
+_NO_WRAPPING = "negative subscripts never wrap: count from the extent, as in `x[len(x) - 1]`"
 
 
 def _subject(check: ir.Check) -> str:
@@ -57,7 +58,10 @@ def refutation(op: ir.Op, execution: Execution, claim: Claim, clauses: Sequence[
     ]
     when = f" when {', '.join(call + position)}" if call + position else ""
     message = f"{_subject(check)} fails in every call that reaches it"
-    return Diagnostic(check.span, message, _HINTS[check.kind], (_failure(fault) + when,))
+    counts_from_the_end = check.kind == "subscript" and claim.goal is FALSE and (fault.value or 0) < 0
+    return Diagnostic(
+        check.span, message, _NO_WRAPPING if counts_from_the_end else _HINTS[check.kind], (_failure(fault) + when,)
+    )
 
 
 def unproved(op: ir.Op, check: ir.Check) -> Diagnostic:

@@ -60,6 +60,12 @@ def _conflict(first: Access, second: Access) -> bool:
     return first.operator != second.operator and {first.operator, second.operator} != {"+", "-"}
 
 
+def _is_update(first: Access, second: Access) -> bool:
+    """Whether one statement loads an element and stores to it, as `out[j] = out[j] + 1` does."""
+    is_one_statement = first.span == second.span and (first.operator, second.operator) == ("load", "store")
+    return is_one_statement and all(one is other for one, other in zip(first.indices, second.indices, strict=True))
+
+
 class _Meeting:
     """`first` in one iteration and `second` in another, at one element."""
 
@@ -111,7 +117,11 @@ class _Meeting:
     def _ways_out(self) -> str:
         ways = "declare the index array `unique`, accumulate with one operator such as `+=`, let the last store win "
         ways += "with `last=`, or make the loop a `for`"
-        if "load" not in (self._first.operator, self._second.operator):
+        first, second = self._first, self._second
+        if "load" not in (first.operator, second.operator):
             return ways
+        if _is_update(first, second):
+            update = f"write the update as an accumulation, as in `{ir.spelled(first.target.name)}[...] += v`"
+            return f"{update}; or else declare the index array `unique`, or make the loop a `for`"
         second_loop = "`threads` loop" if self._parallel.loop.kind == "threads" else "loop"
         return f"read in one {second_loop} and write in the next, through a scratch array; or else {ways}"

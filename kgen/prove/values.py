@@ -1,6 +1,6 @@
 """Values of every type as integers, for all instances at once.
 
-An integer is itself and a bool is 0 or 1. A float is an opaque code: think of the bits of the same value as an f64.
+An integer is itself and a bool is 0 or 1. A float is an opaque code, negative just when the float is below zero.
 Each type parameter is a symbol that says which element type it stands for, so a rule is written for element types
 alone, and `by_instance` joins its results.
 """
@@ -75,6 +75,7 @@ def fits(value: Term, element: Element) -> Term:
 
 
 @cache
-def function(name: str, result: Element) -> Symbol:
+def function(name: str, result: Element, never_negative: bool = False) -> Symbol:
     """An operation that the prover doesn't model, but that gives the same for the same operands on every device."""
-    return Symbol(f"{name}:{result.name}", 0, *bounds(result))
+    low, high = bounds(result)
+    return Symbol(f"{name}:{result.name}", 0, ZERO if never_negative else low, high)
