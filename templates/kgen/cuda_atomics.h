@@ -7,7 +7,10 @@ namespace kg {
 
 // No GPU swaps one byte, so a byte is swapped with its aligned neighbour, which goes back as it was.
 // AddressSanitizer would take a neighbour that lies past the array's end for an overflow.
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 using SmallestSwap = u8;
 #else
 using SmallestSwap = u16;
