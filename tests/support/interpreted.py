@@ -24,12 +24,13 @@ def call(op, *arguments, max_steps=None, **named):
     values |= dict(zip(values, arguments, strict=False)) | named
     ranks = {p.group: values[p.name] for p in op.parameters if isinstance(p, ir.RankParameter)}
     types, groups = {}, {}
-    for parameter in op.parameters:
-        if isinstance(parameter, ir.ArrayParameter) and values[parameter.name] is not None:
-            array, element = np.asarray(values[parameter.name]), parameter.array.element
-            if isinstance(element, ir.TypeParameter):
-                types[element.name] = next(choice for choice in element.choices if dtype_of(choice) == array.dtype)
-            values[parameter.name] = array.reshape(_collapse(array.shape, parameter.groups, ranks, groups))
+    arrays = [p for p in op.parameters if isinstance(p, ir.ArrayParameter) and values[p.name] is not None]
+    # An array with few groups settles their ranks for one with more.
+    for parameter in sorted(arrays, key=lambda parameter: sum(map(bool, parameter.groups))):
+        array, element = np.asarray(values[parameter.name]), parameter.array.element
+        if isinstance(element, ir.TypeParameter):
+            types[element.name] = next(choice for choice in element.choices if dtype_of(choice) == array.dtype)
+        values[parameter.name] = array.reshape(_collapse(array.shape, parameter.groups, ranks, groups))
     for size in op.sizes:
         values[size.variable.name] = evaluate_exact(size.value, values)
 
