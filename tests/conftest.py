@@ -2,17 +2,34 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.targets"]
+pytest_plugins = ["tests.support.project", "tests.support.targets"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite golden files instead of comparing them")
+    parser.addoption("--need-modules", action="store_true", help="fail tests that would skip for want of a module")
 
 
 def pytest_configure(config):
     """Compiled ops are shared between workers and kept between runs, apart from the user's own."""
     if not os.environ.get("KGEN_CACHE_DIR"):
         os.environ["KGEN_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "d" / "kgen")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return failed_if_module_is_missing((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return failed_if_module_is_missing((yield), collector.config)
+
+
+def failed_if_module_is_missing(report, config):
+    if config.getoption("--need-modules") and report.skipped and "could not import" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "schedule": {"diagnostics", "ir"},
     "lower": {"diagnostics", "ir", "schedule"},
     "emit": {"diagnostics", "folders", "ir", "lower", "runtime.signature", "runtime.INTERFACE"},
+    "lexer": {"syntax", "check", "ir"},
     "runtime": {"folders"},
     "indexing": {"ops", "runtime"},
     "torch": {"ops", "runtime"},

@@ -31,6 +31,25 @@ def load(op: ir.Op) -> Callable[..., Any]:
     return function
 
 
-def compile(text: str) -> SimpleNamespace:
+class Compiled(SimpleNamespace):
+    """The ops of a spec, as attributes. A notebook shows what `kgen explain --html` would."""
+
+    __slots__ = ("__text",)  # out of `vars`, which holds just the ops
+
+    def __init__(self, text: str) -> None:
+        self.__text = text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.__text,), vars(self)
+
+    def _repr_html_(self) -> str:
+        from kgen.explain import as_html, explain
+
+        return as_html(map(explain, prove_text(self.__text)))
+
+
+def compile(text: str) -> Compiled:
     """The ops of a spec, as attributes. Raises `kgen.SpecError` if it has mistakes."""
-    return SimpleNamespace(**{op.name: load(op) for op in prove_text(text)})
+    compiled = Compiled(text)
+    vars(compiled).update({op.name: load(op) for op in prove_text(text)})
+    return compiled

@@ -59,12 +59,11 @@ def package_files(ops: Sequence[BuiltOp]) -> dict[str, str]:
     return {name: text for op in ops for name, text in op.files.items()} | render_package(op.name for op in ops)
 
 
-def compile_for(ops: Sequence[BuiltOp], architectures: Sequence[str]) -> None:
+def compile_for(ops: Sequence[BuiltOp], architecture: str) -> Iterator[Path]:
     """Compiles the instance that each `.cu` file gives as it stands, which has all of its kernels."""
     sources = [Source(name, text, ()) for op in ops for name, text in op.files.items() if name.endswith(".cu")]
     with ThreadPoolExecutor() as pool:
-        for architecture in architectures:
-            list(pool.map(partial(nvrtc.cached_cubin, architecture=architecture), sources))
+        yield from pool.map(partial(nvrtc.cached_cubin, architecture=architecture), sources)
 
 
 class Change(NamedTuple):

@@ -19,7 +19,7 @@ from kgen.ir.walk import variables_in
 from kgen.syntax import limits, tree
 
 _T = TypeVar("_T")
-_SIZE_ROLES: dict[str, Literal["size", "static"]] = {"size": "size", "static": "static"}
+SIZE_ROLES: dict[str, Literal["size", "static"]] = {"size": "size", "static": "static"}
 
 
 @dataclass
@@ -214,7 +214,7 @@ def _parameter(ctx: Context, node: tree.Parameter) -> ir.Parameter:
         raise Mistake(
             word.span, f"`{word.text}` applies to arrays", "give it a shape; for a scalar output, use a result"
         )
-    role = _SIZE_ROLES.get(_word(node) or "")
+    role = SIZE_ROLES.get(_word(node) or "")
     element = ir.I64 if role else expressions.element_type(ctx, annotation.type)
     optional = default == Absent() and not role
     number = None if optional else _default_number(ctx, node, default, element)

@@ -4,6 +4,8 @@ import click
 
 import kgen
 from kgen.cli.build import build
+from kgen.cli.cache import cache
+from kgen.cli.doctor import doctor
 from kgen.cli.explain import explain
 from kgen.cli.test import test
 
@@ -15,5 +17,7 @@ def main() -> None:
 
 
 main.add_command(build)
+main.add_command(cache)
+main.add_command(doctor)
 main.add_command(explain)
 main.add_command(test)

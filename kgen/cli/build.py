@@ -9,7 +9,7 @@ import click
 
 from kgen.build import package
 from kgen.build.specs import BuiltOp, find_specs
-from kgen.cli.console import counted, reporting_errors, with_progress
+from kgen.cli.console import counted, progress, reporting_errors
 
 
 @click.command()
@@ -29,9 +29,13 @@ from kgen.cli.console import counted, reporting_errors, with_progress
 def build(paths: Sequence[Path], output: Path, check: bool, architectures: Sequence[str]) -> None:
     """Builds the specs in PATHS, which are .kg files or folders of them, into one Python package."""
     with reporting_errors():
-        ops = package.build_ops(with_progress(find_specs(paths, output), "Building"))
+        specs = find_specs(paths, output)
+        with progress("Building", len(specs)) as track:
+            ops = package.build_ops(track(specs))
         changes = package.changes_to(output, package.package_files(ops))
-        package.compile_for(ops, architectures)
+        for architecture in architectures:
+            with progress(f"Compiling for {architecture}", len(ops)) as track:
+                list(track(package.compile_for(ops, architecture)))
         if check and changes:
             click.echo("".join(line for change in changes for line in change.diff()))
             raise click.ClickException(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import click
@@ -16,13 +17,33 @@ from kgen.runtime.errors import ToolchainError
 _T = TypeVar("_T")
 
 
-def with_progress(items: Sequence[_T], description: str) -> Iterable[_T]:
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[Iterable[_T]], Iterable[_T]]]:
+    """Gives a function that moves a bar along as its items are taken. Only a terminal shows the bar."""
     if not sys.stderr.isatty():
-        return items
+        yield iter
+        return
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    return track(items, description, console=Console(stderr=True), transient=True)
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    # Lines go above the bar only if they were bound for the terminal too.
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield partial(bar.track, total=total, task_id=bar.add_task(description, total=total))
+
+
+def chosen_names(wanted: Sequence[str], known: Collection[str]) -> list[str]:
+    """The ops that were asked for, or else all."""
+    if not known:
+        raise click.ClickException("these specs hold no op")
+    if unknown := [name for name in wanted if name not in known]:
+        raise click.UsageError(f"there is no op {unknown[0]}; there are {', '.join(known)}")
+    return list(dict.fromkeys(wanted or known))
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
 
 
 def counted(count: int, noun: str) -> str:

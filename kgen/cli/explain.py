@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from kgen.cli.console import reporting_errors, with_progress
+from kgen.cli.console import chosen_names, progress, reporting_errors
 
 _COLOURS = {"proved": "green", "host": "blue", "guarded": "yellow"}
 
@@ -19,23 +19,28 @@ _COLOURS = {"proved": "green", "host": "blue", "guarded": "yellow"}
 @click.argument("names", nargs=-1, metavar="[OP]...")
 @click.option("--arch", "architectures", multiple=True, metavar="sm_XX", help="Add registers and shared bytes.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def explain(file: Path, names: Sequence[str], architectures: Sequence[str], as_json: bool) -> None:
+@click.option("--html", "as_html", is_flag=True, help="Print a page with each spec beside its CUDA.")
+def explain(file: Path, names: Sequence[str], architectures: Sequence[str], as_json: bool, as_html: bool) -> None:
     """Shows which checks of the ops in FILE are proved, tested on the host or guarded, and how each op is scheduled."""
     from kgen import explain as views
     from kgen.build.pipeline import proved_ops
     from kgen.check import check_source
     from kgen.syntax import read_source
 
+    if as_json and as_html:
+        raise click.UsageError("choose one of --json and --html")
+    name = click.format_filename(file)
     with reporting_errors():
-        ops = {op.name: op for op in proved_ops(check_source(read_source(file, str(file)), file.parent))}
-        if not ops:
-            raise click.ClickException(f"{file} holds no op")
-        if unknown := [name for name in names if name not in ops]:
-            raise click.UsageError(f"there is no op {unknown[0]}; there are {', '.join(ops)}")
-        chosen = with_progress(list(dict.fromkeys(names or ops)), "Explaining")
-        explanations = [views.explain(ops[name], architectures) for name in chosen]
+        checked = check_source(read_source(file, name), file.parent)
+        if not checked.diagnostics:
+            by_name = {op.name: op for op in checked.ops}
+            checked = dataclasses.replace(checked, ops=tuple(by_name[one] for one in chosen_names(names, by_name)))
+        with progress("Explaining", len(checked.ops)) as track:
+            explanations = [views.explain(op, architectures) for op in track(proved_ops(checked))]
         if as_json:
             click.echo(json.dumps([dataclasses.asdict(one) for one in explanations], indent=2))
+        elif as_html:
+            click.echo(views.as_html(explanations, name).encode(), nl=False)
         else:
             click.echo("\n\n\n".join(views.as_text(one, _paint) for one in explanations))
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kgen.cli.console import reporting_errors
-from kgen.runtime.cache import cache_folder
+from kgen.cli.console import chosen_names, progress, reporting_errors
+from kgen.runtime.cache import HYPOTHESIS_FOLDER, cache_folder
 from kgen.runtime.cpu import thread_count
 from kgen.testing.options import Options
 from kgen.testing.targets import TARGETS, target_names
@@ -44,19 +44,16 @@ def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jo
     from kgen.testing.subjects import find_ops
 
     # Hypothesis would leave a folder of its own in the user's.
-    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / "hypothesis"))
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / HYPOTHESIS_FOLDER))
     statuses: Counter[str] = Counter()
     with reporting_errors():
         subjects = find_ops(*paths)
-        if unknown := [name for name in names if name not in subjects]:
-            raise click.UsageError(f"there is no op {unknown[0]}; there are {', '.join(subjects)}")
-        if not subjects:
-            raise click.ClickException("these specs hold no op")
+        chosen = [subjects[name] for name in chosen_names(names, subjects)]
         targets = target_names(targets)
-        chosen = [subjects[name] for name in dict.fromkeys(names or subjects)]
-        for report in _reports(chosen, Options(targets, **budget), jobs):
-            statuses[report.status] += 1
-            click.echo(report if report.status == "passed" else f"\n{report}\n")
+        with progress("Testing", len(chosen)) as track:
+            for report in track(_reports(chosen, Options(targets, **budget), jobs)):
+                statuses[report.status] += 1
+                print(report if report.status == "passed" else f"\n{report}\n", flush=True)
     click.echo(f"{', '.join(f'{count} {status}' for status, count in statuses.items())}, on {', '.join(targets)}.")
     if statuses["passed"] < len(chosen):
         sys.exit(1)

@@ -3,7 +3,8 @@
 `marks`, `schedules` and `resources` find the facts, `report` gathers them as plain data, and `text` and `page` show it.
 """
 
+from kgen.explain.page import as_html
 from kgen.explain.report import Explanation, explain
 from kgen.explain.text import as_text
 
-__all__ = ["Explanation", "as_text", "explain"]
+__all__ = ["Explanation", "as_html", "as_text", "explain"]

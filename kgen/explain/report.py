@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
 from kgen.explain.schedules import Step, schedule_of
 from kgen.ir.walk import checks_in
+from kgen.syntax import parse, tree
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,12 @@ class Explanation:
         remarked = {(mark.column, mark.end_column) for mark in here if not mark.is_plain}
         return list(dict.fromkeys(m for m in here if not (m.is_plain and (m.column, m.end_column) in remarked)))
 
-    def starts_excerpt(self, position: int) -> bool:
+    def heading(self, position: int) -> str:
+        """For a line that starts an excerpt, where that is."""
         before, line = self.lines[position - 1], self.lines[position]
-        return position == 0 or (before.file, before.number + 1) != (line.file, line.number)
+        if position and (before.file, before.number + 1) == (line.file, line.number):
+            return ""
+        return f"{line.file}:{line.number}" + " (inlined)" * bool(position)
 
     @property
     def summary(self) -> str:
@@ -72,8 +75,13 @@ def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
 def _lines_of(op: ir.Op) -> list[Line]:
     source = op.span.source
     lines = [Line(source.name, number, text) for number, text in enumerate(source.text.split("\n"), 1)]
-    following = ("op ", "def ", "const ", "from ", "@")
-    body = list(itertools.takewhile(lambda line: not line.text.startswith(following), lines[op.span.line :]))
-    while body and (not body[-1].text.strip() or body[-1].text.startswith("#")):
-        body.pop()
-    return [lines[op.span.line - 1], *body]
+    starts = [*map(_first_line, parse(source).items), len(lines) + 1]
+    first, following = max(at for at in starts if at <= op.span.line), min(at for at in starts if at > op.span.line)
+    own = lines[first - 1 : following - 1]
+    while not own[-1].text.strip() or own[-1].text.startswith("#"):
+        own.pop()
+    return own
+
+
+def _first_line(item: tree.Op | tree.Helper | tree.Const | tree.Import) -> int:
+    return (item.decorators[0] if isinstance(item, tree.Op) and item.decorators else item).span.line

@@ -28,8 +28,8 @@ def as_text(explanation: Explanation, paint: Paint = lambda text, verdict: text)
 def _source(explanation: Explanation, paint: Paint) -> Iterator[str]:
     width = max(len(str(line.number)) for line in explanation.lines)
     for position, line in enumerate(explanation.lines):
-        if explanation.starts_excerpt(position):
-            yield from ("", f"{line.file}:{line.number}" + " (inlined)" * bool(position))
+        if heading := explanation.heading(position):
+            yield from ("", heading)
         yield f"  {line.number:{width}} | {line.text.expandtabs(4)}"
         marks = explanation.marks_on(line)
         if plain := [mark for mark in marks if mark.is_plain]:

@@ -8,12 +8,18 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
 from kgen.folders import TEMPLATES
 from kgen.runtime.errors import ToolchainError
+
+HYPOTHESIS_FOLDER = "kgen-hypothesis"
+_OWN_NAME = re.compile(rf"kgen-[0-9a-f]{{32}}\.\w+|{HYPOTHESIS_FOLDER}")
+"""KGEN_CACHE_DIR may be a folder that holds other things too."""
 
 
 def cache_folder() -> Path:
@@ -43,7 +49,7 @@ def _is_whole(entry: Path, checksum: Path) -> bool:
 
 def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
     """The file that `make` writes, given `inputs` and the support headers."""
-    entry = cache_folder() / f"{_digest(repr((inputs, _headers_digest())).encode())[:32]}{suffix}"
+    entry = cache_folder() / f"kgen-{_digest(repr((inputs, _headers_digest())).encode())[:32]}{suffix}"
     checksum = entry.with_suffix(".sha256")
     if _is_whole(entry, checksum):
         return entry
@@ -52,17 +58,68 @@ def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
 
     import filelock
 
+    with (
+        writing() as parent,
+        filelock.FileLock(entry.with_suffix(".lock")),
+        tempfile.TemporaryDirectory(prefix=f"{entry.stem}.", dir=parent) as folder,
+    ):
+        if not _is_whole(entry, checksum):
+            made, its_checksum = Path(folder, entry.name), Path(folder, checksum.name)
+            make(made)
+            its_checksum.write_bytes(_digest(made.read_bytes()).encode())
+            made.replace(entry)
+            its_checksum.replace(checksum)
+    return entry
+
+
+@contextmanager
+def writing() -> Iterator[Path]:
+    """Makes the folder, and gives the cure for a write that fails."""
+    folder = cache_folder()
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with filelock.FileLock(entry.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=entry.parent) as folder:
-            if not _is_whole(entry, checksum):
-                made, its_checksum = Path(folder, entry.name), Path(folder, checksum.name)
-                make(made)
-                its_checksum.write_bytes(_digest(made.read_bytes()).encode())
-                made.replace(entry)
-                its_checksum.replace(checksum)
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        yield folder
     except OSError as error:
         raise ToolchainError(
-            f"can't write to the cache in {entry.parent} ({error}): set KGEN_CACHE_DIR to another folder"
+            f"can't write to the cache in {folder} ({error}): set KGEN_CACHE_DIR to another folder"
         ) from None
-    return entry
+
+
+def _own_paths() -> list[Path]:
+    return sorted(path for path in cache_folder().glob("kgen-*") if _OWN_NAME.fullmatch(path.name))
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _sizes(path: Path) -> list[int]:
+    """Of the file, or of those in the folder. Another process may be removing them."""
+    with suppress(FileNotFoundError):
+        return [size for one in path.iterdir() for size in _sizes(one)] if _is_folder(path) else [path.lstat().st_size]
+    return []
+
+
+def usage() -> tuple[int, int]:
+    """How many files kgen has in the cache, and their bytes."""
+    sizes = [size for path in _own_paths() for size in _sizes(path)]
+    return len(sizes), sum(sizes)
+
+
+def clear() -> tuple[int, int]:
+    """Removes kgen's files, but for entries that are being made. Returns how many went, and their bytes."""
+    import shutil
+
+    import filelock
+
+    sizes: list[int] = []
+    # An entry's lock goes last.
+    for path in sorted(_own_paths(), key=lambda path: path.suffix == ".lock"):
+        lock = path.with_suffix(".lock")
+        with suppress(filelock.Timeout), filelock.FileLock(lock, timeout=0) if lock.exists() else nullcontext():
+            sizes += _sizes(path)
+            if _is_folder(path):
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+    return len(sizes), sum(sizes)

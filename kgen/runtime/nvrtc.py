@@ -11,6 +11,7 @@ from kgen.runtime.devices import Source
 from kgen.runtime.errors import ToolchainError
 
 _OPTIONS = ("--std=c++17", "--ptxas-options=-v", "--disable-warnings")
+CURE = "install kgen with the extra `cuda13` or `cuda12`"
 
 
 class Compiled(NamedTuple):
@@ -25,14 +26,20 @@ def _binding() -> Any:
 
         nvrtc.getVersion()
     except (ImportError, RuntimeError, OSError) as error:
-        cure = "install kgen with the extra `cuda13` or `cuda12`"
-        raise ToolchainError(f"compiling CUDA needs CuPy and NVRTC ({error}): {cure}") from None
+        raise ToolchainError(f"compiling CUDA needs CuPy and NVRTC ({error}): {CURE}") from None
     return nvrtc
 
 
+def version() -> tuple[int, ...]:
+    return tuple(_binding().getVersion())
+
+
+def architectures() -> list[str]:
+    return [f"sm_{number}" for number in _binding().getSupportedArchs()]
+
+
 def compile_cubin(source: Source, architecture: str) -> Compiled:
-    nvrtc = _binding()
-    known = [f"sm_{number}" for number in nvrtc.getSupportedArchs()]
+    nvrtc, known = _binding(), architectures()
     if architecture not in known:
         raise ToolchainError(f"this NVRTC can't compile for {architecture}; it knows {', '.join(known)}")
     options = [
@@ -56,4 +63,4 @@ def cached_cubin(source: Source, architecture: str) -> Path:
     def make(path: Path) -> None:
         path.write_bytes(compile_cubin(source, architecture).cubin)
 
-    return cached((source.text, source.macros, _OPTIONS, architecture, _binding().getVersion()), ".cubin", make)
+    return cached((source.text, source.macros, _OPTIONS, architecture, version()), ".cubin", make)

@@ -62,6 +62,11 @@ def _parser() -> Lark:
     return Lark(grammar, start="file", parser="lalr", lexer="basic", postlex=Layout(), propagate_positions=True)
 
 
+def terminal_pattern(name: str) -> str:
+    """The grammar's regular expression for a kind of token."""
+    return _parser().get_terminal(name).pattern.to_regexp()
+
+
 def _refuse_non_text(source: Source) -> None:
     if found := re.search("[\0\ud800-\udfff]", source.text):
         span = Span(Source(source.name, ""), source.text.count("\n", 0, found.start()) + 1, 1, 1)

@@ -1,3 +1,5 @@
+"""The `project` fixture: a user's folder, and the `kgen` command run in it."""
+
 import importlib.util
 import os
 import subprocess
@@ -28,11 +30,14 @@ class Project:
         body = f"op {name}(x: f64[N]) -> (out: f64[N]):\n    parallel i in 0..N:\n        out[i] = {value}\n"
         return self.write(file, header + body)
 
-    def build(self, *arguments, fails=False):
-        """Returns what `kgen build` printed. An exception that would have been a traceback gets through."""
-        result = CliRunner().invoke(main, ["build", *map(str, arguments or ["specs"])], catch_exceptions=False)
-        assert result.exit_code == int(fails), result.output
+    def kgen(self, *arguments, status=0):
+        """Returns what the command printed. An exception that would have been a traceback gets through."""
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
         return result.output
+
+    def build(self, *arguments, fails=False):
+        return self.kgen("build", *(arguments or ["specs"]), status=int(fails))
 
     def python(self, *arguments, status=0, **environment):
         """Returns what a new Python process printed."""
