@@ -1,4 +1,4 @@
-"""NumPy's advanced indexing, on NumPy and CuPy arrays, through generated ops.
+"""NumPy's advanced indexing, on any arrays that ops take, through generated ops.
 
 `indices` is a list with an integer array, a mask, or None (a whole axis) for each leading axis of `x`. This module only
 works out shapes. It turns masks into positions and views `x` as `[*before, *indexed, *after]`, then takes the first
@@ -14,7 +14,8 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +23,11 @@ from typing import Any
 import numpy as np
 
 from kgen import ops
+from kgen.runtime.devices import HOST, memory_of
 from kgen.runtime.errors import ArgumentError, BoundsError, KernelError
+from kgen.runtime.foreign import adopted, return_loan
+from kgen.runtime.tensor_calls import call_on_tensors
+from kgen.runtime.tensors import Unusable, is_tensor
 
 __all__ = ["IndicesError", "index", "index_backward", "index_put"]
 
@@ -38,6 +43,8 @@ class IndicesError(ArgumentError, IndexError):
 def index(x: Array, indices: Sequence[Any]) -> Array:
     """`x[indices]`, as a new array."""
     call = _Call("index", ("x", "indices"), x)
+    if call.is_foreign:
+        return call.on_view(index, x, indices)
     entries = call.entries(x.shape, indices)
     match entries:
         case [mask] if _is_mask(mask) and _merges(x, 0, mask.ndim) and _merges(x, mask.ndim, x.ndim):
@@ -56,6 +63,9 @@ def index_put(x: Array, indices: Sequence[Any], values: Any, accumulate: bool = 
     A call that raises leaves `x` as it was.
     """
     call = _Call("index_put", ("x", "indices", "values"), x)
+    if call.is_foreign:
+        call.on_view(index_put, x, indices, values, accumulate, is_written=True)
+        return
     if not _has_whole_strides(x):
         packed = x.copy()
         index_put(packed, indices, values, accumulate)
@@ -70,6 +80,8 @@ def index_put(x: Array, indices: Sequence[Any], values: Any, accumulate: bool = 
 def index_backward(grad: Array, shape: Sequence[int], indices: Sequence[Any]) -> Array:
     """The gradient of `index(x, indices)` for an `x` of `shape`: duplicates add up, and the rest is zero."""
     call = _Call("index_backward", ("grad", "shape", "indices"), grad)
+    if call.is_foreign:
+        return call.on_view(index_backward, grad, shape, indices)
     if any(extent < 0 for extent in shape):
         raise call.refusal("shape", "invalid_size", f"shape {tuple(shape)} has a negative extent")
     total = call.library.zeros(tuple(shape), grad.dtype.newbyteorder("="))
@@ -90,10 +102,43 @@ class _Call:
         self._parameters = parameters
         cupy = sys.modules.get("cupy")  # whoever has its arrays has imported it
         self.library: Any = cupy if cupy and isinstance(first, cupy.ndarray) else np
-        if not isinstance(first, self.library.ndarray):
+        self.is_foreign = not isinstance(first, self.library.ndarray)
+
+    def on_view(self, function: Callable[..., Any], first: Any, *others: Any, is_written: bool = False) -> Any:
+        """Makes the call again, with a NumPy or CuPy view of another library's array."""
+        name = self._parameters[0]
+        if is_tensor(first):
+
+            def refusal(_: int, status: str, problem: str) -> KernelError:
+                return self.refusal(name, status, f"{name} {problem}")
+
+            return call_on_tensors(function, (first, *others), {0: is_written}, refusal)
+        view = self._adopt(name, name, first, is_written)
+        if view is first and hasattr(first, "__array__") and not is_written:
+            view = np.asanyarray(first)
+        memory = memory_of(view)
+        if memory is None:
             status = "invalid_pointer" if first is None else "type_mismatch"
-            message = f"{parameters[0]} must be a NumPy or CuPy array, not {type(first).__name__}"
-            raise self.refusal(parameters[0], status, message)
+            raise self.refusal(name, status, f"{name} must be an array, not {type(first).__name__}")
+        result = function(view, *others)
+        if memory is not HOST:
+            return_loan(memory)
+        return result
+
+    def _adopt(self, argument: str, subject: str, value: Any, is_written: bool = False) -> Any:
+        try:
+            return adopted(value, is_written)
+        except Unusable as unusable:
+            raise self.refusal(argument, unusable.status, f"{subject} {unusable.problem}") from None
+
+    def _array(self, argument: str, subject: str, value: Any) -> Array:
+        """NumPy's, or that of the call's library."""
+        if memory_of(value) is None:
+            value = self._adopt(argument, subject, value)
+        memory = memory_of(value)
+        if self.library is np and memory not in (None, HOST):
+            raise self.refusal(argument, "invalid_value", f"{subject} is on a GPU, but {self._parameters[0]} isn't")
+        return value if memory else np.asarray(value)
 
     def error(
         self, kind: type[KernelError], argument: str, status: str, message: str, **attributes: Any
@@ -125,20 +170,26 @@ class _Call:
         return entries
 
     def _entry(self, number: int, entry: Any) -> Array:
-        array = entry if isinstance(entry, self.library.ndarray) else np.asarray(entry)
+        array = entry if isinstance(entry, self.library.ndarray) else self._foreign_entry(number, entry)
         if array.size == 0 and isinstance(entry, list | tuple):
             array = array.astype(np.int64)
         if array.dtype.kind not in "biu":
             given = array.dtype if array.dtype != object else type(entry).__name__
             message = f"indices[{number}] must be integers, a mask or None, not {given}"
             raise self.refusal("indices", "type_mismatch", message)
-        return self.library.asanyarray(array)
+        return array if isinstance(array, self.library.ndarray) else self.library.asarray(array)
+
+    def _foreign_entry(self, number: int, entry: Any) -> Array:
+        if is_tensor(entry) and entry.dtype is sys.modules["torch"].uint8:
+            _warn_caller(f"{self._name}: a uint8 tensor as a mask is deprecated, as in PyTorch: pass a bool tensor")
+            entry = entry.bool()
+        return self._array("indices", f"indices[{number}]", entry)
 
     def values(self, values: Any, x: Array, shape: Shape) -> Array:
         """`values` in the dtype of `x`, broadcast to `shape`, and apart from `x` in memory."""
         if values is None:
             raise self.refusal("values", "invalid_pointer", "values is None")
-        given = self.library.asanyarray(values)
+        given = self.library.asanyarray(self._array("values", "values", values))
         if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
             raise self.refusal("values", "type_mismatch", f"values must be real numbers, not {given.dtype}")
         with np.errstate(invalid="ignore"):
@@ -265,6 +316,14 @@ class _Selection:
                 value=error.value,
                 bounds=error.bounds,
             ) from None
+
+
+def _warn_caller(message: str) -> None:
+    """Python shows a deprecation only where it is blamed on the user's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kgen."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DeprecationWarning, stacklevel=level)
 
 
 def _is_mask(entry: Array) -> bool:

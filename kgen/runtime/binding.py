@@ -42,6 +42,7 @@ class Binding:
             conversion.memory,
             conversion.types,
         )
+        self.is_lent, self.typing_scalars = conversion.is_lent, conversion.typing_scalars
         self.split = split_axes(signature, self.values)
         self.shapes = {
             index: tuple(math.prod(run.of(self.values[index].shape)) for run in runs)

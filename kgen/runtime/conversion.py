@@ -11,7 +11,9 @@ import numpy as np
 from kgen.runtime.devices import HOST, Memory, memory_of
 from kgen.runtime.elements import dtype_name, dtype_of, element_of, fitted, is_float
 from kgen.runtime.errors import refusal
+from kgen.runtime.foreign import adopted
 from kgen.runtime.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
+from kgen.runtime.tensors import Unusable, is_tensor
 
 SIZE_LIMIT = 1 << 48
 _NESTING = (list, tuple, np.ndarray)
@@ -29,6 +31,12 @@ class Conversion:
         self.of_derived_types: list[tuple[int, ArrayArgument]] = []
         self.memory: Memory = HOST
         self.first_array: str | None = None
+        self.is_lent = False
+        """Whether an array is a view of another library's memory on a GPU."""
+        self.own_elements: dict[int, str] = {}
+        """Of the scalars that came with a dtype."""
+        self.typing_scalars: list[int] = []
+        """Those of them that had a say in a type parameter."""
         loose: list[tuple[int, ArrayArgument | ScalarArgument]] = []
         for index, (argument, value) in enumerate(zip(signature.arguments, arguments, strict=True)):
             if isinstance(argument, ChoiceArgument):
@@ -56,6 +64,12 @@ class Conversion:
     def refuse(self, index: int, status: str, problem: str, **attributes: Any) -> Exception:
         return refusal(self.signature, index, status, problem, **attributes)
 
+    def adopt(self, index: int, is_written: bool = False) -> Any:
+        try:
+            return adopted(self.values[index], is_written)
+        except Unusable as unusable:
+            raise self.refuse(index, unusable.status, unusable.problem) from None
+
     def choice(self, index: int, argument: ChoiceArgument) -> None:
         value = self.values[index]
         if not isinstance(value, str) or value not in argument.options:
@@ -71,11 +85,13 @@ class Conversion:
     def number(self, index: int) -> float:
         value = self.values[index]
         if getattr(value, "shape", None) == () and not _is_masked(type(value)):
+            view = value if memory_of(value) else self.adopt(index)  # `item` alone would drop a gradient
+            view = view if memory_of(view) else self.converted(index)
             # Dates and long doubles have items too, which would lose their unit or their digits.
-            dtype = getattr(value, "dtype", None)
-            if isinstance(dtype, np.dtype) and element_of(dtype) is None:
-                raise self.refuse(index, "type_mismatch", f"has dtype {dtype}, which kgen has no type for")
-            value = value.item()
+            if (element := element_of(view.dtype)) is None:
+                raise self.refuse(index, "type_mismatch", f"has dtype {view.dtype}, which kgen has no type for")
+            self.own_elements[index] = element
+            value = (value if is_tensor(value) else view).item()  # a tensor knows its stream
         elif not hasattr(value, "shape") and not isinstance(value, int) and hasattr(type(value), "__index__"):
             value = operator.index(value)
         if not isinstance(value, int | float):
@@ -94,6 +110,10 @@ class Conversion:
         if value is None:
             raise self.refuse(index, "invalid_pointer", "is None, but must be an array")
         memory = memory_of(value)
+        if memory is None:
+            value = self.values[index] = self.adopt(index, argument.mutable)
+            memory = memory_of(value)
+            self.is_lent |= memory not in (None, HOST)
         if argument.mutable and memory is None:
             raise self.refuse(
                 index, "type_mismatch", f"is updated in place, so it must be an array, not {_described(value)}"
@@ -110,12 +130,14 @@ class Conversion:
             self.bind_type(index, argument)
         return True
 
-    def host_array(self, index: int, is_list: bool) -> Any:
-        value = self.values[index]
+    def converted(self, index: int) -> Any:
         try:
-            array = np.asanyarray(value)
+            return np.asanyarray(self.values[index])
         except (ValueError, TypeError, RuntimeError) as error:
             raise self.refuse(index, "type_mismatch", f"can't be made an array: {error}") from None
+
+    def host_array(self, index: int, is_list: bool) -> Any:
+        value, array = self.values[index], self.converted(index)
         leaves = _leaf_types(value) if is_list else {type(array)}
         if any(map(_is_masked, leaves)):
             problem = "is a masked array, whose mask would be ignored: pass .filled(...)"
@@ -147,14 +169,19 @@ class Conversion:
             self.binders.setdefault(name, argument.name)
 
     def infer(self, name: str, users: list[tuple[int, ArrayArgument | ScalarArgument]]) -> str:
-        """Lists decide if there are any with elements, as arrays would."""
+        """Lists decide if there are any with elements, as arrays would. Otherwise scalars do, by dtype or by kind."""
         lists = [self.values[index] for index, one in users if isinstance(one, ArrayArgument)]
-        samples = [array for array in lists if array.size] or [
-            np.asarray(self.values[index]) for index, one in users if isinstance(one, ScalarArgument)
-        ]
+        samples = [array for array in lists if array.size]
+        own = {element_of(array.dtype) for array in samples}
+        typed = []
+        if not samples:
+            scalars = [index for index, one in users if isinstance(one, ScalarArgument)]
+            samples = [np.asarray(self.values[index]) for index in scalars]
+            typed = [index for index in scalars if index in self.own_elements]
         kinds = {_kind_of(sample) for sample in samples}
         kind = "f" if "f" in kinds or not kinds else "b" if kinds == {"b"} else "i"
-        own = {element_of(array.dtype) for array in lists if array.size}
+        self.typing_scalars += typed
+        own |= {self.own_elements[index] for index in typed if _kind_of(np.asarray(self.values[index])) == kind}
         preferred = (*(own if len(own) == 1 else ()), *_PREFERRED[kind], *_PREFERRED["i"], *self.choices[name])
         return next(element for element in preferred if element and element in self.choices[name])
 

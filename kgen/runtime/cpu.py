@@ -120,7 +120,9 @@ class CpuOp:
             choice = Choice(binding.instance(CAREFUL * careful))
         else:
             choice = self.widths.choose(binding, HUGE * (binding.largest() >= _HUGE_CALL))
-        recipe = self.recipe(binding, objects, choice, is_ordinary=not (careful or deterministic))
+        # A recipe for the Python number that stands in for a typed scalar would give its type to every such number.
+        is_faithful = all(objects[index] is arguments[index] for index in binding.typing_scalars)
+        recipe = self.recipe(binding, objects, choice, is_ordinary=is_faithful and not (careful or deterministic))
         status, outcome = module.run(recipe, objects, thorough, deterministic)
         if status == _FAULTED:
             raise Faulted(read_record(outcome))

@@ -7,30 +7,49 @@ from typing import Any
 import numpy as np
 
 from kgen.runtime.devices import require_cupy
-from kgen.runtime.tensors import Bridge, Unusable, is_tensor
+from kgen.runtime.modes import MODE, ORDINARY
+from kgen.runtime.tensors import Bridge, Unusable, is_forward_mode, is_tensor
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
-_NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_OWN = (list, tuple, range, int, float, bytes, type, np.generic)
 
 
-def adopted(value: Any, is_written: bool) -> Any:
-    """`value` itself if it is for `numpy.asarray` to convert, or can't be written to without a copy."""
+def adopted(value: Any, is_written: bool = False) -> Any:
+    """A view of `value`, or `value` itself if it offers no memory. `__array__` doesn't count: it may give a copy."""
     if is_tensor(value):
         return Bridge().array(value, is_written)
+    if isinstance(value, list | tuple) and is_forward_mode():  # NumPy would drop the tangents of tensors in it
+        for item in value:
+            adopted(item)
+    if isinstance(value, _OWN):
+        return value
     try:
         kind, number = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, None)
         if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) or hasattr(value, "__cuda_array_interface__"):
             return _on_gpu(value, number, is_written)
-        if kind is not None and not any(hasattr(value, protocol) for protocol in _NUMPY_PROTOCOLS):
-            return np.from_dlpack(value)
+        if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__") or _is_buffer(value):
+            return np.asanyarray(value)
+        if kind is None or (hasattr(value, "__array__") and not is_written):  # NumPy takes no bf16 through DLPack
+            return value
+        return np.from_dlpack(value, copy=False) if is_written else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise Unusable("type_mismatch", f"can't be made an array: {error}") from None
-    if is_written:
-        try:
-            return np.array(value, copy=False, subok=True)
-        except (RuntimeError, TypeError, ValueError):
-            pass
-    return value
+        wanted = "is updated in place, but it lends no writable memory" if is_written else "can't be made an array"
+        raise Unusable("type_mismatch", f"{wanted}: {error}") from None
+
+
+def return_loan(device: Any) -> None:
+    """Waits for a call on a GPU. The owner of an array knows nothing of our stream, and may free or read it at once."""
+    if MODE.get(ORDINARY).deferred is None:
+        with device.current():
+            device.stream().synchronize()
+
+
+def _is_buffer(value: Any) -> bool:
+    try:
+        memoryview(value).release()
+    except (BufferError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _on_gpu(value: Any, number: int | None, is_written: bool) -> Any:

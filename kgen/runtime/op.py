@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +14,12 @@ from kgen.runtime.cuda_call import CudaCall
 from kgen.runtime.cuda_op import CudaOp
 from kgen.runtime.debug import log_refusal
 from kgen.runtime.devices import HOST, Source
-from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError
+from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError, refusal
 from kgen.runtime.faults import Faulted, error_for
+from kgen.runtime.foreign import return_loan
 from kgen.runtime.modes import MODE, ORDINARY
 from kgen.runtime.signature import Signature
-from kgen.runtime.tensor_calls import call_on_tensors, has_tensors
+from kgen.runtime.tensor_calls import call_on_tensors, tensors_among
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -64,8 +66,8 @@ class Op:
     def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
         if self.cuda.recipes and (recalled := self.cuda.recall(arguments)) is not None:
             return self.packed(recalled)
-        if has_tensors(self.signature, arguments):
-            return call_on_tensors(self.signature, self.call, arguments)
+        if tensors := tensors_among(self.signature, arguments):
+            return call_on_tensors(self.call, arguments, tensors, partial(refusal, self.signature))
         try:
             binding = self.bind(arguments)
             if binding.memory is HOST:
@@ -83,6 +85,8 @@ class Op:
             log_refusal(error)
             raise error.with_traceback(None) from None
         binding.commit()
+        if binding.is_lent and binding.memory is not HOST:
+            return_loan(binding.memory)
         return results
 
     def on_cpu(self, binding: Binding, arguments: Sequence[Any], has_faulted: bool) -> Any:

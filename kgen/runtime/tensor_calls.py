@@ -3,38 +3,45 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kgen.runtime.cpu import native_if_loaded
 from kgen.runtime.debug import log_refusal
-from kgen.runtime.errors import refusal
+from kgen.runtime.errors import KernelError
 from kgen.runtime.signature import Signature
 from kgen.runtime.tensors import Bridge, Unusable, is_tensor
 
 
-def has_tensors(signature: Signature, arguments: Sequence[Any]) -> bool:
-    return "torch" in sys.modules and any(is_tensor(arguments[index]) for index, _ in signature.arrays())
+def tensors_among(signature: Signature, arguments: Sequence[Any]) -> dict[int, bool]:
+    """The positions of the array arguments that are tensors, and whether each is updated in place."""
+    if "torch" not in sys.modules:
+        return {}
+    return {index: argument.mutable for index, argument in signature.arrays() if is_tensor(arguments[index])}
 
 
-def call_on_tensors(signature: Signature, call: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    """Calls `call` with arrays in place of tensors, and returns its results as tensors."""
+def call_on_tensors(
+    call: Callable[..., Any],
+    arguments: Sequence[Any],
+    tensors: Mapping[int, bool],
+    refusal: Callable[[int, str, str], KernelError],
+) -> Any:
+    """Calls `call` with arrays in place of `tensors`, and returns its results as tensors."""
     bridge = Bridge()
     if bridge.torch.compiler.is_dynamo_compiling():  # it would take NumPy's calls for PyTorch's
-        return bridge.torch.compiler.disable(call_on_tensors)(signature, call, arguments)
-    tensors = {index: argument for index, argument in signature.arrays() if is_tensor(arguments[index])}
+        return bridge.torch.compiler.disable(call_on_tensors)(call, arguments, tensors, refusal)
     arrays = list(arguments)
-    for index, argument in tensors.items():
+    for index, is_written in tensors.items():
         try:
-            arrays[index] = bridge.array(arguments[index], argument.mutable)
+            arrays[index] = bridge.array(arguments[index], is_written)
         except Unusable as unusable:
-            log_refusal(error := refusal(signature, index, unusable.status, unusable.problem))
+            log_refusal(error := refusal(index, unusable.status, unusable.problem))
             raise error from None
     with bridge.beside(arguments[min(tensors)]):
         results = call(*arrays)
     if native := native_if_loaded():
         bridge.teach(native)
-    for index in (index for index, argument in tensors.items() if argument.mutable):
+    for index in filter(tensors.get, tensors):
         bridge.has_written(arguments[index])
     if isinstance(results, tuple):
         return type(results)(*map(bridge.tensor, results))

@@ -17,13 +17,13 @@ import numpy as np
 from kgen.runtime.devices import require_cupy
 from kgen.runtime.elements import dtype_of, element_named
 
-WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
+_WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
 _DTYPES: dict[Any, np.dtype[Any]] = {}
 """Those of PyTorch's that have been met. The extension module reads it too."""
 
 
 class Unusable(Exception):
-    """A tensor that no op can take. `problem` continues a sentence that begins with its name."""
+    """An array that no op can take. `problem` continues a sentence that begins with its name."""
 
     def __init__(self, status: str, problem: str) -> None:
         self.status, self.problem = status, problem
@@ -48,10 +48,13 @@ def dtype_for(theirs: Any) -> np.dtype[Any]:
     return _DTYPES[theirs]
 
 
+def is_forward_mode() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].autograd.forward_ad._current_level >= 0
+
+
 def needs_gradient(torch: Any, tensor: Any, backward: bool = True) -> bool:
     """Whether it has a tangent of forward mode or, with `backward`, autograd is recording it."""
-    forward = torch.autograd.forward_ad
-    if forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None:
+    if is_forward_mode() and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         return True
     return bool(backward and tensor.requires_grad and torch.is_grad_enabled())
 
@@ -64,12 +67,9 @@ class Bridge:
         self._blocks: Mapping[int, Any] = {}
         """The tensors under the CuPy arrays that were allocated in this call, by address."""
 
-    def refuse_gradient(self, tensor: Any) -> None:
-        if needs_gradient(self.torch, tensor):
-            raise Unusable("invalid_value", f"needs a gradient, which this call would drop: {WAY_OUT}")
-
     def array(self, tensor: Any, is_written: bool = False) -> Any:
-        self.refuse_gradient(tensor)
+        if needs_gradient(self.torch, tensor):
+            raise Unusable("invalid_value", f"needs a gradient, which this call would drop: {_WAY_OUT}")
         dtype = dtype_for(tensor.dtype)
         if tensor.is_neg():  # its memory holds the values with the other sign
             if is_written:
@@ -135,18 +135,21 @@ class Bridge:
             return
         cupy, self._device = require_cupy(), tensor.device
         blocks = self._blocks = weakref.WeakValueDictionary[int, Any]()
+        stream = cupy.cuda.Stream.from_external(self.torch.cuda.current_stream(tensor.device))
+        cupys_allocator = cupy.cuda.get_allocator()
 
         def allocate(size: int) -> Any:
-            block = tensor.new_empty(size, dtype=self.torch.uint8)
+            # PyTorch may hand out a block that earlier work on its stream still uses, which only that stream waits for.
+            if cupy.cuda.get_current_stream().ptr != stream.ptr:
+                return cupys_allocator(size)
+            try:
+                block = tensor.new_empty(size, dtype=self.torch.uint8)
+            except self.torch.OutOfMemoryError as error:
+                raise MemoryError(str(error)) from None
             blocks[block.data_ptr()] = block
             return _pointer(block, size)
 
-        stream = self.torch.cuda.current_stream(tensor.device)
-        with (
-            cupy.cuda.Device(tensor.get_device()),
-            cupy.cuda.Stream.from_external(stream),
-            cupy.cuda.using_allocator(allocate),
-        ):
+        with cupy.cuda.Device(tensor.get_device()), stream, cupy.cuda.using_allocator(allocate):
             yield
 
 

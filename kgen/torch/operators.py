@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 
 from kgen.runtime.elements import is_float
 from kgen.runtime.errors import refusal
@@ -21,7 +22,7 @@ from kgen.torch.gradients import Backward, Gradient
 _SCALAR_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
-class Operator(torch.library.CustomOpDef):
+class Operator(CustomOpDef):
     """PyTorch's own kind of object, so that `opcheck` and the `register_` methods take it. Called as the op is."""
 
     def __init__(self, function: Callable[..., Any], name: str, tensor_scalars: Collection[str]) -> None:

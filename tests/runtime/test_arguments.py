@@ -189,6 +189,22 @@ def test_no_scalar_is_truncated(dtype, fitting, too_large):
         assert (caught.value.argument_index, caught.value.status) == (1, "invalid_value")
 
 
+def test_a_scalar_alone_binds_its_own_dtype():
+    halves = [ml_dtypes.bfloat16(0.5), np.array(0.5, np.float32), np.float32(0.5), 0.5]
+    for value in halves * 2:  # no call may teach a later one its type
+        result = probes().either(value)
+        assert (result.dtype, result) == (np.asarray(value).dtype, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "dtype"),
+    [(np.uint8(1), 2, np.uint8), (np.uint8(1), 0.5, np.float64), (np.float32(1), np.float64(0.1), np.float64)],
+)
+def test_scalars_bind_a_type_together(a, b, dtype):
+    result = probes().either(a, b)
+    assert (result.dtype, result) == (dtype, b)
+
+
 @pytest.mark.parametrize(
     "value",
     ["1", 1j, [1], np.ones(1), fractions.Fraction(1, 3), np.longdouble(2**62), np.timedelta64(1, "ns"), np.ma.masked],

@@ -9,6 +9,9 @@ op filled[T: any](like: T[N], value: T) -> (out: T[N]):
     parallel i in 0..N:
         out[i] = value
 
+op either[T: any](a: T, b: T = none) -> (out: T):
+    out = a if b is none else b
+
 op everything[T: float, I: index](
     total: mut T[N, *D],
     x: T[N, *D],

@@ -1,0 +1,103 @@
+"""The way of CUDA tensors with no GPU: CPU tensors that say they are on one, and the driver of tests/cuda."""
+
+from types import SimpleNamespace
+
+import cupy
+import pytest
+
+import kgen
+from kgen import ops
+from tests.cuda.conftest import FakeStream, driver  # noqa: F401
+
+torch = pytest.importorskip("torch")
+
+
+class OnGpu(torch.Tensor):
+    is_cuda, is_cpu = True, False
+
+    def get_device(self):
+        return 0
+
+
+def on_gpu(values, dtype=None):
+    return torch.tensor(values, dtype=dtype).as_subclass(OnGpu)
+
+
+@pytest.fixture
+def cuda(driver, monkeypatch):  # noqa: F811
+    """Notes the stream of each launch, and of each block that PyTorch allocates."""
+    cuda = SimpleNamespace(stream=SimpleNamespace(ptr=1234), launches=[], blocks={})
+    entered, launch, new_empty = [driver.streams[0]], kgen.runtime.gpu.Gpu.launch, torch.Tensor.new_empty
+
+    class Stream(FakeStream):
+        def __enter__(self):
+            entered.append(self)
+
+        def __exit__(self, *exception):
+            entered.pop()
+
+        @classmethod
+        def from_external(cls, theirs):
+            stream = cls()
+            stream.ptr = theirs.ptr
+            return stream
+
+    def noting_launch(*arguments):
+        cuda.launches.append(entered[-1].ptr)
+        launch(*arguments)
+
+    def noting_new_empty(*arguments, **named):
+        block = new_empty(*arguments, **named)
+        cuda.blocks[block.data_ptr()] = entered[-1].ptr
+        return block
+
+    monkeypatch.setattr(cupy.cuda, "Stream", Stream)
+    monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: entered[-1])
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: cuda.stream)
+    monkeypatch.setattr(kgen.runtime.gpu.Gpu, "launch", noting_launch)
+    monkeypatch.setattr(OnGpu, "new_empty", noting_new_empty)
+    monkeypatch.setattr(cupy, "zeros", lambda shape, dtype: _zeros(driver, shape, dtype))
+    return cuda
+
+
+def _zeros(fake_driver, shape, dtype):
+    """From the current allocator, as CuPy's are."""
+    array = cupy.empty(shape, dtype)
+    fake_driver.on_host(array).fill(0)
+    return array
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_call_uses_pytorchs_stream_and_memory(cuda, dtype):
+    x = on_gpu([10, 20, 30], getattr(torch, dtype))
+    for cuda.stream.ptr in (1, 2):
+        result = ops.gather(x, on_gpu([2, 0]))
+        assert (result.dtype, result.tolist(), result._is_view()) == (x.dtype, [30, 10], False)
+        assert cuda.launches[-1] == cuda.blocks[result.data_ptr()] == cuda.stream.ptr
+    assert set(cuda.blocks.values()) == {1, 2}, "PyTorch's blocks are only safe on its own stream"
+
+
+def test_scalar_and_empty_results(cuda):
+    results = ops.sparse_fill_empty_rows_grad(on_gpu([], torch.int64), on_gpu([1.0, 2.0]))
+    assert (results.d_values.shape, results.d_default_value.shape, results.d_default_value) == ((0,), (), 3)
+
+
+def test_an_update_lands_in_a_strided_view(cuda):
+    whole = on_gpu([0.0] * 6)
+    ops.kv_cache_write(whole[1::2], on_gpu([5.0]), [1])
+    assert (whole.tolist(), whole._version) == ([0, 0, 0, 5, 0, 0], 1)
+
+
+def test_errors(cuda):
+    with pytest.raises(kgen.BoundsError, match=r"idx\[1\] = 3"):
+        ops.gather(on_gpu([1.0, 2.0, 3.0]), on_gpu([0, 3]))
+    with pytest.raises(kgen.ArgumentError, match="idx is on the CPU, but x is on GPU 0"):
+        ops.gather(on_gpu([1.0]), torch.tensor([0]))
+
+
+def test_indexing(cuda):
+    x = on_gpu([10.0, 20.0, 30.0])
+    assert kgen.indexing.index(x, [on_gpu([-1, 0])]).tolist() == [30, 10]
+    assert set(cuda.launches) == {cuda.stream.ptr}
+    with pytest.raises(kgen.ArgumentError, match=r"indices\[0\] is on a GPU, but x isn't"):
+        kgen.indexing.index(torch.zeros(3), [on_gpu([0])])
