@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +12,7 @@ from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source
 from kgen.emit.files import render_op
-from kgen.runtime.op import op_of
+from kgen.runtime.portable import PortableOp, Texts
 
 
 def prove_text(text: str) -> list[ir.Op]:
@@ -24,11 +23,7 @@ def prove_text(text: str) -> list[ir.Op]:
 
 def load(op: ir.Op) -> Callable[..., Any]:
     files = render_op(op)
-    module: dict[str, Any] = {"__name__": "kgen.compiled", "__file__": str(Path("<spec>", f"{op.name}.py"))}
-    exec(files[f"{op.name}.py"], module)
-    function: Callable[..., Any] = module[op.name]
-    op_of(function).texts |= {suffix: files[op.name + suffix] for suffix in (".cu", ".cpp")}
-    return function
+    return PortableOp(Texts(op.name, *(files[op.name + suffix] for suffix in (".py", ".cu", ".cpp"))))
 
 
 class Compiled(SimpleNamespace):
