@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
-from kgen.runtime.deferral import Deferred
+from kgen.runtime.deferral import MOST_LAUNCHES, Deferred
 from kgen.runtime.devices import Device, Grid
 from kgen.runtime.elements import dtype_of
-from kgen.runtime.faults import Fault, Faulted, read_record
+from kgen.runtime.faults import Fault, Faulted
 from kgen.runtime.groups import collapsed_strides
 from kgen.runtime.host_math import BLOCK_LIMIT, WARP, cdiv
 from kgen.runtime.records import Record, take_record
@@ -82,13 +82,15 @@ class CudaCall:
         strides = collapsed_strides(array, self.binding.split.runs[index]) or (0,) * rank
         return Buffer(array, self.device.address(array), strides, FIRST_ARGUMENT + index)
 
-    def allocate(self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int]) -> Buffer:
+    def allocate(
+        self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int], result: int | None = None
+    ) -> Buffer:
         if max((math.prod(extents), *extents)) > SIZE_LIMIT or math.prod(filter(None, shape)) >> 60:
             raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
         array = self.device.allocate(shape, dtype_of(element), zeroed)
         if self.captured is not None:
             self.captured.append(array)
-        slot = self.script.note_allocation(shape, dtype_of(element), zeroed)
+        slot = self.script.note_allocation(shape, dtype_of(element), zeroed, result)
         strides = tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
         return Buffer(array, self.device.address(array), strides, slot)
 
@@ -97,9 +99,8 @@ class CudaCall:
 
     def result(self, element: str, index: int, zeroed: bool, *extents: int) -> Buffer:
         shape = self.binding.result_shape(self.binding.signature.results[index].axes, extents)
-        buffer = self.allocate(element, zeroed, extents, shape)
+        buffer = self.allocate(element, zeroed, extents, shape, index)
         self.results[index] = buffer.array
-        self.script.results[index] = buffer.slot - self.script.first_allocation
         return buffer
 
     def hold(self, element: str, array: Buffer, *extents: int) -> Buffer:
@@ -131,6 +132,8 @@ class CudaCall:
             self.record = take_record(self.device)
             self.record_address = self.record.address
         self.launches += 1
+        if self.launches > MOST_LAUNCHES:
+            self.may_wait(f"the errors of more than {MOST_LAUNCHES} launches")
         words = [self.record_address, self.number, self.launches]
         for argument in arguments:
             words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
@@ -140,22 +143,22 @@ class CudaCall:
     def argsort(self, keys: Buffer, order: Buffer) -> None:
         self.device.argsort(keys.array, order.array)
 
-    def wait(self, *arrays: Any) -> list[Any]:
-        if not self.record:
-            return self.device.fetch(*arrays)
-        record, *values = self.device.fetch(self.record.array, *arrays)
-        if record[0]:
-            raise Faulted(read_record(record.tobytes()))
-        self.device.spare_records.append(self.record)
-        self.record, self.record_address = None, 0
-        return values
-
     def wait_if_needed(self) -> None:
         if self.record:
-            self.wait()
+            self.end_wait(self.record, self.record.failed_launch(self.device.stream()))
 
     def read(self, cell: Buffer) -> Any:
-        return self.wait(cell.array)[0].item()
+        record = self.record or take_record(self.device)
+        failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
+        self.end_wait(record, failed_launch)
+        return value
+
+    def end_wait(self, record: Record, failed_launch: int) -> None:
+        fault = record.take_fault() if failed_launch else None
+        record.give_back()
+        self.record, self.record_address = None, 0
+        if fault:
+            raise Faulted(fault)
 
     def fail(self, site: int, value: Any, low: int | None, high: int | None, *position: int) -> NoReturn:
         """A guard of the host's. A kernel that was launched before it may have failed first."""

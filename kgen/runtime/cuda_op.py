@@ -15,7 +15,7 @@ from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.cuda_call import CudaCall, refuse_capture
 from kgen.runtime.devices import Device, Source
 from kgen.runtime.faults import Faulted
-from kgen.runtime.modes import MODE, ORDINARY, Mode
+from kgen.runtime.modes import Mode, current_mode
 from kgen.runtime.records import stock_records, take_record
 from kgen.runtime.script import FIRST_ARGUMENT, Script
 from kgen.runtime.widths import Widths
@@ -46,22 +46,22 @@ class CudaOp:
 
     def describe(self, arguments: Sequence[Any], mode: Mode) -> tuple[Hashable, list[int]]:
         """The key of the call's recipe, and a script's first words."""
-        key: list[Any] = [mode.simulator and mode.simulator.name, mode.deterministic, mode.deferred is None]
+        simulator, deterministic, deferred = mode
+        key: list[Any] = [simulator and simulator.name, deterministic, deferred is None]
         words = [0, 0]
         for value in arguments:
             kind, address = type(value), 0
             if kind not in _PLAIN:
-                describer = self.describers.get(kind)
-                if describer is None:
+                if kind not in self.describers:
                     return None, words
-                address, value = describer(value)
+                address, value = self.describers[kind](value)
             key += kind, value
             words.append(address)
         return tuple(key), words
 
     def recall(self, arguments: Sequence[Any]) -> list[Any] | None:
         """The results, or None if the call must go the long way."""
-        mode = MODE.get(ORDINARY)
+        mode = current_mode()
         key, words = self.describe(arguments, mode)
         recipe = self.recipes.get(key)
         if recipe is None:
@@ -72,31 +72,32 @@ class CudaOp:
                 return None
         device = device or mode.simulator
         assert device
-        with device.current():
-            if script is None:
-                try:
-                    return self.execute(device, outline.with_arrays(arguments), instance, mode).results
-                except Faulted:
-                    return None
-            if mode.deferred:
-                used = [*arguments]
-                words[0], words[1] = mode.deferred.enrol(device, outline, used)
-                used += (arrays := script.play(device, words))
-            elif device.stream().is_capturing():
-                refuse_capture(outline)
-            elif script.can_fail:
-                record = take_record(device)
-                words[0] = record.address
-                arrays = script.play(device, words)
-                if device.fetch(record.array)[0][0]:
-                    return None
-                device.spare_records.append(record)
-            else:
-                arrays = script.play(device, words)
-        return [arrays[index] for index in script.results]
+        if not device.is_current():
+            with device.current():
+                return self.recall(arguments)
+        if script is None:
+            try:
+                return self.execute(device, outline.with_arrays(arguments), instance, mode).results
+            except Faulted:
+                return None
+        if mode.deferred:
+            used = [*arguments]
+            words[0], words[1] = mode.deferred.enrol(device, outline, used)
+            return script.play(device, words, used)
+        stream = device.stream()
+        if stream.is_capturing():
+            refuse_capture(outline)
+        if not script.can_fail:
+            return script.play(device, words, [])
+        record = take_record(device)
+        words[0] = record.address
+        results = script.play(device, words, [])
+        fault = record.failed_launch(stream) and record.take_fault()
+        record.give_back()
+        return None if fault else results
 
     def run(self, device: Device, binding: Binding, arguments: Sequence[Any]) -> list[Any]:
-        mode = MODE.get(ORDINARY)
+        mode = current_mode()
         flags = CAREFUL * (not binding.passes_tests) | DETERMINISTIC * mode.deterministic
         instance = self.widths.choose(binding, flags).instance
         with device.current():

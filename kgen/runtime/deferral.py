@@ -7,53 +7,75 @@ graph, so a fault outlasts further replays until it has been raised.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import get_ident
 from typing import Any
 
 from kgen.runtime.binding import Binding
 from kgen.runtime.debug import log_refusal
-from kgen.runtime.devices import Device, Stream
-from kgen.runtime.faults import error_for, read_record
+from kgen.runtime.devices import Device, Event, Stream
+from kgen.runtime.faults import error_for
 from kgen.runtime.records import Record, take_record
 
-_LAUNCH_BITS = 32
+_LAUNCH_BITS = 24
 """A launch's number is its call's, and below that its own place in the call."""
+MOST_LAUNCHES = (1 << _LAUNCH_BITS) - 1
+_FORGET_EVERY = 1024
 _CAPTURED: set[Deferred] = set()
 """A graph knows only addresses, and nothing tells when it is destroyed: these keep their arrays until released."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Watch:
+    """One stream's calls, by number, as far as they are needed to word an error."""
+
     device: Device
     stream: Stream
     record: Record
-    is_captured: bool = False
+    queued: dict[int, Binding] = field(default_factory=dict)
+    captured: dict[int, Binding] = field(default_factory=dict)
+    mark: tuple[Event, int] | None = None
+    """An event, and the first call after it."""
+
+    def forget_finished(self, next_call: int) -> None:
+        """Keeps a long block's memory bounded, without waiting for its stream."""
+        if self.mark:
+            event, first = self.mark
+            if not event.done:
+                return
+            failed = self.record.failed_launch(self.device.aside) >> _LAUNCH_BITS
+            self.queued = {call: kept for call, kept in self.queued.items() if call >= first or call == failed}
+        self.mark = self.stream.record(), next_call
 
 
 class Deferred:
     def __init__(self) -> None:
+        self.thread: int | None = get_ident()
+        """Whose calls are deferred. A task or thread can inherit the mode and outlive the block, and must then
+        raise its own errors."""
         self._watches: dict[tuple[Device, int], _Watch] = {}
-        self._calls: list[Binding] = []
+        self._calls = 0
         self._kept: list[Any] = []
 
     def check(self) -> None:
         """Waits for the block's calls and their replays, and raises the first fault since the last check."""
         if self._is_capturing():
             raise RuntimeError("errors.check() waits for the GPU, so it can't be called while a graph is captured")
-        faults = []
-        for watch in self._watches.values():
-            device = watch.device
-            with device.current():
-                # A graph may be replayed on any stream.
-                (device if watch.is_captured else watch.stream).synchronize()
-                (words,) = device.fetch(watch.record.array)
-                if words[0]:
-                    faults.append((abs(int(words[0])), read_record(words.tobytes())))
-                    device.clear(watch.record.array)
-        if faults:
-            launch, fault = min(faults, key=lambda numbered: numbered[0])
-            error = error_for(self._calls[launch >> _LAUNCH_BITS], fault)
-            log_refusal(error)
+        errors = {}
+        for key, watch in list(self._watches.items()):
+            with watch.device.current():
+                if watch.captured:  # a graph may be replayed on any stream
+                    watch.device.synchronize()
+                if launch := watch.record.failed_launch(watch.stream):
+                    call = launch >> _LAUNCH_BITS
+                    errors[call] = error_for(watch.captured.get(call) or watch.queued[call], watch.record.take_fault())
+            watch.queued, watch.mark = {}, None
+            if not watch.captured:
+                self._watches.pop(key).record.give_back()
+        if not self._watches:
+            self._calls = 0
+        if errors:
+            log_refusal(error := errors[min(errors)])
             raise error
 
     def release(self) -> None:
@@ -62,7 +84,9 @@ class Deferred:
             self.check()
         finally:
             if not self._is_capturing():
-                self._watches, self._calls, self._kept = {}, [], []
+                while self._watches:
+                    self._watches.popitem()[1].record.give_back()
+                self._kept = []
                 _CAPTURED.discard(self)
 
     def enrol(self, device: Device, outline: Binding, arrays: list[Any]) -> tuple[int, int]:
@@ -71,21 +95,21 @@ class Deferred:
         watch = self._watches.get((device, stream.ptr))
         if watch is None:
             watch = self._watches[device, stream.ptr] = _Watch(device, stream, take_record(device))
+        self._calls = call = self._calls + 1
         if stream.is_capturing():
-            watch.is_captured = True
+            watch.captured[call] = outline
             self._kept.append(arrays)
             _CAPTURED.add(self)
-        self._calls.append(outline)
-        return watch.record.address, len(self._calls) - 1 << _LAUNCH_BITS
+        else:
+            watch.queued[call] = outline
+            if not len(watch.queued) % _FORGET_EVERY:
+                watch.forget_finished(call)
+        return watch.record.address, call << _LAUNCH_BITS
 
     def end_block(self) -> None:
-        if self._is_capturing():
-            return
-        self.check()
-        if self not in _CAPTURED:
-            while self._watches:
-                _, watch = self._watches.popitem()
-                watch.device.spare_records.append(watch.record)
+        self.thread = None
+        if not self._is_capturing():
+            self.check()
 
     def _is_capturing(self) -> bool:
         for watch in self._watches.values():

@@ -11,9 +11,10 @@ from typing import Any
 
 import cupy
 import numpy as np
+from cupy.cuda import runtime
 
 from kgen.runtime import nvrtc
-from kgen.runtime.devices import Grid, Source
+from kgen.runtime.devices import Grid, Source, Stream
 from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS
 
 _STATIC_SHARED_BYTES = 1024
@@ -29,6 +30,9 @@ class Gpu:
         self.spare_records: list[Any] = []
         self._kernels: dict[tuple[Any, str], Any] = {}
 
+    def is_current(self) -> bool:
+        return runtime.getDevice() == self.number  # type: ignore[no-any-return]
+
     def current(self) -> Any:
         return cupy.cuda.Device(self.number)
 
@@ -39,18 +43,21 @@ class Gpu:
         self.current().synchronize()
 
     @cached_property
-    def _aside(self) -> Any:
+    def aside(self) -> Any:
+        """Never entered: leaving a stream makes CuPy 14.2 forget the caller's `stream.use()`."""
         return cupy.cuda.Stream(non_blocking=True)
 
-    def settled_zeros(self, shape: Sequence[int]) -> Any:
-        with self._aside:
-            zeros = cupy.zeros(shape, np.int64)
-        self._aside.synchronize()
-        return zeros
+    def reserve(self, size: int) -> tuple[Any, int]:
+        # Past the allocator: what CuPy's or PyTorch's pool hands out may still be in use on the current stream.
+        memory = cupy.cuda.Memory(size)
+        return memory, memory.ptr
 
-    def clear(self, array: Any) -> None:
-        array.data.memset_async(0, array.nbytes, self._aside)
-        self._aside.synchronize()
+    def pinned(self, size: int) -> np.ndarray[Any, Any]:
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def clear(self, address: int, size: int) -> None:
+        runtime.memsetAsync(address, 0, size, self.aside.ptr)
+        self.aside.synchronize()
 
     @staticmethod
     def describe(array: Any) -> tuple[int, Hashable]:
@@ -60,10 +67,11 @@ class Gpu:
 
     @cached_property
     def most_shared_bytes(self) -> int:
-        return int(self.current().attributes["MaxSharedMemoryPerBlockOptin"]) - _STATIC_SHARED_BYTES
+        most = runtime.deviceGetAttribute(runtime.cudaDevAttrMaxSharedMemoryPerBlockOptin, self.number)
+        return int(most) - _STATIC_SHARED_BYTES
 
     def address(self, array: Any) -> int:
-        return int(array.data.ptr)
+        return array.data.ptr  # type: ignore[no-any-return]
 
     def is_native(self, array: Any) -> bool:
         return not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides))
@@ -85,13 +93,14 @@ class Gpu:
 
     def assign(self, target: Any, source: Any) -> None:
         with self.current():
-            if self.is_native(target) and self.is_native(source):
-                cupy.copyto(target, source)
-            else:
-                cupy.copyto(_as_bytes(target), _as_bytes(source))
+            width = target.itemsize if self.is_native(target) and self.is_native(source) else 1
+            cupy.copyto(_as_words(target, width), _as_words(source, width))
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
-        return (cupy.zeros if zeroed else cupy.empty)(shape, dtype)
+        array = cupy.ndarray(shape, dtype)
+        if zeroed and array.size:
+            runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.stream().ptr)
+        return array
 
     def load(self, source: Source) -> Any:
         # From a file, since CuPy flushes denormals in whatever it compiles itself.
@@ -103,19 +112,21 @@ class Gpu:
             function = self._kernels[module, kernel] = module.get_function(kernel)
         if grid.shared_bytes > _DEFAULT_SHARED_BYTES:
             function.max_dynamic_shared_size_bytes = self.most_shared_bytes
-        packed = np.frombuffer(arguments, f"V{len(arguments)}")  # an array of one element goes by value
-        function((grid.blocks,), (grid.threads,), (packed,), shared_mem=grid.shared_bytes)
+        # A NumPy scalar goes by value.
+        function((grid.blocks,), (grid.threads,), (np.void(arguments),), shared_mem=grid.shared_bytes)
 
-    def fetch(self, *arrays: Any) -> list[np.ndarray[Any, Any]]:
-        # Without `out`, CuPy may skip the wait where the host can address the device's memory.
-        return [array.get(out=np.empty(array.shape, array.dtype)) for array in arrays]
+    def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
+        for target, source, size in copies:
+            runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, stream.ptr)
+        stream.synchronize()
 
     def argsort(self, keys: Any, order: Any) -> None:
         cupy.copyto(order, cupy.argsort(keys))
 
 
-def _as_bytes(array: Any) -> Any:
-    return cupy.ndarray((*array.shape, array.itemsize), np.uint8, array.data, (*array.strides, 1))
+def _as_words(array: Any, width: int) -> Any:
+    """CuPy's copies of integers keep every bit, and need no support for the array's own type."""
+    return cupy.ndarray((*array.shape, array.itemsize // width), f"u{width}", array.data, (*array.strides, width))
 
 
 @cache

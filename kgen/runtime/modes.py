@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import get_ident
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -21,6 +22,11 @@ class Mode(NamedTuple):
 ORDINARY = Mode()
 MODE: ContextVar[Mode] = ContextVar("kgen.mode")
 """Unset for ordinary calls, which is all that the native entry point looks at."""
+
+
+def current_mode() -> Mode:
+    mode = MODE.get(ORDINARY)
+    return mode._replace(deferred=None) if mode.deferred and mode.deferred.thread != get_ident() else mode
 
 
 @contextmanager

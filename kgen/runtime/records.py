@@ -1,26 +1,51 @@
 """The records on a device to which kernels report faults (templates/kgen/fault.h).
 
-A record that a wait has found clean is idle too, so the next call can take it without allocating or zeroing.
+Spare records are clean and idle, so a call can take one without allocating or zeroing. Each has a mirror in pinned
+memory, so a wait is one small copy and one synchronisation.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from kgen.runtime.devices import Device
-from kgen.runtime.faults import RECORD_WORDS
+import numpy as np
+
+from kgen.runtime.devices import Device, Stream
+from kgen.runtime.faults import RECORD_WORDS, Fault, read_record
 
 _AT_A_TIME = 64
+_BYTES = 8 * RECORD_WORDS
 
 
-class Record(NamedTuple):
-    array: Any
-    address: int
+class Record:
+    def __init__(self, device: Device, owner: Any, address: int, mirror: np.ndarray[Any, Any]) -> None:
+        """`mirror` has a word more than the record, for a cell that is read in the same wait."""
+        self.device, self.address, self._owner = device, address, owner
+        self._words, self._cell = mirror[:-1].data, mirror[-1:]
+        self._copy, self._cell_address = (mirror.ctypes.data, address, _BYTES), self._cell.ctypes.data
+
+    def failed_launch(self, stream: Stream) -> int:
+        """Waits for the stream. 0 if nothing has failed."""
+        self.device.fetch(stream, self._copy)
+        return abs(self._words[0])
+
+    def read_with(self, stream: Stream, address: int, dtype: np.dtype[Any]) -> tuple[int, Any]:
+        """`failed_launch`, and the scalar at `address`."""
+        self.device.fetch(stream, self._copy, (self._cell_address, address, dtype.itemsize))
+        return abs(self._words[0]), self._cell.view(dtype)[0].item()
+
+    def take_fault(self) -> Fault:
+        """The one that the last wait found. The record is clean again."""
+        self.device.clear(self.address, _BYTES)
+        return read_record(self._words.tobytes())
+
+    def give_back(self) -> None:
+        self.device.spare_records.append(self)
 
 
 def stock_records(device: Device) -> None:
     """Some graph captures forbid allocation, so a call that warms up leaves records for them."""
-    if not device.spare_records:
+    if len(device.spare_records) < _AT_A_TIME // 2 and not device.stream().is_capturing():
         device.spare_records += _new_records(device)
 
 
@@ -34,4 +59,7 @@ def take_record(device: Device) -> Record:
 
 
 def _new_records(device: Device) -> list[Record]:
-    return [Record(row, device.address(row)) for row in device.settled_zeros((_AT_A_TIME, RECORD_WORDS))]
+    owner, address = device.reserve(_AT_A_TIME * _BYTES)
+    device.clear(address, _AT_A_TIME * _BYTES)
+    mirrors = device.pinned(_AT_A_TIME * (_BYTES + 8)).view(np.int64).reshape(_AT_A_TIME, -1)
+    return [Record(device, owner, address + row * _BYTES, mirror) for row, mirror in enumerate(mirrors)]

@@ -34,11 +34,11 @@ class Buffer(NamedTuple):
 class Script:
     def __init__(self, arguments: int, results: int) -> None:
         self.first_allocation = FIRST_ARGUMENT + arguments
-        self.allocations: list[tuple[Sequence[int], np.dtype[Any], bool]] = []
+        self.allocations: list[tuple[Sequence[int], np.dtype[Any], bool, int | None]] = []
+        """Each with the result that it is."""
         self.launches: list[tuple[Any, str, Grid, Callable[..., bytes], Callable[[list[int]], Any]]] = []
         self.constants: list[int] = []
-        self.results = [0] * results
-        """Which allocation each is."""
+        self.result_count = results
         self.can_fail = False
         self.is_whole = True
 
@@ -46,9 +46,9 @@ class Script:
         self.is_whole = self.is_whole and len(self.allocations) + len(self.launches) < _LONGEST
         return self.is_whole
 
-    def note_allocation(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> int:
+    def note_allocation(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool, result: int | None) -> int:
         if self.has_room():
-            self.allocations.append((shape, dtype, zeroed))
+            self.allocations.append((shape, dtype, zeroed, result))
         return self.first_allocation + len(self.allocations) - 1
 
     def note_launch(self, module: Any, kernel: str, grid: Grid, arguments: Sequence[Buffer | int]) -> None:
@@ -67,13 +67,15 @@ class Script:
             self.constants.insert(0, value)
         return self.constants.index(value) - len(self.constants)
 
-    def play(self, device: Device, words: list[int]) -> list[Any]:
-        """`words` reach as far as the arguments. Returns the allocations."""
-        arrays = []
-        for shape, dtype, zeroed in self.allocations:
-            arrays.append(array := device.allocate(shape, dtype, zeroed))
+    def play(self, device: Device, words: list[int], used: list[Any]) -> list[Any]:
+        """`words` reach as far as the arguments. Adds the allocations to `used`, and returns the results."""
+        results: list[Any] = [None] * self.result_count
+        for shape, dtype, zeroed, result in self.allocations:
+            used.append(array := device.allocate(shape, dtype, zeroed))
             words.append(device.address(array))
+            if result is not None:
+                results[result] = array
         words += self.constants
         for module, kernel, grid, pack, pick in self.launches:
             device.launch(module, kernel, grid, pack(*pick(words)))
-        return arrays
+        return results

@@ -21,6 +21,10 @@ class Streams(threading.local):
         self.entered: list[Stream] = [DefaultStream(self)]
 
 
+class Event:
+    done = False
+
+
 class Stream:
     def __init__(self, streams: Streams) -> None:
         self.ptr, self._streams = id(self), streams
@@ -51,6 +55,11 @@ class Stream:
         while self._queue:
             self._queue.popleft()()
         self._in_use.clear()
+
+    def record(self) -> Event:
+        event = Event()
+        self.enqueue(lambda: setattr(event, "done", True))
+        return event
 
     def is_capturing(self) -> bool:
         return self._graph is not None

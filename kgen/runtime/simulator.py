@@ -18,7 +18,7 @@ from kgen.runtime import cxx
 from kgen.runtime.devices import HOST, Grid, HostMemory, Source
 from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS, cdiv
 from kgen.runtime.modes import MODE, ORDINARY
-from kgen.runtime.simulated_streams import Stream, Streams
+from kgen.runtime.simulated_streams import DefaultStream, Stream, Streams
 
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
 _JUNK = 0xA5
@@ -57,6 +57,7 @@ class Simulator(HostMemory):
         self.spare_records: list[Any] = []
         self._random = random.Random(seed)
         self._streams = Streams()
+        self.aside = DefaultStream(self._streams)
         self._side_streams: list[Stream] = []
         self._memory: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -71,6 +72,9 @@ class Simulator(HostMemory):
     def synchronize(self) -> None:
         for stream in self._side_streams:
             stream.synchronize()
+
+    def is_current(self) -> bool:
+        return True
 
     def current(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -98,11 +102,17 @@ class Simulator(HostMemory):
             self.sectors += self.metered * cdiv(array.nbytes, _SECTOR)
         return array
 
-    def settled_zeros(self, shape: Sequence[int]) -> Any:
-        return np.zeros(shape, np.int64)
+    def reserve(self, size: int) -> tuple[Any, int]:
+        memory = np.full(size, _JUNK, np.uint8)
+        if self.metered:
+            self._memory[id(memory)] = memory
+        return memory, memory.ctypes.data
 
-    def clear(self, array: Any) -> None:
-        array[...] = 0
+    def pinned(self, size: int) -> np.ndarray[Any, Any]:
+        return np.full(size, _JUNK, np.uint8)
+
+    def clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
 
     def dense_copy(self, array: Any) -> Any:
         copy = self.allocate(array.shape, array.dtype.newbyteorder("="), False)
@@ -134,10 +144,11 @@ class Simulator(HostMemory):
         if refusal:
             raise RuntimeError(f"a GPU would not have run {kernel}: {refusal.decode()}")
 
-    def fetch(self, *arrays: Any) -> list[np.ndarray[Any, Any]]:
-        self.stream().synchronize()
-        self.waits += 1
-        return list(arrays)
+    def fetch(self, stream: Any, *copies: tuple[int, int, int]) -> None:
+        stream.synchronize()
+        self.waits += stream is not self.aside
+        for copy in copies:
+            ctypes.memmove(*copy)
 
     def argsort(self, keys: Any, order: Any) -> None:
         self.stream().enqueue(lambda: np.copyto(order, np.argsort(keys, kind="stable")))

@@ -1,5 +1,6 @@
-"""Calls with CuPy's arrays, through the launcher and the fake driver of conftest.py."""
+"""Calls with CuPy's arrays, through the launcher and the fake driver of tests/support/fake_gpu.py."""
 
+import contextlib
 import functools
 import struct
 
@@ -7,7 +8,6 @@ import cupy
 import ml_dtypes
 import numpy as np
 import pytest
-from cupy_backends.cuda.api import runtime
 
 import kgen
 from kgen import ops
@@ -19,8 +19,7 @@ X = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
 def test_the_fake_driver_has_cupys_names():
-    assert "cudaDevAttrMaxSharedMemoryPerBlockOptin" in vars(runtime)
-    assert {"compute_capability", "attributes"} <= set(vars(cupy.cuda.Device))
+    assert {"compute_capability", "synchronize"} <= set(vars(cupy.cuda.Device))
     assert "max_dynamic_shared_size_bytes" in vars(cupy.RawKernel)
 
 
@@ -145,14 +144,46 @@ def test_a_recipe_is_for_one_device(driver):
         )
 
 
-def test_a_deferred_fault_halts_only_its_own_device(driver):
-    with pytest.raises(kgen.BoundsError, match="= 4"), kgen.deferred():
-        ops.gather(driver.upload(X, device=1), [4])
-        result = ops.gather(driver.upload(X), [3])
-    assert result.get().tolist() == [[9, 10, 11]]
-
-
 def test_a_graph_cannot_capture_a_list(driver):
-    driver.streams[0].capturing = True
-    with kgen.deferred(), pytest.raises(RuntimeError, match="upload of a list"):
-        ops.gather(driver.upload(X), [3])
+    x = driver.upload(X)
+    with kgen.deferred(), cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match="upload of a list"):
+            ops.gather(x, [3])
+
+
+def test_a_capture_allocates_nothing_past_the_pool_after_a_warm_up(driver):
+    x, idx, blocks = driver.upload(X), driver.upload(np.array([3])), []
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        for _ in range(70):
+            ops.gather(x, idx)
+            stream.begin_capture()
+            driver.forbids_allocation = True
+            with kgen.deferred() as errors:
+                ops.gather(x, idx)
+            driver.forbids_allocation = False
+            stream.end_capture()
+            blocks.append(errors)
+    for errors in blocks:
+        errors.release()
+
+
+@pytest.mark.parametrize(
+    ("name", "waits"), [("block_rotate", 0), ("gather", 1), ("mask_select", 1), ("scatter_add", 1)]
+)
+def test_how_often_the_driver_is_waited_for(driver, name, waits):
+    arguments = [driver.upload(a) if isinstance(a, np.ndarray) else a for a in CASES[name].arguments(Draw(), 37)]
+    with cupy.cuda.Stream(non_blocking=True):
+        getattr(ops, name)(*arguments)
+        before = driver.waits
+        getattr(ops, name)(*arguments)
+    assert driver.waits - before == waits
+
+
+def test_faults_use_up_no_records(driver):
+    x, bad = driver.upload(X), driver.upload(np.array([4]))
+    ops.gather(x, [0])
+    driver.forbids_allocation = True
+    for mode in (contextlib.nullcontext, kgen.deferred) * 70:
+        with pytest.raises(kgen.BoundsError), mode():
+            ops.gather(x, bad)

@@ -1,4 +1,4 @@
-"""The `machine` fixture: streams, graphs and device arrays, in the simulator or on a GPU."""
+"""The `machine` fixture: streams, graphs and device arrays, in the simulator, on the fake driver or on a GPU."""
 
 import contextlib
 
@@ -22,7 +22,8 @@ class Simulated:
 
 
 class Real:
-    def __init__(self, cupy):
+    def __init__(self, cupy, is_late):
+        self.is_late = is_late
         self.cupy, self.copy, self.in_new_thread = cupy, cupy.copyto, contextlib.nullcontext
 
     def stream(self):
@@ -39,18 +40,20 @@ class Real:
 
     def keep_busy(self):
         """Delays what follows on the current stream."""
+        if self.is_late:
+            return
         large = self.cupy.zeros(1 << 26, np.float32)
         for _ in range(100):
             large += 1
 
 
-@pytest.fixture(params=["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["simulator", "fake driver", pytest.param("gpu", marks=pytest.mark.gpu)])
 def machine(request):
     if request.param == "simulator":
         with kgen.simulate() as simulator:
             yield Simulated(simulator)
-        return
-    cupy = pytest.importorskip("cupy")
-    if not cupy.is_available():
-        pytest.skip("no CUDA device")
-    yield Real(cupy)
+    elif request.param == "fake driver":
+        request.getfixturevalue("driver")
+        yield Real(pytest.importorskip("cupy"), is_late=True)
+    else:
+        yield Real(request.getfixturevalue("cupy"), is_late=request.config.getoption("--fake-gpu"))

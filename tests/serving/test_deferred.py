@@ -1,7 +1,9 @@
 """`kgen.deferred()`, side streams and graphs."""
 
 import contextlib
+import contextvars
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 
 import kgen
 from kgen import ops
+from kgen.runtime import deferral
 
 X = [10.0, 11.0, 12.0]
 GOOD, BAD = [2, 0], [1, 7]
@@ -202,14 +205,67 @@ def test_each_thread_gets_its_own_errors(machine, mode):
     assert [future.result() for future in futures] == [{(12, 10)}] * 7
 
 
-@pytest.mark.gpu
-def test_two_devices_in_one_block():
+def test_a_thread_or_task_that_inherits_the_mode_raises_its_own_errors(machine):
+    x, bad = machine.array(X), machine.array(BAD)
+    with kgen.deferred(), ThreadPoolExecutor(1) as pool:
+        inherited = contextvars.copy_context()
+        assert isinstance(pool.submit(inherited.run, ops.gather, x, bad).exception(), kgen.BoundsError)
+    with pytest.raises(kgen.BoundsError):
+        inherited.run(ops.gather, x, bad)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_long_block_forgets_the_calls_that_have_finished(monkeypatch, is_late):
+    monkeypatch.setattr(deferral, "_FORGET_EVERY", 4)
+    x, good, bad = map(np.array, (X, GOOD, BAD))
+    with kgen.simulate() as simulator, simulator.new_stream() if is_late else contextlib.nullcontext():
+        with pytest.raises(kgen.BoundsError, match=r"scatter_add: idx\[1\] = 7"), kgen.deferred() as errors:
+            for turn in range(100):
+                ops.scatter_add(x[:2], bad, 3) if turn == 21 else ops.gather(x, good)
+            (watch,) = errors._watches.values()
+            assert len(watch.queued) == 100 if is_late else len(watch.queued) < 10
+            assert simulator.waits == 0
+        assert not errors._watches
+
+
+def test_a_block_keeps_no_array_alive():
+    with kgen.simulate(), kgen.deferred():
+        for _ in range(2):
+            x = np.array(X)
+            references = [weakref.ref(x), weakref.ref(ops.gather(x, np.array(GOOD)))]
+            del x
+            assert [reference() for reference in references] == [None, None]
+
+
+@pytest.fixture(params=["fake driver", pytest.param("gpu", marks=pytest.mark.gpu)])
+def two_devices(request):
+    request.getfixturevalue("cupy" if request.param == "gpu" else "driver")
     cupy = pytest.importorskip("cupy")
-    if not cupy.is_available() or cupy.cuda.runtime.getDeviceCount() < 2:
+    if cupy.cuda.runtime.getDeviceCount() < 2:
         pytest.skip("needs two CUDA devices")
+    return cupy
+
+
+def test_a_fault_halts_only_its_own_device(two_devices):
+    cupy = two_devices
     with cupy.cuda.Device(1):
         far = cupy.array(X), cupy.array(BAD)
     with pytest.raises(kgen.BoundsError), kgen.deferred():
         ops.gather(*far)
         near = ops.gather(cupy.array(X), cupy.array(GOOD))
     assert near.tolist() == [12, 10]
+    with pytest.raises(kgen.ArgumentError, match="idx is on GPU 1, but x is on GPU 0"):
+        ops.gather(near, far[1])
+
+
+def test_a_call_runs_on_its_own_device_s_current_stream(two_devices):
+    cupy = two_devices
+    with cupy.cuda.Device(1):
+        x, idx, good, stream = cupy.array(X), cupy.array(BAD), cupy.array(GOOD), cupy.cuda.Stream(non_blocking=True)
+        cupy.cuda.Device().synchronize()
+        with stream:
+            cupy.copyto(idx, good)
+            with cupy.cuda.Device(0):
+                results = [ops.gather(x, idx) for _ in range(2)]
+                assert cupy.cuda.runtime.getDevice() == 0
+            assert [(result.data.device_id, result.tolist()) for result in results] == [(1, [12, 10])] * 2

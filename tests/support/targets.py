@@ -95,11 +95,37 @@ def _map_arrays(convert, kind, value):
     return convert(value) if isinstance(value, kind) else value
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fake-gpu", action="store_true", help="run the GPU tests on a driver that simulates")
+    parser.addoption("--no-gpu-pool", action="store_true", help="allocate each array alone, so memcheck sees its ends")
+
+
+def _fake_driver():
+    pytest.importorskip("cupy")
+    from tests.support.fake_gpu import installed
+
+    return installed()
+
+
+@pytest.fixture
+def driver():
+    """CuPy on a driver that simulates, whether or not there is a GPU."""
+    with _fake_driver() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def cupy(request):
+    """For the tests that are marked `gpu`."""
+    cupy = pytest.importorskip("cupy")
+    with _fake_driver() if request.config.getoption("--fake-gpu") else contextlib.nullcontext():
+        if not cupy.is_available():
+            pytest.skip("no CUDA device")
+        if request.config.getoption("--no-gpu-pool") and not request.config.getoption("--fake-gpu"):
+            cupy.cuda.set_allocator(None)
+        yield cupy
+
+
 @pytest.fixture(params=["cpu", "simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def target(request):
-    if request.param != "gpu":
-        return Target(request.param)
-    cupy = pytest.importorskip("cupy")
-    if not cupy.is_available():
-        pytest.skip("no CUDA device")
-    return GpuTarget(cupy)
+    return GpuTarget(request.getfixturevalue("cupy")) if request.param == "gpu" else Target(request.param)

@@ -22,7 +22,5 @@ def test_on_the_cpu_and_in_the_simulator(library, name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", NAMES)
-def test_on_a_gpu(request, name):
-    if not pytest.importorskip("cupy").is_available():
-        pytest.skip("no CUDA device")
-    kgen.testing.check_op(request.getfixturevalue("library")[name], targets=["gpu"])
+def test_on_a_gpu(cupy, request, name):
+    kgen.testing.check_op(request.getfixturevalue("library")[name], targets=["gpu"], instances=3)
