@@ -7,4 +7,5 @@
 | workers, worker, exchange | one process for each runtime, of which one runs at a time |
 | measure, timing, compare, machine | a case's course: check, probe, then shuffled rounds |
 | results, summary, report, chart | the figures, their means, and how they are shown |
+| gpu/, call_time | what `scripts/gpu` runs; the Python time of a call on a GPU |
 """

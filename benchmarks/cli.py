@@ -14,18 +14,18 @@ import click
 from benchmarks.cases import BENCHMARKS, select
 from benchmarks.cases.draw import WORK
 from benchmarks.cases.model import Case, Group
-from benchmarks.measure import measure
+from benchmarks.measure import begin, measure
 from benchmarks.report import Report
 from benchmarks.results import KGEN, Run
 from benchmarks.runtimes import PEERS, RUNTIMES
 from benchmarks.runtimes.base import Settings
-from benchmarks.workers import RequestError, WorkerDiedError, ask_each, running
+from benchmarks.workers import RequestError, WorkerDiedError, running
 from kgen.runtime.cpu import thread_count
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _names(known: Collection[str] | None = None) -> Callable[[Any, Any, str | None], list[str]]:
+def names_among(known: Collection[str] | None = None) -> Callable[[Any, Any, str | None], list[str]]:
     def parse(_context: Any, _parameter: Any, text: str | None) -> list[str]:
         names = list(dict.fromkeys(text.split(","))) if text else []
         for name in names:
@@ -45,12 +45,12 @@ def _output(_context: Any, _parameter: Any, path: Path | None) -> Path | None:
 @click.command()
 @click.option(
     "--ops",
-    callback=_names(dict.fromkeys([*BENCHMARKS, *get_args(Group)])),
+    callback=names_among(dict.fromkeys([*BENCHMARKS, *get_args(Group)])),
     help=f"Ops, or the groups {', '.join(get_args(Group))}.",
 )
-@click.option("--sizes", callback=_names(WORK), help="Of tiny, medium and large.")
-@click.option("--variants", callback=_names(), help="Positions (1 is each op's first), or words: f16,i32-skewed.")
-@click.option("--peers", callback=_names([*RUNTIMES][1:]), help=f"Of {', '.join([*RUNTIMES][1:])}.")
+@click.option("--sizes", callback=names_among(WORK), help="Of tiny, medium and large.")
+@click.option("--variants", callback=names_among(), help="Positions (1 is each op's first), or words: f16,i32-skewed.")
+@click.option("--peers", callback=names_among([*RUNTIMES][1:]), help=f"Of {', '.join([*RUNTIMES][1:])}.")
 @click.option("--rounds", type=click.IntRange(min=1), default=7, show_default=True)
 @click.option("--device", type=click.Choice(list(PEERS)), default="cpu", show_default=True)
 @click.option("--checks", is_flag=True, help="Also time each op without its checks.")
@@ -135,13 +135,10 @@ def _measured(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are ended then too
     with running([KGEN, *peers], settings.threads) as workers:
         try:
-            found = ask_each([(worker, (worker.name, settings)) for worker in workers], "start")
-            hardware, bandwidth = workers[0].ask("describe_device")
+            run, installed = begin(workers, settings, rounds)
         except (RequestError, WorkerDiedError) as error:
             raise click.ClickException(str(error)) from None
-        versions = {worker.name: version for worker, version in zip(workers, found, strict=True)}
-        installed = [worker for worker in workers if versions[worker.name]]
-        report = report_on(Run(settings.device, hardware, settings.threads, bandwidth, rounds, versions))
+        report = report_on(run)
         _echo(report.header())
         for case in cases:
             try:

@@ -10,13 +10,23 @@ from pathlib import Path
 
 from benchmarks.cases.model import Case
 from benchmarks.exchange import bytes_in, store
-from benchmarks.results import CHECKED, KGEN, Measurement, Timing
+from benchmarks.results import CHECKED, KGEN, Measurement, Run, Timing
+from benchmarks.runtimes.base import Settings
 from benchmarks.workers import RequestError, Worker, ask_each
 
 _HOPELESS = 2.0
 """A library's spelling is dropped if its probe takes this many times the best one's."""
 _SLOW_SECONDS = 0.2
 _ROUNDS_IF_SLOW = 3
+
+
+def begin(workers: Sequence[Worker], settings: Settings, rounds: int) -> tuple[Run, list[Worker]]:
+    """A run with no cases yet, and the workers whose libraries are installed. The first is kgen's."""
+    found = ask_each([(worker, (worker.name, settings)) for worker in workers], "start")
+    hardware, bandwidth = workers[0].ask("describe_device")
+    versions = {worker.name: version for worker, version in zip(workers, found, strict=True)}
+    run = Run(settings.device, hardware, settings.threads, bandwidth, rounds, versions)
+    return run, [worker for worker in workers if versions[worker.name]]
 
 
 def measure(case: Case, workers: Sequence[Worker], rounds: int, device: str) -> Measurement:

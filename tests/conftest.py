@@ -1,4 +1,6 @@
 import os
+import re
+from importlib.util import find_spec
 
 import pytest
 
@@ -30,6 +32,24 @@ def failed_if_module_is_missing(report, config):
     if config.getoption("--need-modules") and report.skipped and "could not import" in str(report.longrepr):
         report.outcome, report.longrepr = "failed", report.longrepr[2]
     return report
+
+
+def _skipped_without_the_compiler(report):
+    """A machine that only runs ops, as a GPU's often does, may lack the compiler's libraries."""
+    missing = report.failed and re.search(r"ModuleNotFoundError: No module named '(lark|z3)'", str(report.longrepr))
+    if missing and not find_spec(missing[1]):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {missing[1]}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _skipped_without_the_compiler((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _skipped_without_the_compiler((yield))
 
 
 @pytest.fixture

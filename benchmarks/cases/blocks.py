@@ -39,6 +39,7 @@ def block_down(draw: Draw) -> Workload:
 
 
 def _square_matrices(draw: Draw, side: int) -> Workload:
+    side *= draw.scale
     a, b = draw.values(side, side), draw.values(side, side)
     return Workload(a, View(b, transposed=True) if draw.has("transposed") else b)
 

@@ -21,8 +21,8 @@ _SCATTERING_PRIME = 2_654_435_761
 
 
 class Draw:
-    def __init__(self, variant: str, size: str) -> None:
-        self.size, self.work = size, WORK[size]
+    def __init__(self, variant: str, size: str, scale: int = 1) -> None:
+        self.size, self.scale, self.work = size, scale, WORK[size] * scale
         self.random = np.random.default_rng(zlib.crc32(f"{variant} {size}".encode()))
         self._words = variant.split("-")
         self.unused = set(self._words)

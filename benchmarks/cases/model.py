@@ -51,12 +51,14 @@ class Case:
     benchmark: Benchmark
     variant: str
     size: str
+    scale: int = 1
+    """Multiplies the work, or the side of a matmul."""
 
     def __str__(self) -> str:
         return f"{self.benchmark.op} {self.variant} {self.size}"
 
     def workload(self) -> Workload:
-        draw = Draw(self.variant, self.size)
+        draw = Draw(self.variant, self.size, self.scale)
         workload = self.benchmark.make(draw)
         if draw.unused:
             raise ValueError(f"{self}: {', '.join(sorted(draw.unused))} means nothing to this op")
