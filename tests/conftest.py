@@ -20,12 +20,12 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    return failed_if_module_is_missing((yield), item.config)
+    return failed_if_module_is_missing(skipped_without_the_compiler((yield)), item.config)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    return failed_if_module_is_missing((yield), collector.config)
+    return failed_if_module_is_missing(skipped_without_the_compiler((yield)), collector.config)
 
 
 def failed_if_module_is_missing(report, config):
@@ -34,22 +34,12 @@ def failed_if_module_is_missing(report, config):
     return report
 
 
-def _skipped_without_the_compiler(report):
+def skipped_without_the_compiler(report):
     """A machine that only runs ops, as a GPU's often does, may lack the compiler's libraries."""
     missing = report.failed and re.search(r"ModuleNotFoundError: No module named '(lark|z3)'", str(report.longrepr))
     if missing and not find_spec(missing[1]):
-        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {missing[1]}")
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"could not import {missing[1]}")
     return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _skipped_without_the_compiler((yield))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _skipped_without_the_compiler((yield))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from benchmarks.cases import BENCHMARKS, select
 from benchmarks.cases.model import Case
 from benchmarks.compare import difference
 from benchmarks.exchange import View, fetch, store
-from benchmarks.runtimes.with_kgen import unchecked
+from benchmarks.runtimes.compiled import unchecked
 from tests.support.op_cases import CASES
 
 

@@ -204,6 +204,11 @@ def installed():
         is_one = isinstance(values, cupy.ndarray) and dtype in (None, values.dtype)
         return values if is_one else driver.like(np.asarray)(values, dtype)
 
+    def zeros(shape, dtype):
+        array = cupy.ndarray(shape, dtype)
+        driver.memset(array.data.ptr, 0, array.nbytes, driver.stream().ptr)
+        return array
+
     replacements = {
         nvrtc: {"cached_cubin": cached_cubin},
         cupy: {
@@ -214,11 +219,12 @@ def installed():
             "asnumpy": lambda array: driver.download(array) if isinstance(array, cupy.ndarray) else np.asarray(array),
             "copyto": driver.copy,
             "argsort": driver.like(partial(np.argsort, kind="stable")),
-            **{name: driver.like(getattr(np, name)) for name in ("array", "zeros", "unravel_index")},
+            **{name: driver.like(getattr(np, name)) for name in ("array", "unravel_index")},
+            "zeros": zeros,
         },
         cupy.cuda: {
             "Device": partial(FakeDevice, driver),
-            "Stream": driver.new_stream,
+            "Stream": partial(FakeDriver.new_stream, driver),
             "get_current_stream": driver.stream,
             "Memory": driver.reserve,
             "alloc_pinned_memory": lambda size: driver.reserve(size)._owner,

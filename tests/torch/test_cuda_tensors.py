@@ -1,4 +1,4 @@
-"""The way of CUDA tensors with no GPU: CPU tensors that say they are on one, and the driver of tests/cuda."""
+"""The way of CUDA tensors with no GPU: CPU tensors that say they are on one, and the fake driver."""
 
 from types import SimpleNamespace
 
@@ -7,7 +7,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from tests.cuda.conftest import FakeStream, driver  # noqa: F401
+from kgen.runtime.gpu import Gpu
 
 torch = pytest.importorskip("torch")
 
@@ -24,47 +24,30 @@ def on_gpu(values, dtype=None):
 
 
 @pytest.fixture
-def cuda(driver, monkeypatch):  # noqa: F811
+def cuda(driver, monkeypatch):
     """Notes the stream of each launch, and of each block that PyTorch allocates."""
     cuda = SimpleNamespace(stream=SimpleNamespace(ptr=1234), launches=[], blocks={})
-    entered, launch, new_empty = [driver.streams[0]], kgen.runtime.gpu.Gpu.launch, torch.Tensor.new_empty
+    launch, new_empty = Gpu.launch, torch.Tensor.new_empty
 
-    class Stream(FakeStream):
-        def __enter__(self):
-            entered.append(self)
-
-        def __exit__(self, *exception):
-            entered.pop()
-
-        @classmethod
-        def from_external(cls, theirs):
-            stream = cls()
-            stream.ptr = theirs.ptr
-            return stream
+    def from_external(theirs):
+        stream = driver.new_stream(non_blocking=True)
+        stream.ptr, stream.enqueue = theirs.ptr, lambda work: work()  # these tensors are read with no wait
+        return stream
 
     def noting_launch(*arguments):
-        cuda.launches.append(entered[-1].ptr)
+        cuda.launches.append(driver.stream().ptr)
         launch(*arguments)
 
     def noting_new_empty(*arguments, **named):
         block = new_empty(*arguments, **named)
-        cuda.blocks[block.data_ptr()] = entered[-1].ptr
+        cuda.blocks[block.data_ptr()] = driver.stream().ptr
         return block
 
-    monkeypatch.setattr(cupy.cuda, "Stream", Stream)
-    monkeypatch.setattr(cupy.cuda, "get_current_stream", lambda: entered[-1])
+    cupy.cuda.Stream.from_external = from_external
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: cuda.stream)
-    monkeypatch.setattr(kgen.runtime.gpu.Gpu, "launch", noting_launch)
+    monkeypatch.setattr(Gpu, "launch", noting_launch)
     monkeypatch.setattr(OnGpu, "new_empty", noting_new_empty)
-    monkeypatch.setattr(cupy, "zeros", lambda shape, dtype: _zeros(driver, shape, dtype))
     return cuda
-
-
-def _zeros(fake_driver, shape, dtype):
-    """From the current allocator, as CuPy's are."""
-    array = cupy.empty(shape, dtype)
-    fake_driver.on_host(array).fill(0)
-    return array
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
