@@ -2,66 +2,143 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import json
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+import marshal
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch._library.custom_ops import CustomOpDef
 
 from kgen.runtime.elements import is_float
-from kgen.runtime.errors import refusal
+from kgen.runtime.errors import ArgumentError, refusal
 from kgen.runtime.op import Op, op_of
 from kgen.runtime.signature import Argument, ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
 from kgen.runtime.tensors import needs_gradient
+from kgen.torch.eager import is_recorded, is_unwatched
 from kgen.torch.fakes import fake_results
 from kgen.torch.gradients import Backward, Gradient
 
 _SCALAR_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
+class _Recipe(NamedTuple):
+    """The arguments of `custom_op`."""
+
+    op: Callable[..., Any]
+    backward: Backward | None
+    name: str | None
+    tensor_scalars: tuple[str, ...]
+
+
+_REGISTERED: dict[_Recipe, Operator] = {}
+
+
+def _needing_the_dispatcher(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a method that changes what an eager call does."""
+
+    @functools.wraps(method)
+    def wrapper(self: Operator, /, *arguments: Any, **keywords: Any) -> Any:
+        self._may_skip_dispatcher = False
+        return method(self, *arguments, **keywords)
+
+    return wrapper
+
+
 class Operator(CustomOpDef):
     """PyTorch's own kind of object, so that `opcheck` and the `register_` methods take it. Called as the op is."""
 
-    def __init__(self, function: Callable[..., Any], name: str, tensor_scalars: Collection[str]) -> None:
-        self.kgen_op: Op = op_of(function)
-        self.__signature__, self.__doc__ = inspect.signature(function), function.__doc__
-        arguments = self.kgen_op.signature.arguments
+    register_autocast = _needing_the_dispatcher(CustomOpDef.register_autocast)
+    register_autograd = _needing_the_dispatcher(CustomOpDef.register_autograd)
+    register_kernel = _needing_the_dispatcher(CustomOpDef.register_kernel)
+
+    def __init__(self, recipe: _Recipe) -> None:
+        self._recipe, self.kgen_op = recipe, op_of(recipe.op)
+        self.__signature__, self.__doc__ = inspect.signature(recipe.op), recipe.op.__doc__
+        signature = self.kgen_op.signature
+        self._places = {name: place for place, name in enumerate(self.__signature__.parameters)}
         self._defaults = [parameter.default for parameter in self.__signature__.parameters.values()]
-        self._tensor_scalars = [index for index, one in enumerate(arguments) if one.name in tensor_scalars]
-        self._mutates = any(argument.mutable for _, argument in self.kgen_op.signature.arrays())
-        self._order = _schema_order(self.kgen_op.signature)
-        namespace, _, own_name = name.partition("::")
-        super().__init__(namespace, own_name, self._schema_text(), function)
-        self.register_kernel(None, self._run)
+        self._tensor_scalars = [signature.index_of(name) for name in recipe.tensor_scalars]
+        takes_tensor = {*self._tensor_scalars, *dict(signature.arrays())}
+        self._numbers = [index for index in range(len(signature.arguments)) if index not in takes_tensor]
+        self._mutates = any(argument.mutable for _, argument in signature.arrays())
+        self._order = _schema_order(signature)
+        gradient = Gradient(signature, self._order, recipe.backward) if recipe.backward else None
+        namespace, _, name = (recipe.name or _unused_name(self.kgen_op, recipe.backward)).partition("::")
+        super().__init__(namespace, name, self._schema_text(), recipe.op)
+        self.register_kernel(None, self._kernel)
         self.register_fake(self._fake)
+        if gradient:
+            self.register_autograd(gradient.backward, setup_context=gradient.save)
+        self._recording = gradient.function(self._run).apply if gradient else None
+        self._may_skip_dispatcher = True
+        _REGISTERED[recipe] = self
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not torch.compiler.is_compiling() and (values := self._plain_values(arguments, keywords)):
+            try:
+                if not is_recorded(values):
+                    return self.kgen_op.call(*values)
+                if self._recording:
+                    return self._in_specs_order(self._recording(*self._with_tensor_scalars(values)))
+            except ArgumentError:
+                pass  # The dispatcher may know what to do, as for a meta tensor. If not, it gets the same refusal.
         if keywords or len(arguments) != len(self._defaults):
             bound = self.__signature__.bind(*arguments, **keywords)
             bound.apply_defaults()
             arguments = bound.args
-        values = list(arguments)
-        for index in self._tensor_scalars:
-            for kind, dtype in _SCALAR_DTYPES.items():
-                if isinstance(values[index], kind):
-                    values[index] = torch.tensor(values[index], dtype=dtype)
+        values = self._with_tensor_scalars(list(arguments))
         for index, value in enumerate(values):
             # Autograd would take an operator that mutates, or that has no rule for tangents, for a constant.
             if isinstance(value, torch.Tensor) and needs_gradient(torch, value, backward=self._mutates):
                 problem = "needs a gradient that this operator can't give: pass a .detach()"
                 raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
-        results = super().__call__(*values)  # type: ignore[no-untyped-call]
+        return self._in_specs_order(super().__call__(*values))  # type: ignore[no-untyped-call]
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return _restore, tuple(self._recipe)
+
+    def __deepcopy__(self, memo: object) -> Operator:
+        return self
+
+    def _plain_values(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any] | None:
+        """The arguments in order, if the call may skip the dispatcher. One that is missing is no plain value."""
+        values = [*arguments, *self._defaults[len(arguments) :]]
+        for name, value in keywords.items():
+            if self._places.get(name, -1) < len(arguments):
+                return None
+            values[self._places[name]] = value
+        if not (self._may_skip_dispatcher and len(values) == len(self._defaults) and is_unwatched(values)):
+            return None
+        for index in self._numbers:
+            if isinstance(values[index], torch.Tensor):
+                return None
+        return values
+
+    def _with_tensor_scalars(self, values: list[Any]) -> list[Any]:
+        for index in self._tensor_scalars:
+            for kind, dtype in _SCALAR_DTYPES.items():
+                if isinstance(values[index], kind):
+                    values[index] = torch.tensor(values[index], dtype=dtype, device="cpu")
+        return values
+
+    def _in_specs_order(self, results: Any) -> Any:
         if self.kgen_op.result_class is None:
             return results
         return self.kgen_op.result_class(*(results[self._order.index(index)] for index in range(len(results))))
 
-    def _run(self, *arguments: Any) -> Any:
+    def _run(self, *values: Any) -> Any:
+        results = self.kgen_op.call(*values)
+        return tuple(map(results.__getitem__, self._order)) if isinstance(results, tuple) else results
+
+    def _kernel(self, *arguments: Any) -> Any:
         with torch.no_grad():
-            results = self.kgen_op.call(*arguments, *self._defaults[len(arguments) :])
-        return tuple(results[index] for index in self._order) if isinstance(results, tuple) else results
+            return self._run(*arguments, *self._defaults[len(arguments) :])
 
     def _fake(self, *arguments: Any) -> Any:
         results = fake_results(self.kgen_op, (*arguments, *self._defaults[len(arguments) :]))
@@ -125,15 +202,19 @@ def custom_op(
         raise ValueError(f"{signature.name}: an operator needs an array argument, by which PyTorch picks the device")
     if backward and any(argument.mutable for _, argument in signature.arrays()):
         raise ValueError(f"{signature.name}: PyTorch has no autograd for an operator that updates its arguments")
-    gradient = Gradient(signature, _schema_order(signature), backward) if backward else None
-    operator = Operator(op, name or _unused_name(op_of(op)), tensor_scalars)
-    if gradient:
-        operator.register_autograd(gradient.backward, setup_context=gradient.save)
-    return operator
+    if name is not None and not re.fullmatch(r"[a-z_]\w*::[a-z_]\w*", name, re.ASCII | re.IGNORECASE):
+        raise ValueError(f"{signature.name}: the operator's name is {name!r}, but must be like 'namespace::name'")
+    return Operator(_Recipe(op, backward, name, tuple(tensor_scalars)))
 
 
-def _unused_name(op: Op) -> str:
-    """It has the op's stamp in it, since `torch.compile` caches graphs on disk by their operators' names."""
-    stem = f"{op.signature.name if op.signature.name.isascii() else 'op'}_{op.stamp}"
+def _restore(*arguments: Any) -> Operator:
+    recipe = _Recipe(*arguments)
+    return _REGISTERED.get(recipe) or Operator(recipe)
+
+
+def _unused_name(op: Op, backward: Backward | None) -> str:
+    """It changes with the op and with `backward`, since `torch.compile` caches graphs on disk by operators' names."""
+    code = zlib.crc32(marshal.dumps(getattr(backward, "__code__", None), 2))
+    stem = f"{op.signature.name if op.signature.name.isascii() else 'op'}_{op.stamp}_{code:x}"
     names = (f"{stem}_{number}" for number in itertools.count())
     return "kgen::" + next(name for name in names if not hasattr(torch.ops.kgen, name))

@@ -1,4 +1,6 @@
+import copy
 import inspect
+import pickle
 
 import pytest
 
@@ -105,7 +107,61 @@ def test_registering_again_leaves_the_first_alone(own):
     assert [torch.autograd.grad(operator(x), x)[0].item() for operator in (first, second)] == [1, 2]
 
 
+def test_whatever_watches_operators_sees_it():
+    x, idx, seen = torch.ones(3), torch.tensor([2, 0]), []
+
+    class Dispatches(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            seen.append(function)
+            return function(*arguments)
+
+    class Functions(torch.overrides.TorchFunctionMode):
+        __torch_function__ = Dispatches.__torch_dispatch__
+
+    for mode in (Dispatches, Functions):
+        seen.clear()
+        with mode():
+            kgen.torch.gather(x, idx)
+        assert torch.ops.kgen.gather.default in seen
+    with torch.autograd.profiler.profile() as profile:
+        kgen.torch.gather(x, idx)
+    assert "kgen::gather" in {event.name for event in profile.function_events}
+    assert kgen.torch.gather(x.to("meta").requires_grad_(), idx.to("meta")).shape == (2,)
+    assert torch.vmap(lambda row: kgen.torch.gather(row, idx))(torch.eye(3)).tolist() == [[0, 1], [0, 0], [1, 0]]
+
+
+def test_later_registrations_count(own):
+    x = floats(1)
+    tripled, replaced, cast = (custom_op(own.axpy, axpy_backward) for _ in range(3))
+    tripled.register_autograd(lambda ctx, grad: (3 * grad, None, None))
+    assert torch.autograd.grad(tripled(x), x)[0] == 3
+    torch.library.register_kernel(replaced, "cpu", lambda x, *others: torch.full_like(x, 7))
+    assert replaced(x.detach()) == 7
+    cast.register_autocast("cpu", torch.float32)
+    with torch.autocast("cpu"):
+        assert cast(torch.ones(1, dtype=torch.bfloat16)).dtype == torch.float32
+
+
+def test_an_operator_pickles(own):
+    assert pickle.loads(pickle.dumps(kgen.torch.gather)) is kgen.torch.gather
+    axpy, x = custom_op(own.axpy, axpy_backward), floats(1)
+    assert copy.deepcopy(axpy) is axpy
+    assert torch.autograd.grad(pickle.loads(pickle.dumps(axpy))(x, alpha=4.0), x)[0] == 4
+
+
+def test_a_wrong_call():
+    x, idx = torch.ones(3), torch.tensor([0])
+    for arguments, keywords in (((x,), {}), ((x, idx, 0, 0), {}), ((x, idx), {"x": x}), ((x, idx), {"dim": 0})):
+        with pytest.raises(TypeError, match="argument"):
+            kgen.torch.gather(*arguments, **keywords)
+    with pytest.raises(kgen.ArgumentError, match="idx has dtype float32") as caught:
+        kgen.torch.gather(x, x)
+    assert caught.value.__context__ is None
+
+
 def test_mistakes(own):
+    with pytest.raises(ValueError, match="must be like 'namespace::name'"):
+        custom_op(own.axpy, name="axpy")
     with pytest.raises(TypeError, match="the parameter grad of backward is none of x, y, alpha"):
         custom_op(own.axpy, lambda grad: {})
     with pytest.raises(TypeError, match="must return a dict"):
