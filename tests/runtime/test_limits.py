@@ -92,10 +92,12 @@ def test_calls_leave_nothing_behind(mode, call):
 
     with mode():
         after(2)
+        gc.freeze()  # or each collection would walk all that earlier tests have left
         tracemalloc.start()
         try:
             (memory, references), (later_memory, later_references) = after(20), after(300)
         finally:
             tracemalloc.stop()
+            gc.unfreeze()
     assert later_references == references
     assert later_memory - memory < 300 * 16
