@@ -9,6 +9,8 @@ from kgen.runtime.modes import deferred, deterministic, simulate
 from kgen.runtime.op import supports
 
 if TYPE_CHECKING:
+    from kgen import indexing as indexing
+    from kgen import ops as ops  # type: ignore[attr-defined,unused-ignore]  # a checkout has it in generated/
     from kgen.build.in_memory import compile
     from kgen.diagnostics import SpecError
 

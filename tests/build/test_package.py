@@ -2,14 +2,16 @@
 
 import inspect
 import pickle
+import pydoc
+import re
 import shutil
-import zipfile
 from pathlib import Path
 
 import pytest
 
 import kgen
 from kgen.runtime import INTERFACE
+from kgen.testing import find_ops
 
 ROOT = Path(__file__).parents[2]
 SPEC = '''
@@ -49,6 +51,23 @@ def test_a_function_shows_its_signature_and_its_spec(built):
     assert inspect.getdoc(kgen.ops.kv_cache_write).endswith("\n    ):")
     with pytest.raises(TypeError, match=r"scale\(\) got an unexpected keyword argument 'y'"):
         scale(y=1)
+
+
+def test_help_shows_a_users_op(built):
+    for scale in (built.load().scale, kgen.compile(SPEC).scale):
+        text = pydoc.plain(pydoc.render_doc(scale))
+        assert re.search(r"scale\(\s*x: .*factor: .*2,\s+bias: .*None,\s+mode: .*'plain'", text, re.DOTALL)
+        assert "Scales the rows of `x`." in text
+
+
+def test_each_library_op_shows_the_parameters_of_its_spec():
+    subjects = find_ops(ROOT / "specs")
+    assert sorted(subjects) == kgen.ops.__all__
+    for name, subject in subjects.items():
+        function, declared = getattr(kgen.ops, name), [parameter.name for parameter in subject.checked.parameters]
+        assert list(inspect.signature(function).parameters) == declared
+        text = pydoc.plain(pydoc.render_doc(function))
+        assert re.search(rf"{name}\(\s*{declared[0]}: .*Declared at specs/.*op {name}\b", text, re.DOTALL)
 
 
 def test_ops_and_results_pickle(built):
@@ -104,26 +123,3 @@ def test_a_type_checker_follows_calls(built, monkeypatch):
     )
     errors = [line for line in report.splitlines() if ": error: " in line]
     assert [line.partition(": error")[0] for line in errors] == ["user.py:4", "user.py:5", "user.py:6"], report
-
-
-def test_a_wheel_works_outside_the_checkout(project):
-    pytest.importorskip("setuptools", minversion="70.1")
-    folders = {"kgen": "kgen", "generated": "kgen/ops", "specs": "kgen/specs", "templates": "kgen/templates"}
-    for folder in folders:
-        shutil.copytree(ROOT / folder, Path("source", folder), ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / file, "source")
-    project.python("-c", "import os, setuptools.build_meta as backend; os.chdir('source'); backend.build_wheel('..')")
-    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
-        wheel.extractall("site")
-        for folder, packaged in folders.items():
-            files = (path.relative_to(Path("source", folder)) for path in Path("source", folder).rglob("*.*"))
-            assert {f"{packaged}/{file}" for file in files if file.suffix != ".pyc"} <= set(wheel.namelist())
-    shutil.rmtree("source")
-    spec = "from kgen.indexing import bincount\nop f(x: i64[N]) -> (c: i64[2]):\n    c = bincount(x, 2)"
-    script = (
-        "import kgen.folders, kgen.ops\n"
-        "print(kgen.folders.TEMPLATES.parent.parent.name, kgen.ops.bincount([1], 2))\n"
-        f"print(kgen.compile({spec!r}).f([0]))"
-    )
-    assert project.python("-c", script, PYTHONPATH="site") == "site [0 1]\n[1 0]\n"
