@@ -57,6 +57,8 @@ def reporting_errors() -> Iterator[None]:
     except SpecError as error:
         click.echo(f"{error}\n\n{counted(len(error.diagnostics), 'error')}", err=True)
         sys.exit(1)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, and click ends quietly
     except UnicodeEncodeError as error:
         problem = f"{error.object!a} can't be written in this locale's encoding, {error.encoding}"
         raise click.ClickException(f"{problem}: set PYTHONUTF8=1") from None

@@ -56,7 +56,7 @@ def test_a_function_shows_its_signature_and_its_spec(built):
 def test_help_shows_a_users_op(built):
     for scale in (built.load().scale, kgen.compile(SPEC).scale):
         text = pydoc.plain(pydoc.render_doc(scale))
-        assert re.search(r"scale\(\s*x: .*factor: .*2,\s+bias: .*None,\s+mode: .*'plain'", text, re.DOTALL)
+        assert re.search(r"scale\(\s*x: .*factor: .*2.0,\s+bias: .*None,\s+mode: .*'plain'", text, re.DOTALL)
         assert "Scales the rows of `x`." in text
 
 
