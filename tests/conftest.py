@@ -36,7 +36,7 @@ def failed_if_module_is_missing(report, config):
 
 def skipped_without_the_compiler(report):
     """A machine that only runs ops, as a GPU's often does, may lack the compiler's libraries."""
-    missing = report.failed and re.search(r"ModuleNotFoundError: No module named '(lark|z3)'", str(report.longrepr))
+    missing = report.failed and re.search(r"ModuleNotFoundError: .*\b(lark|z3)\b", str(report.longrepr))
     if missing and not find_spec(missing[1]):
         report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"could not import {missing[1]}")
     return report

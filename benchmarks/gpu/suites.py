@@ -57,9 +57,9 @@ class Job:
 
 
 def pytest_command(paths: Sequence[str], processes: int, simulate: bool) -> list[str]:
-    options = ["-m", "gpu", "-v", "--tb=short", "--color=no", "-p", "no:cacheprovider", "-o", "addopts="]
+    options = ["-m", "gpu", "-v", "--tb=short", "--color=no", "--continue-on-collection-errors"]
     # Other plugins that the machine happens to have could fail, or start CUDA early.
-    options += ["--import-mode=importlib", "--disable-plugin-autoload", *["--fake-gpu"] * simulate]
+    options += ["--disable-plugin-autoload", *["--fake-gpu"] * simulate]
     if processes > 1:
         options += ["-p", "xdist.plugin", "-n", str(processes)]
     return [sys.executable, "-m", "pytest", *options, *paths]
@@ -72,8 +72,9 @@ def find_sanitizer() -> str | None:
 
 
 def sanitizer_command(sanitizer: str, tool: str) -> list[str]:
+    options = ["--target-processes", "all", "--launch-timeout", "0", "--print-limit", "20"]
     # Tests ask for more memory than there is, on purpose.
-    return [sanitizer, "--tool", tool, "--target-processes", "all", "--report-api-errors", "no", "--print-limit", "20"]
+    return [sanitizer, "--tool", tool, *options, "--report-api-errors", "no"]
 
 
 def judge(subject: str, log: str, status: int | None, is_sanitized: bool) -> Row:

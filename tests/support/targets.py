@@ -49,7 +49,7 @@ class Mirror:
         self.stretches = []
         for low, high, members in _overlapping([array for array in arrays if array.size]):
             host = _bytes_at(low, high)
-            device = cupy.empty(ALIGNMENT + host.size, np.uint8)[low % ALIGNMENT :][: host.size]
+            device = cupy.empty(low % ALIGNMENT + host.size, np.uint8)[low % ALIGNMENT :]
             device.set(host)
             self.stretches.append((low, host, device, any(member.flags.writeable for member in members)))
 
@@ -122,7 +122,8 @@ def cupy(request):
         if not cupy.is_available():
             pytest.skip("no CUDA device")
         if request.config.getoption("--no-gpu-pool") and not request.config.getoption("--fake-gpu"):
-            cupy.cuda.set_allocator(None)
+            # In pairs of bytes, which is how a 1-byte atomic reaches them.
+            cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size + size % 2), 0))
         yield cupy
 
 

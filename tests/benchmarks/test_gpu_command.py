@@ -1,0 +1,78 @@
+"""scripts/gpu: a small rehearsal, and its verdicts on what only a GPU would print."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from benchmarks.gpu import speed
+from benchmarks.gpu.suites import Job, judge
+from benchmarks.results import Measurement, Run, Timing
+
+ROOT = Path(__file__).parents[2]
+PASSING = "[gw1] [ 50%] PASSED tests/a.py::test[gpu] \ntests/a.py::other[a b-gpu] PASSED [100%]\n"
+OVERRUN = "========= Invalid __global__ read of size 4 bytes\n=========     at gather_loop_9+0x70\n"
+
+
+def test_a_rehearsal_without_the_compiler(tmp_path):
+    pytest.importorskip("cupy")
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['z3'] = sys.modules['platformdirs'] = None\n")
+    tests = "tests/serving/test_deferred.py::test_only_the_bad_replay_reports,tests/prove/test_terms.py"
+    aim = ["--only", "tests,benchmark", "--tests", tests, "--ops", "gather", "--variants", "1", "--peers", "numpy"]
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(tmp_path), "KGEN_NUM_THREADS": "1"}
+    command = [ROOT / "scripts" / "gpu", "--simulate", *aim, "--out", "logs"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for expected in ("4 passed", "1 of 1 cases", "needs lark and z3", "nothing ran on a GPU"):
+        assert expected in done.stdout
+    assert (tmp_path / "logs" / "table.txt").read_text() == done.stdout
+
+
+@pytest.mark.parametrize(
+    ("log", "status", "result", "verdict"),
+    [
+        (PASSING + "========= ERROR SUMMARY: 0 errors\n", 0, "2 passed, 0 findings", "met"),
+        (PASSING + OVERRUN + "========= ERROR SUMMARY: 3 errors\n", 0, "3 findings", "FAILED"),
+        (PASSING + "========= RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)\n", 0, "1 find", "FAILED"),
+        (PASSING + "========= Error: Target application terminated before first", 255, "didn't run", "FAILED"),
+        (PASSING + OVERRUN, None, "1 findings, out of time", "FAILED"),
+        (PASSING, None, "0 findings, out of time", "unfinished"),
+        (PASSING + "[gw0] [ 99%] FAILED tests/a.py::third\n", None, "2 passed, 1 failed", "FAILED"),
+        ("tests/a.py::test SKIPPED (no CUDA device)\n========= ERROR SUMMARY: 0 errors\n", 0, "1 skipped", "FAILED"),
+    ],
+)
+def test_a_sanitizer_s_verdict(log, status, result, verdict):
+    row = judge("memcheck", log, status, is_sanitized=True)
+    assert result in row.result and row.verdict == verdict
+
+
+def test_a_job_is_ended_at_its_deadline(tmp_path):
+    with Job(["sleep", "600"], tmp_path / "log") as job:
+        assert job.finish(time.monotonic()) is None
+
+
+def timed(op, group, library, failures=()):
+    seconds = {("kgen", "checked"): 1.01, ("kgen", "unchecked"): 1.0, ("cupy", "any"): library}
+    timings = [Timing(*who, each, samples=[each]) for who, each in seconds.items() if each]
+    return Measurement(op, group, "f32", "large", timings, argument_bytes=808, failures=list(failures))
+
+
+def test_the_goals():
+    cases = [
+        timed("block_up", "library", 8.08, ["torch cat: result 0 is 1.0 at [0], but kgen's is 2.0"]),
+        timed("gather", "first", 0.909),
+        timed("bincount", "library", None, ["cupy bincount: result 0 is 1 at [0], but kgen's is 2"]),
+        timed("matmul", "matmul", 0.808),
+    ]
+    rows = {
+        row.subject: (row.result, row.verdict) for row in speed.rows(Run("cuda", "", 1, 1000, 1, {}, cases), 5, True)
+    }
+    assert rows["results agree"] == ("3 of 5 cases, without 1 of the libraries' spellings; not bincount", "FAILED")
+    assert rows["vs the fastest library, mean"] == ("2.68x", "met")
+    assert rows["vs the fastest library, least"] == ("0.90x, gather f32", "missed")
+    assert rows["streaming ops, of a copy"] == ("80%", "missed")
+    assert rows["the cost of checks"] == ("+1.0%", "met")
+    assert rows["f32 matmul, of cuBLAS"] == ("80%", "met")
