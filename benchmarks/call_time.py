@@ -11,7 +11,7 @@ import timeit
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 from unittest import mock
 
 import cupy
@@ -37,7 +37,7 @@ def _on_gpu(array: Any) -> Any:
 class _Idle(gpu.Gpu):
     most_shared_bytes = 1 << 16
     aside = _stream = SimpleNamespace(ptr=0, is_capturing=lambda: False, record=lambda: SimpleNamespace(done=True))
-    _result = _on_gpu(np.zeros(1, np.int64))
+    _results: ClassVar = {np.dtype(code): _on_gpu(np.zeros(1, code)) for code in "?bBhHiIlLefd"}
 
     def is_current(self) -> bool:
         return True
@@ -49,7 +49,7 @@ class _Idle(gpu.Gpu):
         return self._stream
 
     def allocate(self, shape: Any, dtype: Any, zeroed: bool) -> Any:
-        return self._result
+        return self._results[dtype]
 
     def reserve(self, size: int) -> tuple[Any, int]:
         return None, 256
@@ -57,10 +57,13 @@ class _Idle(gpu.Gpu):
     def pinned(self, size: int) -> Any:
         return np.zeros(size, np.uint8)
 
+    def load(self, source: Any) -> Any:
+        return source.name
+
     def _nothing(self, first: Any, second: Any = None, third: Any = None, fourth: Any = None) -> None:
         pass
 
-    launch = fetch = load = clear = argsort = _nothing  # type: ignore[assignment]
+    launch = fetch = clear = argsort = _nothing  # type: ignore[assignment]
 
 
 def _microseconds(call: Callable[[], object], calls: int = _CALLS) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import struct
 from collections.abc import Callable, Sequence, Set
@@ -193,7 +192,8 @@ class Binding:
 
     def with_arrays(self, arguments: Sequence[Any] | dict[int, Any]) -> Binding:
         """The same call, on other arrays of the same kind."""
-        other = copy.copy(self)
+        other = object.__new__(Binding)
+        vars(other).update(vars(self))
         other.values = [arguments[index] if index in self.shapes else value for index, value in enumerate(self.values)]
         other.staged = {}
         return other

@@ -16,7 +16,7 @@ from kgen.runtime.faults import Fault, Faulted
 from kgen.runtime.groups import collapsed_strides
 from kgen.runtime.host_math import BLOCK_LIMIT, WARP, cdiv
 from kgen.runtime.records import Record, take_record
-from kgen.runtime.script import FIRST_ARGUMENT, Buffer, Script
+from kgen.runtime.script import FIRST_ARGUMENT, Buffer, Diverged, Script
 
 
 def refuse_capture(binding: Binding) -> NoReturn:
@@ -48,8 +48,12 @@ class CudaCall:
         self.record_address = self.number = 0
         self.captured: list[Any] | None = None
         """The arrays that a graph needs."""
+        self.done = Diverged([], [])
+        """While it has conditions left, the program only catches up with what a script has done."""
 
-    def run(self, host_program: Callable[[CudaCall], None]) -> CudaCall:
+    def run(self, host_program: Callable[[CudaCall], None], notes: bool) -> CudaCall:
+        """`notes` says whether a script is wanted."""
+        self.script.is_whole = notes
         used = [*self.binding.values, *self.binding.staged.values()]
         if self.device.stream().is_capturing():
             if not self.deferred:
@@ -69,7 +73,6 @@ class CudaCall:
         """Opens a host program that needs something from the device before it ends."""
         if self.deferred:
             raise RuntimeError(f"{self.binding.signature.name} can't run in kgen.deferred(): it waits for {reason}")
-        self.script.is_whole = False
 
     def size(self, position: int) -> int:
         signature = self.binding.signature
@@ -87,7 +90,8 @@ class CudaCall:
     ) -> Buffer:
         if max((math.prod(extents), *extents)) > SIZE_LIMIT or math.prod(filter(None, shape)) >> 60:
             raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
-        array = self.device.allocate(shape, dtype_of(element), zeroed)
+        made = self.done.arrays
+        array = made.pop(0) if made else self.device.allocate(shape, dtype_of(element), zeroed)
         if self.captured is not None:
             self.captured.append(array)
         slot = self.script.note_allocation(shape, dtype_of(element), zeroed, result)
@@ -138,10 +142,13 @@ class CudaCall:
         for argument in arguments:
             words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
         self.script.note_launch(module, kernel, grid, (self.launches, *arguments))
-        self.device.launch(module, kernel, grid, struct.pack(f"{len(words)}q", *words))
+        if not self.done.conditions:
+            self.device.launch(module, kernel, grid, struct.pack(f"{len(words)}q", *words))
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
-        self.device.argsort(keys.array, order.array)
+        self.script.note_pause(keys, order)
+        if not self.done.conditions:
+            self.device.argsort(keys.array, order.array)
 
     def wait_if_needed(self) -> None:
         if self.record:
@@ -149,8 +156,13 @@ class CudaCall:
 
     def read(self, cell: Buffer) -> Any:
         record = self.record or take_record(self.device)
-        failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
+        if self.done.conditions:
+            failed_launch, value = 0, self.done.conditions.pop(0)
+        else:
+            failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
         self.end_wait(record, failed_launch)
+        self.script.can_fail, self.script.is_whole = False, self.script.is_whole and isinstance(value, bool)
+        self.script.note_pause(cell, holds=value)
         return value
 
     def end_wait(self, record: Record, failed_launch: int) -> None:

@@ -7,6 +7,7 @@ A call that fits none, or that meets a fault, goes the long way, which words eve
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from kgen.runtime.devices import Device, Source
 from kgen.runtime.faults import Faulted
 from kgen.runtime.modes import Mode, current_mode
 from kgen.runtime.records import stock_records, take_record
-from kgen.runtime.script import FIRST_ARGUMENT, Script
+from kgen.runtime.script import FIRST_ARGUMENT, Diverged, Script
 from kgen.runtime.widths import Widths
 
 _MOST_RECIPES = 1024
@@ -77,7 +78,7 @@ class CudaOp:
                 return self.recall(arguments)
         if script is None:
             try:
-                return self.execute(device, outline.with_arrays(arguments), instance, mode).results
+                return self.execute(device, outline.with_arrays(arguments), instance, mode, notes=False).results
             except Faulted:
                 return None
         if mode.deferred:
@@ -87,14 +88,36 @@ class CudaOp:
         stream = device.stream()
         if stream.is_capturing():
             refuse_capture(outline)
-        if not script.can_fail:
+        if not (script.can_fail or script.pauses):
             return script.play(device, words, [])
         record = take_record(device)
         words[0] = record.address
-        results = script.play(device, words, [])
-        fault = record.failed_launch(stream) and record.take_fault()
+        try:
+            results = script.play(device, words, [], record)
+            if script.can_fail and record.failed_launch(stream):
+                raise Faulted(record.take_fault())
+        except Faulted:
+            record.give_back()
+            return None
+        except Diverged as done:
+            record.give_back()
+            return self.take_over(device, outline.with_arrays(arguments), instance, done)
         record.give_back()
-        return None if fault else results
+        return results
+
+    def take_over(self, device: Device, binding: Binding, instance: Instance, done: Diverged) -> list[Any] | None:
+        call = CudaCall(device, partial(self.load, device), binding, instance, thorough=False)
+        call.done = done
+        try:
+            return call.run(self.host_program, notes=False).results
+        except Faulted:
+            return None
+
+    def load(self, device: Device, instance: Instance) -> Any:
+        module = self.modules.get((device.name, instance))
+        if module is None:
+            module = self.modules[device.name, instance] = device.load(self.source(instance))
+        return module
 
     def run(self, device: Device, binding: Binding, arguments: Sequence[Any]) -> list[Any]:
         mode = current_mode()
@@ -107,20 +130,18 @@ class CudaOp:
             self.learn(call, instance, arguments, mode)
         return call.results
 
-    def execute(self, device: Device, binding: Binding, instance: Instance, mode: Mode) -> CudaCall:
-        def load(wanted: Instance) -> Any:
-            if (device.name, wanted) not in self.modules:
-                self.modules[device.name, wanted] = device.load(self.source(wanted))
-            return self.modules[device.name, wanted]
-
+    def execute(self, device: Device, binding: Binding, instance: Instance, mode: Mode, notes: bool = True) -> CudaCall:
+        load = partial(self.load, device)
         # A deferred call can't be repeated: by then its arguments may hold other values.
         if not mode.deferred:
             try:
-                return CudaCall(device, load, binding, instance, thorough=False).run(self.host_program)
+                return CudaCall(device, load, binding, instance, thorough=False).run(self.host_program, notes)
             except (Faulted, MemoryError):
                 if not self.fuses:
                     raise
-        return CudaCall(device, load, binding, instance, thorough=True, deferred=mode.deferred).run(self.host_program)
+        return CudaCall(device, load, binding, instance, thorough=True, deferred=mode.deferred).run(
+            self.host_program, notes
+        )
 
     def learn(self, call: CudaCall, instance: Instance, arguments: Sequence[Any], mode: Mode) -> None:
         binding, device = call.binding, call.device
@@ -133,7 +154,7 @@ class CudaOp:
                 return
         if len(self.recipes) >= _MOST_RECIPES:
             self.recipes.clear()
-        script = call.script if call.script.is_whole else None
+        script = call.script if call.script.is_whole and (mode.deferred or not call.thorough) else None
         recipe = _Recipe(
             None if device is mode.simulator else device, binding.outline(), instance, script, _apart(binding)
         )

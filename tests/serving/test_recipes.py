@@ -9,7 +9,7 @@ import pytest
 import kgen
 from kgen import ops
 from kgen.runtime.op import op_of
-from tests.support.op_cases import CASES, Draw, assert_matches_reference
+from tests.support.op_cases import CASES, Draw, assert_matches_reference, reference
 
 
 @pytest.mark.parametrize("name", ops.__all__)
@@ -55,3 +55,32 @@ def test_a_read_only_array_is_noticed():
         cache.flags.writeable = False
         with pytest.raises(kgen.ArgumentError, match="read-only"):
             ops.kv_cache_write(cache, values, slot)
+
+
+def test_a_condition_that_turns_out_otherwise_repeats_nothing():
+    pytest.importorskip("z3")
+    halve = kgen.compile("""
+        op halve(x: mut i64[N]) -> (rounds: i64):
+            n = 0
+            while x[0] > 1:
+                parallel i in 0..N:
+                    x[i] = x[i] // 2
+                n += 1
+            rounds = n
+    """).halve
+    with kgen.simulate() as simulator:
+        for start, rounds in ((4, 2), (4, 2), (16, 4), (1, 0), (4, 2)):
+            x, waits = np.array([start, 64]), simulator.waits
+            assert halve(x) == rounds
+            assert x.tolist() == [1, 64 >> rounds]
+            assert simulator.waits - waits <= rounds + 2
+    (recipe,) = op_of(halve).cuda.recipes.values()
+    assert len(recipe.script.pauses) == 3
+
+
+def test_a_validator_s_verdict_is_fresh_at_each_call(machine):
+    good, unsorted, overlong = ([0, 2, 3], [0, 1, 0]), ([0, 2, 3], [1, 0, 0]), ([0, 4, 3], [0, 1, 0])
+    for indptr, indices in (good, good, unsorted, overlong, good):
+        arrays = np.array(indptr), np.array(indices), np.ones(3, np.float32)
+        found = ops.check_csr(*map(machine.array, arrays), 2)
+        assert list(map(machine.listed, found)) == list(reference("check_csr")(*arrays, 2))

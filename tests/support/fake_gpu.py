@@ -240,6 +240,8 @@ def installed():
             "get": lambda array: driver.download(array),
             "set": lambda array, values: np.copyto(driver.on_host(array), values),
             "tolist": lambda array: driver.download(array).tolist(),
+            "__setitem__": lambda array, key, value: driver.on_host(array).__setitem__(key, value),
+            "__eq__": lambda array, other: driver.download(array) == cupy.asnumpy(other),
             "item": lambda array: driver.download(array).item(),
             "astype": lambda array, dtype, copy=True: driver.upload(driver.download(array).astype(dtype)),
         },
