@@ -70,7 +70,7 @@ def main(
 
     rows, processes = [], max(thread_count() // 2, 1) if find_spec("xdist") else 1
     with ExitStack() as jobs:
-        warm_ups = [] if simulate else [jobs.enter_context(job) for job in _warm_ups(cases, peers)]
+        warm_ups = [jobs.enter_context(job) for job in _warm_ups(cases, variants, peers, device)]
         if "tests" in stages:
             click.echo("Running the tests", err=True)
             job = jobs.enter_context(Job(pytest_command(tests or ["tests"], processes, simulate), out / "tests.log"))
@@ -103,12 +103,13 @@ def _require(packages: Sequence[str], simulate: bool) -> None:
         raise click.ClickException("CuPy finds no GPU. --simulate rehearses without one")
 
 
-def _warm_ups(cases: Sequence[Case], peers: Sequence[str]) -> Iterator[Job]:
+def _warm_ups(cases: Sequence[Case], variants: Sequence[str], peers: Sequence[str], device: str) -> Iterator[Job]:
     """CuPy compiles each of its kernels at first use. Tiny cases fill its cache while the tests run."""
     ops, count = list(dict.fromkeys(case.benchmark.op for case in cases)), max(thread_count() // 4, 1)
     compiling = ",".join(peer for peer in peers if peer != "torch")
     for share in filter(None, (ops[first::count] for first in range(count if compiling else 0))):
-        options = ["--device", "cuda", "--sizes", "tiny", "--rounds", "1", "--peers", compiling]
+        options = ["--device", device, "--sizes", "tiny", "--rounds", "1", "--peers", compiling]
+        options += ["--variants", ",".join(variants)]
         yield Job([sys.executable, "-m", "benchmarks", *options, "--ops", ",".join(share)], Path(os.devnull))
 
 

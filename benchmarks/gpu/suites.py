@@ -49,17 +49,18 @@ class Job:
 
     def end(self) -> None:
         """An interrupt first, so that pytest and the sanitizer can sum up."""
-        for number in (signal.SIGINT, signal.SIGKILL):
-            if self._process.poll() is None:
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(self._process.pid, number)
-                    self._process.wait(_SECONDS_TO_LEAVE)
+        if self._process.poll() is None:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self._process.pid, signal.SIGINT)
+                self._process.wait(_SECONDS_TO_LEAVE)
+            with suppress(ProcessLookupError):  # a worker that hangs in a kernel would disturb the benchmark
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
 
 
 def pytest_command(paths: Sequence[str], processes: int, simulate: bool) -> list[str]:
     options = ["-m", "gpu", "-v", "--tb=short", "--color=no", "--continue-on-collection-errors"]
-    # Other plugins that the machine happens to have could fail, or start CUDA early.
-    options += ["--disable-plugin-autoload", *["--fake-gpu"] * simulate]
+    options += ["--fake-gpu"] * simulate
     if processes > 1:
         options += ["-p", "xdist.plugin", "-n", str(processes)]
     return [sys.executable, "-m", "pytest", *options, *paths]

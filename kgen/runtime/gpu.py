@@ -74,7 +74,8 @@ class Gpu:
         return array.data.ptr  # type: ignore[no-any-return]
 
     def is_native(self, array: Any) -> bool:
-        return not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides))
+        is_aligned = not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides))
+        return is_aligned and array.dtype.isnative
 
     def is_writable(self, array: Any) -> bool:
         return True
@@ -87,7 +88,7 @@ class Gpu:
 
     def dense_copy(self, array: Any) -> Any:
         with self.current():
-            copy = cupy.empty(array.shape, array.dtype)
+            copy = cupy.empty(array.shape, array.dtype.newbyteorder("="))
         self.assign(copy, array)
         return copy
 
@@ -126,7 +127,8 @@ class Gpu:
 
 def _as_words(array: Any, width: int) -> Any:
     """CuPy's copies of integers keep every bit, and need no support for the array's own type."""
-    return cupy.ndarray((*array.shape, array.itemsize // width), f"u{width}", array.data, (*array.strides, width))
+    words = cupy.ndarray((*array.shape, array.itemsize // width), f"u{width}", array.data, (*array.strides, width))
+    return words if array.dtype.isnative else words[..., ::-1]
 
 
 @cache

@@ -119,6 +119,13 @@ def test_an_unaligned_mut_argument(driver):
     np.testing.assert_array_equal(cache.get(), X * [[1], [0], [1], [1]])
 
 
+def test_byte_swapped_arguments(driver):
+    """CuPy makes no such arrays, but wraps them."""
+    cache = X.astype(">f4")
+    driver.call(ops.kv_cache_write, cache, X[:1] + 0.5, np.array([1], ">i8"))
+    np.testing.assert_array_equal(cache, [X[0], X[0] + 0.5, X[2], X[3]])
+
+
 def test_aliasing(driver):
     both = driver.upload(X)
     with pytest.raises(kgen.ArgumentError, match="shares memory with values"):
