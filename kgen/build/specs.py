@@ -53,11 +53,12 @@ def _files_in(root: Path, given: Path) -> list[Path]:
     if not root.exists():
         raise BuildError(f"{given} doesn't exist")
     if not root.is_dir():
-        if root.suffix != ".kg":
+        if root.suffix.lower() != ".kg":
             raise BuildError(f"{given} is neither a folder nor a .kg file")
         files = [root]
     else:
-        files = [path for path in root.rglob("*.kg") if not path.is_dir() and not _is_hidden(path.relative_to(root))]
+        named = root.rglob("*.[kK][gG]")
+        files = [path for path in named if not path.is_dir() and not _is_hidden(path.relative_to(root))]
     if not files:
         raise BuildError(f"{given} holds no .kg files")
     for path in files:

@@ -60,7 +60,8 @@ def reporting_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # the reader has seen enough, and click ends quietly
     except UnicodeEncodeError as error:
-        problem = f"{error.object!a} can't be written in this locale's encoding, {error.encoding}"
+        line = error.object.split("\n")[error.object.count("\n", 0, error.start)].strip()
+        problem = f"{line!a} can't be written in this locale's encoding, {error.encoding}"
         raise click.ClickException(f"{problem}: set PYTHONUTF8=1") from None
     except (BuildError, ToolchainError, OSError) as error:
         raise click.ClickException(str(error)) from None

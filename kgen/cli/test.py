@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 _count = partial(click.option, type=click.IntRange(min=1), metavar="N", show_default=True)
 
 
+def _cores() -> int:
+    try:
+        return thread_count()
+    except ValueError as error:
+        raise click.ClickException(str(error)) from None
+
+
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Test only this op. May be repeated.")
@@ -35,7 +42,7 @@ _count = partial(click.option, type=click.IntRange(min=1), metavar="N", show_def
 @_count("--examples", default=Options.examples, help="Calls to make on each instance.")
 @_count("--steps", default=Options.steps, help="Statements that the interpreter may run in one call.")
 @_count("--seed", default=Options.seed, type=click.IntRange(min=0), help="Another seed gives other inputs.")
-@_count("-j", "--jobs", default=thread_count, show_default="the cores", help="Ops to test at once.")
+@_count("-j", "--jobs", default=_cores, show_default="the cores", help="Ops to test at once.")
 def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jobs: int, **budget: int) -> None:
     """Tests the ops in PATHS, which are .kg files or folders of them, on inputs derived from their signatures.
 

@@ -28,7 +28,7 @@ def test_generated_is_what_specs_gives(project, monkeypatch, request):
 
 def test_folders_and_files_make_one_package(project):
     project.write_op("specs/a.kg", "a")
-    project.write_op("specs/deeper/b.kg", "b")
+    project.write_op("specs/deeper/B.KG", "b")
     project.write_op("specs/.backup/a.kg", "hidden")
     project.write_op("more/c.kg", "c")
     project.write_op("more/d.kg", "d")

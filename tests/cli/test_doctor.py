@@ -94,3 +94,8 @@ def test_what_stops_a_gpu(project, runtime, monkeypatch, function, answer, what,
     output = project.kgen("doctor")
     assert findings(output)[what].startswith("problem") and cure in findings(output)[what]
     assert output.endswith("cannot on a GPU.\n")
+
+
+def test_a_bad_thread_count_stops_kgen_test_with_a_message(project, monkeypatch):
+    monkeypatch.setenv("KGEN_NUM_THREADS", "many")
+    assert "must be a positive integer" in project.kgen("test", ".", status=1)

@@ -1,7 +1,7 @@
 """`kgen explain`, as text, as JSON and as a page."""
 
-import copy
 import json
+import pickle
 from html.parser import HTMLParser
 
 import pytest
@@ -152,4 +152,4 @@ def test_a_notebook_shows_the_same(explain):
     assert shown.texts("html") == []
     assert shown.texts("kg-remark") == page.texts("kg-remark") != []
     assert list(vars(ops)) == ["mixed"]
-    assert copy.copy(ops)._repr_html_() == ops._repr_html_()
+    assert pickle.loads(pickle.dumps(ops))._repr_html_() == ops._repr_html_()

@@ -50,3 +50,11 @@ def test_with_no_terminal_there_is_no_bar(project):
 def test_a_terminal_gets_colours():
     shown, _ = on_terminal(["explain", "a.kg"], is_piped=False)
     assert "---- proved\x1b[0m" in shown
+
+
+def test_a_reader_that_leaves_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run([sys.executable, "-m", "kgen", "explain", "a.kg"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert run.stderr == b""
