@@ -149,8 +149,14 @@ class Bridge:
             blocks[block.data_ptr()] = block
             return _pointer(block, size)
 
-        with cupy.cuda.Device(tensor.get_device()), stream, cupy.cuda.using_allocator(allocate):
-            yield
+        with cupy.cuda.Device(tensor.get_device()):
+            before = cupy.cuda.get_current_stream()
+            try:
+                with stream, cupy.cuda.using_allocator(allocate):
+                    yield
+            finally:
+                if cupy.cuda.get_current_stream() is not before:  # CuPy 14.2 has forgotten the caller's `use()`
+                    before.use()
 
 
 def _pointer(tensor: Any, size: int) -> Any:

@@ -78,6 +78,31 @@ def test_errors(cuda):
         ops.gather(on_gpu([1.0]), torch.tensor([0]))
 
 
+def test_a_deferred_error(cuda):
+    x, results = on_gpu([1.0, 2.0, 3.0]), []
+    with pytest.raises(kgen.BoundsError, match=r"idx\[0\] = 3"), kgen.deferred():
+        results += [ops.gather(x, on_gpu([place])) for place in (2, 3)]
+    assert results[0].tolist() == [3]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_pytorch_captures_a_graph():
+    x, idx = torch.tensor([10.0, 20.0, 30.0], device="cuda"), torch.tensor([2, 0], device="cuda")
+    ops.gather(x + 1, idx)
+    graph = torch.cuda.CUDAGraph()
+    with kgen.deferred() as errors, torch.cuda.graph(graph):
+        out = ops.gather(x + 1, idx)
+    idx[1] = 7
+    graph.replay()
+    with pytest.raises(kgen.BoundsError, match=r"idx\[1\] = 7"):
+        errors.check()
+    idx[1] = 1
+    graph.replay()
+    errors.release()
+    assert out.tolist() == [31, 21]
+
+
 def test_indexing(cuda):
     x = on_gpu([10.0, 20.0, 30.0])
     assert kgen.indexing.index(x, [on_gpu([-1, 0])]).tolist() == [30, 10]
