@@ -52,8 +52,9 @@ class FakeDriver:
     def stream(self):
         return self._streams[self.devices[-1]].entered[-1]
 
-    def new_stream(self, non_blocking):
+    def new_stream(self, non_blocking, ptr=None):
         stream = FakeStream(self, self._streams[self.devices[-1]])
+        stream.ptr = ptr or stream.ptr
         self._side_streams[stream.ptr] = stream
         return stream
 

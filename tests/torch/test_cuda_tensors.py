@@ -30,8 +30,8 @@ def cuda(driver, monkeypatch):
     launch, new_empty = Gpu.launch, torch.Tensor.new_empty
 
     def from_external(theirs):
-        stream = driver.new_stream(non_blocking=True)
-        stream.ptr, stream.enqueue = theirs.ptr, lambda work: work()  # these tensors are read with no wait
+        stream = driver.new_stream(non_blocking=True, ptr=theirs.ptr)
+        stream.enqueue = lambda work: work()  # these tensors are read with no wait
         return stream
 
     def noting_launch(*arguments):
