@@ -18,6 +18,7 @@ from kgen.runtime.devices import require_cupy
 from kgen.runtime.elements import dtype_of, element_named
 
 _WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
+_NAMES = "_current_level", "requires_grad", "is_cpu", "is_neg", "dtype", "data_ptr", "storage_offset", "shape", "stride"
 _DTYPES: dict[Any, np.dtype[Any]] = {}
 """Those of PyTorch's that have been met. The extension module reads it too."""
 
@@ -49,7 +50,7 @@ def dtype_for(theirs: Any) -> np.dtype[Any]:
 
 
 def is_forward_mode() -> bool:
-    return "torch" in sys.modules and sys.modules["torch"].autograd.forward_ad._current_level >= 0
+    return getattr(sys.modules.get("torch.autograd.forward_ad"), "_current_level", -1) >= 0
 
 
 def needs_gradient(torch: Any, tensor: Any, backward: bool = True) -> bool:
@@ -77,7 +78,7 @@ class Bridge:
             tensor = tensor.resolve_neg()
         if not (tensor.is_cpu or tensor.is_cuda):
             raise Unusable("invalid_value", f"is on {tensor.device}, where kgen can't run")
-        if self.torch.jit.is_tracing():
+        if self._is_tracing():
             raise Unusable("invalid_value", "is being traced, which would miss this call: use kgen.torch.custom_op")
         address = self._address(tensor)
         strides = None if tensor.is_contiguous() else tuple(step * dtype.itemsize for step in tensor.stride())
@@ -91,14 +92,20 @@ class Bridge:
         memory.owner = tensor
         return np.ndarray(tensor.shape, dtype, memory, 0, strides)
 
+    def _is_tracing(self) -> bool:
+        make_fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return bool(self.torch.jit.is_tracing() or (make_fx and make_fx.get_proxy_mode()))
+
     def _address(self, tensor: Any) -> int:
         torch = self.torch
         is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         try:
             if is_plain and tensor.layout is torch.strided and not tensor.is_nested:
                 address: int = tensor.data_ptr()
-                if address or not tensor.numel():
+                if address != tensor.storage_offset() * tensor.element_size() or not tensor.numel():
                     return address
+                if address:
+                    raise Unusable("invalid_value", "is a view of a storage that has been freed")
         except RuntimeError:  # inside torch.func's transforms
             pass
         raise Unusable("type_mismatch", "is sparse, nested, fake or transformed, but must be a plain strided tensor")
@@ -119,9 +126,9 @@ class Bridge:
     def teach(self, native: Any) -> None:
         """Lets the extension module take plain CPU tensors itself. The order is that of templates/native/tensors.h."""
         torch, autograd = self.torch, self.torch.autograd
-        functions = torch.from_numpy, self.tensor, self.has_written, torch.is_grad_enabled, torch.jit.is_tracing
-        names = "_current_level", "requires_grad", "is_cpu", "is_neg", "dtype", "data_ptr", "shape", "stride"
-        native.learn_tensors((torch.Tensor, torch.nn.Parameter, _DTYPES, *functions, autograd.forward_ad, *names))
+        watchers = torch._C._is_tracing, torch._C._is_torch_function_mode_enabled
+        functions = torch.from_numpy, self.tensor, self.has_written, torch.is_grad_enabled, *watchers
+        native.learn_tensors((torch.Tensor, torch.nn.Parameter, _DTYPES, *functions, autograd.forward_ad, *_NAMES))
 
     def has_written(self, tensor: Any) -> None:
         """Lets autograd notice, if it had saved the old values."""
@@ -136,12 +143,8 @@ class Bridge:
         cupy, self._device = require_cupy(), tensor.device
         blocks = self._blocks = weakref.WeakValueDictionary[int, Any]()
         stream = cupy.cuda.Stream.from_external(self.torch.cuda.current_stream(tensor.device))
-        cupys_allocator = cupy.cuda.get_allocator()
 
         def allocate(size: int) -> Any:
-            # PyTorch may hand out a block that earlier work on its stream still uses, which only that stream waits for.
-            if cupy.cuda.get_current_stream().ptr != stream.ptr:
-                return cupys_allocator(size)
             try:
                 block = tensor.new_empty(size, dtype=self.torch.uint8)
             except self.torch.OutOfMemoryError as error:

@@ -9,7 +9,7 @@ namespace tensors {
 // The items of the tuple that `Bridge.teach` hands over.
 enum Item {
     tensor_type, parameter_type, dtypes, from_numpy, from_any_array, increment_version, is_grad_enabled, is_tracing,
-    forward_ad, current_level, requires_grad, is_cpu, is_neg, dtype, data_ptr, shape, stride,
+    has_mode, forward_ad, current_level, requires_grad, is_cpu, is_neg, dtype, data_ptr, storage_offset, shape, stride,
 };
 
 PyObject* known = nullptr;
@@ -35,7 +35,7 @@ bool is_tensor(PyObject* object) {
 
 bool nothing_watches() {
     const Owned level = attribute(item(forward_ad), current_level);
-    return level && PyLong_AsLong(level) < 0 && ask(is_tracing) == Py_False;
+    return level && PyLong_AsLong(level) < 0 && ask(is_tracing) == Py_False && ask(has_mode) == Py_False;
 }
 
 // The array doesn't keep the tensor alive: the caller's arguments do.
@@ -47,6 +47,8 @@ PyObject* view_of(PyObject* tensor) {
     if (!ours) return nullptr;
     const Owned address = method(tensor, data_ptr);
     if (!address) return nullptr;
+    const Owned offset = method(tensor, storage_offset);
+    if (!offset) return nullptr;
     const Owned extents = attribute(tensor, shape);
     if (!extents) return nullptr;
     const Owned steps = method(tensor, stride);
@@ -61,7 +63,8 @@ PyObject* view_of(PyObject* tensor) {
         is_empty |= lengths[axis] == 0;
     }
     void* const data = PyLong_AsVoidPtr(address);
-    if (PyErr_Occurred() || !(data || is_empty)) return nullptr;
+    const bool has_storage = reinterpret_cast<i64>(data) != PyLong_AsLongLong(offset) * PyDataType_ELSIZE(ours);
+    if (PyErr_Occurred() || !(has_storage || is_empty)) return nullptr;
     Py_INCREF(ours);
     return PyArray_NewFromDescr(&PyArray_Type, ours, ndim, lengths, data ? strides : nullptr, data, data ? NPY_ARRAY_WRITEABLE : 0, nullptr);
 }

@@ -60,6 +60,17 @@ def test_a_call_uses_pytorchs_stream_and_memory(cuda, dtype):
     assert set(cuda.blocks.values()) == {1, 2}, "PyTorch's blocks are only safe on its own stream"
 
 
+def test_pytorchs_want_of_memory_is_a_memory_error(cuda, monkeypatch):
+    def exhausted(*arguments, **named):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(OnGpu, "new_empty", exhausted)
+    with pytest.raises(MemoryError, match="CUDA out of memory"):
+        ops.gather(on_gpu([1.0]), on_gpu([0]))
+    with pytest.raises(kgen.BoundsError):
+        ops.gather(on_gpu([1.0]), on_gpu([1]))
+
+
 def test_scalar_and_empty_results(cuda):
     results = ops.sparse_fill_empty_rows_grad(on_gpu([], torch.int64), on_gpu([1.0, 2.0]))
     assert (results.d_values.shape, results.d_default_value.shape, results.d_default_value) == ((0,), (), 3)

@@ -130,6 +130,18 @@ def test_whatever_watches_operators_sees_it():
     assert torch.vmap(lambda row: kgen.torch.gather(row, idx))(torch.eye(3)).tolist() == [[0, 1], [0, 0], [1, 0]]
 
 
+def test_tracers_record_the_operator():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    class Take(torch.nn.Module):
+        def forward(self, x, idx):
+            return kgen.torch.gather(x, idx)
+
+    example = torch.ones(3), torch.tensor([0, 0])
+    for traced in (make_fx(Take())(*example), torch.export.export(Take(), example).module()):
+        assert traced(torch.arange(3.0), torch.tensor([2, 1])).tolist() == [2, 1]
+
+
 def test_later_registrations_count(own):
     x = floats(1)
     tripled, replaced, cast = (custom_op(own.axpy, axpy_backward) for _ in range(3))

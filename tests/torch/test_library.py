@@ -38,25 +38,32 @@ CALLS = {
 }
 
 
+def call_on(device, name):
+    return [
+        part.detach().to(device).requires_grad_(part.requires_grad) if torch.is_tensor(part) else part
+        for part in CALLS[name]
+    ]
+
+
 def test_every_operator_has_a_call():
     assert {call[0] for call in CALLS.values()} == {getattr(ops, name) for name in ops.__all__ if name != "custom_op"}
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_opcheck(name):
-    operator, *arguments = CALLS[name]
+def test_opcheck(name, device):
+    operator, *arguments = call_on(device, name)
     assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_gradcheck(name):
-    operator, *arguments = CALLS[name]
+def test_gradcheck(name, device):
+    operator, *arguments = call_on(device, name)
 
     def differentiable(*arguments):  # gradcheck can't subtract bools
         results = operator(*arguments)
         return results.output_values if isinstance(results, tuple) else results
 
-    assert torch.autograd.gradcheck(differentiable, tuple(arguments))
+    assert torch.autograd.gradcheck(differentiable, tuple(arguments), nondet_tol=1e-12 * (device == "cuda"))
 
 
 @pytest.mark.parametrize("name", ["gather", "gather-last-axis", "scatter_add"])

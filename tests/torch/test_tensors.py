@@ -110,10 +110,18 @@ def test_a_scalar_tensor_binds_its_dtype():
     assert ops.bincount(IDX, IDX.max() + 1).tolist() == [1, 0, 1]
 
 
+def freed(x):
+    """As sharded training leaves its parameters."""
+    view = x.repeat(2)[3:]
+    view.untyped_storage().resize_(0)
+    return view
+
+
 @pytest.mark.parametrize(
     ("spoiled", "problem"),
     [
         (lambda x: x.to_sparse(), "plain strided tensor"),
+        (freed, "a storage that has been freed"),
         (lambda x: x.to("meta"), "is on meta"),
         (lambda x: x.to(torch.complex64), "torch.complex64, which kgen has no type for"),
     ],
@@ -128,12 +136,15 @@ def test_what_no_op_takes(spoiled, problem):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_transform_that_would_miss_the_call_is_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     def take(x):
         return ops.gather(x, IDX)
 
     x = torch.ones(3, 3)
     take(x), take(x[0])
-    for transformed in (torch.vmap(take), torch.func.functionalize(take), lambda x: torch.jit.trace(take, x)):
+    tracers = [lambda x: torch.jit.trace(take, x), make_fx(take), make_fx(take, pre_dispatch=True)]
+    for transformed in (torch.vmap(take), torch.func.functionalize(take), *tracers):
         with pytest.raises(kgen.ArgumentError, match=r"x is (sparse|being traced)"):
             transformed(x)
 
