@@ -1,13 +1,15 @@
 """What PyTorch's CPU tensors cost: `python -m benchmarks.tensors`.
 
 Plain ops on tensors are timed beside the same call on NumPy's arrays, and kgen.torch's operators beside PyTorch's own
-ops. All share one process, as they do in a model, and take turns.
+ops. All share one process, as they do in a model, and take turns in shuffled order.
 """
 
 from __future__ import annotations
 
 import argparse
+import random
 import statistics
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,6 +25,8 @@ from kgen import ops
 
 SIZES = {"tiny": (16, 8, 4), "large": (50_000, 100_000, 64)}
 """Rows, indices, and the rows' width."""
+_SETTLE_SECONDS = 0.015
+"""PyTorch's threads spin after a call, and would take a core from whoever is timed next."""
 Call = Callable[[], Any]
 
 
@@ -30,8 +34,12 @@ def microseconds(rounds: int, *calls: Call) -> list[float]:
     watches = [Stopwatch(call, lambda: None) for call in calls]
     for watch in watches:
         watch.probe()
-    samples = [[watch.sample().seconds for watch in watches] for _ in range(rounds)]
-    return [1e6 * statistics.median(column) for column in zip(*samples, strict=True)]
+    samples: dict[Stopwatch, list[float]] = {watch: [] for watch in watches}
+    for _ in range(rounds):
+        for watch in random.sample(watches, len(watches)):
+            time.sleep(_SETTLE_SECONDS)
+            samples[watch].append(watch.sample().seconds)
+    return [1e6 * statistics.median(seconds) for seconds in samples.values()]
 
 
 def operators(rows: int, count: int, width: int) -> Iterator[tuple[str, Tensor, Call, Call]]:
@@ -77,7 +85,7 @@ def time_plain_ops(rounds: int) -> None:
             partial(ops.gather, x.numpy(), idx.numpy()),
             partial(torch.index_select, x, 0, idx),
         )
-        print(f"| {size} | {' | '.join(f'{time:,.2f}' for time in microseconds(3 * rounds, *calls))} |")
+        print(f"| {size} | {' | '.join(f'{one:,.2f}' for one in microseconds(3 * rounds, *calls))} |")
 
 
 def time_operators(rounds: int) -> None:
@@ -91,13 +99,14 @@ def time_operators(rounds: int) -> None:
             with torch.no_grad():
                 times = microseconds(rounds, *calls)
             times += microseconds(rounds, *steps)
-            print(f"| `{name}`, {size} | {' | '.join(f'{time:,.1f}' for time in times)} |")
+            print(f"| `{name}`, {size} | {' | '.join(f'{one:,.1f}' for one in times)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="turns that each call takes; the median is shown")
     rounds = parser.parse_args().rounds
+    random.seed(0)
     torch.manual_seed(0)
     machine.settle_allocator()
     print(f"{machine.processor_name()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}\n")
