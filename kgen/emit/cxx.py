@@ -105,6 +105,9 @@ class CxxPrinter(Printer):
                 yield f"{statement.text};"
             case code.Label():
                 yield f"{statement.name}:;"
+            case code.Closure():
+                yield f"const auto {statement.name} = [&]({', '.join(statement.parameters)}) {{"
+                yield from (*indented(self.block(statement.body)), "};")
 
     def branch(self, branch: code.If) -> Iterator[str]:
         header = f"if ({self.expr(branch.condition)})"

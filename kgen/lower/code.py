@@ -144,7 +144,16 @@ class Label:
     name: str
 
 
-Statement = Let | Set | Do | If | Guard | For | While | Scope | Jump | Label
+@dataclass(frozen=True)
+class Closure:
+    """A local function, in C++. Each parameter is spelled with its type."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Block
+
+
+Statement = Let | Set | Do | If | Guard | For | While | Scope | Jump | Label | Closure
 Block = tuple[Statement, ...]
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir.types import U64
 from kgen.lower import code
 from kgen.lower.code import call
-from kgen.lower.cuda_kernel import OPENING, TASK, CudaKernel
+from kgen.lower.cuda_kernel import CHOSEN, OPENING, TASK, CudaKernel
+from kgen.lower.cuda_packs import PackedKernel
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
-from kgen.schedule import terms
-from kgen.schedule.cuda import map_to_cuda
+from kgen.schedule import terms, work
+from kgen.schedule.cuda import CudaMapping, map_flat_to_cuda, map_to_cuda
 from kgen.schedule.plan import Read, Sort, Stage, Step
 from kgen.schedule.scalars import is_computable
 
@@ -29,38 +30,89 @@ class CudaHost(HostLowerer):
         super().step(step)
 
     def launch(self, stage: Stage) -> None:
-        mapping = map_to_cuda(self.plan, stage)
-        bounds = tuple(bound for axis in stage.nest for bound in (axis.start, axis.stop))
-        is_known = is_computable(bounds, self.plan.scalars.host)
-        count = self.expr(terms.iterations(stage.nest) if is_known else _UNKNOWN_COUNT) if stage.nest else None
-        hints = [self.expr(hint) for hint in mapping.size_hints]
-        lanes: code.Expr | None = None
-        if count is None:
-            grid = call("kg::one_thread")
-        elif mapping.team == "block":
-            shared = [call("kg::bytes_of", *map(self.expr, a.shape), types=(a.element,)) for a in mapping.shared]
-            grid = call("call.blocks", count, code.Braces(tuple(hints)), code.Braces(tuple(shared)))
-        else:
-            if mapping.team == "lanes":
-                count = self.named(count, "count")
-                lanes = call("kg::lanes", count, *hints)
-                if mapping.unordered:
-                    lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
-                lanes = self.named(lanes, "lanes")
-            grid = call("call.threads", code.Infix("*", count, lanes) if lanes else count)
+        general, flat = map_to_cuda(self.plan, stage), map_flat_to_cuda(self.plan, stage)
+        if flat is None:
+            self.launch_mapped(general)
+            return
+        row = stage.nest[-1].stop
+        assert isinstance(row, ir.Var)
+        fixed = self.context.settings[row.name, "fixed"]
+        is_flat, leave = call("kg::is_flat", code.Name(fixed.name)), (code.Jump("return"),)
+        # An instance launches only one of the two, and its compiler drops the other.
+        with self.collecting() as flat_launch:
+            self.launch_mapped(flat, (code.If(code.negated(is_flat), leave),))
+        with self.collecting() as general_launch:
+            self.launch_mapped(general, (code.If(is_flat, leave),))
+        self.emit(code.If(call("call.is_flat", fixed.index), tuple(flat_launch), tuple(general_launch)))
+
+    def launch_mapped(self, mapping: CudaMapping, opening: code.Block = ()) -> None:
+        lowerer = (PackedKernel if mapping.packing else CudaKernel)(self.context, self.plan, mapping)
+        kernel = lowerer.lower(self.kernel_name(mapping.stage.label), opening)
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:
                 self.reserve(stamps, code.Literal(True))
-        lowerer = CudaKernel(self.context, self.plan, mapping, lanes)
-        kernel = lowerer.lower(self.kernel_name(stage.label))
         # The guards of `host` verdicts are in the careful instance alone, which always waits.
         verdict = self.op.findings.verdict
         conditions = (condition for check, condition in lowerer.guarded.items() if verdict(check).place == "kernel")
-        self.start(lowerer, kernel, grid, self.expr(terms.either(*conditions)))
+        can_fail = self.expr(terms.either(*conditions))
+        nest = mapping.stage.nest
+        if not nest:
+            self.start(lowerer, kernel, call("kg::one_thread"), can_fail)
+            return
+        is_known = is_computable(tuple(end for axis in nest for end in (axis.start, axis.stop)), self.plan.scalars.host)
+        count = self.expr(terms.iterations(nest) if is_known else _UNKNOWN_COUNT)
+        if mapping.team == "block":
+            hints = code.Braces(tuple(map(self.expr, mapping.size_hints)))
+            grid = call("call.blocks", count, hints, self.sizes_in_bytes(mapping.shared))
+            self.start(lowerer, kernel, grid, can_fail)
+            return
+        if isinstance(lowerer, PackedKernel) and is_known:
+            row, allowed = self.expr(terms.extent_of(nest[-1])), self.expr(lowerer.keeps_order)
+            sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
+            count = self.named(call("call.packs", count, row, allowed, code.Braces(sizes)), "packs")
+        self.start_teams(lowerer, kernel, count, can_fail)
 
-    def start(self, lowerer: KernelLowerer, kernel: code.Kernel, grid: code.Expr, can_fail: code.Expr) -> None:
-        arguments = self.add_kernel(lowerer, kernel)
-        self.emit(code.Do(call("call.launch", code.Literal(kernel.name), grid, can_fail, *arguments)))
+    def sizes_in_bytes(self, arrays: Iterable[ir.Array]) -> code.Expr:
+        return code.Braces(tuple(call("kg::bytes_of", *map(self.expr, a.shape), types=(a.element,)) for a in arrays))
+
+    def start_teams(self, lowerer: CudaKernel, kernel: code.Kernel, count: code.Expr, can_fail: code.Expr) -> None:
+        mapping, threads = lowerer.mapping, count
+        chosen: list[code.Expr] = []
+        if mapping.team == "lanes":
+            count = self.named(count, "count")
+            length, coalesced = map(self.expr, mapping.size_hints)
+            is_batched = code.Literal(mapping.batched == mapping.team_loops)
+            lanes: code.Expr = call("call.lanes", count, length, coalesced, is_batched)
+            if mapping.unordered:
+                lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
+            chosen.append(lanes := self.named(lanes, "lanes"))
+            threads = code.Infix("*", count, lanes)
+            if mapping.cut:
+                usual, longest = (self.expr(work.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
+                pieces = call("call.pieces", count, lanes, usual, longest, coalesced)
+                chosen.append(self.named(pieces, "pieces"))
+        grid: code.Expr = call("call.threads", threads)
+        if mapping.copied:
+            elements = code.Braces(tuple(call("kg::count", *map(self.expr, array.shape)) for array in mapping.copied))
+            sizes = self.sizes_in_bytes(mapping.copied)
+            copying = self.names.fresh("grid")
+            self.emit(code.Let(copying, call("call.copying", threads, self.expr(mapping.updates), elements, sizes)))
+            grid = code.Name(copying)
+            chosen.append(code.Name(f"{copying}.shared_bytes"))
+        function = "call.launch_in_pieces" if mapping.cut else "call.launch"
+        self.start(lowerer, kernel, grid, can_fail, *chosen, function=function)
+
+    def start(
+        self,
+        lowerer: KernelLowerer,
+        kernel: code.Kernel,
+        grid: code.Expr,
+        can_fail: code.Expr,
+        *chosen: code.Expr,
+        function: str = "call.launch",
+    ) -> None:
+        arguments = (argument for argument in self.add_kernel(lowerer, kernel) if argument != CHOSEN)
+        self.emit(code.Do(call(function, code.Literal(kernel.name), grid, can_fail, *chosen, *arguments)))
 
     def primitive(
         self,

@@ -14,10 +14,11 @@ from kgen.ir.walk import arrays_written, find
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
-from kgen.lower.kernel import KernelLowerer, reductions_in
+from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import functor
 from kgen.schedule import terms
 from kgen.schedule.cuda import ROUND, CudaMapping
+from kgen.schedule.invariants import violation
 from kgen.schedule.plan import Axis, Plan
 
 TASK = code.Name("task")
@@ -25,15 +26,25 @@ OPENING: code.Block = (
     code.Let("task", code.Braces((code.Name("args.launch"),), "kg::Task"), changes=True),
     code.If(call("task.halted"), (code.Jump("return"),)),
 )
+CHOSEN = code.Name("@chosen")
+"""Stands for an argument that the launch itself supplies."""
+_TEAM = code.Name("team")
 _SYNC = code.Do(call("team.sync"))
 _IS_LEADER = code.Infix("==", code.Name("team.rank"), code.Literal(0))
+_FAILED = code.Name("task.failed")
+_NEXT = code.Jump("continue")
 _UNROLLED_TRIPS = 32
+UNROLL = "#pragma unroll"
 
 
 class CudaKernel(KernelLowerer):
-    def __init__(self, context: Context, plan: Plan, mapping: CudaMapping, lanes: code.Expr | None) -> None:
+    def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
         super().__init__(context, plan, mapping.stage, mapping.body)
-        self.mapping, self.lanes = mapping, lanes
+        self.mapping = mapping
+        self.clamped = {array: self.fused.pop(array) for array in list(self.fused) if array in mapping.clamped}
+        self.strays: list[ir.Check] = []
+        self.copies: dict[ir.Array, str] = {}
+        self.pieces = self.names["pieces@"]
         self.local_variables |= {axis.variable for axis in self.stage.nest}
         self.local_arrays |= set(mapping.shared)
         self.written |= set(mapping.stamps.values())
@@ -55,38 +66,101 @@ class CudaKernel(KernelLowerer):
         self.emit(*((code.Scope(tuple(statements)), code.Label(self.exit)) if is_taken else statements))
         self.exit = outer
 
-    def lower(self, name: str) -> code.Kernel:
-        if self.mapping.team == "block":
+    def lower(self, name: str, opening: code.Block) -> code.Kernel:
+        """What the launch chooses comes first among the arguments."""
+        mapping = self.mapping
+        if mapping.team == "block":
             self.emit(code.Let("team", call("kg::Block")))
-        elif self.lanes:
-            self.emit(code.Let("team", call("kg::Lanes", self.argument(code.Field(self.names["lanes@"]), self.lanes))))
-        if self.mapping.shared:
-            memory = self.names["shared_memory@"]
-            self.emit(code.Let(memory, call("kg::SharedMemory"), changes=True))
-            for array in self.mapping.shared:
-                self.local_view(array, call(f"{memory}.take", self.elements(array), types=(array.element,)))
+        elif mapping.team == "lanes":
+            self.emit(code.Let("team", call("kg::Lanes", self.choice("lanes"))))
+        if mapping.cut:
+            listed = self.choice("pieces", "kg::PieceList")
+            self.emit(code.Let(self.pieces, code.Braces((listed,), "kg::Pieces"), changes=True))
+        if mapping.shared or mapping.copied:
+            self.take_shared_memory()
         if not self.stage.nest:
-            self.whole_stage(lambda: self.emit(*self.block(self.mapping.body)))
-        elif reductions_in(self.stage.body):
-            self.whole_stage(lambda: self.with_exit("finished", self.grid_stride_loop))
+            self.whole_stage(self.alone)
+        elif reductions_in(self.stage.body) or mapping.copied:
+            self.whole_stage(self.all_to_the_end)
         else:
             self.grid_stride_loop()
-        return self.finish(name, OPENING)
+        return self.finish(name, (*opening, *OPENING))
+
+    def choice(self, wish: str, type_: str = "i64") -> code.Name:
+        return self.argument(code.Field(self.names[f"{wish}@"], type_), CHOSEN)
+
+    def take_shared_memory(self) -> None:
+        memory = code.Name(self.names["shared_memory@"])
+        self.emit(code.Let(memory.text, call("kg::SharedMemory"), changes=True))
+        for array in self.mapping.shared:
+            self.local_view(array, call(f"{memory.text}.take", self.elements(array), types=(array.element,)))
+        for array, operator in self.mapping.copied.items():
+            copy = self.copies[array] = self.names.fresh(f"{self.array(array).text}_copy")
+            made = call("kg::block_copy", functor(operator), self.array(array), memory, self.choice("has_copies"))
+            self.emit(code.Let(copy, made))
+
+    def alone(self) -> None:
+        self.emit(*self.block(self.mapping.body))
+        self.report_strays()
+
+    def all_to_the_end(self) -> None:
+        self.with_exit("finished", self.grid_stride_loop)
+        self.emit(*(code.Do(call(f"{copy}.hand_in")) for copy in self.copies.values()))
+
+    def load(self, load: ir.Load) -> code.Expr:
+        value = super().load(load)
+        if not (verify := self.clamped.get(load.array)):
+            return value
+        self.strays.append(verify.check)
+        loaded = ir.Var(f"{ir.spelled(load.array.name)}_value#clamped{len(self.strays)}", load.type)
+        self.emit(code.Let(self.variable(loaded).text, value))
+        return call("task.clamp", self.variable(loaded), self.expr(violation(self.op, verify, loaded)))
+
+    def report_strays(self) -> None:
+        if self.strays:
+            self.guarded |= dict.fromkeys(self.strays, terms.TRUE)
+            self.emit(code.Do(call("task.report_strays")))
 
     def grid_stride_loop(self) -> None:
         nest, flat = self.stage.nest, code.Name(self.names.fresh("iteration"))
         starts, extents, count = self.measure(nest)
-        with self.collecting() as body:
+        team = ("team.index", "team.count") if self.is_uniform else ("kg::thread_index", "kg::thread_count")
+        index, teams = map(call, team)
+        if self.mapping.unordered - set(self.mapping.shared):
+            index, teams = call("kg::first_in_order", index), call("kg::step_in_order", teams)
+
+        def lower_iteration() -> None:
             self.emit(code.Set(code.Name("task.iteration"), flat))
             if self.is_uniform:
                 self.emit(code.Let(self.names["parts_done@"], code.Literal(0), ir.I64, changes=True))
             self.locate(nest, starts, extents, flat)
             self.emit(*self.block(self.mapping.body))
-        first, stride = ("team.index", "team.count") if self.is_uniform else ("kg::thread_index", "kg::thread_count")
-        start, step = call(first), call(stride)
-        if self.mapping.unordered - set(self.mapping.shared):
-            start, step = call("kg::first_in_order", start), call("kg::step_in_order", step)
-        self.emit(code.For(flat.text, start, count, tuple(body), step))
+
+        def lower_loop(start: code.Expr, stop: code.Expr, width: code.Expr | None = None) -> None:
+            if self.mapping.cut:
+                turn, each = code.Name(self.names.fresh("turn")), width or code.Literal(1)
+                with self.collecting() as body:
+                    self.emit(code.Let(flat.text, call(f"{self.pieces}.iteration", turn, start, each)))
+                    is_other = code.Infix("||", code.Infix("<", flat, start), code.Infix(">=", flat, stop))
+                    self.emit(code.If(is_other, (_NEXT,)))
+                    # Pieces come in no order, so one that follows a fault may hold an earlier one.
+                    self.emit(code.Set(_FAILED, code.Literal(False)))
+                    self.with_exit("iteration_ended", lower_iteration)
+                self.emit(
+                    code.For(turn.text, index, call(f"{self.pieces}.turns", start, stop, each), tuple(body), teams)
+                )
+                self.emit(code.Set(_FAILED, code.Literal(False)))
+                return
+            with self.collecting() as body:
+                lower_iteration()
+            first = code.Infix("+", start, code.Infix("*", index, width)) if width else index
+            self.emit(code.For(flat.text, first, stop, tuple(body), code.Infix("*", teams, width) if width else teams))
+
+        self.sweep(count, extents[-1], lower_loop)
+        self.report_strays()
+
+    def sweep(self, count: code.Expr, row: code.Expr, lower_loop: Callable[..., None]) -> None:
+        lower_loop(code.Literal(0), count)
 
     def measure(self, nest: Sequence[Axis]) -> tuple[list[code.Expr], list[code.Expr], code.Expr]:
         starts, extents = [], []
@@ -135,21 +209,60 @@ class CudaKernel(KernelLowerer):
                 return
             with self.collecting() as inner:
                 lower_iteration()
-            self.emit(code.For(part.text, code.Name("team.rank"), count, tuple(inner), code.Name("team.size")))
+            if loop.variable in self.mapping.batched:
+                self.in_batches(part, first, stop, partials, tuple(inner))
+            else:
+                self.emit(code.For(part.text, first, stop, tuple(inner), code.Name("team.size")))
 
+        first: code.Expr = code.Name("team.rank")
+        stop, is_cut = count, loop.variable in self.mapping.cut
+        if is_cut:
+            share = self.names.fresh("share")
+            self.emit(
+                code.Let(share, call(f"{self.pieces}.share", _TEAM, code.Name("task.iteration"), count)),
+                code.If(code.Name(f"{share}.is_put_off"), (_NEXT,)),
+            )
+            first, stop = code.Infix("+", code.Name(f"{share}.start"), first), code.Name(f"{share}.stop")
         guards = self.guards
         if self.mapping.waits_before(loop):
             self.emit(_SYNC)
-        reductions = [r for r in reductions_in(body) if r.variable in self.local_variables]
+        reductions = self.team_reductions(body)
         with self.partial_results(reductions) as partials:
             self.with_exit("loop_ended", lower_loop)
         if self.guards > guards:
-            self.emit(code.If(call("team.sync_any", code.Name("task.failed")), (self.leave(),)))
+            self.emit(code.Set(_FAILED, call("team.sync_any", _FAILED)), code.If(_FAILED, (self.leave(),)))
         elif self.mapping.waits_after(loop):
             self.emit(_SYNC)
         self.emit(code.Set(parts_done, count, "+="), code.Set(code.Name("task.part"), parts_done))
+        results = [(r.operator, partial) for r, partial in zip(reductions, partials, strict=True)]
+        self.emit(*(code.Set(partial, call("team.reduce", operator, partial)) for operator, partial in results))
+        if is_cut:
+            has_ended = call(f"{self.pieces}.finish", _TEAM, *(results[0] if results else ()))
+            self.emit(code.If(code.negated(has_ended), (_NEXT,)))
         for reduction, partial in zip(reductions, partials, strict=True):
-            self.commit(reduction, call("team.reduce", reduction.operator, partial))
+            self.commit(reduction, partial)
+
+    def team_reductions(self, body: ir.Block) -> list[Reduction]:
+        return [r for r in reductions_in(body) if r.variable in self.local_variables]
+
+    def in_batches(
+        self, part: code.Name, first: code.Expr, stop: code.Expr, partials: list[code.Name], body: code.Block
+    ) -> None:
+        """A trip past the end repeats the last and is undone, so that no branch comes between the trips' loads."""
+        batch, trip, wanted = (code.Name(self.names.fresh(wish)) for wish in ("batch", "trip", "wanted"))
+        size, in_flight = code.Name("team.size"), code.Name("kg::in_flight")
+        before = {partial: code.Name(self.names.fresh(f"{partial.text}_before")) for partial in partials}
+        body = (
+            code.Let(wanted.text, code.Infix("+", batch, code.Infix("*", trip, size))),
+            code.Let(part.text, call("kg::min", wanted, code.Infix("-", stop, code.Literal(1)), types=(ir.I64,))),
+            *(code.Let(kept.text, partial) for partial, kept in before.items()),
+            *body,
+            code.If(code.Infix(">=", wanted, stop), tuple(code.Set(*pair) for pair in before.items())),
+        )
+        trips = code.For(trip.text, code.Literal(0), in_flight, body, directive=UNROLL)
+        self.emit(
+            code.For(batch.text, first, stop, (trips,), code.Infix("*", in_flight, size), directive=f"{UNROLL} 1")
+        )
 
     def in_rounds(self, loop: ir.Loop, part: code.Name, count: code.Expr, lower_iteration: Callable[[], None]) -> None:
         """A block's loop counts rounds, so that with constant extents a private array's subscripts are constant too."""
@@ -162,12 +275,12 @@ class CudaKernel(KernelLowerer):
         mine: code.Statement = code.If(code.Infix("<", part, count), tuple(inner))
         if takes_turns:
             turn = code.Name(self.names.fresh("turn"))
-            wait = code.If(call("team.waits_for_turn", TASK, turn), (code.Jump("continue"),))
+            wait = code.If(call("team.waits_for_turn", TASK, turn), (_NEXT,))
             mine = code.For(turn.text, code.Literal(0), call("team.turns"), (wait, mine))
         this_round = self.variable(ROUND)
         body = (code.Let(part.text, call("team.part", this_round)), mine)
         is_private = any(load.array.space == "private" for load in find(loop, ir.Load))
-        directive = "#pragma unroll" if is_private else None
+        directive = UNROLL if is_private else None
         self.emit(code.For(this_round.text, code.Literal(0), call("kg::rounds", count), body, directive=directive))
 
     def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:
@@ -187,9 +300,12 @@ class CudaKernel(KernelLowerer):
         target = accumulation.target
         if not isinstance(target, ir.Load) or target.array not in self.mapping.contended:
             return super().update(accumulation, place, value)
-        if accumulation.operator != "last":
-            return code.Do(call("kg::update_atomically", functor(accumulation.operator), place, value))
         assert isinstance(place, code.Call)
+        if accumulation.operator != "last":
+            if copy := self.copies.get(target.array):
+                return code.Do(call(f"{copy}.update", value, *place.arguments))
+            function = "kg::update_atomically" if self.mapping.team == "block" else "kg::update_contended"
+            return code.Do(call(function, functor(accumulation.operator), place, value))
         stamp = call(self.array(self.mapping.stamps[target.array]).text, *place.arguments, 0)
         return code.Do(call("kg::store_if_latest", TASK, stamp, place, value))
 
@@ -210,5 +326,5 @@ class CudaKernel(KernelLowerer):
         own = (load for load in find(loop.body, ir.Load) if load.array in self.local_arrays - set(self.mapping.shared))
         match loop.start, loop.stop:
             case ir.Const(value=start), ir.Const(value=stop) if stop - start <= _UNROLLED_TRIPS:
-                return "#pragma unroll" if any(loop.variable in find(load, ir.Var) for load in own) else None
+                return UNROLL if any(loop.variable in find(load, ir.Var) for load in own) else None
         return None

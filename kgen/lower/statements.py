@@ -79,16 +79,17 @@ class StatementLowerer(ExpressionLowerer):
         return self.partials.get(target) or self.variable(target)
 
     def accumulate(self, accumulation: ir.Accumulate) -> None:
-        place, operator = self.place(accumulation.target), accumulation.operator
-        if operator == "last":
-            value = self.expr(terms.converted(accumulation.value, accumulation.target.type))
-        elif operator == "-":
-            value = call(
-                "kg::negate", self.expr(terms.converted(accumulation.value, types.wide(accumulation.value.type)))
-            )
-        else:
-            value = self.expr(accumulation.value)
-        self.write(accumulation, self.update(accumulation, place, value))
+        place = self.place(accumulation.target)
+        self.write(accumulation, self.update(accumulation, place, self.operand(accumulation)))
+
+    def operand_type(self, accumulation: ir.Accumulate) -> ir.Type:
+        if accumulation.operator == "last":
+            return accumulation.target.type
+        return types.wide(accumulation.value.type) if accumulation.operator == "-" else accumulation.value.type
+
+    def operand(self, accumulation: ir.Accumulate) -> code.Expr:
+        value = self.expr(terms.converted(accumulation.value, self.operand_type(accumulation)))
+        return call("kg::negate", value) if accumulation.operator == "-" else value
 
     def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
         if accumulation.operator == "last":

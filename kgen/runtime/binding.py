@@ -16,7 +16,7 @@ from kgen.runtime.signature import ArrayArgument, ChoiceArgument, ScalarArgument
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
-CAREFUL, DETERMINISTIC, HUGE = 1, 2, 4
+CAREFUL, DETERMINISTIC, HUGE, LARGE, SHORT_OFFSETS = 1, 2, 4, 8, 16
 
 
 class Instance(NamedTuple):

@@ -7,7 +7,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
+from kgen.runtime import launch_shapes
+from kgen.runtime.binding import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
 from kgen.runtime.deferral import MOST_LAUNCHES, Deferred
 from kgen.runtime.devices import Device, Grid
@@ -42,6 +43,7 @@ class CudaCall:
         self.results: list[Any] = [None] * len(binding.signature.results)
         self.script = Script(len(binding.values), len(self.results))
         self.deterministic = bool(self.setting(0) & DETERMINISTIC)
+        self.is_large = bool(self.setting(0) & LARGE)
         self.launches = 0
         self.record: Record | None = None
         """Held from a launch that can fail until the next wait, unless the call is deferred."""
@@ -92,6 +94,9 @@ class CudaCall:
             raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
         made = self.done.arrays
         array = made.pop(0) if made else self.device.allocate(shape, dtype_of(element), zeroed)
+        if math.prod(extents) > launch_shapes.SHORT_SPAN:
+            flags, *others = self.instance.settings
+            self.instance = self.instance._replace(settings=(flags & ~SHORT_OFFSETS, *others))
         if self.captured is not None:
             self.captured.append(array)
         slot = self.script.note_allocation(shape, dtype_of(element), zeroed, result)
@@ -117,15 +122,53 @@ class CudaCall:
         return Grid(min(cdiv(count, BLOCK_LIMIT), self.device.most_blocks), BLOCK_LIMIT)
 
     def blocks(self, count: int, loop_lengths: Sequence[int], shared: Sequence[int]) -> Grid:
-        """Shared arrays are laid out as `kg::SharedMemory` does it."""
-        used = 0
-        for size in shared:
-            used = cdiv(used, 16) * 16 + size
+        used = launch_shapes.shared_bytes(shared)
         if count and used > self.device.most_shared_bytes:
             problem = f"a block needs {used} bytes of shared memory, but the device has {self.device.most_shared_bytes}"
             raise MemoryError(f"{self.binding.signature.name}: {problem}")
         threads = min(cdiv(max((1, *loop_lengths)), WARP) * WARP, BLOCK_LIMIT)
         return Grid(min(count, self.device.most_blocks), threads, used)
+
+    def is_flat(self, row: int) -> bool:
+        return self.is_large and self.setting(row) == 1
+
+    def packs(self, count: int, row: int, is_allowed: bool, sizes: Sequence[int]) -> int:
+        return cdiv(count, launch_shapes.pack_width(sizes, count, row)) if self.is_large and is_allowed else count
+
+    def lanes(self, count: int, length: float, coalesced: float, is_batched: bool) -> int:
+        at_once = launch_shapes.IN_FLIGHT if self.is_large and is_batched else 1
+        return launch_shapes.lanes(count, length / at_once, coalesced)
+
+    def copying(self, threads: int, updates: float, elements: Sequence[int], sizes: Sequence[int]) -> Grid:
+        """A grid whose blocks have room for copies of some arrays, if that pays."""
+        used = launch_shapes.shared_bytes(sizes)
+        blocks = self.is_large and launch_shapes.blocks_with_copies(threads, updates, sum(elements), used)
+        return Grid(min(blocks, self.device.most_blocks), BLOCK_LIMIT, used) if blocks else self.threads(threads)
+
+    def pieces(self, count: int, lanes: int, length: float, longest: float, coalesced: float) -> launch_shapes.Pieces:
+        return (
+            launch_shapes.pieces(count, lanes, length, longest, coalesced) if self.is_large else launch_shapes.Pieces()
+        )
+
+    def launch_in_pieces(
+        self,
+        kernel: str,
+        grid: Grid,
+        can_fail: bool,
+        lanes: int,
+        pieces: launch_shapes.Pieces,
+        *arguments: Buffer | int,
+    ) -> None:
+        *limits, piece_lanes = pieces
+        if not grid.blocks or not pieces.capacity:
+            self.launch(kernel, grid, can_fail, lanes, 0, 0, *limits, False, *arguments)
+            return
+        slots = self.scratch("u64", False, pieces.capacity * launch_shapes.PIECE_WORDS)._replace(strides=())
+        listed: list[Buffer | int] = [self.scratch("u64", True), slots, *limits]
+        self.launch(kernel, grid, can_fail, lanes, *listed, False, *arguments)
+        self.launches -= 1  # a fault of the first doesn't halt the second, which may find an earlier one
+        grid = self.threads(min(pieces.capacity * piece_lanes, launch_shapes.RESIDENT_THREADS))
+        self.launch(kernel, grid, can_fail, piece_lanes, *listed, True, *arguments)
 
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
         if not grid.blocks:

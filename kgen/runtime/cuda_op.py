@@ -16,6 +16,7 @@ from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
 from kgen.runtime.cuda_call import CudaCall, refuse_capture
 from kgen.runtime.devices import Device, Source
 from kgen.runtime.faults import Faulted
+from kgen.runtime.launch_shapes import with_size_flags
 from kgen.runtime.modes import Mode, current_mode
 from kgen.runtime.records import stock_records, take_record
 from kgen.runtime.script import FIRST_ARGUMENT, Diverged, Script
@@ -122,7 +123,7 @@ class CudaOp:
     def run(self, device: Device, binding: Binding, arguments: Sequence[Any]) -> list[Any]:
         mode = current_mode()
         flags = CAREFUL * (not binding.passes_tests) | DETERMINISTIC * mode.deterministic
-        instance = self.widths.choose(binding, flags).instance
+        instance = self.widths.choose(binding, with_size_flags(binding, flags)).instance
         with device.current():
             call = self.execute(device, binding, instance, mode)
             stock_records(device)

@@ -38,7 +38,6 @@ __all__ = [
     "floor_divide",
     "highest",
     "is_among",
-    "lanes",
     "lowest",
     "max",
     "min",
@@ -63,7 +62,6 @@ __all__ = [
 BLOCK_LIMIT, GRID_LIMIT, WARP = 256, 4096, 32
 WIDEST_ACCESS = 16
 _I64 = integer_range("i64")
-_BUSY_THREADS = 1 << 15
 
 
 def floor_divide(a: int, b: int) -> int:
@@ -156,17 +154,6 @@ def bytes_of(element: str, *extents: int) -> int:
 
 def one_thread() -> Grid:
     return Grid(1, 1)
-
-
-def lanes(iterations: int, length: float, coalesced: float) -> int:
-    """How many lanes share an iteration whose inner loops have about this length.
-
-    If neighbouring iterations read neighbouring elements anyway, lanes only help to fill the GPU.
-    """
-    useful = min(WARP, 1 << max(int(length) - 1, 0).bit_length())
-    if coalesced >= WARP // 4:
-        return min(useful, 1 << max(_BUSY_THREADS // max(iterations, 1), 1).bit_length() - 1)
-    return useful
 
 
 trips = extent

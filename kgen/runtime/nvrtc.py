@@ -10,7 +10,7 @@ from kgen.runtime.cache import cached
 from kgen.runtime.devices import Source
 from kgen.runtime.errors import ToolchainError
 
-_OPTIONS = ("--std=c++17", "--ptxas-options=-v", "--disable-warnings")
+_OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v", "--disable-warnings")
 CURE = "install kgen with the extra `cuda13` or `cuda12`"
 
 

@@ -17,6 +17,10 @@ from kgen import ir
 from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, find
 from kgen.schedule import terms, work
+from kgen.schedule.block_copies import arrays_to_copy
+from kgen.schedule.clamping import clamped_arrays
+from kgen.schedule.packs import Packing, pack, without_last_axis
+from kgen.schedule.pieces import loops_to_cut
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.private import Slots, by_thread, expand_private
 from kgen.schedule.scalars import is_computable
@@ -43,6 +47,15 @@ class CudaMapping:
     hazards: frozenset[ir.Array]
     """Arrays through which one member of a team may see another's work."""
     read_by_all: frozenset[ir.Array]
+    clamped: frozenset[ir.Array | ir.Var]
+    packing: Packing | None
+    batched: frozenset[ir.Var]
+    """The team loops that only reduce, of which a lane makes several trips at once."""
+    cut: dict[ir.Var, tuple[ir.Expr, ir.Expr]]
+    """The team loops that may be cut into pieces, with their usual and their greatest length."""
+    copied: dict[ir.Array, str]
+    updates: ir.Expr
+    """An estimate of how often each accumulation is made."""
 
     def waits_before(self, region: ir.Statement) -> bool:
         """Whether a team loop or a store must wait for members that may still be reading its target."""
@@ -52,7 +65,14 @@ class CudaMapping:
         return bool((arrays_written(region) | arrays_read(region) | terms.allocated_in(region)) & self.hazards)
 
 
-def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
+def map_flat_to_cuda(plan: Plan, stage: Stage) -> CudaMapping | None:
+    """For large calls in which the nest's last axis is a group of no axes, if packs then fit."""
+    flat = without_last_axis(plan.op, stage)
+    mapping = flat and map_to_cuda(plan, flat, stage.nest[-1])
+    return mapping if mapping and mapping.packing else None
+
+
+def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMapping:
     op, scalars = plan.op, plan.scalars
 
     def slots(nest: tuple[Axis, ...]) -> Slots:
@@ -60,7 +80,10 @@ def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
             return Slots(((terms.helper("rounds", terms.iterations(nest)), ROUND),), space="private")
         return by_thread(nest)
 
-    body = expand_private(op, stage.body, slots)
+    clamped = clamped_arrays(op, stage)
+    guarding = dataclasses.replace(stage, fused=tuple(v for v in stage.fused if v.subject not in clamped))
+    packing = pack(op, guarding, dropped, _is_team_loop)
+    body = packing.body if packing else expand_private(op, stage.body, slots)
     uniform = list(_uniform_statements(body))
     loops = [statement for statement in uniform if _is_team_loop(statement) and isinstance(statement, ir.Loop)]
     allocations = [statement.array for statement in uniform if isinstance(statement, ir.Allocate)]
@@ -87,12 +110,17 @@ def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
     hazards |= written & arrays_read(body) | set(shared)
     hazards = {array for array in hazards if array.space != "private"} - terms.allocated_in(tuple(loops))
 
+    estimator = work.Estimator(op, dataclasses.replace(stage, body=body), scalars.host)
+    cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
+    copied = {} if cut or team == "block" or not stage.nest else arrays_to_copy(body, contended, scalars.host)
+    outer = terms.outer_assigned(body)
+
     return CudaMapping(
         stage=stage,
         team=team,
         body=body,
         team_loops=frozenset(loop.variable for loop in loops),
-        size_hints=_size_hints(plan, dataclasses.replace(stage, body=body), loops),
+        size_hints=_size_hints(plan, estimator, loops),
         shared=tuple(shared),
         contended=frozenset(contended),
         stamps=stamps,
@@ -103,7 +131,20 @@ def map_to_cuda(plan: Plan, stage: Stage) -> CudaMapping:
         ),
         hazards=frozenset(hazards),
         read_by_all=frozenset(read_by_all),
+        clamped=clamped,
+        packing=packing,
+        batched=frozenset(loop.variable for loop in loops if team == "lanes" and _only_reduces(loop, outer)),
+        cut=cut,
+        copied=copied,
+        updates=terms.arithmetic("*", estimator.nest_trips(stage.nest), estimator.block(body)),
     )
+
+
+def _only_reduces(loop: ir.Loop, outer: set[ir.Var]) -> bool:
+    """Whether a trip can be made for nothing, and undone by putting the team's own variables back."""
+    changed = terms.outer_assigned(loop)
+    is_plain = not terms.holds(loop.body, ir.Loop, ir.While, ir.Continue, ir.Allocate) and not arrays_written(loop)
+    return is_plain and bool(changed) and not changed & outer
 
 
 def _is_team_loop(statement: ir.Statement) -> bool:
@@ -136,8 +177,8 @@ def _contended(op: ir.Op, stage: Stage, body: ir.Block, loops: list[ir.Loop], sh
     return found
 
 
-def _size_hints(plan: Plan, stage: Stage, loops: list[ir.Loop]) -> tuple[ir.Expr, ...]:
-    estimator = work.Estimator(plan.op, stage, plan.scalars.host)
+def _size_hints(plan: Plan, estimator: work.Estimator, loops: list[ir.Loop]) -> tuple[ir.Expr, ...]:
+    stage = estimator.stage
     nests = [terms.rectangle(plan.op, loop)[0] for loop in loops]
     if stage.is_blocks:
         # A loop of unknown length gets a whole block, and so does one whose bounds have yet to be checked.

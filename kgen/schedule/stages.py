@@ -11,12 +11,13 @@ import itertools
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.schedule import holding, invariants, plan, terms
+from kgen.schedule.clamping import zero_is_valid
 from kgen.schedule.coverage import zero_fills
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
 from kgen.schedule.running import fuse_scans
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
-from kgen.schedule.terms import FALSE, ONE, ZERO
+from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
 from kgen.schedule.transaction import protect_arguments
 
 
@@ -106,7 +107,10 @@ class _Stager:
         label = f"check_{ir.spelled(array.name)}"
         test = self.block(invariants.test_of(verify, array, self.target), label)
         if verify in self.fusions:
-            self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(self.fusions[verify])), test))
+            is_left = terms.both(
+                self.fusions[verify], zero_is_valid(self.op, verify) if self.target == "cuda" else TRUE
+            )
+            self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(is_left)), test))
         elif invariants.is_decided_by_ends(self.op, verify):
             self.fuses = True
             self.steps.append(plan.Branch(THOROUGH, test, self.block(invariants.test_of_ends(verify, array), label)))
@@ -116,7 +120,7 @@ class _Stager:
     def allocate(self, allocation: ir.Allocate) -> None:
         array, fill, span = allocation.array, allocation.fill, allocation.span
         if fill is None:
-            self.steps.append(plan.Reserve(array, self.zeroed.get(array, terms.TRUE)))
+            self.steps.append(plan.Reserve(array, self.zeroed.get(array, TRUE)))
             return
         if not isinstance(fill, ir.Const | ir.Var):
             fill = self.in_cell(fill, span)

@@ -25,6 +25,10 @@ constexpr bool careful = setting(0) & 1;
 constexpr bool deterministic = setting(0) & 2;
 // On the CPU, some argument is too large for a core's own cache.
 constexpr bool huge = setting(0) & 4;
+// On a GPU, the call is large enough to repay packs, copies, pieces and the merging of atomics.
+constexpr bool large = setting(0) & 8;
+// On a GPU, no array spans 2^31 elements. Subscripts are checked at their full width first.
+using Offset = either<(setting(0) & 16) != 0, i32, i64>;
 
 KG_INLINE constexpr i64 fixed_or(i64 fixed, i64 size) { return fixed >= 0 ? fixed : size; }
 
@@ -51,7 +55,8 @@ template <int Rank> KG_INLINE Coordinates<Rank> unravel(i64 flat, Coordinates<Ra
     Coordinates<Rank> at{};
     for (int axis = Rank - 1; axis > 0; --axis) {
         const u64 extent = shape[axis];
-        const i64 rest = (u64(flat) | extent) >> 32 ? i64(u64(flat) / extent) : i64(u32(flat) / u32(extent));
+        i64 rest = 0;
+        if (axis > 1 || shape[0] != 1) rest = (u64(flat) | extent) >> 32 ? i64(u64(flat) / extent) : i64(u32(flat) / u32(extent));
         at.of[axis] = flat - rest * i64(extent);
         flat = rest;
     }
@@ -71,8 +76,8 @@ template <class T, int Rank> struct View {
         return at({{i64(indices)...}});
     }
     KG_INLINE T& at(Coordinates<Rank> indices) const {
-        i64 offset = 0;
-        for (int axis = 0; axis < Rank; ++axis) offset += indices[axis] * strides[axis];
+        Offset offset = 0;
+        for (int axis = 0; axis < Rank; ++axis) offset += Offset(indices[axis]) * Offset(strides[axis]);
         return data[offset];
     }
     KG_INLINE i64 size() const {

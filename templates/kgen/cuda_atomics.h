@@ -33,11 +33,13 @@ template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T
     }
 }
 
+// The atomic addition of f32 flushes denormals, which can't change a sum with a term this large.
+KG_INLINE bool survives_flushing(f32 term) { return kg::fabs(term) >= 0x1p-100f; }
+
 template <class Op, class T, class V> KG_INLINE void update_atomically(Op op, T& target, V operand) {
     const auto value = cast<held<T>>(operand);
     if constexpr (is<Op, Add> && is<T, f32>) {
-        // The instruction flushes denormals, which can't change a sum with a term this large.
-        if (kg::fabs(value) >= 0x1p-100f) atomicAdd(&target, value);
+        if (survives_flushing(value)) atomicAdd(&target, value);
         else update_by_swapping(op, target, value);
     } else if constexpr (is<Op, Add> && is<T, f64>) {
         atomicAdd(&target, value);

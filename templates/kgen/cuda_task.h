@@ -53,6 +53,7 @@ struct Task {
     i64 iteration = 0;  // of the kernel's nest
     i64 part = 0;       // counts through the team loops of that iteration
     bool failed = false;
+    bool strayed = false;  // whether it has loaded a value outside its range
 
     // The same in every thread: a fault of this launch doesn't halt it, since an earlier one may yet be found.
     // A graph may bring the launch that failed round again, after halting the checks that it relies on. So a halted
@@ -63,6 +64,18 @@ struct Task {
         if (failed_launch == 0 || failed_launch == launch.number()) return false;
         if (failed_launch > 0 && threadIdx.x == 0) *static_cast<volatile i64*>(&launch.fault->launch) = -failed_launch;
         return true;
+    }
+
+    // See kgen/schedule/clamping.py.
+    template <class T> KG_INLINE T clamp(T value, bool is_outside) {
+        strayed |= is_outside;
+        return is_outside ? T(0) : value;
+    }
+
+    // Without a report, since the call will be repeated to find the first fault. A kernel with no `offer` has no
+    // fence either, and only then does the compiler make atomics that return nothing.
+    KG_INLINE void report_strays() const {
+        if (strayed) *static_cast<volatile i64*>(&launch.fault->launch) = launch.number();
     }
 
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) {

@@ -10,6 +10,12 @@ namespace kg {
 KG_INLINE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 KG_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 
+// How many trips of a reduction a thread makes at once, so that their loads overlap.
+constexpr int in_flight = large ? 4 : 1;
+
+// Whether a kernel without the nest's last axis runs in place of the general one.
+KG_INLINE constexpr bool is_flat(i64 fixed_row) { return large && fixed_row == 1; }
+
 // A deterministic instance leaves a nest whose float atomics could meet to its first team.
 KG_INLINE i64 first_in_order(i64 index) { return deterministic && index > 0 ? endless : index; }
 KG_INLINE i64 step_in_order(i64 count) { return deterministic ? 1 : count; }
@@ -20,6 +26,13 @@ template <class T> KG_INLINE T shuffle(u32 mask, T value, int lane) {
 }
 template <class T> KG_INLINE Entrant<T> shuffle(u32 mask, Entrant<T> entrant, int lane) {
     return {shuffle(mask, entrant.value, lane), shuffle(mask, entrant.position, lane), shuffle(mask, entrant.found, lane)};
+}
+
+// How many of these lanes come before this one, and which comes next: itself, if none does.
+KG_INLINE int place_among(u32 lanes) { return __popc(lanes & ~(~0u << threadIdx.x % 32)); }
+KG_INLINE int next_lane(u32 lanes) {
+    const u32 later = lanes & ~1u << threadIdx.x % 32;
+    return later ? __ffs(later) - 1 : threadIdx.x % 32;
 }
 
 // 1, 2, 4 ... or 32 neighbouring threads of a warp.

@@ -12,11 +12,14 @@ namespace kg::simulator {
 
 struct Dimension { u32 x; };
 
+// In place of a lane: the `or` of all words, and the mask of the lanes whose word is the same.
+constexpr int any_lane = -1, equal_lanes = -2;
+
 struct Machine {
     Dimension thread, block, block_size, grid_size;
     char* shared;
     bool (*block_any)(bool flag);
-    u64 (*meet_lanes)(u32 mask, u64 value, int lane);  // the word of that lane, or of all, or-ed, for -1
+    u64 (*meet_lanes)(u32 mask, u64 value, int lane);  // the word of that lane, or see below
     u32 (*active_lanes)();
     void (*expect_aligned)(const void* at, u64 bytes);
     void (*count_atomic)(const void* at);
@@ -53,13 +56,29 @@ template <class Arguments> constexpr i64 size_of_arguments(void (*)(Arguments)) 
 
 inline bool __syncthreads_or(bool flag) { return kg::simulator::machine->block_any(flag); }
 inline void __syncthreads() { __syncthreads_or(false); }
-inline u32 __ballot_sync(u32 mask, bool flag) { return kg::simulator::machine->meet_lanes(mask, u32(flag) << threadIdx.x % 32, -1); }
+inline u32 __ballot_sync(u32 mask, bool flag) {
+    return kg::simulator::machine->meet_lanes(mask, u32(flag) << threadIdx.x % 32, kg::simulator::any_lane);
+}
+inline u32 __match_any_sync(u32 mask, u64 value) { return kg::simulator::machine->meet_lanes(mask, value, kg::simulator::equal_lanes); }
 inline bool __any_sync(u32 mask, bool flag) { return __ballot_sync(mask, flag); }
 inline void __syncwarp(u32 mask) { __any_sync(mask, false); }
 template <class T> T __shfl_sync(u32 mask, T value, int lane) { return T(kg::simulator::machine->meet_lanes(mask, value, lane)); }
 inline void __threadfence() {}
 inline int __ffs(int value) { return __builtin_ffs(value); }
-inline int __popcll(u64 value) { return __builtin_popcountll(value); }
+inline int __clzll(i64 value) { return value ? __builtin_clzll(value) : 64; }
+inline int __popc(u32 value) { return __builtin_popcount(value); }
+
+// templates/kgen/cuda_packs.h spells these as one instruction each.
+namespace kg {
+template <int Bytes> void load_word(void* to, const void* from) {
+    simulator::machine->expect_aligned(from, Bytes);
+    for (int i = 0; i < Bytes; ++i) static_cast<u8*>(to)[i] = static_cast<const u8*>(from)[i];
+}
+template <int Bytes> void store_word(void* to, const void* from) {
+    simulator::machine->expect_aligned(to, Bytes);
+    for (int i = 0; i < Bytes; ++i) static_cast<u8*>(to)[i] = static_cast<const u8*>(from)[i];
+}
+}  // namespace kg
 
 // Threads switch only where they wait, so nothing comes between a read and a write.
 template <class T> T atomicExch(T* at, T value) {
@@ -77,8 +96,21 @@ template <class T> T atomicOr(T* at, T value) { return atomicExch(at, T(*at | va
 template <class T> T atomicAnd(T* at, T value) { return atomicExch(at, T(*at & value)); }
 
 // As the instruction does, which generated code must allow for.
-inline f32 atomicAdd(f32* at, f32 value) {
+namespace kg::simulator {
+inline f32 flushed_sum(f32 a, f32 b) {
     const auto flushed = [](f32 x) { return __builtin_fabsf(x) < 0x1p-126f ? x * 0 : x; };
-    return atomicExch(at, flushed(flushed(*at) + flushed(value)));
+    return flushed(flushed(a) + flushed(b));
 }
+}  // namespace kg::simulator
+inline f32 atomicAdd(f32* at, f32 value) { return atomicExch(at, kg::simulator::flushed_sum(*at, value)); }
+
+// One instruction from sm_90 on.
+#define KG_VECTOR_ATOMICS
+namespace kg {
+inline void add_four(f32* targets, const f32* values) {
+    simulator::machine->expect_aligned(targets, 16);
+    simulator::machine->count_atomic(targets);
+    for (int i = 0; i < 4; ++i) targets[i] = simulator::flushed_sum(targets[i], values[i]);
+}
+}  // namespace kg
 #endif

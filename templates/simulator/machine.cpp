@@ -75,17 +75,18 @@ Thread& arrive(u32 mask, u64 offered, int source) {
     return thread;
 }
 
-// Wakes the threads of a meeting. Each gets the word of its source lane, or else the `or` of all.
+// Wakes the threads of a meeting, each with the word that it asked for.
 void release(Thread* first, u32 count, u32 mask) {
     u64 any = 0;
-    for (u32 i = 0; i < count; ++i) {
-        if (mask && !(mask >> i & 1)) continue;
-        if (first[i].mask != mask) refusal = "threads met with different masks";
-        any |= first[i].offered;
-    }
+    for (u32 i = 0; i < count; ++i)
+        if (!mask || mask >> i & 1) any |= first[i].offered;
     for (u32 i = 0; i < count; ++i) {
         if (mask && !(mask >> i & 1)) continue;
         first[i].received = first[i].source < 0 ? any : first[first[i].source].offered;
+        if (first[i].source == kg::simulator::equal_lanes) {
+            first[i].received = 0;
+            for (u32 j = 0; j < count; ++j) first[i].received |= mask & u32(first[j].offered == first[i].offered) << j;
+        }
         first[i].state = Thread::ready;
     }
 }
@@ -102,10 +103,13 @@ bool block_any(bool flag) {
 u64 meet_lanes(u32 mask, u64 value, int source) {
     const u32 warp = machine.thread.x / 32, lane = machine.thread.x % 32;
     if (!(mask >> lane & 1) || (source >= 0 && !(mask >> source & 1))) refusal = "a warp operation names an absent lane";
-    if (mask == 1u << lane) return value;
+    if (mask == 1u << lane) return source == kg::simulator::equal_lanes ? mask : value;
     Thread& thread = arrive(mask, value, source);
     at_warp_meeting[warp] |= 1u << lane;
-    if ((at_warp_meeting[warp] & mask) == mask) {
+    // A lane that is at another meeting may still come to this one.
+    bool is_complete = (at_warp_meeting[warp] & mask) == mask;
+    for (u32 other = 0; is_complete && other < 32; ++other) is_complete = !(mask >> other & 1) || threads[32 * warp + other].mask == mask;
+    if (is_complete) {
         at_warp_meeting[warp] &= ~mask;
         release(threads + 32 * warp, 32, mask);
     }
