@@ -94,8 +94,7 @@ template <class Op, class T, int Rank> struct BlockCopy {
             if (!is_used) return;
             __syncthreads();
             for (i64 i = threadIdx.x; i < own.size(); i += blockDim.x) {
-                T value;
-                memcpy(&value, own.data + i, sizeof value);
+                const T value = own.data[i];
                 if (reinterpret<bits_of<T>>(value) != reinterpret<bits_of<T>>(identity<T>(Op())))
                     update_atomically(Op(), whole.at(unravel(i, whole.shape)), value);
             }

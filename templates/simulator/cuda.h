@@ -7,6 +7,7 @@
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __shared__ static
+#define memcpy __builtin_memcpy
 
 namespace kg::simulator {
 

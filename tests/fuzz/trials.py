@@ -17,7 +17,7 @@ from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source, SpecError
 from kgen.interpret import OutOfSteps
-from kgen.runtime import widths
+from kgen.runtime import launch_shapes, widths
 from kgen.runtime.op import op_of
 from kgen.testing.oracle import interpreted
 from tests.fuzz import features
@@ -34,6 +34,7 @@ MAX_STEPS = 12_000
 _DETERMINISTIC_RUN = 100
 """Neighbouring seeds are deterministic together, since their instances need a batch of their own."""
 _FIXED_WIDTHS = mock.patch.multiple(widths, LARGE_CALL=12, _WIDTHS_PER_INSTANCE=1)
+_SHORT_PIECES = mock.patch.multiple(launch_shapes, SHORTEST_PIECE=1, _BUSY_THREADS=8)
 _ATTRIBUTES = ("array", "axis", "position", "value", "bounds", "file", "line")
 
 # No fused multiply-add, so that floats compare exactly; and tiny loops are cut into tasks, and prefetch.
@@ -145,6 +146,7 @@ def _trial(case, op, report, batch):
                     nullcontext() if case.optimised else batch.standing_in(),
                     kgen.simulate(case.seed + number) if target == "simulator" else nullcontext(),
                     _FIXED_WIDTHS if case.fixes_widths else nullcontext(),
+                    _SHORT_PIECES,
                     kgen.deterministic() if case.deterministic else nullcontext(),
                 ):
                     found = outcome(function, case.calls[number], names)

@@ -1,0 +1,238 @@
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(const packs_loop_4_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto out = args.out.view(kg::dense, K, D);
+    const auto count = kg::count(K, D);
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const auto at = kg::unravel(iteration, K, D);
+            const i64 k = at[0];
+            const i64 d = at[1];
+            const auto idx_value = idx(k);
+            const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, kg::outside(idx_value, N))), d));
+            auto pack = kg::Pack<f32, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) pack[slot] = 2.0f * x_value[slot];
+            kg::store_pack(out(k, d), pack);
+        }
+    };
+    const i64 widest = kg::pack_width<f32>(true, D_fixed);
+    kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
+    task.report_strays();
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_loop_9(const packs_in_order_loop_9_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense, N);
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const i64 i = iteration;
+            const auto x_value = kg::load_pack<width>(x(i));
+            auto pack = kg::Pack<i32, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                const auto right = i64(x_value[slot]);
+                if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 10: division
+                    task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
+                    return;
+                }
+                pack[slot] = i32(kg::floor_divide(i64(1000), right));
+            }
+            kg::store_pack(out(i), pack);
+        }
+    };
+    const i64 widest = kg::pack_width<i32>(true, -1);
+    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(out, 0), run);
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_loop_14(const packs_refused_loop_14_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto y = args.y.view(y_layout, N);
+    const auto out = args.out.view(kg::dense, N);
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const i64 i = iteration;
+            const auto x_value = kg::load_pack<width>(x(i));
+            auto first = kg::Pack<i64, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                const auto right = i64(x_value[slot]);
+                if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 15: division
+                    task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
+                    return;
+                }
+                first[slot] = kg::floor_divide(i64(1000), right);
+            }
+            const auto y_value = kg::load_pack<width>(y(i));
+            auto pack = kg::Pack<i64, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                const auto right_2 = i64(y_value[slot]);
+                if (KG_UNLIKELY(kg::divides_by_zero(right_2))) {  // line 16: division
+                    task.fail(1, kg::None(), kg::None(), kg::None(), (i + slot));
+                    return;
+                }
+                pack[slot] = first[slot] + kg::floor_divide(i64(1000), right_2);
+            }
+            kg::store_pack(out(i), pack);
+        }
+    };
+    const i64 widest = kg::pack_width<i32, i64>(false, -1);
+    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(y, 0) && kg::holds_packs<widest>(out, 0), run);
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = args.N;
+    const auto sums = args.sums.view(kg::dense, N);
+    const auto lows = args.lows.view(kg::dense, N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto values = args.values.view(values_layout, K);
+    auto shared_memory = kg::SharedMemory();
+    const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
+    const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const i64 k = iteration;
+            auto idx_value = kg::load_pack<width>(idx(k));
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                const auto idx_value_2 = idx_value[slot];
+                idx_value[slot] = task.clamp(idx_value_2, kg::outside(idx_value_2, N));
+            }
+            const auto values_value = kg::load_pack<width>(values(k));
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                sums_copy.update(values_value[slot], i64(idx_value[slot]));
+            }
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                lows_copy.update(values_value[slot], i64(idx_value[slot]));
+            }
+        }
+    };
+    const i64 widest = kg::pack_width<i32, i64>(true, -1);
+    kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
+    task.report_strays();
+    sums_copy.hand_in();
+    lows_copy.hand_in();
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(const pieces_loop_26_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 R = kg::fixed_or(R_fixed, args.R);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const auto starts = args.starts.view(starts_layout, R + 1);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto x = args.x.view(x_layout, N);
+    const auto best = args.best.view(kg::dense, R);
+    const auto team = kg::Lanes(args.lanes);
+    auto pieces = kg::Pieces{args.pieces};
+    for (i64 turn = team.index(); turn < pieces.turns(0, R, 1); turn += team.count()) {
+        const auto iteration = pieces.iteration(turn, 0, 1);
+        if (iteration < 0 || iteration >= R) continue;
+        task.failed = false;
+        {
+            task.iteration = iteration;
+            i64 parts_done = 0;
+            const i64 r = iteration;
+            bool found = false;
+            f32 best_2 = 0.0f;
+            i64 argmax = -1;
+            const auto k_start = i64(starts(r));
+            const auto k_extent = kg::extent(k_start, i64(starts(r + 1)));
+            const auto share = pieces.share(team, task.iteration, k_extent);
+            if (share.is_put_off) continue;
+            auto found_partial = kg::Entrant<f32>();
+            {
+                #pragma unroll 1
+                for (i64 batch = share.start + team.rank; batch < share.stop; batch += kg::in_flight * team.size) {
+                    #pragma unroll
+                    for (i64 trip = 0; trip < kg::in_flight; ++trip) {
+                        const auto wanted = batch + trip * team.size;
+                        const auto part = kg::min<i64>(wanted, share.stop - 1);
+                        const auto found_partial_before = found_partial;
+                        task.part = parts_done + part;
+                        const i64 k = k_start + part;
+                        const auto index = i64(idx(k));
+                        if (KG_UNLIKELY(kg::outside(index, N))) {  // line 27: subscript
+                            task.fail(3, index, 0, N, r, k);
+                            goto loop_ended;
+                        }
+                        kg::update(kg::ArgMax(), found_partial, kg::entrant(x(index), k));
+                        if (wanted >= share.stop) found_partial = found_partial_before;
+                    }
+                }
+            }
+            loop_ended:;
+            task.failed = team.sync_any(task.failed);
+            if (task.failed) goto iteration_ended;
+            parts_done += k_extent;
+            task.part = parts_done;
+            found_partial = team.reduce(kg::ArgMax(), found_partial);
+            if (!pieces.finish(team, kg::ArgMax(), found_partial)) continue;
+            kg::settle(kg::ArgMax(), found_partial, found, best_2, argmax);
+            if (team.rank == 0) best(r) = argmax;
+        }
+        iteration_ended:;
+    }
+    task.failed = false;
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_that_store_loop_31(const pieces_that_store_loop_31_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 R = kg::fixed_or(R_fixed, args.R);
+    const i64 K = args.K;
+    const auto starts = args.starts.view(starts_layout, R + 1);
+    const auto rows = args.rows.view(kg::dense, K);
+    const auto sums = args.sums.view(kg::dense, R);
+    const auto team = kg::Lanes(args.lanes);
+    auto pieces = kg::Pieces{args.pieces};
+    for (i64 turn = team.index(); turn < pieces.turns(0, R, 1); turn += team.count()) {
+        const auto iteration = pieces.iteration(turn, 0, 1);
+        if (iteration < 0 || iteration >= R) continue;
+        task.failed = false;
+        task.iteration = iteration;
+        i64 parts_done = 0;
+        const i64 r = iteration;
+        i64 total = 0;
+        const auto k_start = i64(starts(r));
+        const auto k_extent = kg::extent(k_start, i64(starts(r + 1)));
+        const auto share = pieces.share(team, task.iteration, k_extent);
+        if (share.is_put_off) continue;
+        auto total_partial = kg::identity<i64>(kg::Add());
+        for (i64 part = share.start + team.rank; part < share.stop; part += team.size) {
+            task.part = parts_done + part;
+            const i64 k = k_start + part;
+            rows(k) = r;
+            kg::update(kg::Add(), total_partial, k);
+        }
+        parts_done += k_extent;
+        task.part = parts_done;
+        total_partial = team.reduce(kg::Add(), total_partial);
+        if (!pieces.finish(team, kg::Add(), total_partial)) continue;
+        kg::update(kg::Add(), total, total_partial);
+        if (team.rank == 0) sums(r) = total;
+    }
+    task.failed = false;
+}

@@ -1,0 +1,200 @@
+"""Each rule changes the code as the golden file shows, and keeps the results and the first error.
+
+The calls are large, since only those take the rules' paths.
+"""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen import ops
+from kgen.build.in_memory import load, prove_text
+from kgen.emit.files import render_op
+from kgen.runtime import launch_shapes
+from kgen.runtime.widths import LARGE_CALL
+
+HERE = Path(__file__).parent
+SIGNS = {
+    "packs": r"kg::load_pack<width>\(x\(i64\(task\.clamp\(",
+    "packs_in_order": r"kg::pack_width<i32>\(true,",
+    "packs_refused": r"kg::pack_width<.*>\(false,",
+    "block_copies": r"kg::block_copy\(kg::Min\(\)",
+    "pieces": r"kg::in_flight(?s:.*)pieces\.finish\(team, kg::ArgMax\(\)",
+    "pieces_that_store": r"pieces\.share\(",
+}
+COUNT = LARGE_CALL + 3
+on_cuda = pytest.mark.parametrize("target", ["simulator", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+
+
+@cache
+def proved():
+    return {op.name: op for op in prove_text((HERE / "rules.kg").read_text())}
+
+
+@cache
+def rule(name):
+    return load(proved()[name])
+
+
+@cache
+def kernels(name):
+    text = render_op(proved()[name])[f"{name}.cu"]
+    return "\n".join(re.findall(rf'^extern "C" [^\n]* {name}_(?!check_).*?^}}\n', text, re.M | re.S))
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def whole_numbers(random, shape, dtype=np.float32):
+    """Their sums are exact in any order."""
+    return random.integers(-3, 4, shape).astype(dtype)
+
+
+def lopsided(random, total=COUNT):
+    """Row starts: many short rows, some empty, a few long and one huge."""
+    lengths = np.concatenate([random.integers(0, 5, 1000), [70, 300, 2049, 5000]])
+    lengths = random.permutation(np.append(lengths, total - lengths.sum()))
+    return np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
+
+
+def by_row(starts):
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def added(values, idx, size):
+    sums = np.zeros((size, *values.shape[1:]), values.dtype)
+    np.add.at(sums, idx, values)
+    return sums
+
+
+def position_of(error, call, *arguments):
+    with pytest.raises(error) as caught:
+        call(*arguments)
+    return caught.value.position
+
+
+@pytest.mark.parametrize("name", SIGNS)
+def test_the_rule_applies(name):
+    assert re.search(SIGNS[name], kernels(name))
+
+
+def test_golden_kernels(golden):
+    golden(HERE / "rules.golden.cu", "\n".join(map(kernels, proved())))
+
+
+@on_cuda
+@pytest.mark.parametrize("width", [260, 262, 263])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_rows_of_any_width_and_alignment(target, random, width, shift):
+    x = whole_numbers(random, 50 * width + shift)[shift:].reshape(50, width)
+    idx = random.integers(0, 50, 131, np.int32)
+    np.testing.assert_equal(target(rule("packs"), x, idx), 2 * x[idx])
+
+
+@on_cuda
+@pytest.mark.parametrize("dtype", [bool, np.float16])
+def test_packs_along_a_list_with_a_tail(target, random, dtype):
+    x = random.integers(0, 200, 100, np.uint8).view(bool) if dtype is bool else whole_numbers(random, 100, dtype)
+    idx = random.integers(0, 100, COUNT, np.int32)
+    assert target(ops.gather, x, idx).tobytes() == (x.view(np.uint8) != 0 if dtype is bool else x)[idx].tobytes()
+
+
+@on_cuda
+def test_a_clamped_index_still_raises(target, random):
+    idx = random.integers(0, 50, 131, np.int32)
+    idx[[130, 17]] = -1, 2**31 - 1
+    assert position_of(kgen.BoundsError, target, rule("packs"), np.zeros((50, 260), np.float32), idx) == (17,)
+    assert position_of(kgen.BoundsError, target, rule("packs"), np.zeros((0, 260), np.float32), idx * 0) == (0,)
+
+
+@on_cuda
+def test_packs_keep_the_order_of_faults(target):
+    x, y = np.ones((2, COUNT), np.int32)
+    x[[COUNT - 1, 4003, 4002]] = y[4001] = 0
+    assert position_of(kgen.NumericError, target, rule("packs_in_order"), x) == (4002,)
+    assert position_of(kgen.NumericError, target, rule("packs_refused"), x, y) == (4001,)
+
+
+@on_cuda
+@pytest.mark.parametrize("size", [1, 100, 9000])
+def test_block_copies_carry_between_halves(target, random, size):
+    values, idx = random.integers(-(2**63), 2**63, COUNT), random.integers(0, size, COUNT, np.int32)
+    lows = np.zeros(size, np.int64)
+    np.minimum.at(lows, idx, values)
+    np.testing.assert_equal(target(rule("block_copies"), values, idx, size), (added(values, idx, size), lows))
+
+
+def draw_ids(random, pattern, count):
+    size = 64 if pattern == "few" else 20_000
+    idx = random.integers(0, size, count, np.int32)
+    if pattern == "hot":
+        idx[random.random(count) < 0.9] = 7
+    return np.sort(idx // 200) if pattern == "sorted" else idx, size
+
+
+@on_cuda
+@pytest.mark.parametrize("row", [(), (8,)])
+@pytest.mark.parametrize("pattern", ["few", "hot", "sorted", "spread"])
+def test_merged_sums_keep_denormals(target, random, pattern, row):
+    idx, size = draw_ids(random, pattern, COUNT // 4 if row else COUNT)
+    values = whole_numbers(random, (len(idx), *row))
+    values[idx % 2 == 1] *= np.float32(2.0**-149)
+    np.testing.assert_equal(target(ops.scatter_add, values, idx, size), added(values, idx, size))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "row", "most"), [("few", (), 0.02), ("hot", (), 0.16), ("sorted", (), 0.06), ("spread", (8,), 0.25)]
+)
+def test_atomics_for_each_element(random, pattern, row, most):
+    idx, size = draw_ids(random, pattern, COUNT // 4 if row else COUNT)
+    values = np.ones((len(idx), *row), np.float32)
+    with kgen.simulate(0) as simulator:
+        ops.scatter_add(values, idx, size)
+    assert 0 < simulator.atomics <= most * values.size
+
+
+@on_cuda
+@pytest.mark.parametrize("has_room", [True, False])
+def test_long_rows_in_pieces(target, random, has_room, monkeypatch):
+    if not has_room:
+        plenty = launch_shapes.pieces
+        monkeypatch.setattr(launch_shapes, "pieces", lambda *sizes: plenty(*sizes)._replace(capacity=5))
+    starts = lopsided(random, COUNT + has_room)  # another size, for another recipe
+    idx, x = random.integers(0, 5000, starts[-1], np.int32), random.random(5000, np.float32)
+    rows = [x[idx[start:stop]] for start, stop in zip(starts, starts[1:], strict=False)]
+    best = [start + row.argmax() if row.size else -1 for start, row in zip(starts, rows, strict=False)]
+    np.testing.assert_equal(target(rule("pieces"), starts, idx, x), best)
+
+
+@on_cuda
+def test_pieces_keep_the_order_of_faults(target, random):
+    starts, x = lopsided(random), np.zeros(9, np.float32)
+    huge = int(np.diff(starts).argmax())
+    first = int(starts[huge]) + 9000
+    for later in (first + 1, first + 9000, COUNT - 1):
+        idx = np.zeros(COUNT, np.int32)
+        idx[[later, first]] = 9
+        assert position_of(kgen.BoundsError, target, rule("pieces"), starts, idx, x) == (huge, first)
+
+
+@on_cuda
+def test_pieces_that_store(target, random):
+    starts = np.concatenate([np.zeros(LARGE_CALL, np.int32), lopsided(random)])
+    sums = added(np.arange(COUNT), by_row(starts), len(starts) - 1)
+    np.testing.assert_equal(target(rule("pieces_that_store"), starts, COUNT), (by_row(starts), sums))
+
+
+@on_cuda
+def test_packs_in_pieces(target, random):
+    starts = lopsided(random, 12_000)
+    table, ids = whole_numbers(random, (300, 16)), random.integers(0, 300, starts[-1], np.int32)
+    expected = added(table[ids], by_row(starts), len(starts) - 1)
+    np.testing.assert_equal(target(ops.embedding_bag, table, ids, starts), expected)
+    values, rows = table[ids], by_row(starts).astype(np.int32)
+    np.testing.assert_equal(target(ops.segment_reduce, values, rows, len(starts) - 1), expected)
