@@ -13,10 +13,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     size = call.word(1)
     K = call.size(3)
     idx = call.array(I, 1, 0)
-    if call.thorough:
-        call.launch("bincount_check_idx", call.threads(kg.extent(0, K)), True, idx, K, size)
+    if call.thorough or not (0 < size):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("bincount_check_idx", call.threads(packs), True, idx, K, size)
     counts = call.result("i64", 0, True, size)
-    call.launch("bincount_loop_34", call.threads(kg.extent(0, K)), True, idx, counts, K, size)
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size),), (kg.bytes_of("i64", size),))
+    call.launch("bincount_loop_34", grid, True, grid.shared_bytes, counts, idx, K, size)
 
 
 _op = kg.Op(
@@ -44,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="798c451d61724949",
+    stamp="c9ea8016cc743c76",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -33,16 +33,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     first = call.scratch("i64", False)
     call.launch("check_coo_step_102", kg.one_thread(), False, first, NNZ)
     cell = call.scratch("bool", False)
-    call.launch("check_coo_loop_103", call.threads(kg.extent(0, NNZ)), False, call.tally(), first, row, col, data, NNZ, base, rows, cols)
+    packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T), kg.bytes_of("i64")))
+    call.launch("check_coo_loop_103", call.threads(packs), False, call.tally(), first, row, col, data, NNZ, base, rows, cols)
     call.launch("check_coo_step_113", kg.one_thread(), False, cell, first)
     value = call.read(cell)
     if value:
         by_column_keys = call.scratch("i64", False, NNZ)
-        call.launch("check_coo_loop_114", call.threads(kg.extent(0, NNZ)), False, col, by_column_keys, NNZ)
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J), kg.bytes_of("i64")))
+        call.launch("check_coo_loop_114", call.threads(packs_2), False, col, by_column_keys, NNZ)
         by_column = call.scratch("i64", False, NNZ)
         call.argsort(by_column_keys, by_column)
         by_row_keys = call.scratch("i64", False, NNZ)
-        call.launch("check_coo_loop_115", call.threads(kg.extent(0, NNZ)), False, by_column, row, by_row_keys, NNZ)
+        packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"),))
+        call.launch("check_coo_loop_115", call.threads(packs_3), False, by_column, row, by_row_keys, NNZ)
         by_row = call.scratch("i64", False, NNZ)
         call.argsort(by_row_keys, by_row)
         call.launch("check_coo_loop_116", call.threads(kg.extent(1, NNZ)), False, call.tally(), first, by_row, by_column, row, col, NNZ)
@@ -94,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="94b8290adab17b43",
+    stamp="ccec293dcae99834",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

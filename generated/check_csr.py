@@ -44,20 +44,22 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     else:
         cell_2 = call.scratch("bool", False)
         count = kg.extent(0, R)
-        lanes = kg.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0)
+        lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
         call.launch("check_csr_loop_62", call.threads(count * lanes), True, lanes, call.tally(), first, indptr, indices, data, R, NNZ, base, cols)
         call.launch("check_csr_step_72", kg.one_thread(), False, cell_2, first)
         value_2 = call.read(cell_2)
         if value_2:
             order_keys = call.scratch("i64", False, NNZ)
-            call.launch("check_csr_loop_73", call.threads(kg.extent(0, NNZ)), False, indices, order_keys, NNZ)
+            packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J), kg.bytes_of("i64")))
+            call.launch("check_csr_loop_73", call.threads(packs), False, indices, order_keys, NNZ)
             order = call.scratch("i64", False, NNZ)
             call.argsort(order_keys, order)
             previous_in_column = call.scratch("i64", False, NNZ)
-            call.launch("check_csr_fill_previous_in_column", call.threads(kg.extent(0, NNZ)), False, previous_in_column, NNZ)
+            packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"),))
+            call.launch("check_csr_fill_previous_in_column", call.threads(packs_2), False, previous_in_column, NNZ)
             call.launch("check_csr_loop_75", call.threads(kg.extent(1, NNZ)), False, order, indices, previous_in_column, NNZ)
             count_2 = kg.extent(0, R)
-            lanes_2 = kg.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0)
+            lanes_2 = call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
             call.launch("check_csr_loop_78", call.threads(count_2 * lanes_2), True, lanes_2, call.tally(), first, indptr, previous_in_column, R, NNZ)
     call.launch("check_csr_step_84", kg.one_thread(), False, status, position, first)
 
@@ -120,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="efd9453f764eb9bd",
+    stamp="d828d008870ddb02",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

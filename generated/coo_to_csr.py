@@ -21,26 +21,34 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     col = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     call.may_wait("an argsort")
-    if call.thorough:
-        call.launch("coo_to_csr_check_row", call.threads(kg.extent(0, NNZ)), True, row, NNZ, rows)
-    call.launch("coo_to_csr_check_col", call.threads(kg.extent(0, NNZ)), True, col, NNZ, cols)
+    if call.thorough or not (0 < rows):
+        packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+        call.launch("coo_to_csr_check_row", call.threads(packs), True, row, NNZ, rows)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    call.launch("coo_to_csr_check_col", call.threads(packs_2), True, col, NNZ, cols)
     indptr = call.result(I, 0, False, rows + 1)
     indices = call.result(J, 1, False, NNZ)
     values = call.result(T, 2, False, NNZ)
     counts = call.scratch("i64", True, rows)
-    call.launch("coo_to_csr_loop_34", call.threads(kg.extent(0, NNZ)), True, row, counts, NNZ, rows)
+    packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+    grid = call.copying(packs_3, kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
+    call.launch("coo_to_csr_loop_34", grid, True, grid.shared_bytes, counts, row, NNZ, rows)
     starts = call.scratch("i64", False, rows + 1)
-    call.launch("coo_to_csr_loop_37", call.threads(kg.extent(0, rows)), False, counts, starts, rows)
-    grid = call.threads(kg.max(rows, 1))
+    packs_4 = call.packs(kg.extent(0, rows), kg.extent(0, rows), True, (kg.bytes_of("i64"),))
+    call.launch("coo_to_csr_loop_37", call.threads(packs_4), False, counts, starts, rows)
+    grid_2 = call.threads(kg.max(rows, 1))
     starts_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("coo_to_csr_sum_starts", grid, False, starts, starts_sums, rows)
-    call.launch("coo_to_csr_scan_starts", grid, True, starts, starts_sums, rows)
-    call.launch("coo_to_csr_loop_38", call.threads(kg.extent(0, rows + 1)), True, starts, indptr, rows)
+    call.launch("coo_to_csr_sum_starts", grid_2, False, starts, starts_sums, rows)
+    call.launch("coo_to_csr_scan_starts", grid_2, True, starts, starts_sums, rows)
+    packs_5 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), True, (kg.bytes_of("i64"), kg.bytes_of(I)))
+    call.launch("coo_to_csr_loop_38", call.threads(packs_5), True, starts, indptr, rows)
     order_keys = call.scratch("i64", False, NNZ)
-    call.launch("coo_to_csr_loop_41", call.threads(kg.extent(0, NNZ)), True, row, order_keys, NNZ, rows)
+    packs_6 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of("i64")))
+    call.launch("coo_to_csr_loop_41", call.threads(packs_6), True, row, order_keys, NNZ, rows)
     order = call.scratch("i64", False, NNZ)
     call.argsort(order_keys, order)
-    call.launch("coo_to_csr_loop_42", call.threads(kg.extent(0, NNZ)), False, order, col, indices, data, values, NNZ)
+    packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
+    call.launch("coo_to_csr_loop_42", call.threads(packs_7), False, order, col, indices, data, values, NNZ)
 
 
 class Results(kg.NamedTuple):
@@ -90,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="27dfffdc5d44a21d",
+    stamp="1670d7cded8f1aab",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

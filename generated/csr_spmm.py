@@ -25,13 +25,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 2, 3)
-    call.launch("csr_spmm_check_indptr", call.threads(kg.extent(0, R + 1)), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D):
-        call.launch("csr_spmm_check_indices", call.threads(kg.extent(0, NNZ)), True, indices, NNZ, C)
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
+    call.launch("csr_spmm_check_indptr", call.threads(packs), True, indptr, R, NNZ)
+    if call.thorough or not (0 < D and 0 < C):
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+        call.launch("csr_spmm_check_indices", call.threads(packs_2), True, indices, NNZ, C)
     y = call.result(T, 0, False, R, D)
-    count = kg.count(kg.extent(0, R), kg.extent(0, D))
-    lanes = kg.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D))
-    call.launch("csr_spmm_loop_24", call.threads(count * lanes), True, lanes, indptr, data, indices, x, y, R, D, C, NNZ)
+    packs_3 = call.packs(kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), True)
+    pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
+    call.launch_in_pieces("csr_spmm_loop_24", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ)
 
 
 _op = kg.Op(
@@ -75,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f47a0b77966d0b33",
+    stamp="36d19f0c5d8d9c06",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -25,12 +25,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     x = call.array(T, 2, 3)
-    call.launch("csr_spmm_grad_data_check_indptr", call.threads(kg.extent(0, R + 1)), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D):
-        call.launch("csr_spmm_grad_data_check_indices", call.threads(kg.extent(0, NNZ)), True, indices, NNZ, C)
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
+    call.launch("csr_spmm_grad_data_check_indptr", call.threads(packs), True, indptr, R, NNZ)
+    if call.thorough or not (0 < D and 0 < C):
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+        call.launch("csr_spmm_grad_data_check_indices", call.threads(packs_2), True, indices, NNZ, C)
     d_data = call.result(T, 0, False, NNZ)
     count = kg.extent(0, R)
-    lanes = kg.lanes(count, kg.trips(0, D), 1.0)
+    lanes = call.lanes(count, kg.trips(0, D), 1.0, True)
     call.launch("csr_spmm_grad_data_loop_83", call.threads(count * lanes), True, lanes, indptr, grad, indices, x, d_data, R, D, C, NNZ)
 
 
@@ -72,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fd8b61be40c06448",
+    stamp="5bd5f2c35d84c375",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -24,18 +24,23 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     data = call.array(T, 1, 3)
-    call.launch("csr_spmm_grad_x_check_indptr", call.threads(kg.extent(0, R + 1)), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D):
-        call.launch("csr_spmm_grad_x_check_indices", call.threads(kg.extent(0, NNZ)), True, indices, NNZ, cols)
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
+    call.launch("csr_spmm_grad_x_check_indptr", call.threads(packs), True, indptr, R, NNZ)
+    if call.thorough or not (0 < D and 0 < cols):
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+        call.launch("csr_spmm_grad_x_check_indices", call.threads(packs_2), True, indices, NNZ, cols)
     d_x = call.result(T, 0, True, cols, D)
     d_x_held = call.hold(T, d_x, cols, D)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("csr_spmm_grad_x_widen_d_x", call.threads(kg.count(kg.extent(0, cols), kg.extent(0, D))), False, d_x, d_x_held, cols, D)
+        packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_3), False, d_x, d_x_held, cols, D)
     count = kg.extent(0, R)
-    lanes = 1 if call.deterministic else kg.lanes(count, kg.trips(0, D), 1.0)
-    call.launch("csr_spmm_grad_x_loop_96", call.threads(count * lanes), True, lanes, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ)
+    lanes = 1 if call.deterministic else call.lanes(count, kg.trips(0, D), 1.0, False)
+    grid = call.copying(count * lanes, kg.trips(0, R) * (kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D)), (kg.count(cols, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), cols, D),))
+    call.launch("csr_spmm_grad_x_loop_96", grid, True, lanes, grid.shared_bytes, d_x_held, indptr, indices, data, grad, R, D, cols, NNZ)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("csr_spmm_grad_x_round_d_x", call.threads(kg.count(kg.extent(0, cols), kg.extent(0, D))), False, d_x_held, d_x, cols, D)
+        packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_4), False, d_x_held, d_x, cols, D)
 
 
 _op = kg.Op(
@@ -77,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0dfbade23409a3eb",
+    stamp="5fdd28f648a67820",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

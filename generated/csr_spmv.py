@@ -23,13 +23,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 1, 3)
-    call.launch("csr_spmv_check_indptr", call.threads(kg.extent(0, R + 1)), True, indptr, R, NNZ)
-    if call.thorough:
-        call.launch("csr_spmv_check_indices", call.threads(kg.extent(0, NNZ)), True, indices, NNZ, C)
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
+    call.launch("csr_spmv_check_indptr", call.threads(packs), True, indptr, R, NNZ)
+    if call.thorough or not (0 < C):
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+        call.launch("csr_spmv_check_indices", call.threads(packs_2), True, indices, NNZ, C)
     y = call.result(T, 0, False, R)
     count = kg.extent(0, R)
-    lanes = kg.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0)
-    call.launch("csr_spmv_loop_13", call.threads(count * lanes), True, lanes, indptr, data, indices, x, y, R, C, NNZ)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, True)
+    pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
+    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), True, lanes, pieces, indptr, data, indices, x, y, R, C, NNZ)
 
 
 _op = kg.Op(
@@ -72,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e8abe5143a3b64ad",
+    stamp="7f47379992acee6e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -27,12 +27,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 1)
     indptr = call.array(J, 1, 2)
     weights = call.array(T, 1, 3)
-    call.launch("embedding_bag_check_ids", call.threads(kg.extent(0, K)), True, ids, K, V)
-    call.launch("embedding_bag_check_indptr", call.threads(kg.extent(0, B + 1)), True, indptr, B, K)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    call.launch("embedding_bag_check_ids", call.threads(packs), True, ids, K, V)
+    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
+    call.launch("embedding_bag_check_indptr", call.threads(packs_2), True, indptr, B, K)
     out = call.result(T, 0, False, B, D)
-    count = kg.count(kg.extent(0, B), kg.extent(0, D))
-    lanes = kg.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D))
-    call.launch("embedding_bag_loop_53", call.threads(count * lanes), False, lanes, indptr, out, ids, table, weights, B, D, K, V)
+    packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
+    pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
+    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), False, lanes, pieces, indptr, out, ids, table, weights, B, D, K, V)
 
 
 _op = kg.Op(
@@ -74,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="986f8cc45d386c46",
+    stamp="f9a65ff33302a186",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

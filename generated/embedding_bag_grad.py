@@ -31,34 +31,44 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 2)
     indptr = call.array(J, 1, 3)
     weights = call.array(T, 1, 4)
-    if call.thorough or not ((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))):
-        call.launch("embedding_bag_grad_check_ids", call.threads(kg.extent(0, K)), True, ids, K, V)
-    call.launch("embedding_bag_grad_check_indptr", call.threads(kg.extent(0, B + 1)), True, indptr, B, K)
+    if call.thorough or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("embedding_bag_grad_check_ids", call.threads(packs), True, ids, K, V)
+    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
+    call.launch("embedding_bag_grad_check_indptr", call.threads(packs_2), True, indptr, B, K)
     d_table = call.result(T, 0, True, V, D)
     d_weights = call.result(T, 1, True, K)
     if mode_is_max:
         d_table_held = call.hold(T, d_table, V, D)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_widen_d_table", call.threads(kg.count(kg.extent(0, V), kg.extent(0, D))), False, d_table, d_table_held, V, D)
+            packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("embedding_bag_grad_widen_d_table", call.threads(packs_3), False, d_table, d_table_held, V, D)
         d_weights_held = call.hold(T, d_weights, K)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_widen_d_weights", call.threads(kg.extent(0, K)), False, d_weights, d_weights_held, K)
+            packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("embedding_bag_grad_widen_d_weights", call.threads(packs_4), False, d_weights, d_weights_held, K)
         count = kg.count(kg.extent(0, B), kg.extent(0, D))
-        lanes = 1 if call.deterministic else kg.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D))
-        call.launch("embedding_bag_grad_loop_60", call.threads(count * lanes), True, lanes, indptr, ids, table, weights, grad, d_table_held, d_weights_held, B, D, V, K)
+        lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
+        pieces = call.pieces(count, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
+        call.launch_in_pieces("embedding_bag_grad_loop_60", call.threads(count * lanes), True, lanes, pieces, indptr, ids, table, weights, grad, d_table_held, d_weights_held, B, D, V, K)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_round_d_table", call.threads(kg.count(kg.extent(0, V), kg.extent(0, D))), False, d_table_held, d_table, V, D)
+            packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_round_d_table", call.threads(packs_5), False, d_table_held, d_table, V, D)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_round_d_weights", call.threads(kg.extent(0, K)), False, d_weights_held, d_weights, K)
+            packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_round_d_weights", call.threads(packs_6), False, d_weights_held, d_weights, K)
     else:
         d_table_held_2 = call.hold(T, d_table, V, D)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_widen_d_table_2", call.threads(kg.count(kg.extent(0, V), kg.extent(0, D))), False, d_table, d_table_held_2, V, D)
+            packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_7), False, d_table, d_table_held_2, V, D)
         count_2 = kg.extent(0, B)
-        lanes_2 = 1 if call.deterministic else kg.lanes(count_2, kg.trips(0, D), 1.0)
-        call.launch("embedding_bag_grad_loop_67", call.threads(count_2 * lanes_2), True, lanes_2, indptr, ids, grad, d_table_held_2, weights, table, d_weights, B, D, V, K)
+        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.trips(0, D), 1.0, False)
+        grid = call.copying(count_2 * lanes_2, kg.trips(0, B) * (kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D)), (kg.count(V, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), V, D),))
+        call.launch("embedding_bag_grad_loop_67", grid, True, lanes_2, grid.shared_bytes, d_table_held_2, indptr, ids, grad, weights, table, d_weights, B, D, V, K)
         if kg.is_among(T, "f16", "bf16"):
-            call.launch("embedding_bag_grad_round_d_table_2", call.threads(kg.count(kg.extent(0, V), kg.extent(0, D))), False, d_table_held_2, d_table, V, D)
+            packs_8 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_8), False, d_table_held_2, d_table, V, D)
 
 
 class Results(kg.NamedTuple):
@@ -109,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b2c3181ff2116202",
+    stamp="41b2d16b20866002",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

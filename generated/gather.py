@@ -20,10 +20,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     K = call.size(7)
     x = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A):
-        call.launch("gather_check_idx", call.threads(kg.extent(0, K)), True, idx, K, N)
+    if call.thorough or not (0 < B and 0 < A and 0 < N):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("gather_check_idx", call.threads(packs), True, idx, K, N)
     out = call.result(T, 0, False, A, K, B)
-    call.launch("gather_loop_9", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), True, idx, x, out, A, K, B, N)
+    if call.is_flat(6):
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+        call.launch("gather_loop_9_flat", call.threads(packs_2), True, idx, x, out, A, K, N, B)
+    else:
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
+        call.launch("gather_loop_9", call.threads(packs_3), True, idx, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -58,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="91a7b7ddb9782433",
+    stamp="31fbcca945076aae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -20,15 +20,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(7)
     grad = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A):
-        call.launch("gather_grad_check_idx", call.threads(kg.extent(0, K)), True, idx, K, size)
+    if call.thorough or not (0 < B and 0 < A and 0 < size):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("gather_grad_check_idx", call.threads(packs), True, idx, K, size)
     d_x = call.result(T, 0, True, A, size, B)
     d_x_held = call.hold(T, d_x, A, size, B)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("gather_grad_widen_d_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B))), False, d_x, d_x_held, A, size, B)
-    call.launch("gather_grad_loop_14", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), True, idx, d_x_held, grad, A, K, B, size)
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        call.launch("gather_grad_widen_d_x", call.threads(packs_2), False, d_x, d_x_held, A, size, B)
+    if call.is_flat(7):
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+        grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, size, B),))
+        call.launch("gather_grad_loop_14_flat", grid, True, grid.shared_bytes, d_x_held, idx, grad, A, K, size, B)
+    else:
+        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        grid_2 = call.copying(packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, size, B),))
+        call.launch("gather_grad_loop_14", grid_2, True, grid_2.shared_bytes, d_x_held, idx, grad, A, K, B, size)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("gather_grad_round_d_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B))), False, d_x_held, d_x, A, size, B)
+        packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("gather_grad_round_d_x", call.threads(packs_5), False, d_x_held, d_x, A, size, B)
 
 
 _op = kg.Op(
@@ -64,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9e96bb8899c2e4c1",
+    stamp="73d08ab4d20b1fe8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -23,13 +23,23 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     places = call.array("i64", 1, 1)
     values = call.array(T, 3, 2)
-    call.launch("index_add_check_places", call.threads(kg.extent(0, K)), True, places, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("i64"),))
+    call.launch("index_add_check_places", call.threads(packs), True, places, K, N)
     x_held = call.hold(T, x, A, N, B)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("index_add_widen_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), False, x, x_held, A, N, B)
-    call.launch("index_add_loop_46", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, places, x_held, values, A, K, B, N)
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        call.launch("index_add_widen_x", call.threads(packs_2), False, x, x_held, A, N, B)
+    if call.is_flat(7):
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of("i64"), kg.bytes_of(T)))
+        grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
+        call.launch("index_add_loop_46_flat", grid, False, grid.shared_bytes, x_held, places, values, A, K, N, B)
+    else:
+        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        grid_2 = call.copying(packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
+        call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_held, places, values, A, K, B, N)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("index_add_round_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), False, x_held, x, A, N, B)
+        packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("index_add_round_x", call.threads(packs_5), False, x_held, x, A, N, B)
 
 
 _op = kg.Op(
@@ -61,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7f18b945d62c2305",
+    stamp="f9cfb26bc0d5857f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

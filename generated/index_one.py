@@ -20,10 +20,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     K = call.size(7)
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A):
-        call.launch("index_one_check_i", call.threads(kg.extent(0, K)), True, i, K, N)
+    if call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("index_one_check_i", call.threads(packs), True, i, K, N)
     out = call.result(T, 0, False, A, K, B)
-    call.launch("index_one_loop_13", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), True, i, x, out, A, K, B, N)
+    if call.is_flat(6):
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+        call.launch("index_one_loop_13_flat", call.threads(packs_2), True, i, x, out, A, K, N, B)
+    else:
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
+        call.launch("index_one_loop_13", call.threads(packs_3), True, i, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -58,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cd90bea0ae9c937e",
+    stamp="706efabbfe7d0c79",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -18,10 +18,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     K = call.size(5)
     i = call.array(I, 1, 0)
     starts = call.array("i64", 1, 3)
-    if call.thorough:
-        call.launch("index_places_check_i", call.threads(kg.extent(0, K)), True, i, K, n)
+    if call.thorough or not ((-n) <= 0 and 0 < n):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("index_places_check_i", call.threads(packs), True, i, K, n)
     places = call.result("i64", 0, False, K)
-    call.launch("index_places_loop_62", call.threads(kg.extent(0, K)), True, starts, i, places, K, n, stride)
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of("i64")))
+    call.launch("index_places_loop_62", call.threads(packs_2), True, starts, i, places, K, n, stride)
 
 
 _op = kg.Op(
@@ -59,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ca9fc11f5d416caf",
+    stamp="be45b9bcb009740e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

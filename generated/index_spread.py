@@ -20,7 +20,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(6)
     starts = call.array("i64", 2, 0)
     places = call.result("i64", 0, False, A, n, B)
-    call.launch("index_spread_loop_73", call.threads(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B))), True, starts, places, A, n, B, stride)
+    if call.is_flat(6):
+        packs = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n)), kg.extent(0, n), True, (kg.bytes_of("i64"),))
+        call.launch("index_spread_loop_73_flat", call.threads(packs), True, starts, places, A, n, stride, B)
+    else:
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of("i64"),))
+        call.launch("index_spread_loop_73", call.threads(packs_2), True, starts, places, A, n, B, stride)
 
 
 _op = kg.Op(
@@ -54,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5a3ead86278cc3e4",
+    stamp="ec06bdbbd7aa4bb2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

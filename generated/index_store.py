@@ -23,7 +23,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     places = call.array("i64", 1, 1)
     values = call.array(T, 3, 2)
-    call.launch("index_store_check_places", call.threads(kg.extent(0, K)), True, places, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("i64"),))
+    call.launch("index_store_check_places", call.threads(packs), True, places, K, N)
     x_stamps = call.scratch("u64", True, A, N, B, 2)
     call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, places, x, values, x_stamps, A, K, B, N)
 
@@ -57,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="93cb4fb3704b1ddd",
+    stamp="ec108105ce54a0ba",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -25,12 +25,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 4, 0)
     i = call.array(I, 1, 1)
     j = call.array(J, 1, 2)
-    if call.thorough or not (0 < B and 0 < A):
-        call.launch("index_two_check_i", call.threads(kg.extent(0, K)), True, i, K, M)
-    if call.thorough or not (0 < B and 0 < A):
-        call.launch("index_two_check_j", call.threads(kg.extent(0, K)), True, j, K, N)
+    if call.thorough or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M)):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("index_two_check_i", call.threads(packs), True, i, K, M)
+    if call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)):
+        packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(J),))
+        call.launch("index_two_check_j", call.threads(packs_2), True, j, K, N)
     out = call.result(T, 0, False, A, K, B)
-    call.launch("index_two_loop_24", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), True, i, j, x, out, A, K, B, M, N)
+    if call.is_flat(8):
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
+        call.launch("index_two_loop_24_flat", call.threads(packs_3), True, i, j, x, out, A, K, M, N, B)
+    else:
+        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
+        call.launch("index_two_loop_24", call.threads(packs_4), True, i, j, x, out, A, K, B, M, N)
 
 
 _op = kg.Op(
@@ -71,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="644c9608bb6ba4ef",
+    stamp="7bf491480ddc32af",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -21,10 +21,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     cache = call.array(T, 2, 0)
     values = call.array(T, 2, 1)
     slot = call.array(I, 1, 2)
-    call.launch("kv_cache_write_check_slot", call.threads(kg.extent(0, N)), True, slot, N, S)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    call.launch("kv_cache_write_check_slot", call.threads(packs), True, slot, N, S)
     slot_table = call.scratch("u64", True, kg.slots_for(kg.count(N)))
     call.launch("kv_cache_write_unique_slot", call.threads(kg.count(N)), True, slot, slot_table, N)
-    call.launch("kv_cache_write_loop_44", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), False, slot, values, cache, N, D, S)
+    if call.is_flat(5):
+        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+        call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), False, slot, values, cache, N, D, S)
+    else:
+        packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+        call.launch("kv_cache_write_loop_44", call.threads(packs_3), False, slot, values, cache, N, D, S)
 
 
 _op = kg.Op(
@@ -55,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="76e63833bbc65707",
+    stamp="fb0c6f79155c1093",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

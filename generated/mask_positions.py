@@ -13,7 +13,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     mask = call.array("bool", 1, 0)
     call.may_wait("a size or a condition that depends on data")
     kept_before = call.scratch("i64", False, N + 1)
-    call.launch("mask_positions_loop_79", call.threads(kg.extent(0, N)), False, mask, kept_before, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
+    call.launch("mask_positions_loop_79", call.threads(packs), False, mask, kept_before, N)
     grid = call.threads(kg.max(N, 1))
     kept_before_sums = call.scratch("i64", False, kg.most_blocks())
     call.launch("mask_positions_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
@@ -23,7 +24,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     value = call.read(cell)
     K = value
     positions = call.result("i64", 0, False, K)
-    call.launch("mask_positions_loop_81", call.threads(kg.extent(0, N)), False, mask, kept_before, positions, N, K)
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
+    call.launch("mask_positions_loop_81", call.threads(packs_2), False, mask, kept_before, positions, N, K)
 
 
 _op = kg.Op(
@@ -43,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ae50bd3545e25bb3",
+    stamp="ab3db20ec61c9131",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -18,7 +18,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     mask = call.array("bool", 1, 1)
     call.may_wait("a size or a condition that depends on data")
     kept_before = call.scratch("i64", False, N + 1)
-    call.launch("mask_select_loop_25", call.threads(kg.extent(0, N)), False, mask, kept_before, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
+    call.launch("mask_select_loop_25", call.threads(packs), False, mask, kept_before, N)
     grid = call.threads(kg.max(N, 1))
     kept_before_sums = call.scratch("i64", False, kg.most_blocks())
     call.launch("mask_select_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
@@ -28,7 +29,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     value = call.read(cell)
     K = value
     out = call.result(T, 0, False, K, D)
-    call.launch("mask_select_loop_27", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), False, mask, x, kept_before, out, N, D, K)
+    if call.is_flat(4):
+        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
+        call.launch("mask_select_loop_27_flat", call.threads(packs_2), False, mask, x, kept_before, out, N, D, K)
+    else:
+        packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+        call.launch("mask_select_loop_27", call.threads(packs_3), False, mask, x, kept_before, out, N, D, K)
 
 
 _op = kg.Op(
@@ -53,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1494e86b9d36bf04",
+    stamp="aea86c554d15f3cc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -28,10 +28,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     splits = kg.min(split_k, kg.cdiv(K, 16))
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("matmul_widen_c", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N))), False, c, c_held, M, N)
+        packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        call.launch("matmul_widen_c", call.threads(packs), False, c, c_held, M, N)
     call.launch("matmul_loop_39", call.blocks(kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), False, a, b, c_held, splits, M, N, K)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("matmul_round_c", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N))), False, c_held, c, M, N)
+        packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("matmul_round_c", call.threads(packs_2), False, c_held, c, M, N)
 
 
 _op = kg.Op(
@@ -61,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0fe075c69b7d9c95",
+    stamp="3e807d8e334b2d45",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

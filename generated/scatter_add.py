@@ -18,15 +18,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(5)
     values = call.array(T, 2, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < D):
-        call.launch("scatter_add_check_idx", call.threads(kg.extent(0, K)), True, idx, K, size)
+    if call.thorough or not (0 < D and 0 < size):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("scatter_add_check_idx", call.threads(packs), True, idx, K, size)
     out = call.result(T, 0, True, size, D)
     out_held = call.hold(T, out, size, D)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("scatter_add_widen_out", call.threads(kg.count(kg.extent(0, size), kg.extent(0, D))), False, out, out_held, size, D)
-    call.launch("scatter_add_loop_19", call.threads(kg.count(kg.extent(0, K), kg.extent(0, D))), True, idx, out_held, values, K, D, size)
+        packs_2 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        call.launch("scatter_add_widen_out", call.threads(packs_2), False, out, out_held, size, D)
+    if call.is_flat(5):
+        packs_3 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+        grid = call.copying(packs_3, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+        call.launch("scatter_add_loop_19_flat", grid, True, grid.shared_bytes, out_held, idx, values, K, size, D)
+    else:
+        packs_4 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        grid_2 = call.copying(packs_4, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+        call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_held, idx, values, K, D, size)
     if kg.is_among(T, "f16", "bf16"):
-        call.launch("scatter_add_round_out", call.threads(kg.count(kg.extent(0, size), kg.extent(0, D))), False, out_held, out, size, D)
+        packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("scatter_add_round_out", call.threads(packs_5), False, out_held, out, size, D)
 
 
 _op = kg.Op(
@@ -59,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="338bcfcf94da8072",
+    stamp="e19672d7e6e7eb01",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

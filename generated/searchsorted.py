@@ -17,7 +17,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     queries = call.array(T, 1, 1)
     call.launch("searchsorted_check_keys", call.threads(kg.extent(1, N)), True, keys, N)
     positions = call.result("i64", 0, False, Q)
-    call.launch("searchsorted_loop_28", call.threads(kg.extent(0, Q)), False, queries, keys, positions, Q, N)
+    packs = call.packs(kg.extent(0, Q), kg.extent(0, Q), True, (kg.bytes_of(T), kg.bytes_of("i64")))
+    call.launch("searchsorted_loop_28", call.threads(packs), False, queries, keys, positions, Q, N)
 
 
 _op = kg.Op(
@@ -48,7 +49,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="342ef07e460ddd16",
+    stamp="42e9a3b30b152e44",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

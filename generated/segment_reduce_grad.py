@@ -24,16 +24,29 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 2, 1)
     ids = call.array(I, 1, 2)
     if call.thorough or not ((mode_is_sum and 0 < D) or (not mode_is_sum and (mode_is_mean or (not mode_is_mean and 0 < D)))):
-        call.launch("segment_reduce_grad_check_ids", call.threads(kg.extent(0, N)), True, ids, N, S)
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+        call.launch("segment_reduce_grad_check_ids", call.threads(packs), True, ids, N, S)
     call.launch("segment_reduce_grad_check_ids_2", call.threads(kg.extent(1, N)), True, ids, N)
     d_values = call.result(T, 0, not (mode_is_sum or (not mode_is_sum and mode_is_mean)), N, D)
     if mode_is_sum:
-        call.launch("segment_reduce_grad_loop_30", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, ids, grad, d_values, N, D, S)
+        if call.is_flat(6):
+            packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_2), True, ids, grad, d_values, N, S, D)
+        else:
+            packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+            call.launch("segment_reduce_grad_loop_30", call.threads(packs_3), True, ids, grad, d_values, N, D, S)
     else:
         if mode_is_mean:
             counts = call.scratch("i64", True, S)
-            call.launch("segment_reduce_grad_loop_34", call.threads(kg.extent(0, N)), True, ids, counts, N, S)
-            call.launch("segment_reduce_grad_loop_34_2", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, ids, grad, counts, d_values, N, D, S)
+            packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+            grid = call.copying(packs_4, kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
+            call.launch("segment_reduce_grad_loop_34", grid, True, grid.shared_bytes, counts, ids, N, S)
+            if call.is_flat(6):
+                packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
+                call.launch("segment_reduce_grad_loop_34_flat", call.threads(packs_5), True, ids, grad, counts, d_values, N, S, D)
+            else:
+                packs_6 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_6), True, ids, grad, counts, d_values, N, D, S)
         else:
             extremes = call.scratch(T, True, S, D)
             if mode_is_mean:
@@ -43,11 +56,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops, firsts, N, S)
             if N > 0:
                 call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops, N, S)
-            count = kg.count(kg.extent(0, S), kg.extent(0, D))
-            lanes = kg.lanes(count, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D))
-            call.launch("segment_reduce_grad_loop_23", call.threads(count * lanes), False, lanes, firsts, stops, extremes, values, S, D, N)
+            packs_7 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            lanes = call.lanes(packs_7, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
+            pieces = call.pieces(packs_7, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
+            call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_7 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
             ties = call.scratch("i64", True, S, D)
-            call.launch("segment_reduce_grad_loop_39", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, values, ids, extremes, ties, N, D, S)
+            if call.is_flat(6):
+                packs_8 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(I)))
+                grid_2 = call.copying(packs_8, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
+                call.launch("segment_reduce_grad_loop_39_flat", grid_2, True, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
+            else:
+                grid_3 = call.copying(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
+                call.launch("segment_reduce_grad_loop_39", grid_3, True, grid_3.shared_bytes, ties, values, ids, extremes, N, D, S)
             call.launch("segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, values, ids, extremes, grad, ties, d_values, N, D, S)
 
 
@@ -85,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="84f11cfdcf5b5ef2",
+    stamp="f03d941ff3426d26",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -16,15 +16,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     M = call.size(4)
     reverse_index_map = call.array(I, 1, 0)
     grad_values = call.array(T, 1, 1)
-    if call.thorough:
-        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(kg.extent(0, N)), True, reverse_index_map, N, M)
+    if call.thorough or not (0 < M):
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(packs), True, reverse_index_map, N, M)
     d_values = call.result(T, 0, False, N)
     d_default_value = call.result(T, 1, False)
     claimed = call.scratch("bool", True, M)
     sum = call.scratch({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
-    call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(kg.extent(0, N)), True, reverse_index_map, grad_values, d_values, claimed, N, M)
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
+    call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), True, reverse_index_map, grad_values, d_values, claimed, N, M)
     call.launch("sparse_fill_empty_rows_grad_step_10", kg.one_thread(), False, sum)
-    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.extent(0, M)), False, call.tally(), sum, claimed, grad_values, M)
+    packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
+    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(packs_3), False, call.tally(), sum, claimed, grad_values, M)
     call.launch("sparse_fill_empty_rows_grad_step_10_2", kg.one_thread(), not kg.is_among(T, "f16", "bf16", "f32", "f64"), d_default_value, sum)
 
 
@@ -64,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="51e664db8d380097",
+    stamp="7e0be260128e7a73",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -5,6 +5,7 @@ The calls are large, since only those take the rules' paths.
 
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -167,7 +168,7 @@ def test_long_rows_in_pieces(target, random, has_room, monkeypatch):
         monkeypatch.setattr(launch_shapes, "pieces", lambda *sizes: plenty(*sizes)._replace(capacity=5))
     starts = lopsided(random, COUNT + has_room)  # another size, for another recipe
     idx, x = random.integers(0, 5000, starts[-1], np.int32), random.random(5000, np.float32)
-    rows = [x[idx[start:stop]] for start, stop in zip(starts, starts[1:], strict=False)]
+    rows = [x[idx[start:stop]] for start, stop in pairwise(starts)]
     best = [start + row.argmax() if row.size else -1 for start, row in zip(starts, rows, strict=False)]
     np.testing.assert_equal(target(rule("pieces"), starts, idx, x), best)
 
