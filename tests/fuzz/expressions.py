@@ -175,7 +175,12 @@ def loaded_index(scope, extent):
 def _forced_index(scope, extent):
     if scope.nesting > 6:
         return None
-    number = value(scope.inner(nesting=scope.nesting + 2), I64, 0)
+    inner = scope.inner(nesting=scope.nesting + 2)
+    if scope.dice.chance(0.25):
+        real = value(inner, types.F32, 0)
+        clamps = (f"max({real}, {-1 if scope.slips() else 0})", f"floor(abs({real}))", f"min(abs({real}), 2.5)")
+        return f"min(i64({scope.dice.choice(clamps)}), {extent} - 1)"
+    number = value(inner, I64, 0)
     return scope.dice.choice((f"({number} % ({extent}))", f"max(min({number}, {extent} - 1), 0)", f"abs({number})"))
 
 
