@@ -27,7 +27,7 @@ from kgen.runtime.devices import require_cupy
 _TOOLS = ("memcheck", "racecheck")
 _SHARES = {"tests": 0.27, **dict.fromkeys(_TOOLS, 0.11), "benchmark": 0.51}
 """Of the time. What a stage leaves goes to those after it."""
-_SANITIZED = ("tests/failures", "tests/examples", "tests/ops")
+_SANITIZED = ("tests/cuda/test_rules.py", "tests/failures", "tests/examples", "tests/ops")
 
 
 @click.command()

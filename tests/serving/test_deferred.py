@@ -12,9 +12,11 @@ import pytest
 import kgen
 from kgen import ops
 from kgen.runtime import deferral
+from tests.support.op_cases import CASES, Draw, assert_matches_reference
 
 X = [10.0, 11.0, 12.0]
 GOOD, BAD = [2, 0], [1, 7]
+WAITING = {"mask_select", "mask_positions", "sparse_fill_empty_rows", "coo_to_csr", "check_csr", "check_coo"}
 
 
 @contextlib.contextmanager
@@ -150,6 +152,22 @@ def test_a_fault_outlasts_replays_and_halts_them(machine):
     graphs[0].launch()
     errors.release()
     assert machine.listed(cache) == [2, 11, 1]
+
+
+@pytest.mark.parametrize("name", sorted(set(ops.__all__) - WAITING))
+def test_every_op_that_does_not_wait_can_be_captured(name):
+    def replayed(*arguments):
+        with kgen.simulate() as simulator, simulator.new_stream() as stream:
+            with kgen.deferred() as errors:
+                stream.begin_capture()
+                results = getattr(ops, name)(*arguments)
+                graph = stream.end_capture()
+            graph.launch()
+            errors.release()
+        return results
+
+    for _ in range(2):  # the second is from a script
+        assert_matches_reference(name, replayed, CASES[name].arguments(Draw(), 37))
 
 
 def test_scratch_is_zeroed_again_at_each_replay(machine):

@@ -243,6 +243,7 @@ def installed():
             "tolist": lambda array: driver.download(array).tolist(),
             "__setitem__": lambda array, key, value: driver.on_host(array).__setitem__(key, value),
             "__eq__": lambda array, other: driver.download(array) == cupy.asnumpy(other),
+            "repeat": lambda array, times: driver.upload(driver.download(array).repeat(times)),
             "item": lambda array: driver.download(array).item(),
             "astype": lambda array, dtype, copy=True: driver.upload(driver.download(array).astype(dtype)),
         },
