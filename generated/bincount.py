@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c9ea8016cc743c76",
+    stamp="e6c7bb4214db3581",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d7db2c3fe3e69001",
+    stamp="1c2aace330bd2d0e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1a4a7e8f47698bee",
+    stamp="7403ee581d512f25",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

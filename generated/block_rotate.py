@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d97bef4095f10763",
+    stamp="618a4180605922b5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

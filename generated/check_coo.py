@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ccec293dcae99834",
+    stamp="4b3e5a3330495e88",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -122,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d828d008870ddb02",
+    stamp="fcb12f424f503a99",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

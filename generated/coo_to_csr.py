@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1670d7cded8f1aab",
+    stamp="6514e3e48815c8ae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

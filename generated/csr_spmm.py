@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="36d19f0c5d8d9c06",
+    stamp="ceb8989cffb62e0a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

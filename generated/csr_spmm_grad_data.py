@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5bd5f2c35d84c375",
+    stamp="8143b05b0e076345",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

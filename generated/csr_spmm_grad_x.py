@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5fdd28f648a67820",
+    stamp="1d4e705e5d7a7b9d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7f47379992acee6e",
+    stamp="279102d025e2f55e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f9a65ff33302a186",
+    stamp="bf86e0772012d002",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

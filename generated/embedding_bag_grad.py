@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="41b2d16b20866002",
+    stamp="8d984baf15bbc35d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

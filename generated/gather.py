@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="31fbcca945076aae",
+    stamp="635b73bec69303d1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

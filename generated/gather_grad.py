@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="73d08ab4d20b1fe8",
+    stamp="6193c8caae6773da",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -71,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f9cfb26bc0d5857f",
+    stamp="ef13b3733540db4f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

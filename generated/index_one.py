@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="706efabbfe7d0c79",
+    stamp="1a6328fc9b3c2b99",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="be45b9bcb009740e",
+    stamp="719f224beb452252",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

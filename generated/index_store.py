@@ -58,7 +58,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ec108105ce54a0ba",
+    stamp="67edd2354c3e52bc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

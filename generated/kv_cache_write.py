@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fb0c6f79155c1093",
+    stamp="14bbb81eb72994e0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e19672d7e6e7eb01",
+    stamp="80931c26323865e9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

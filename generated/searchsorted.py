@@ -49,7 +49,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="42e9a3b30b152e44",
+    stamp="fa0064c83aa3c8b5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

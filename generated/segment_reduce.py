@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d093ed27c5bf4cd1",
+    stamp="3ab78732973be4de",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f03d941ff3426d26",
+    stamp="226c514d9cc98b94",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -120,7 +120,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c6d87fbbd811ea66",
+    stamp="a1ba48bbebdb700f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

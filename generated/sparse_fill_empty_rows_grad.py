@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7e0be260128e7a73",
+    stamp="8105f342eae1a50e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

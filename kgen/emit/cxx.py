@@ -106,7 +106,8 @@ class CxxPrinter(Printer):
             case code.Label():
                 yield f"{statement.name}:;"
             case code.Closure():
-                yield f"const auto {statement.name} = [&]({', '.join(statement.parameters)}) {{"
+                attribute = " KG_BODY" * statement.is_forced_inline
+                yield f"const auto {statement.name} = [&]({', '.join(statement.parameters)}){attribute} {{"
                 yield from (*indented(self.block(statement.body)), "};")
 
     def branch(self, branch: code.If) -> Iterator[str]:

@@ -133,6 +133,16 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class Closure:
+    """A local function, in C++. Each parameter is spelled with its type."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Block
+    is_forced_inline: bool = False
+
+
+@dataclass(frozen=True)
 class Jump:
     """`break`, `continue`, `return`, or `goto` and a label."""
 
@@ -144,16 +154,7 @@ class Label:
     name: str
 
 
-@dataclass(frozen=True)
-class Closure:
-    """A local function, in C++. Each parameter is spelled with its type."""
-
-    name: str
-    parameters: tuple[str, ...]
-    body: Block
-
-
-Statement = Let | Set | Do | If | Guard | For | While | Scope | Jump | Label | Closure
+Statement = Let | Set | Do | If | Guard | For | While | Scope | Closure | Jump | Label
 Block = tuple[Statement, ...]
 
 

@@ -16,11 +16,10 @@ from kgen.schedule import terms
 from kgen.schedule.cpu import MAY_OWN, OWNED_FIRST, OWNED_LAST, CpuMapping, Sharing, map_to_cpu
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import follows_indices
+from kgen.schedule.ragged import Vectors, in_vectors, uneven_variables
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
-_LONG_SUM = 32
-"""A shorter sum takes longer to collect from a vector's lanes than to add up in order."""
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -55,6 +54,8 @@ class CpuKernel(KernelLowerer):
     def __init__(self, context: Context, plan: Plan, mapping: CpuMapping, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, mapping.stage, mapping.body)
         self.mapping, self.copies = mapping, copies
+        self.uneven = uneven_variables(mapping.body)
+        self.is_in_closure = False
 
     def lower(self, name: str) -> code.Kernel:
         mapping = self.mapping
@@ -102,59 +103,80 @@ class CpuKernel(KernelLowerer):
         if array not in self.mapping.lanes.unfilled:
             self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
 
+    def leave(self) -> code.Statement:
+        return code.Jump("return true" if self.is_in_closure else "return")
+
     def loop(self, loop: ir.Loop) -> None:
         outer = self.half_cast
         is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
         self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
-        sums = _float_sums(loop) if is_innermost and follows_indices(loop) else []
-        with self.partial_results(sums, "kg::staggered") as partials:
-            super().loop(loop)
-        for reduction, partial in zip(sums, partials, strict=True):
-            self.emit(
-                code.Do(
-                    call(
-                        "kg::update", reduction.operator, self.place(reduction.variable), call(f"{partial.text}.total")
-                    )
-                )
-            )
+        if vectors := in_vectors(self.op, self.stage, loop, self.uneven):
+            self.vector_loop(loop, vectors)
+        else:
+            sums = _float_sums(loop) if is_innermost and follows_indices(loop) else []
+            with self.partial_results(sums, "kg::staggered") as partials:
+                super().loop(loop)
+            for reduction, parts in zip(sums, partials, strict=True):
+                total = call(f"{parts.text}.total")
+                self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
         self.half_cast = outer
 
+    def vector_loop(self, loop: ir.Loop, vectors: Vectors) -> None:
+        position = self.variable(loop.variable).text
+        start = self.evaluated_once(loop.start, f"{position}_start")
+        stop = self.evaluated_once(loop.stop, f"{position}_stop")
+        parameters, reduced = [f"i64 {position}"], []
+        if step := vectors.reduction:
+            assert isinstance(step.target, ir.Var)
+            result = self.partials.get(step.target) or self.variable(step.target)
+            parameters.append(f"auto& {result.text}")
+            reduced = [functor(step.operator), result]
+        self.is_in_closure = True
+        body = (*self.block(loop.body), code.Jump("return false"))
+        self.is_in_closure = False
+        turn = code.Closure(self.names.fresh(f"at_{position}"), tuple(parameters), body, is_forced_inline=True)
+
+        checks = (c for c in terms.live_checks(self.op, loop.body) if self.op.findings.verdict(c).place == "kernel")
+        is_guarded = self.expr(terms.either(*(self.guarded[check] for check in checks)))
+        fixed = self.context.fixed_extent(loop.start, loop.stop) or _NOT_FIXED
+        failed = call(
+            "kg::in_vectors",
+            *map(code.bare, (start, stop, *reduced)),
+            code.Name(turn.name),
+            *(call("kg::along", self.array(array), axis) for array, axis in vectors.walked),
+            types=(code.Name("kg::ragged") if vectors.is_ragged else fixed, is_guarded),
+        )
+        self.emit(turn, code.If(failed, (self.leave(),)) if terms.live_checks(self.op, loop.body) else code.Do(failed))
+
+    def is_static(self, loop: ir.Loop) -> bool:
+        return all(terms.depends_only_on(end, self.scalars.static) for end in (loop.start, loop.stop))
+
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
+        inner = find(loop.body, ir.Loop)
         if follows_indices(loop):
-            inner = {other.variable for other in find(loop.body, ir.Loop)}
-            is_long_body = self.mapping.lanes.tiles or len(inner) > 1 or terms.holds(loop.body, ir.While)
-            return None if is_long_body else "#pragma GCC unroll 4"
-        if not loop.is_parallel or has_guards or terms.holds(loop.body, ir.Loop, ir.While, ir.Allocate):
+            is_nest = len({other.variable for other in inner}) > 1 or terms.holds(loop.body, ir.While)
+            return None if self.mapping.lanes.tiles or is_nest else "#pragma GCC unroll 4"
+        # Short inner loops are unrolled, and leave the one around them innermost.
+        if loop.kind == "for" and not inner and self.is_static(loop) and terms.holds(loop.body, ir.Select):
+            return "#pragma GCC unroll 16"
+        if (
+            not loop.is_parallel
+            or has_guards
+            or not all(map(self.is_static, inner))
+            or terms.holds(loop.body, ir.While, ir.Allocate)
+        ):
             return None
         for array, node in terms.accumulations(loop):
             is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
             if not is_own_lane and terms.is_contended(self.op, loop.variable, array):
                 return None
-        if not terms.outer_assigned(loop) and not terms.holds(loop.body, ir.Compete):
+        if not terms.outer_assigned(loop):
             return "KG_INDEPENDENT"
-        regrouped = dict.fromkeys((reduction.variable for reduction in _float_sums(loop)), "+")
-        if loop.variable in (axis.variable for axis in self.stage.nest):
-            # Asked outright, a compiler also vectorises a long loop that is full of branches.
-            for step in find(loop.body, ir.Accumulate):
-                if (
-                    step.operator in ("min", "max")
-                    and isinstance(target := step.target, ir.Var)
-                    and target in self.partials
-                    and target.type == ir.I64
-                ):
-                    regrouped[target] = step.operator
-        if not regrouped or set(regrouped) != terms.outer_assigned(loop):
+        sums = [reduction.variable for reduction in _float_sums(loop)]
+        if inner or set(sums) != terms.outer_assigned(loop):
             return None
-        clauses = (
-            f"reduction({how} : {(self.partials.get(v) or self.variable(v)).text})" for v, how in regrouped.items()
-        )
-        pragma = f"#pragma omp simd {' '.join(clauses)}"
-        match loop.stop:
-            case ir.Const(value=stop) if stop < _LONG_SUM:
-                return None
-            case ir.Var() if self.context.fixed_extent(loop.start, loop.stop):
-                return f"{pragma} if ({self.variable(loop.stop).text} >= {_LONG_SUM})"
-        return pragma
+        names = ((self.partials.get(variable) or self.variable(variable)).text for variable in sums)
+        return f"#pragma omp simd reduction(+ : {', '.join(names)})"
 
 
 class CpuHost(HostLowerer):

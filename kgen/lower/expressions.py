@@ -164,7 +164,8 @@ class ExpressionLowerer:
 
     def load(self, load: ir.Load) -> code.Expr:
         value = self.element(load)
-        if load.array.space == "argument" and types.BOOL in types.possible(load.type):
+        # As a byte, which an argument's bool may be, and which vectorises where a bool doesn't.
+        if load.array.space in ("argument", "scratch", "result") and types.BOOL in types.possible(load.type):
             value = call("kg::truth", value)
         if verify := self.fused.get(load.array):
             loaded = ir.Var(f"{ir.spelled(load.array.name)}_value#fused{self.guards}", load.type)

@@ -101,11 +101,11 @@ class StatementLowerer(ExpressionLowerer):
         if partial := self.partials.get(step.found):
             self.emit(code.Do(call("kg::update", best_of(step), partial, entrant)))
         else:
-            self.settle(step, entrant)
+            self.settle(step, entrant, "kg::challenge")
 
-    def settle(self, step: ir.Compete, entrant: code.Expr) -> None:
+    def settle(self, step: ir.Compete, entrant: code.Expr, function: str = "kg::settle") -> None:
         self.emit(
-            code.Do(call("kg::settle", best_of(step), entrant, *map(self.place, (step.found, step.best, step.winner))))
+            code.Do(call(function, best_of(step), entrant, *map(self.place, (step.found, step.best, step.winner))))
         )
 
     def allocate(self, allocation: ir.Allocate) -> None:

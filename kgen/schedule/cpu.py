@@ -11,15 +11,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from kgen import ir
-from kgen.ir import types
 from kgen.ir.walk import arrays_read, arrays_written, find, rewrite
-from kgen.schedule import invariants, terms
+from kgen.schedule import terms
+from kgen.schedule.edges import peel_edges
+from kgen.schedule.forwarding import forward_copies
 from kgen.schedule.halves import stage_halves
 from kgen.schedule.interchange import keep_sums_in_registers
 from kgen.schedule.lanes import Lanes
+from kgen.schedule.packing import pack_rows
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
+from kgen.schedule.screening import screen
 from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
 from kgen.schedule.wrapping import cut_at_wraps
@@ -56,19 +59,22 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     op = plan.op
     estimator = Estimator(op, stage.like or stage, plan.scalars.host)
     work = estimator.on_cpu()
-    sharing, body = _share(op, stage, expand_private(op, stage.body, by_thread))
+    body = expand_private(op, stage.body, by_thread)
+    if (forwarded := forward_copies(plan, stage, body)) is not None:
+        body = forwarded
+        if not terms.holds(body, ir.Accumulate, ir.Math) and (stores := find(body, ir.Store)):
+            work = estimator.of_copying(stores[0].target.array)
+    sharing, body = _share(op, stage, body)
     body = keep_sums_in_registers(op, body)
     box = tuple(
         Axis(a.variable, ir.Var(f"{a.variable.name}@start"), ir.Var(f"{a.variable.name}@stop")) for a in stage.nest
     )
     lanes = Lanes(op, stage)
-    loops = terms.nested(box, body, stage.span)
-    if screened := _screened(op, stage, box, loops):
-        loops = screened
-    else:
-        loops = lanes.apply(walk_set_bits(op, stage, loops))
-        loops = cut_at_wraps(op, stage_halves(op, stage, lanes, loops))
-        loops = add_prefetches(op, loops)
+    loops = screen(op, stage, terms.nested(box, body, stage.span))
+    loops, lanes.unfilled = pack_rows(op, stage, walk_set_bits(op, stage, loops))
+    loops = lanes.apply(loops)
+    loops = stage_halves(op, stage, lanes, peel_edges(plan, stage, loops))
+    loops = add_prefetches(op, cut_at_wraps(op, loops))
     return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
 
 
@@ -144,28 +150,3 @@ def _owned(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
         return ir.If(terms.TRUE, (*declarations, guarded), (), node.span)
 
     return rewrite(body, change)
-
-
-def _screened(op: ir.Op, stage: Stage, box: tuple[Axis, ...], loops: ir.Block) -> ir.Block | None:
-    """A loop that only tests elements does so without a branch, which vectorises, and looks closer if one fails."""
-    if not box or not stage.body:
-        return None
-    *loads, demand = stage.body
-    if not all(isinstance(load, ir.Declare) for load in loads) or len(terms.live_checks(op, stage.body)) != 1:
-        return None
-    if terms.has_guard(op, stage, (*loads, *terms.header_of(demand))):
-        return None
-    match demand:
-        case ir.Require() if op.findings.verdict(demand.check).place == "kernel":
-            fails = terms.negation(demand.condition)
-        case ir.Verify(subject=ir.Var() as value):
-            fails = invariants.violation(op, demand, value)
-        case _:
-            return None
-    failures, none, span = ir.Var("failures@", types.U32), ir.Const(0, types.U32), stage.span
-    notice = ir.Accumulate(failures, "|", ir.Cast(fails, types.U32), span)
-    return (
-        ir.Declare(failures, none, span),
-        *terms.nested(box, (*loads, notice), span),
-        ir.If(ir.Compare("!=", failures, none), loops, (), span),
-    )

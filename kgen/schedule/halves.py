@@ -24,7 +24,7 @@ def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.B
     buffers: list[ir.Array] = []
 
     def change(node: Any) -> Any:
-        is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled and len(node.body) == 1
+        is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled
         return _staged(op, node, buffers) if is_over_lanes and not fused & arrays_read(node) else node
 
     block = rewrite(block, change)
@@ -35,15 +35,15 @@ def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.B
 
 def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
     """A row is read early, so its subscripts must be safe without anything that the loop tests."""
-    lane, rows = loop.variable, dict[ir.Load, ir.Var]()
-    if not isinstance(loop.body[0], ir.Store | ir.Accumulate):
+    lane, inner, rows = loop.variable, terms.declared_in(loop), dict[ir.Load, ir.Var]()
+    if not all(isinstance(statement, ir.Declare | ir.Store | ir.Accumulate) for statement in loop.body):
         return (loop,)
     if any(check.kind == "subscript" for check in terms.live_checks(op, loop)):
         return (loop,)
 
     def is_row(load: ir.Load) -> bool:
         leading = load.indices[:-1]
-        is_fixed = lane not in variables_in(leading) and not reads_in(leading) and not terms.live_checks(op, leading)
+        is_fixed = not variables_in(leading) & inner and not reads_in(leading) and not terms.live_checks(op, leading)
         is_half = types.F16 in types.possible(load.type) and load.array not in arrays_written(loop)
         return load.indices[-1:] == (lane,) and is_fixed and is_half
 

@@ -41,7 +41,9 @@ def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
     found = {}
     for verify in _opening(op):
         if verify.check.kind == "range" and isinstance(verify.subject, ir.Array) and terms.is_live(op, verify.check):
-            covered = terms.either(*(reads_all(op, statement, verify.subject) for statement in op.body))
+            # A sort may read its keys where they are, and test nothing.
+            readers = (statement for statement in op.body if not isinstance(statement, ir.Argsort))
+            covered = terms.either(*(reads_all(op, statement, verify.subject) for statement in readers))
             if covered != FALSE:
                 found[verify] = covered
     return found

@@ -17,14 +17,15 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_written, assigned_in, find, reads_in, rewrite, variables_in, walk
 from kgen.schedule import terms
-from kgen.schedule.branches import without_branches
+from kgen.schedule.chasing import in_rounds, is_chasing
 from kgen.schedule.plan import Stage
+from kgen.schedule.ragged import in_vectors, uneven_variables
 from kgen.schedule.reuse import Extractor
 
 
 class Lanes:
     def __init__(self, op: ir.Op, stage: Stage) -> None:
-        self.op = op
+        self.op, self.stage = op, stage
         self.extractor = Extractor(op, stage, "lanes")
         self.tiles: dict[ir.Var, ir.Loop] = {}
         """The variables that stand for a tile's width, which the kernel must define, and the loops that were tiled."""
@@ -122,7 +123,7 @@ class _Split:
                 if not (can_overtake and isinstance(statement, ir.Declare)):
                     flush()
                 result.append(statement)
-            elif isinstance(statement, ir.While) and self.is_chasing(statement):
+            elif isinstance(statement, ir.While) and is_chasing(statement) and self.varies(statement.condition):
                 flush()
                 result.append(self.in_rounds(statement))
             elif self.keeps_step(statement):
@@ -140,24 +141,11 @@ class _Split:
         self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span))
         return self.runs[-1]
 
-    def is_chasing(self, loop: ir.While) -> bool:
-        """Whether each turn of the loop waits for a load whose place the last turn decided, as in a search."""
-        waits = any(
-            variables_in(load.indices) & (assigned_in(loop) | terms.declared_in(loop)) for load in reads_in(loop)
-        )
-        is_simple = not terms.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
-        return waits and is_simple and self.varies(loop.condition)
-
     def in_rounds(self, loop: ir.While) -> ir.While:
-        """Each lane that isn't done takes one turn in each round, so that their loads overlap."""
-        busy, span = ir.Var(f"busy#{self.lane.name}{len(self.runs)}"), loop.span
-        turn = (*without_branches(self.lanes.op, loop.body), ir.Accumulate(busy, "|", terms.ONE, span))
-        body = (
-            ir.Declare(busy, terms.ZERO, span),
-            self.over_lanes((ir.If(loop.condition, turn, (), span),)),
-            ir.If(ir.Compare("==", busy, terms.ZERO), (ir.Break(span),), (), span),
-        )
-        return ir.While(terms.TRUE, body, span)
+        name = f"{self.lane.name}{len(self.runs)}"
+        rounds, kept = in_rounds(self.lanes.op, self.lanes.stage, loop, name, self.over_lanes)
+        self.varying |= kept
+        return rounds
 
     def result(self) -> ir.Statement | None:
         loop, span, op = self.loop, self.loop.span, self.lanes.op
@@ -186,7 +174,17 @@ class _Split:
             *(ir.Allocate(array, None, span) for array in arrays.values()),
             *self.in_arrays(body, arrays),
         )
-        return ir.Loop("for", self.first, loop.start, loop.stop, body, span, width)
+        tiles = ir.Loop("for", self.first, loop.start, loop.stop, body, span, width)
+        uneven = uneven_variables(self.lanes.stage.body)
+        down_a_column = (
+            inner
+            for inner in find(loop.body, ir.Loop)
+            if any(load.indices[-2:] == (inner.variable, self.lane) for load in reads_in(inner))
+        )
+        if any(in_vectors(op, self.lanes.stage, inner, uneven) for inner in down_a_column):
+            # Where an instance has one lane, its inner loops go along neighbouring elements.
+            return ir.If(ir.Compare("==", width, terms.ONE), (loop,), (tiles,), span)
+        return tiles
 
     def keeps_order(self, block: ir.Block) -> bool:
         """Whether the one loop over the lanes comes last, on every path."""

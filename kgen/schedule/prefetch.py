@@ -49,7 +49,7 @@ def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
     # The processor follows sorted indices by itself.
     ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
     ordered |= {offsets.array for offsets in find(op.body, ir.Offsets)}
-    optional = {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.optional}
+    optional = terms.optional_arrays(op)
 
     def visit(statements: ir.Block) -> ir.Block:
         return tuple(

@@ -9,8 +9,9 @@ import dataclasses
 
 from kgen import ir
 from kgen.ir.types import U64
-from kgen.ir.walk import arrays_read, arrays_written, assigned_in, reads_in, variables_in, writes_in
+from kgen.ir.walk import arrays_read, arrays_written, reads_in, variables_in, writes_in
 from kgen.schedule import terms
+from kgen.schedule.branches import Branchy, Straightener, is_within
 from kgen.schedule.plan import Stage
 from kgen.schedule.terms import arithmetic, helper
 
@@ -25,15 +26,32 @@ def walk_set_bits(op: ir.Op, stage: Stage, block: ir.Block) -> ir.Block:
         case _:
             return block
     reads = reads_in(test)
-    is_plain = all(isinstance(statement, ir.Declare) for statement in opening) and not terms.has_guard(op, stage, test)
-    is_independent = not arrays_read(test) & arrays_written(loop) and not variables_in(test) & assigned_in(loop)
+    is_independent = not arrays_read(test) & arrays_written(loop) and not variables_in(test) & terms.outer_assigned(
+        loop
+    )
     is_contiguous = bool(reads) and not any(
         reads_in(load.indices) or variables_in(load) & terms.declared_in(loop.body) for load in reads
     )
     is_scattered = any(loop.variable not in target.indices for target in writes_in(branch))
-    if not (is_plain and is_independent and is_contiguous and is_scattered):
+    if terms.has_guard(op, stage, test) or not (is_independent and is_contiguous and is_scattered):
         return block
-    return (over_set_bits(dataclasses.replace(loop, body=(*opening, *branch.then)), tuple(opening), branch.condition),)
+    flags = _Flags(op, stage)
+    try:
+        flags.block(tuple(opening))
+        condition = flags.value(branch.condition)
+    except Branchy:
+        return block
+    return (
+        over_set_bits(dataclasses.replace(loop, body=(*opening, *branch.then)), tuple(flags.statements), condition),
+    )
+
+
+class _Flags(Straightener):
+    def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
+        is_safe = load.array not in self.optional and is_within(load, {axis.variable: axis for axis in self.stage.nest})
+        if path != terms.TRUE and not is_safe:
+            raise Branchy
+        return load
 
 
 def over_set_bits(loop: ir.Loop, opening: ir.Block, condition: ir.Expr) -> ir.Loop:

@@ -10,6 +10,7 @@ import itertools
 
 from kgen import ir
 from kgen.diagnostics import Span
+from kgen.ir.types import kinds
 from kgen.schedule import holding, invariants, plan, terms
 from kgen.schedule.clamping import zero_is_valid
 from kgen.schedule.coverage import zero_fills
@@ -133,6 +134,9 @@ class _Stager:
     def from_terms(self, statement: ir.Offsets | ir.Argsort) -> None:
         array, span, position = statement.array, statement.span, statement.variable
         is_scan = isinstance(statement, ir.Offsets)
+        if isinstance(statement, ir.Argsort) and self.target == "cpu" and (keys := self.own_keys(statement)):
+            self.steps += [plan.Reserve(array, FALSE), plan.Sort(array, keys)]
+            return
         stored = array if is_scan else ir.Array(f"{array.name}@keys", statement.term.type, array.shape, "scratch")
         self.steps.append(plan.Reserve(stored, FALSE))
         store = ir.Store(
@@ -143,6 +147,15 @@ class _Stager:
             self.steps.append(plan.Scan(statement))
         else:
             self.steps += [plan.Reserve(array, FALSE), plan.Sort(array, stored)]
+
+    def own_keys(self, sort: ir.Argsort) -> ir.Array | None:
+        """The array of integers that is sorted whole, and so needs no copy."""
+        match sort.term:
+            case ir.Cast(ir.Load(array, indices), ir.I64) | ir.Load(array, indices) if indices == (sort.variable,):
+                is_plain = kinds(array.element) == {"signed"} and array not in terms.optional_arrays(self.op)
+                if is_plain and array.shape == (sort.count,) and not sort.body and not terms.live_checks(self.op, sort):
+                    return array
+        return None
 
     def parallel(self, loop: ir.Loop) -> None:
         span = loop.span

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any
 
 from kgen import ir
 from kgen.diagnostics import Span
@@ -20,6 +22,7 @@ OBJECT = ir.Element("auto", "unsigned", 64)
 """The type of a variable that holds an object of the headers."""
 DISCARDED = ir.Var("@discarded")
 ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
+COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 
 
 def helper(function: str, *arguments: ir.Expr, type_: ir.Type = ir.I64) -> ir.Expr:
@@ -67,6 +70,22 @@ def negation(condition: ir.Expr) -> ir.Expr:
         case ir.Unary(operator="not"):
             return condition.operand
     return ir.Unary("not", condition, ir.BOOL)
+
+
+def folded(node: Any) -> ir.Expr:
+    """One step of `rewrite` that works out conditions on constants."""
+    match node:
+        case ir.Compare(left=ir.Const(type=ir.I64) as left, right=ir.Const() as right):
+            return ir.Const(COMPARISONS[node.operator](left.value, right.value), ir.BOOL)
+        case ir.Logic(left=ir.Const(value=value)):
+            return node.right if value == (node.operator == "and") else node.left
+        case ir.Logic(right=ir.Const(value=value)) if value == (node.operator == "and"):
+            return node.left
+        case ir.Unary(operator="not", operand=ir.Const()):
+            return negation(node.operand)
+        case ir.Select(condition=ir.Const(value=value)):
+            return node.then if value else node.otherwise
+    return node  # type: ignore[no-any-return]
 
 
 def is_float(type_: ir.Type) -> ir.Expr:
@@ -146,6 +165,10 @@ def holds(tree: Tree, *node_classes: type) -> bool:
 def signature_variables(op: ir.Op) -> frozenset[ir.Var]:
     scalars = (parameter.variable for parameter in op.parameters if isinstance(parameter, ir.ScalarParameter))
     return frozenset((*scalars, *(size.variable for size in op.sizes)))
+
+
+def optional_arrays(op: ir.Op) -> set[ir.Array]:
+    return {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.optional}
 
 
 def depends_only_on(expr: ir.Expr, variables: frozenset[ir.Var] | set[ir.Var]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 
 from kgen import ir
 from kgen.ir.types import F64
-from kgen.ir.walk import find, variables_in
+from kgen.ir.walk import find, substitute, variables_in
 from kgen.schedule import terms
 from kgen.schedule.plan import Axis, Stage
 from kgen.schedule.scalars import is_computable
@@ -23,6 +23,11 @@ def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
     return product
 
 
+def costly_calls(body: ir.Block) -> list[str]:
+    functions = (node.function for node in find(body, ir.Math))
+    return [function for function in functions if function in ir.MATH_ARITY and function not in _CHEAP_MATH]
+
+
 def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
     distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != ONCE] or [ONCE]
     result = distinct[0]
@@ -35,11 +40,12 @@ class Estimator:
     def __init__(self, op: ir.Op, stage: Stage, host: Set[ir.Var]) -> None:
         self.op, self.stage, self.host = op, stage, host
         self.definitions = {declare.variable: declare.value for declare in find(stage.body, ir.Declare)}
+        self.constants = terms.definitions_in(stage.body)
         self.is_unbounded = False
         """Whether some loop's length is a mere guess."""
 
     def known_trips(self, axis: Axis) -> ir.Expr | None:
-        bounds = (axis.start, axis.stop)
+        bounds = substitute((axis.start, axis.stop), self.constants)
         if is_computable(bounds, self.host) and not terms.live_checks(self.op, bounds):
             return terms.helper("trips", *bounds, type_=F64)
         return None
@@ -84,14 +90,21 @@ class Estimator:
             return _product([_UNKNOWN, inner])
         return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
 
+    def of_copying(self, target: ir.Array) -> ir.Expr:
+        """For a kernel whose iterations each copy a run of elements."""
+        each = terms.helper(
+            "copying", self.block(self.stage.body), terms.converted(terms.ZERO, target.element), type_=F64
+        )
+        return _product([self.nest_trips(self.stage.nest), each])
+
     def on_cpu(self) -> ir.Expr:
         """In scalar accesses. An iteration costs something even if its loops are empty."""
         nest, body = self.stage.nest, self.stage.body
         each = self.block(body)
-        costly = sum(
-            node.function in ir.MATH_ARITY and node.function not in _CHEAP_MATH for node in find(body, ir.Math)
-        )
-        factors = [each if each == ONCE else terms.arithmetic("+", each, ONCE), ir.Const(1.0 + 8 * costly, F64)]
+        factors = [
+            each if each == ONCE else terms.arithmetic("+", each, ONCE),
+            ir.Const(1.0 + 8 * len(costly_calls(body)), F64),
+        ]
         if len(nest) > 1 and not self.stage.is_blocks:
             return _product(
                 [

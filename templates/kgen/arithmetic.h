@@ -17,13 +17,32 @@ namespace kg {
     KG_INLINE f32 name(f32 x, f32 y) { return KG_LIBM(name##f)(x, y); } \
     KG_INLINE f64 name(f64 x, f64 y) { return KG_LIBM(name)(x, y); }
 KG_MATH_1(floor, floor) KG_MATH_1(ceil, ceil) KG_MATH_1(trunc, trunc) KG_MATH_1(round, rint) KG_MATH_1(fabs, fabs)
-KG_MATH_1(sqrt, sqrt) KG_MATH_1(exp, exp) KG_MATH_1(exp2, exp2) KG_MATH_1(expm1, expm1) KG_MATH_1(erf, erf)
+KG_MATH_1(sqrt, sqrt) KG_MATH_1(exp2, exp2) KG_MATH_1(expm1, expm1) KG_MATH_1(erf, erf)
 KG_MATH_1(log, log) KG_MATH_1(log2, log2) KG_MATH_1(log10, log10) KG_MATH_1(log1p, log1p)
 KG_MATH_1(sin, sin) KG_MATH_1(cos, cos) KG_MATH_1(tan, tan) KG_MATH_1(asin, asin) KG_MATH_1(acos, acos)
 KG_MATH_1(atan, atan) KG_MATH_1(sinh, sinh) KG_MATH_1(cosh, cosh) KG_MATH_1(tanh, tanh)
 KG_MATH_2(atan2) KG_MATH_2(hypot) KG_MATH_2(copysign) KG_MATH_2(fmod) KG_MATH_2(pow)
 #undef KG_MATH_1
 #undef KG_MATH_2
+
+KG_INLINE f64 exp(f64 x) { return KG_LIBM(exp)(x); }
+
+// Spelled out on the CPU, so that it vectorises: 2 ** n times a series in what is left of x. It is good to an ulp or so.
+KG_INLINE f32 exp(f32 x) {
+#ifdef __CUDACC__
+    return ::expf(x);
+#else
+    constexpr f32 rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+    x = x < -105.0f ? -105.0f : x;
+    x = x > 89.0f ? 89.0f : x;
+    const f32 shifted = x * 0x1.715476p0f + rounder, n = shifted - rounder, rest = x - n * ln2_high - n * ln2_low;
+    const f32 tail = 1 / 24.0f + rest * (1 / 120.0f + rest * (1 / 720.0f + rest * (1 / 5040.0f)));
+    const f32 series = 1 + (rest + rest * rest * (0.5f + rest * (1 / 6.0f + rest * tail)));
+    // In two factors, since 2 ** n itself may be out of range.
+    const u32 biased = reinterpret<u32>(shifted) - reinterpret<u32>(rounder) + 254, half = biased >> 1;
+    return series * reinterpret<f32>(half << 23) * reinterpret<f32>((biased - half) << 23);
+#endif
+}
 
 template <class T> KG_INLINE T rsqrt(T x) { return T(1) / kg::sqrt(x); }
 template <class T> KG_INLINE constexpr bool isnan(T x) { return is_float<T> && x != x; }
@@ -42,8 +61,14 @@ template <class T> KG_INLINE constexpr T bit_or(T a, T b) { return T(a | b); }
 template <class T> KG_INLINE constexpr T bit_xor(T a, T b) { return T(a ^ b); }
 template <class T, class Count> KG_INLINE constexpr T shift_left(T a, Count n) { return T(wrapping<T>(a) << n); }
 template <class T, class Count> KG_INLINE constexpr T shift_right(T a, Count n) { return T(a >> n); }
-template <class T> KG_INLINE constexpr T min(T a, T b) { return a < b || kg::isnan(a) ? a : b; }
-template <class T> KG_INLINE constexpr T max(T a, T b) { return a > b || kg::isnan(a) ? a : b; }
+template <class T> KG_INLINE constexpr T min(T a, T b) {
+    const T lower = a < b ? a : b;  // one instruction, and no branch but the rare one
+    return kg::isnan(a) ? a : lower;
+}
+template <class T> KG_INLINE constexpr T max(T a, T b) {
+    const T higher = a > b ? a : b;
+    return kg::isnan(a) ? a : higher;
+}
 template <class T> KG_INLINE floating<T> divide(T a, T b) { return floating<T>(a) / floating<T>(b); }
 
 template <class T> KG_INLINE constexpr T abs(T a) {

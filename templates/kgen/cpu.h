@@ -11,3 +11,4 @@
 #include "kgen/cpu_loops.h"
 #include "kgen/cpu_primitives.h"
 #include "kgen/cpu_sharing.h"
+#include "kgen/cpu_vectors.h"

@@ -165,6 +165,7 @@ template <class... Operands> KG_INLINE void Task::fail(i64 site, Operands... ope
 // Estimates of work.
 KG_INLINE f64 trips(i64 start, i64 stop) { return f64(extent(start, stop)); }
 KG_INLINE f64 vectorised(f64 trips) { return trips <= 1 ? trips : 1 + trips / 6; }
+template <class T> KG_INLINE f64 copying(f64 elements, T) { return 8 + elements * sizeof(T) / 24; }
 KG_INLINE f64 per(f64 total, f64 iterations) { return total / max(iterations, 1.0); }
 
 KG_INLINE Status enter(Frame& frame, void (*host_program)(Call&)) {

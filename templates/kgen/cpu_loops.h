@@ -25,8 +25,21 @@ template <class T, class V> KG_INLINE void update(Add, Staggered<T>& sum, V term
     sum = {sum.b, sum.c, sum.d, add(sum.a, cast<T>(term))};
 }
 
-// A compiler may turn `?:` back into a branch.
-KG_INLINE i64 choose(bool first, i64 a, i64 b) { return b ^ ((a ^ b) & -i64(first)); }
+// A lane that has nothing to load is given a place that is safe to read.
+inline constexpr u64 harmless = 0;
+template <class T, int Rank, class... Indices> KG_INLINE u64 address_of(const View<T, Rank>& array, Indices... indices) {
+    u64 offset = 0;
+    int axis = 0;
+    ((offset += u64(indices) * u64(array.strides[axis++])), ...);
+    return reinterpret_cast<u64>(array.data) + offset * sizeof(T);
+}
+template <class T, int Rank, class... Indices> KG_INLINE u64 address_if(bool wanted, const View<T, Rank>& array, Indices... indices) {
+    return choose(wanted, address_of(array, indices...), reinterpret_cast<u64>(&harmless));
+}
+template <class T, int Rank> KG_INLINE auto fetch(const View<T, Rank>&, u64 address) {
+    asm("" : "+r"(address));  // plain loads beat what a compiler makes of them in a vector loop
+    return truth(*reinterpret_cast<const T*>(address));
+}
 
 KG_INLINE i64 until_wrap(i64 place, i64 ring) { return ring > 0 ? ring - place : 1; }
 
@@ -87,10 +100,7 @@ template <class T, int Rank, class... Indices> KG_INLINE auto peek(const View<T,
 
 template <class T, int Rank, class... Indices>
 KG_INLINE void prefetch(const View<T, Rank>& array, bool is_row, bool wanted, Indices... indices) {
-    u64 offset = 0;
-    int axis = 0;
-    ((offset += u64(indices) * u64(array.strides[axis++])), ...);
-    const u64 first = reinterpret_cast<u64>(array.data) + (offset & -u64(wanted)) * sizeof(T);
+    const u64 first = choose(wanted, address_of(array, indices...), reinterpret_cast<u64>(array.data));
     const i64 lines = lines_of(array, is_row);
     for (i64 line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<const char*>(first + line * cache_line));
     // A row that doesn't start a cache line reaches into one more.

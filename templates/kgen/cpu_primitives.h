@@ -50,46 +50,44 @@ template <class T> KG_INLINE u64 rank_of(T key) {
 
 KG_INLINE int bit_length(u64 value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
-// One stable pass of a radix sort, on `width` bits from `shift` up.
-template <class Read, class Write>
-void distribute(Call& call, int tasks, i64 count, int shift, int width, Read read, Write write) {
-    const i64 digits = 1 << width;
-    const auto counts = call.scratch<i64>(true, tasks, digits);
-    call.each_task(tasks, [=, counts = counts.data](int index) {
-        const Range range = slice(0, count, index, tasks);
-        i64* const mine = counts + index * digits;
-        for (i64 p = range.start; p < range.stop; ++p) ++mine[read(p) >> shift & (digits - 1)];
-    });
-    for (i64 digit = 0, total = 0; digit < digits; ++digit) {
+// Apart, so that what the functions hold stays in registers.
+template <class Digit> __attribute__((noinline)) void count_digits(Range range, i64* __restrict counts, Digit digit) {
+#pragma GCC unroll 4
+    for (i64 p = range.start; p < range.stop; ++p) ++counts[digit(p)];
+}
+template <class Digit, class Word>
+__attribute__((noinline)) void place_words(Range range, i64* __restrict places, u64* __restrict to, Digit digit, Word word) {
+#pragma GCC unroll 4
+    for (i64 p = range.start; p < range.stop; ++p) to[places[digit(p)]++] = word(p);
+}
+
+// One stable pass of a radix sort.
+template <class Digit, class Word> void distribute(Call& call, int tasks, i64 count, i64 digits, u64* to, Digit digit, Word word) {
+    const auto storage = call.scratch<i64>(true, tasks, digits);
+    i64* const counts = storage.data;
+    call.each_task(tasks, [=](int index) { count_digits(slice(0, count, index, tasks), counts + index * digits, digit); });
+    for (i64 value = 0, total = 0; value < digits; ++value) {
         for (int index = 0; index < tasks; ++index) {
-            i64& slot = counts.data[index * digits + digit];
+            i64& slot = counts[index * digits + value];
             total += slot;
             slot = total - slot;
         }
     }
-    call.each_task(tasks, [=, counts = counts.data](int index) {
-        const Range range = slice(0, count, index, tasks);
-        i64* const mine = counts + index * digits;
-        for (i64 p = range.start; p < range.stop; ++p) {
-            const u64 word = read(p);
-            write(mine[word >> shift & (digits - 1)]++, word);
-        }
-    });
+    call.each_task(tasks, [=](int index) { place_words(slice(0, count, index, tasks), counts + index * digits, to, digit, word); });
 }
 
 // Sorts words that hold a position in their low bits and as much of its key as fits above, lowest part first.
-template <class T> void argsort(Call& call, View<T, 1> key_view, View<i64, 1> order_view) {
-    const i64 count = key_view.shape[0];
-    const T* const keys = key_view.data;
-    const int tasks = stretches(call, count);
+template <class T> void argsort(Call& call, View<T, 1> keys, View<i64, 1> order_view) {
+    const i64 count = keys.shape[0];
+    int tasks = stretches(call, count);
     struct Survey { u64 low, high, descents; } surveys[task_limit];
     call.each_task(tasks, [&](int index) {
         const Range range = slice(0, count, index, tasks);
         Survey survey{~0ull, 0, 0};
-        if (range.start == 0 && count) survey.low = survey.high = rank_of(keys[0]);
+        if (range.start == 0 && count) survey.low = survey.high = rank_of(keys(0));
         for (i64 p = max(range.start, 1ll); p < range.stop; ++p) {
-            const u64 rank = rank_of(keys[p]);
-            survey = {min(survey.low, rank), max(survey.high, rank), survey.descents + (rank < rank_of(keys[p - 1]))};
+            const u64 rank = rank_of(keys(p));
+            survey = {min(survey.low, rank), max(survey.high, rank), survey.descents + (rank < rank_of(keys(p - 1)))};
         }
         surveys[index] = survey;
     });
@@ -98,24 +96,32 @@ template <class T> void argsort(Call& call, View<T, 1> key_view, View<i64, 1> or
         all = {min(all.low, surveys[index].low), max(all.high, surveys[index].high), all.descents + surveys[index].descents};
 
     const int position_bits = bit_length(count), key_bits = all.descents ? bit_length(all.high - all.low) : 0;
-    const int widest = min(11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
+    // What fits one core's cache is sorted there, in wider passes. Other cores would take longer to fetch the result
+    // than this one takes to use it, so the rest of the call stays here too.
+    const bool is_cached = count <= 8 * task_work;
+    if (is_cached && key_bits) call.frame.threads = tasks = 1;
+    const int widest = min(is_cached ? 15 : 11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
     const int width = int(cdiv(key_bits, max(passes, 1))), passes_per_part = (64 - position_bits) / max(width, 1);
     const u64 positions = (1ull << position_bits) - 1, low = all.low;
     const auto spare = call.scratch<u64>(false, passes > 1 ? count : 0);
     u64* const order = reinterpret_cast<u64*>(order_view.data);
     u64 *to = passes % 2 ? order : spare.data, *from = passes % 2 ? spare.data : order;
+    const auto key_at = [=](i64 p) { return rank_of(keys(p)) - low; };
+    if (passes == 1) return distribute(call, tasks, count, i64(all.high - low) + 1, order, key_at, [](i64 p) { return p; });
+    const auto sort_words = [&](int shift, u64 kept, auto word) {
+        const u64 mask = (1ull << width) - 1;
+        distribute(call, tasks, count, mask + 1, to, [=](i64 p) { return word(p) >> shift & mask; }, [=](i64 p) { return word(p) & kept; });
+    };
     for (int pass = 0; pass < passes; ++pass) {
         const int shift = position_bits + pass % passes_per_part * width, sorted_bits = pass * width;
         const u64 kept = pass == passes - 1 ? positions : ~0ull;
-        const auto write = [=](i64 p, u64 word) { to[p] = word & kept; };
         if (pass % passes_per_part) {
-            distribute(call, tasks, count, shift, width, [=](i64 p) { return from[p]; }, write);
+            sort_words(shift, kept, [=](i64 p) { return from[p]; });
         } else {
-            const auto load = [=](i64 p) {
+            sort_words(shift, kept, [=](i64 p) {
                 const u64 position = pass ? from[p] & positions : p;
-                return (rank_of(keys[position]) - low) >> sorted_bits << position_bits | position;
-            };
-            distribute(call, tasks, count, shift, width, load, write);
+                return key_at(position) >> sorted_bits << position_bits | position;
+            });
         }
         u64* const filled = to;
         to = from, from = filled;

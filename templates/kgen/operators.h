@@ -33,6 +33,17 @@ struct And {
 // Whether `a` comes strictly before `b` in a sorted array.
 template <class T> KG_INLINE bool precedes(T a, T b) { return a < b || (kg::isnan(b) && !kg::isnan(a)); }
 
+// A C++ compiler may turn `?:` into a branch.
+template <class T> KG_INLINE T choose(bool first, T a, T b) {
+#ifdef __CUDACC__
+    return first ? a : b;
+#else
+    using Bits = bits_of<T>;
+    const Bits a_bits = reinterpret<Bits>(a), b_bits = reinterpret<Bits>(b);
+    return reinterpret<T>(Bits(b_bits ^ ((a_bits ^ b_bits) & -Bits(first))));
+#endif
+}
+
 // The state of an argmin or argmax.
 template <class T> struct Entrant {
     T value;
@@ -43,11 +54,11 @@ template <class T> struct Entrant {
 template <bool Highest> struct Best {
     template <class E> static KG_INLINE E identity() { return E{}; }
     template <class T> static KG_INLINE bool beats(T a, T b) {
-        return (Highest ? a > b : a < b) || (kg::isnan(a) && !kg::isnan(b));
+        return !(Highest ? a <= b : a >= b) & !kg::isnan(b);
     }
     template <class T> KG_INLINE Entrant<T> operator()(Entrant<T> a, Entrant<T> b) const {
-        if (!a.found || !b.found) return a.found ? a : b;
-        return beats(b.value, a.value) || (!beats(a.value, b.value) && b.position < a.position) ? b : a;
+        const bool wins = b.found & (!a.found | beats(b.value, a.value) | (!beats(a.value, b.value) & (b.position < a.position)));
+        return {choose(wins, b.value, a.value), choose(wins, b.position, a.position), bool(a.found | b.found)};
     }
 };
 using ArgMin = Best<false>;
@@ -57,7 +68,13 @@ template <class T> KG_INLINE Entrant<T> entrant(T value, i64 position) { return 
 
 template <class Op, class T> KG_INLINE void settle(Op op, Entrant<T> entrant, bool& found, T& best, i64& winner) {
     const Entrant<T> leader = op(Entrant<T>{best, winner, found}, entrant);
-    if (leader.found) found = true, best = leader.value, winner = leader.position;
+    found = leader.found, best = leader.value, winner = leader.position;
+}
+
+// For entrants that come in order, and so lose every tie.
+template <class Op, class T> KG_INLINE void challenge(Op, Entrant<T> entrant, bool& found, T& best, i64& winner) {
+    const bool wins = !found | Op::beats(entrant.value, best);
+    found = true, best = choose(wins, entrant.value, best), winner = choose(wins, entrant.position, winner);
 }
 
 template <class T, class Op> KG_INLINE T identity(Op) { return Op::template identity<T>(); }

@@ -95,9 +95,9 @@ template <class Half> KG_INLINE Half pack(f32 value) {
 // Rounds to an odd last bit when inexact, so that rounding again to 16 bits equals rounding once.
 KG_INLINE f32 round_to_odd(f64 value) {
     const f32 nearest = f32(value);
-    if (f64(nearest) == value || value != value) return nearest;
-    const bool away = value < 0 ? f64(nearest) < value : f64(nearest) > value;
-    return reinterpret<f32>((reinterpret<u32>(nearest) - away) | 1);
+    const f64 size = value < 0 ? -value : value, rounded_size = nearest < 0 ? -f64(nearest) : f64(nearest);
+    const u32 away = rounded_size > size, short_of = rounded_size < size;
+    return reinterpret<f32>((reinterpret<u32>(nearest) - away) | away | short_of);
 }
 
 template <class To, class From> KG_INLINE constexpr To cast(From value) {

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.ir.types import I64
-from tests.fuzz import expressions, idioms, statements
+from tests.fuzz import cpu_idioms, expressions, idioms, statements
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
 from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
@@ -150,6 +150,11 @@ _TOP_LEVEL = {
     idioms.scan: 0.4,
     idioms.expansion: 1.3,
     idioms.sort: 0.7,
+    cpu_idioms.stencil: 0.4,
+    cpu_idioms.first_position: 0.6,
+    cpu_idioms.ragged_rows: 0.5,
+    cpu_idioms.reread_rows: 0.5,
+    cpu_idioms.copies: 0.6,
     _constant: 0.3,
     _copy: 0.5,
     statements.require: 0.4,

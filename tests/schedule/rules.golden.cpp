@@ -5,17 +5,19 @@ static void fused_range_check_idx(const fused_range_check_idx_arguments& args, k
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 3: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 3: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
@@ -57,17 +59,19 @@ static void screening_check_idx(const screening_check_idx_arguments& args, kg::T
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 7: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 7: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
@@ -82,6 +86,253 @@ static void screening_step_9(const screening_step_9_arguments& args, kg::Task& t
     out() = x(i64(idx(0)));
 }
 
+static void screened_rows_check_stops(const screened_rows_check_stops_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto stops = args.stops.view(stops_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    {
+        u32 suspects = u32(0);
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(stops(p));
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(stops(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 11: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
+            }
+        }
+    }
+}
+
+static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto stops = args.stops.view(stops_layout, K);
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense, K);
+    const auto r_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_start = r_range.start;
+    const i64 r_stop = r_range.stop;
+    const i64 r_tile = kg::tile(K_fixed);
+    for (i64 r_first = r_start; r_first < r_stop; r_first = kg::advance(r_first, r_tile, r_stop)) {
+        const i64 r_last = kg::advance(r_first, r_tile, r_stop);
+        auto min_lanes_storage = kg::Local<i64, kg::count(r_tile)>(task.frame);
+        const auto min_lanes = kg::dense_view(min_lanes_storage.data, r_tile);
+        KG_INDEPENDENT
+        for (i64 r = r_first; r < r_last; ++r) min_lanes(r - r_first) = i64(9223372036854775807);
+        {
+            const i64 k_outer_first = 0;
+            for (i64 r = r_first; r < r_last; ++r) {
+                u32 suspects = u32(0);
+                const auto stops_value = stops(r);
+                if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
+                    task.fail(1, stops_value, 0, N);
+                    return;
+                }
+                const i64 k_outer_stop = i64(stops_value);
+                i64 k_inner_first = k_outer_first;
+                i64 k_inner_stop = k_outer_stop;
+                k_inner_first = kg::max(k_inner_first, i64(1));
+                k_inner_stop = kg::min(k_inner_stop, N + 1);
+                k_inner_first = kg::max(k_inner_first, i64(0));
+                k_inner_stop = kg::min(k_inner_stop, N);
+                const auto k_start = i64(k_inner_first);
+                const auto k_stop = i64(k_inner_stop);
+                const auto at_k = [&](i64 k, auto& suspects) KG_BODY {
+                    const bool taken = kg::bit_and(k > 0, x(k - 1) == x(k));
+                    kg::update(kg::Or(), suspects, u32(taken));
+                    return false;
+                };
+                kg::in_vectors<kg::ragged, false>(k_start, k_stop, kg::Or(), suspects, at_k, kg::along(x, 0));
+                if (!(suspects == u32(0) && k_inner_first < k_inner_stop)) {
+                    k_inner_first = k_outer_stop;
+                    k_inner_stop = k_outer_stop;
+                }
+                const auto k_stop_2 = i64(k_inner_first);
+                for (i64 k = k_outer_first; k < k_stop_2; ++k) {
+                    if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                }
+                for (i64 k = k_inner_stop; k < k_outer_stop; ++k) {
+                    if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                }
+            }
+        }
+        KG_INDEPENDENT
+        for (i64 r = r_first; r < r_last; ++r) out(r) = min_lanes(r - r_first);
+    }
+}
+
+static void ragged_check_stops(const ragged_check_stops_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto stops = args.stops.view(stops_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    {
+        u32 suspects = u32(0);
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(stops(p));
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(stops(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 15: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
+            }
+        }
+    }
+}
+
+static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto stops = args.stops.view(stops_layout, K);
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense, K);
+    const auto r_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_start = r_range.start;
+    const i64 r_stop = r_range.stop;
+    for (i64 r = r_start; r < r_stop; ++r) {
+        f32 max = kg::lowest<f32>();
+        const auto stops_value = stops(r);
+        if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 15: range
+            task.fail(1, stops_value, 0, N);
+            return;
+        }
+        const auto k_stop = i64(stops_value);
+        const auto at_k = [&](i64 k, auto& max) KG_BODY {
+            kg::update(kg::Max(), max, x(k));
+            return false;
+        };
+        kg::in_vectors<kg::ragged, false>(0, k_stop, kg::Max(), max, at_k, kg::along(x, 0));
+        out(r) = max;
+    }
+}
+
+static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto out = args.out.view(kg::dense, N);
+    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = i_range.start;
+    const i64 i_stop = i_range.stop;
+    const auto i_stop_2 = kg::min(kg::max(i64(0) + 1, i_start), i_stop);
+    KG_INDEPENDENT
+    for (i64 i = i_start; i < i_stop_2; ++i) {
+        out(i) = (0 < i && i < N - 1) ? (x(i + 1) - x(i - 1)) : 0.0f;
+    }
+    const auto i_stop_3 = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop));
+    KG_INDEPENDENT
+    for (i64 i = kg::min(kg::max(i64(0) + 1, i_start), i_stop); i < i_stop_3; ++i) {
+        out(i) = x(i + 1) - x(i - 1);
+    }
+    KG_INDEPENDENT
+    for (i64 i = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop)); i < i_stop; ++i) {
+        out(i) = (0 < i && i < N - 1) ? (x(i + 1) - x(i - 1)) : 0.0f;
+    }
+}
+
+static void forwarding_loop_24(const forwarding_loop_24_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N, i64(8));
+    const auto out = args.out.view(kg::dense, N, i64(8));
+    const auto g_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 g_start = g_range.start;
+    const i64 g_stop = g_range.stop;
+    KG_INDEPENDENT
+    for (i64 g = g_start; g < g_stop; ++g) {
+        KG_INDEPENDENT
+        for (i64 t = 0; t < 8; ++t) out(g, t) = x(g, 7 - t);
+    }
+}
+
+static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto centres = args.centres.view(centres_layout, i64(3), D);
+    const auto out = args.out.view(kg::dense, N);
+    const auto n_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 n_start = n_range.start;
+    const i64 n_stop = n_range.stop;
+    const i64 n_tile = kg::tile(N_fixed);
+    if (D <= 32 && N >= 8) {
+        for (i64 n_packed_first = n_start; n_packed_first < n_stop; n_packed_first = kg::advance(n_packed_first, 64, n_stop)) {
+            const i64 n_packed_stop = kg::advance(n_packed_first, i64(64), n_stop);
+            auto x_packed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
+            const auto x_packed = kg::dense_view(x_packed_storage.data, i64(32), i64(64));
+            for (i64 n = n_packed_first; n < n_packed_stop; ++n) {
+                for (i64 n_packed_column = 0; n_packed_column < D; ++n_packed_column) {
+                    x_packed(n_packed_column, n - n_packed_first) = x(n, n_packed_column);
+                }
+            }
+            for (i64 n_first = n_packed_first; n_first < n_packed_stop; n_first = kg::advance(n_first, n_tile, n_packed_stop)) {
+                const i64 n_last = kg::advance(n_first, n_tile, n_packed_stop);
+                auto sum_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
+                const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, n_tile);
+                auto best_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
+                const auto best_lanes = kg::dense_view(best_lanes_storage.data, n_tile);
+                auto argmax_lanes_storage = kg::Local<i64, kg::count(n_tile)>(task.frame);
+                const auto argmax_lanes = kg::dense_view(argmax_lanes_storage.data, n_tile);
+                bool found = false;
+                KG_INDEPENDENT
+                for (i64 n = n_first; n < n_last; ++n) {
+                    best_lanes(n - n_first) = 0.0f;
+                    argmax_lanes(n - n_first) = i64(-1);
+                }
+                for (i64 k = 0; k < 3; ++k) {
+                    KG_INDEPENDENT
+                    for (i64 n = n_first; n < n_last; ++n) sum_lanes(n - n_first) = 0.0f;
+                    for (i64 d = 0; d < D; ++d) {
+                        const f32 centres_value = centres(k, d);
+                        KG_INDEPENDENT
+                        for (i64 n = n_first; n < n_last; ++n) {
+                            kg::update(kg::Add(), sum_lanes(n - n_first), x_packed(d, n - n_packed_first) * centres_value);
+                        }
+                    }
+                    KG_INDEPENDENT
+                    for (i64 n = n_first; n < n_last; ++n) {
+                        const f32 best_entrant = sum_lanes(n - n_first);
+                        const bool best_wins = kg::bit_or(!found, kg::ArgMax::beats(best_entrant, best_lanes(n - n_first)));
+                        best_lanes(n - n_first) = kg::choose(best_wins, best_entrant, best_lanes(n - n_first));
+                        argmax_lanes(n - n_first) = kg::choose(best_wins, k, argmax_lanes(n - n_first));
+                    }
+                    found = true;
+                }
+                KG_INDEPENDENT
+                for (i64 n = n_first; n < n_last; ++n) out(n) = argmax_lanes(n - n_first);
+            }
+        }
+    } else {
+        for (i64 n = n_start; n < n_stop; ++n) {
+            bool found = false;
+            f32 best = 0.0f;
+            i64 argmax = -1;
+            for (i64 k = 0; k < 3; ++k) {
+                f32 sum = 0.0f;
+                const auto at_d = [&](i64 d, auto& sum) KG_BODY {
+                    kg::update(kg::Add(), sum, x(n, d) * centres(k, d));
+                    return false;
+                };
+                kg::in_vectors<D_fixed, false>(0, D, kg::Add(), sum, at_d, kg::along(x, 1), kg::along(centres, 1));
+                kg::challenge(kg::ArgMax(), kg::entrant(sum, k), found, best, argmax);
+            }
+            out(n) = argmax;
+        }
+    }
+}
+
 static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -92,27 +343,29 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     const auto p1_range = task.range(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
     const i64 p1_start = p1_range.start;
     const i64 p1_stop = p1_range.stop;
-    u32 failures = u32(0);
-    for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
-        for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
-            const i64 value = i64(idx(p0, p1));
-            kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-        }
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
             for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
                 const i64 value = i64(idx(p0, p1));
-                if (KG_UNLIKELY(kg::outside(value, N))) {  // line 11: range
-                    task.fail(0, value, 0, N, p0, p1);
-                    return;
+                kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+            }
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
+                for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+                    const i64 value_2 = i64(idx(p0, p1));
+                    if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 35: range
+                        task.fail(0, value_2, 0, N, p0, p1);
+                        return;
+                    }
                 }
             }
         }
     }
 }
 
-static void lanes_loop_12(const lanes_loop_12_arguments& args, kg::Task& task) {
+static void lanes_loop_36(const lanes_loop_36_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -142,7 +395,7 @@ static void lanes_loop_12(const lanes_loop_12_arguments& args, kg::Task& task) {
                     }
                 }
                 const auto idx_value = idx(k, j);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 11: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 35: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -158,7 +411,7 @@ static void lanes_loop_12(const lanes_loop_12_arguments& args, kg::Task& task) {
     }
 }
 
-static void halves_loop_16(const halves_loop_16_arguments& args, kg::Task& task) {
+static void halves_loop_40(const halves_loop_40_arguments& args, kg::Task& task) {
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, D);
@@ -169,47 +422,61 @@ static void halves_loop_16(const halves_loop_16_arguments& args, kg::Task& task)
     const i64 d_tile = kg::tile(D_fixed);
     auto converted_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
     const auto converted = kg::dense_view(converted_storage.data, kg::tile(i64(0)));
-    for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
-        const i64 d_last = kg::advance(d_first, d_tile, d_stop);
-        auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
-        const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
-        KG_INDEPENDENT
-        for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-        for (i64 i = 0; i < N; ++i) {
-            const auto x_row = kg::row(x, converted, d_last - d_first, i, d_first);
-            KG_INDEPENDENT
-            for (i64 d = d_first; d < d_last; ++d) {
-                kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
-            }
+    if (d_tile == 1) {
+        for (i64 d = d_start; d < d_stop; ++d) {
+            f32 sum = 0.0f;
+            const auto at_i = [&](i64 i, auto& sum) KG_BODY {
+                kg::update(kg::Add(), sum, kg::cast<f32>(x(i, d)));
+                return false;
+            };
+            kg::in_vectors<N_fixed, false>(0, N, kg::Add(), sum, at_i, kg::along(x, 0));
+            out(d) = sum;
         }
-        KG_INDEPENDENT
-        for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
+    } else {
+        for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
+            const i64 d_last = kg::advance(d_first, d_tile, d_stop);
+            auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
+            const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
+            KG_INDEPENDENT
+            for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
+            for (i64 i = 0; i < N; ++i) {
+                const auto x_row = kg::row(x, converted, d_last - d_first, i, d_first);
+                KG_INDEPENDENT
+                for (i64 d = d_first; d < d_last; ++d) {
+                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+                }
+            }
+            KG_INDEPENDENT
+            for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
+        }
     }
 }
 
-static void branches_check_parent(const branches_check_parent_arguments& args, kg::Task& task) {
+static void chasing_check_parent(const chasing_check_parent_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(parent(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, K)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(parent(p));
-            if (KG_UNLIKELY(kg::outside(value, K))) {  // line 19: range
-                task.fail(0, value, 0, K, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, K)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(parent(p));
+                if (KG_UNLIKELY(kg::outside(value_2, K))) {  // line 43: range
+                    task.fail(0, value_2, 0, K, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void branches_loop_20(const branches_loop_20_arguments& args, kg::Task& task) {
+static void chasing_loop_44(const chasing_loop_44_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto out = args.out.view(kg::dense, K);
@@ -223,6 +490,10 @@ static void branches_loop_20(const branches_loop_20_arguments& args, kg::Task& t
         const auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
         auto node_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
         const auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
+        auto parent_at_lanes_storage = kg::Local<u64, kg::count(k_tile)>(task.frame);
+        const auto parent_at_lanes = kg::dense_view(parent_at_lanes_storage.data, k_tile);
+        auto parent_value_lanes_storage = kg::Local<i32, kg::count(k_tile)>(task.frame);
+        const auto parent_value_lanes = kg::dense_view(parent_value_lanes_storage.data, k_tile);
         KG_INDEPENDENT
         for (i64 k = k_first; k < k_last; ++k) {
             node_lanes(k - k_first) = k;
@@ -231,15 +502,26 @@ static void branches_loop_20(const branches_loop_20_arguments& args, kg::Task& t
         while (true) {
             i64 busy = 0;
             for (i64 k = k_first; k < k_last; ++k) {
-                if (hops_lanes(k - k_first) < 5) {
-                    const i64 next = i64(parent(node_lanes(k - k_first)));
-                    const bool taken = next < node_lanes(k - k_first);
-                    node_lanes(k - k_first) = kg::choose(taken, next, node_lanes(k - k_first));
-                    hops_lanes(k - k_first) = hops_lanes(k - k_first) + 1;
-                    kg::update(kg::Or(), busy, i64(1));
-                }
+                const bool is_busy = hops_lanes(k - k_first) < 5;
+                parent_at_lanes(k - k_first) = kg::address_if(is_busy, parent, node_lanes(k - k_first));
+                kg::update(kg::Or(), busy, i64(is_busy));
             }
             if (busy == 0) break;
+            KG_INDEPENDENT
+            for (i64 k = k_first; k < k_last; ++k) {
+                parent_value_lanes(k - k_first) = kg::fetch(parent, parent_at_lanes(k - k_first));
+            }
+            KG_INDEPENDENT
+            for (i64 k = k_first; k < k_last; ++k) {
+                const bool is_busy = hops_lanes(k - k_first) < 5;
+                const i64 next = i64(parent_value_lanes(k - k_first));
+                const bool taken = next < node_lanes(k - k_first);
+                const i64 hops = kg::add(hops_lanes(k - k_first), i64(1));
+                const i64 next_2 = kg::choose(is_busy, hops, hops_lanes(k - k_first));
+                const i64 next_3 = kg::choose(is_busy, kg::choose(taken, next, node_lanes(k - k_first)), node_lanes(k - k_first));
+                hops_lanes(k - k_first) = next_2;
+                node_lanes(k - k_first) = next_3;
+            }
         }
         KG_INDEPENDENT
         for (i64 k = k_first; k < k_last; ++k) out(k) = node_lanes(k - k_first);
@@ -253,23 +535,25 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 30: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 54: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void owners_loop_31(const owners_loop_31_arguments& args, kg::Task& task) {
+static void owners_loop_55(const owners_loop_55_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = args.N;
@@ -302,7 +586,7 @@ static void owners_loop_31(const owners_loop_31_arguments& args, kg::Task& task)
             const i64 d_last = d_stop;
             {
                 const auto idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 30: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 54: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -323,23 +607,25 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 34: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 58: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void copies_loop_35(const copies_loop_35_arguments& args, kg::Task& task) {
+static void copies_loop_59(const copies_loop_59_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
@@ -364,7 +650,7 @@ static void copies_loop_35(const copies_loop_35_arguments& args, kg::Task& task)
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 34: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 58: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -381,23 +667,25 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 39: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 63: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void marks_loop_40(const marks_loop_40_arguments& args, kg::Task& task) {
+static void marks_loop_64(const marks_loop_64_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
@@ -416,7 +704,7 @@ static void marks_loop_40(const marks_loop_40_arguments& args, kg::Task& task) {
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 39: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 63: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -430,23 +718,25 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, i64(1000))));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, i64(1000)))) {  // line 43: range
-                task.fail(0, value, 0, 1000, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, i64(1000))));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 67: range
+                    task.fail(0, value_2, 0, 1000, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void running_loop_44(const running_loop_44_arguments& args, kg::Task& task) {
+static void running_loop_68(const running_loop_68_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -460,7 +750,7 @@ static void running_loop_44(const running_loop_44_arguments& args, kg::Task& tas
         const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 43: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 67: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -470,7 +760,7 @@ static void running_loop_44(const running_loop_44_arguments& args, kg::Task& tas
     }
 }
 
-static void running_loop_45(const running_loop_45_arguments& args, kg::Task& task) {
+static void running_loop_69(const running_loop_69_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -486,12 +776,12 @@ static void running_loop_45(const running_loop_45_arguments& args, kg::Task& tas
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 43: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 67: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
             before_running = before_running + i64(idx_value);
-            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 46: overflow
+            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 70: overflow
                 task.fail(2, kg::None(), kg::None(), kg::None(), k);
                 return;
             }
@@ -500,7 +790,7 @@ static void running_loop_45(const running_loop_45_arguments& args, kg::Task& tas
     }
 }
 
-static void sparse_walk_loop_50(const sparse_walk_loop_50_arguments& args, kg::Task& task) {
+static void sparse_walk_loop_74(const sparse_walk_loop_74_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -524,7 +814,7 @@ static void sparse_walk_loop_50(const sparse_walk_loop_50_arguments& args, kg::T
     }
 }
 
-static void wrapping_loop_55(const wrapping_loop_55_arguments& args, kg::Task& task) {
+static void wrapping_loop_79(const wrapping_loop_79_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N);
@@ -537,16 +827,18 @@ static void wrapping_loop_55(const wrapping_loop_55_arguments& args, kg::Task& t
         while (i_piece_first < i_stop) {
             const i64 i_piece_place = kg::modulo(i_piece_first + shift, N);
             const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_piece_place, N), i_stop);
-            KG_INDEPENDENT
-            for (i64 i = i_piece_first; i < i_piece_stop; ++i) {
+            const auto i_start_2 = i64(i_piece_first);
+            const auto at_i = [&](i64 i) KG_BODY {
                 out(i) = x(i_piece_place + (i - i_piece_first));
-            }
+                return false;
+            };
+            kg::in_vectors<kg::ragged, false>(i_start_2, i_piece_stop, at_i, kg::along(out, 0), kg::along(x, 0));
             i_piece_first = i_piece_stop;
         }
     }
 }
 
-static void interchange_loop_60(const interchange_loop_60_arguments& args, kg::Task& task) {
+static void interchange_loop_84(const interchange_loop_84_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -554,41 +846,90 @@ static void interchange_loop_60(const interchange_loop_60_arguments& args, kg::T
     const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_start = i_range.start;
     const i64 i_stop = i_range.stop;
-    for (i64 i = i_start; i < i_stop; ++i) {
-        auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
-        const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
-        kg::fill(sums, 0.0f);
-        {
-            for (i64 m = 0; m < 8; ++m) {
-                f32 sum = sums(m, 0);
-                f32 sum_2 = sums(m, 1);
-                f32 sum_3 = sums(m, 2);
-                f32 sum_4 = sums(m, 3);
-                f32 sum_5 = sums(m, 4);
-                f32 sum_6 = sums(m, 5);
-                f32 sum_7 = sums(m, 6);
-                f32 sum_8 = sums(m, 7);
-                for (i64 k = 0; k < 4; ++k) {
-                    kg::update(kg::Add(), sum, x(i, m) * x(i, kg::modulo(0 + k, i64(8))));
-                    kg::update(kg::Add(), sum_2, x(i, m) * x(i, kg::modulo(1 + k, i64(8))));
-                    kg::update(kg::Add(), sum_3, x(i, m) * x(i, kg::modulo(2 + k, i64(8))));
-                    kg::update(kg::Add(), sum_4, x(i, m) * x(i, kg::modulo(3 + k, i64(8))));
-                    kg::update(kg::Add(), sum_5, x(i, m) * x(i, kg::modulo(4 + k, i64(8))));
-                    kg::update(kg::Add(), sum_6, x(i, m) * x(i, kg::modulo(5 + k, i64(8))));
-                    kg::update(kg::Add(), sum_7, x(i, m) * x(i, kg::modulo(6 + k, i64(8))));
-                    kg::update(kg::Add(), sum_8, x(i, m) * x(i, kg::modulo(7 + k, i64(8))));
+    if (D <= 32 && N >= 8) {
+        for (i64 i_packed_first = i_start; i_packed_first < i_stop; i_packed_first = kg::advance(i_packed_first, 64, i_stop)) {
+            const i64 i_packed_stop = kg::advance(i_packed_first, i64(64), i_stop);
+            auto x_packed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
+            const auto x_packed = kg::dense_view(x_packed_storage.data, i64(32), i64(64));
+            for (i64 i = i_packed_first; i < i_packed_stop; ++i) {
+                for (i64 i_packed_column = 0; i_packed_column < D; ++i_packed_column) {
+                    x_packed(i_packed_column, i - i_packed_first) = x(i, i_packed_column);
                 }
-                sums(m, 0) = sum;
-                sums(m, 1) = sum_2;
-                sums(m, 2) = sum_3;
-                sums(m, 3) = sum_4;
-                sums(m, 4) = sum_5;
-                sums(m, 5) = sum_6;
-                sums(m, 6) = sum_7;
-                sums(m, 7) = sum_8;
+            }
+            for (i64 i = i_packed_first; i < i_packed_stop; ++i) {
+                auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
+                const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
+                kg::fill(sums, 0.0f);
+                {
+                    for (i64 m = 0; m < 8; ++m) {
+                        f32 sum = sums(m, 0);
+                        f32 sum_2 = sums(m, 1);
+                        f32 sum_3 = sums(m, 2);
+                        f32 sum_4 = sums(m, 3);
+                        f32 sum_5 = sums(m, 4);
+                        f32 sum_6 = sums(m, 5);
+                        f32 sum_7 = sums(m, 6);
+                        f32 sum_8 = sums(m, 7);
+                        for (i64 k = 0; k < 4; ++k) {
+                            kg::update(kg::Add(), sum, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_2, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_3, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_4, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_5, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_6, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_7, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum_8, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first));
+                        }
+                        sums(m, 0) = sum;
+                        sums(m, 1) = sum_2;
+                        sums(m, 2) = sum_3;
+                        sums(m, 3) = sum_4;
+                        sums(m, 4) = sum_5;
+                        sums(m, 5) = sum_6;
+                        sums(m, 6) = sum_7;
+                        sums(m, 7) = sum_8;
+                    }
+                }
+                out(i) = sums(1, 2) - sums(7, 0);
             }
         }
-        out(i) = sums(1, 2) - sums(7, 0);
+    } else {
+        for (i64 i = i_start; i < i_stop; ++i) {
+            auto sums_storage_2 = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
+            const auto sums = kg::dense_view(sums_storage_2.data, i64(8), i64(8));
+            kg::fill(sums, 0.0f);
+            {
+                for (i64 m = 0; m < 8; ++m) {
+                    f32 sum = sums(m, 0);
+                    f32 sum_2 = sums(m, 1);
+                    f32 sum_3 = sums(m, 2);
+                    f32 sum_4 = sums(m, 3);
+                    f32 sum_5 = sums(m, 4);
+                    f32 sum_6 = sums(m, 5);
+                    f32 sum_7 = sums(m, 6);
+                    f32 sum_8 = sums(m, 7);
+                    for (i64 k = 0; k < 4; ++k) {
+                        kg::update(kg::Add(), sum, x(i, m) * x(i, kg::modulo(0 + k, i64(8))));
+                        kg::update(kg::Add(), sum_2, x(i, m) * x(i, kg::modulo(1 + k, i64(8))));
+                        kg::update(kg::Add(), sum_3, x(i, m) * x(i, kg::modulo(2 + k, i64(8))));
+                        kg::update(kg::Add(), sum_4, x(i, m) * x(i, kg::modulo(3 + k, i64(8))));
+                        kg::update(kg::Add(), sum_5, x(i, m) * x(i, kg::modulo(4 + k, i64(8))));
+                        kg::update(kg::Add(), sum_6, x(i, m) * x(i, kg::modulo(5 + k, i64(8))));
+                        kg::update(kg::Add(), sum_7, x(i, m) * x(i, kg::modulo(6 + k, i64(8))));
+                        kg::update(kg::Add(), sum_8, x(i, m) * x(i, kg::modulo(7 + k, i64(8))));
+                    }
+                    sums(m, 0) = sum;
+                    sums(m, 1) = sum_2;
+                    sums(m, 2) = sum_3;
+                    sums(m, 3) = sum_4;
+                    sums(m, 4) = sum_5;
+                    sums(m, 5) = sum_6;
+                    sums(m, 6) = sum_7;
+                    sums(m, 7) = sum_8;
+                }
+            }
+            out(i) = sums(1, 2) - sums(7, 0);
+        }
     }
 }
 
@@ -599,29 +940,31 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
     const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 p_start = p_range.start;
     const i64 p_stop = p_range.stop;
-    u32 failures = u32(0);
-    for (i64 p = p_start; p < p_stop; ++p) {
-        const i64 value = i64(idx(p));
-        kg::update(kg::Or(), failures, u32(kg::outside(value, N)));
-    }
-    if (failures != u32(0)) {
+    {
+        u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            if (KG_UNLIKELY(kg::outside(value, N))) {  // line 68: range
-                task.fail(0, value, 0, N, p);
-                return;
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 92: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
             }
         }
     }
 }
 
-static void staggered_step_69(const staggered_step_69_arguments& args, kg::Task& task) {
+static void staggered_step_93(const staggered_step_93_arguments& args, kg::Task& task) {
     f32 sum = {};
     sum = 0.0f;
     *args.sum.data = sum;
 }
 
-static void staggered_loop_69(const staggered_loop_69_arguments& args, kg::Task& task) {
+static void staggered_loop_93(const staggered_loop_93_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     f32 sum = *args.sum.data;
@@ -643,7 +986,7 @@ static void staggered_loop_69(const staggered_loop_69_arguments& args, kg::Task&
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 68: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 92: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -656,7 +999,7 @@ static void staggered_loop_69(const staggered_loop_69_arguments& args, kg::Task&
     }
 }
 
-static void staggered_step_69_2(const staggered_step_69_2_arguments& args, kg::Task& task) {
+static void staggered_step_93_2(const staggered_step_93_2_arguments& args, kg::Task& task) {
     const f32 sum = *args.sum.data;
     const auto out = args.out.view(kg::dense);
     out() = sum;

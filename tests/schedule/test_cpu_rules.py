@@ -15,10 +15,15 @@ from kgen.testing.oracle import interpreted
 HERE = Path(__file__).parent
 SIGNS = {
     "fused_range": r"kg::prefetch\(x,(?s:.*)kg::outside\(idx_value, N\)",
-    "screening": r"kg::update\(kg::Or\(\), failures",
+    "screening": r"kg::update\(kg::Or\(\), suspects",
+    "screened_rows": r"k_inner_first = kg::max\(k_inner_first, i64\(1\)\)(?s:.*)kg::in_vectors<kg::ragged",
+    "ragged": r"kg::in_vectors<kg::ragged, false>\(.*kg::Max",
+    "edges": r"out\(i\) = x\(i \+ 1\) - x\(i - 1\);",
+    "forwarding": r"out\(g, t\) = x\(g, 7 - t\)",
+    "packing": r"x_packed\(d, n - n_packed_first\)",
     "lanes": r"sum_lanes\(d - d_first\)",
     "halves": r"kg::row\(x,",
-    "branches": r"node_lanes.* = kg::choose",
+    "chasing": r"kg::address_if(?s:.*)kg::fetch(?s:.*)kg::choose",
     "owners": r"owned_first <= row",
     "copies": r"kg::own_copy\(task, kg::Min\(\)",
     "marks": r"kg::own_copy\(task, kg::Or\(\)",
@@ -55,7 +60,7 @@ def assert_agrees(name):
     function = load(op)
     random = np.random.default_rng(0)
     for count, width in ((1, 8), (67, 9), (150, 139)):
-        shapes = {"N": count, "K": count, "D": width, "3": 3}
+        shapes = {"N": count, "K": count, "D": width, "3": 3, "8": 8}
         arguments = []
         for argument in function.kgen_op.signature.arguments:
             if not hasattr(argument, "axes"):
@@ -75,7 +80,7 @@ def test_results_on_many_threads(name, monkeypatch):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="switches x86 instructions off")
 @pytest.mark.parametrize("without", ["-mno-avx512f", "-march=x86-64"])
-@pytest.mark.parametrize("name", ["halves", "lanes", "sparse_walk"])
+@pytest.mark.parametrize("name", ["halves", "ragged", "sparse_walk"])
 def test_results_with_fewer_instructions(name, without, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", f"{SMALL_IS_LARGE} {without}")
     assert_agrees(name)
