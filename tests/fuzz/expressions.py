@@ -129,7 +129,7 @@ def element_of(scope, array, use):
         if scope.slips() and scope.dice.chance(0.25):
             subscripts[-1] = f"{subscripts[-1]} {scope.dice.choice('+-')} 1"
     # A subscript may have any integer type.
-    subscripts = [re.sub(r"^i64\((\w+\[\w+\])\)$", r"\1", text) for text in subscripts]
+    subscripts = [re.sub(r"^i64\((idx\d+\[\w+\])\)$", r"\1", text) for text in subscripts]
     return array.name + (f"[{', '.join(subscripts)}]" if subscripts else "")
 
 
