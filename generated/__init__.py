@@ -22,14 +22,17 @@ from .embedding_bag_grad import embedding_bag_grad  # noqa: E402
 from .gather import gather  # noqa: E402
 from .gather_grad import gather_grad  # noqa: E402
 from .index_add import index_add  # noqa: E402
+from .index_add_two import index_add_two  # noqa: E402
 from .index_one import index_one  # noqa: E402
 from .index_places import index_places  # noqa: E402
 from .index_spread import index_spread  # noqa: E402
 from .index_store import index_store  # noqa: E402
+from .index_store_two import index_store_two  # noqa: E402
 from .index_two import index_two  # noqa: E402
 from .kv_cache_write import kv_cache_write  # noqa: E402
 from .mask_positions import mask_positions  # noqa: E402
 from .mask_select import mask_select  # noqa: E402
+from .mask_store import mask_store  # noqa: E402
 from .matmul import matmul  # noqa: E402
 from .matmul_exact_tiles import matmul_exact_tiles  # noqa: E402
 from .scatter_add import scatter_add  # noqa: E402
@@ -57,14 +60,17 @@ __all__ = [
     "gather",
     "gather_grad",
     "index_add",
+    "index_add_two",
     "index_one",
     "index_places",
     "index_spread",
     "index_store",
+    "index_store_two",
     "index_two",
     "kv_cache_write",
     "mask_positions",
     "mask_select",
+    "mask_store",
     "matmul",
     "matmul_exact_tiles",
     "scatter_add",

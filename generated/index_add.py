@@ -16,27 +16,28 @@ def _bind(call: kg.Sizing) -> None:
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
+    I = call.type(1)
     A = call.size(5)
     N = call.size(6)
     B = call.size(7)
     K = call.size(8)
     x = call.array(T, 3, 0)
-    places = call.array("i64", 1, 1)
+    i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("i64"),))
-    call.launch("index_add_check_places", call.threads(packs), True, places, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    call.launch("index_add_check_i", call.threads(packs), True, i, K, N)
     x_held = call.hold(T, x, A, N, B)
     if kg.is_among(T, "f16", "bf16"):
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
         call.launch("index_add_widen_x", call.threads(packs_2), False, x, x_held, A, N, B)
     if call.is_flat(7):
-        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of("i64"), kg.bytes_of(T)))
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
         grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
-        call.launch("index_add_loop_46_flat", grid, False, grid.shared_bytes, x_held, places, values, A, K, N, B)
+        call.launch("index_add_loop_46_flat", grid, False, grid.shared_bytes, x_held, i, values, A, K, N, B)
     else:
         packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
         grid_2 = call.copying(packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
-        call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_held, places, values, A, K, B, N)
+        call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_held, i, values, A, K, B, N)
     if kg.is_among(T, "f16", "bf16"):
         packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
         call.launch("index_add_round_x", call.threads(packs_5), False, x_held, x, A, N, B)
@@ -47,10 +48,11 @@ _op = kg.Op(
         name="index_add",
         types=(
             kg.TypeParameter("T", ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64")),
+            kg.TypeParameter("I", ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
         ),
         arguments=(
             kg.ArrayArgument("x", 0, "T", ("*A", "N", "*B"), mutable=True),
-            kg.ArrayArgument("places", 1, "i64", ("*K",)),
+            kg.ArrayArgument("i", 1, "I", ("*K",)),
             kg.ArrayArgument("values", 2, "T", ("*A", "*K", "*B")),
             kg.RankArgument("axis", 3, "A"),
         ),
@@ -58,20 +60,20 @@ _op = kg.Op(
             kg.Size("A", "x", 0),
             kg.Size("N", "x", 1),
             kg.Size("B", "x", 2),
-            kg.Size("K", "places", 0),
+            kg.Size("K", "i", 0),
         ),
         sites=(
-            kg.Site("range", 1, "places: i64[*K] in 0..N", subject="places", argument=1, variables=("p",), mentions=("N",)),
+            kg.Site("range", 1, "i: I[*K] in -N..N", subject="i", argument=1, variables=("p",), mentions=("N",)),
         ),
         lines=(
             kg.Line("specs/advanced_indexing.kg", 40, "    x: mut T[*A, N, *B],"),
-            kg.Line("specs/advanced_indexing.kg", 41, "    places: i64[*K] in 0..N,"),
+            kg.Line("specs/advanced_indexing.kg", 41, "    i: I[*K] in -N..N,"),
             kg.Line("specs/advanced_indexing.kg", 42, "    values: T[*A, *K, *B],"),
             kg.Line("specs/advanced_indexing.kg", 43, "    axis: rank(A) = 0,"),
         ),
     ),
     module_file=__file__,
-    stamp="ef13b3733540db4f",
+    stamp="c30e7b895c2e533c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -82,19 +84,19 @@ _op = kg.Op(
 @_op.export
 def index_add(
     x: kg.Array,
-    places: kg.ArrayLike,
+    i: kg.ArrayLike,
     values: kg.ArrayLike,
     axis: kg.Integer = 0,
 ) -> None:
-    """`x[places] += values`, along `axis`. Equal places add up.
+    """`x[i] += values`, along `axis`. Equal places add up.
 
     Declared at specs/advanced_indexing.kg:39:
 
-        op index_add[T: number](
+        op index_add[T: number, I: int](
             x: mut T[*A, N, *B],
-            places: i64[*K] in 0..N,
+            i: I[*K] in -N..N,
             values: T[*A, *K, *B],
             axis: rank(A) = 0,
         ):
     """
-    return _op.call(x, places, values, axis)  # type: ignore[no-any-return]
+    return _op.call(x, i, values, axis)  # type: ignore[no-any-return]

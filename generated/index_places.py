@@ -23,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("index_places_check_i", call.threads(packs), True, i, K, n)
     places = call.result("i64", 0, False, K)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("index_places_loop_62", call.threads(packs_2), True, starts, i, places, K, n, stride)
+    call.launch("index_places_loop_83", call.threads(packs_2), True, starts, i, places, K, n, stride)
 
 
 _op = kg.Op(
@@ -52,16 +52,16 @@ _op = kg.Op(
             kg.Site("overflow", 5, "(0 if starts is none else starts[k]) + distance(from_start(i[k], n), n, stride)", variables=("k",)),
         ),
         lines=(
-            kg.Line("specs/advanced_indexing.kg", 56, "    i: I[*K] in -n..n,"),
-            kg.Line("specs/advanced_indexing.kg", 57, "    n: size,"),
-            kg.Line("specs/advanced_indexing.kg", 58, "    stride: i64,"),
-            kg.Line("specs/advanced_indexing.kg", 59, "    starts: i64[*K] = none,"),
-            kg.Line("specs/advanced_indexing.kg", 52, "    return i * stride if stride >= 0 else (i - (n - 1)) * stride"),
-            kg.Line("specs/advanced_indexing.kg", 63, "        places[k] = (0 if starts is none else starts[k]) + distance(from_start(i[k], n), n, stride)"),
+            kg.Line("specs/advanced_indexing.kg", 77, "    i: I[*K] in -n..n,"),
+            kg.Line("specs/advanced_indexing.kg", 78, "    n: size,"),
+            kg.Line("specs/advanced_indexing.kg", 79, "    stride: i64,"),
+            kg.Line("specs/advanced_indexing.kg", 80, "    starts: i64[*K] = none,"),
+            kg.Line("specs/advanced_indexing.kg", 73, "    return i * stride if stride >= 0 else (i - (n - 1)) * stride"),
+            kg.Line("specs/advanced_indexing.kg", 84, "        places[k] = (0 if starts is none else starts[k]) + distance(from_start(i[k], n), n, stride)"),
         ),
     ),
     module_file=__file__,
-    stamp="719f224beb452252",
+    stamp="e30e44bca82ee381",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -78,7 +78,7 @@ def index_places(
 ) -> kg.Array:
     """Moves on from each start, or from 0, to element `i` of an axis of `n` elements `stride` apart.
 
-    Declared at specs/advanced_indexing.kg:55:
+    Declared at specs/advanced_indexing.kg:76:
 
         op index_places[I: int](
             i: I[*K] in -n..n,

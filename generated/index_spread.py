@@ -22,10 +22,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     places = call.result("i64", 0, False, A, n, B)
     if call.is_flat(6):
         packs = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n)), kg.extent(0, n), True, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_73_flat", call.threads(packs), True, starts, places, A, n, stride, B)
+        call.launch("index_spread_loop_94_flat", call.threads(packs), True, starts, places, A, n, stride, B)
     else:
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_73", call.threads(packs_2), True, starts, places, A, n, B, stride)
+        call.launch("index_spread_loop_94", call.threads(packs_2), True, starts, places, A, n, B, stride)
 
 
 _op = kg.Op(
@@ -50,16 +50,16 @@ _op = kg.Op(
             kg.Site("overflow", 5, "starts[a, b] + distance(i, n, stride)", variables=("a", "i", "b")),
         ),
         lines=(
-            kg.Line("specs/advanced_indexing.kg", 67, "    starts: i64[*A, *B],"),
-            kg.Line("specs/advanced_indexing.kg", 68, "    n: size,"),
-            kg.Line("specs/advanced_indexing.kg", 69, "    stride: i64,"),
-            kg.Line("specs/advanced_indexing.kg", 70, "    axis: rank(A) = 0,"),
-            kg.Line("specs/advanced_indexing.kg", 52, "    return i * stride if stride >= 0 else (i - (n - 1)) * stride"),
-            kg.Line("specs/advanced_indexing.kg", 74, "        places[a, i, b] = starts[a, b] + distance(i, n, stride)"),
+            kg.Line("specs/advanced_indexing.kg", 88, "    starts: i64[*A, *B],"),
+            kg.Line("specs/advanced_indexing.kg", 89, "    n: size,"),
+            kg.Line("specs/advanced_indexing.kg", 90, "    stride: i64,"),
+            kg.Line("specs/advanced_indexing.kg", 91, "    axis: rank(A) = 0,"),
+            kg.Line("specs/advanced_indexing.kg", 73, "    return i * stride if stride >= 0 else (i - (n - 1)) * stride"),
+            kg.Line("specs/advanced_indexing.kg", 95, "        places[a, i, b] = starts[a, b] + distance(i, n, stride)"),
         ),
     ),
     module_file=__file__,
-    stamp="ec06bdbbd7aa4bb2",
+    stamp="b4387af1e119286c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -76,7 +76,7 @@ def index_spread(
 ) -> kg.Array:
     """Moves on from each start to every element of an axis of `n` elements `stride` apart, as the new `axis`.
 
-    Declared at specs/advanced_indexing.kg:66:
+    Declared at specs/advanced_indexing.kg:87:
 
         op index_spread(
             starts: i64[*A, *B],

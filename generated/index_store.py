@@ -16,17 +16,18 @@ def _bind(call: kg.Sizing) -> None:
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
+    I = call.type(1)
     A = call.size(5)
     N = call.size(6)
     B = call.size(7)
     K = call.size(8)
     x = call.array(T, 3, 0)
-    places = call.array("i64", 1, 1)
+    i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("i64"),))
-    call.launch("index_store_check_places", call.threads(packs), True, places, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    call.launch("index_store_check_i", call.threads(packs), True, i, K, N)
     x_stamps = call.scratch("u64", True, A, N, B, 2)
-    call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, places, x, values, x_stamps, A, K, B, N)
+    call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, i, x, values, x_stamps, A, K, B, N)
 
 
 _op = kg.Op(
@@ -34,10 +35,11 @@ _op = kg.Op(
         name="index_store",
         types=(
             kg.TypeParameter("T", ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64")),
+            kg.TypeParameter("I", ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
         ),
         arguments=(
             kg.ArrayArgument("x", 0, "T", ("*A", "N", "*B"), mutable=True),
-            kg.ArrayArgument("places", 1, "i64", ("*K",)),
+            kg.ArrayArgument("i", 1, "I", ("*K",)),
             kg.ArrayArgument("values", 2, "T", ("*A", "*K", "*B")),
             kg.RankArgument("axis", 3, "A"),
         ),
@@ -45,20 +47,20 @@ _op = kg.Op(
             kg.Size("A", "x", 0),
             kg.Size("N", "x", 1),
             kg.Size("B", "x", 2),
-            kg.Size("K", "places", 0),
+            kg.Size("K", "i", 0),
         ),
         sites=(
-            kg.Site("range", 1, "places: i64[*K] in 0..N", subject="places", argument=1, variables=("p",), mentions=("N",)),
+            kg.Site("range", 1, "i: I[*K] in -N..N", subject="i", argument=1, variables=("p",), mentions=("N",)),
         ),
         lines=(
             kg.Line("specs/advanced_indexing.kg", 29, "    x: mut T[*A, N, *B],"),
-            kg.Line("specs/advanced_indexing.kg", 30, "    places: i64[*K] in 0..N,"),
+            kg.Line("specs/advanced_indexing.kg", 30, "    i: I[*K] in -N..N,"),
             kg.Line("specs/advanced_indexing.kg", 31, "    values: T[*A, *K, *B],"),
             kg.Line("specs/advanced_indexing.kg", 32, "    axis: rank(A) = 0,"),
         ),
     ),
     module_file=__file__,
-    stamp="67edd2354c3e52bc",
+    stamp="d16323430e6d0b01",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -69,19 +71,19 @@ _op = kg.Op(
 @_op.export
 def index_store(
     x: kg.Array,
-    places: kg.ArrayLike,
+    i: kg.ArrayLike,
     values: kg.ArrayLike,
     axis: kg.Integer = 0,
 ) -> None:
-    """`x[places] = values`, along `axis`. The last of equal places wins.
+    """`x[i] = values`, along `axis`. The last of equal places wins.
 
     Declared at specs/advanced_indexing.kg:28:
 
-        op index_store[T: any](
+        op index_store[T: any, I: int](
             x: mut T[*A, N, *B],
-            places: i64[*K] in 0..N,
+            i: I[*K] in -N..N,
             values: T[*A, *K, *B],
             axis: rank(A) = 0,
         ):
     """
-    return _op.call(x, places, values, axis)  # type: ignore[no-any-return]
+    return _op.call(x, i, values, axis)  # type: ignore[no-any-return]

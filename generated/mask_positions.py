@@ -14,18 +14,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.may_wait("a size or a condition that depends on data")
     kept_before = call.scratch("i64", False, N + 1)
     packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_positions_loop_79", call.threads(packs), False, mask, kept_before, N)
+    call.launch("mask_positions_loop_100", call.threads(packs), False, mask, kept_before, N)
     grid = call.threads(kg.max(N, 1))
     kept_before_sums = call.scratch("i64", False, kg.most_blocks())
     call.launch("mask_positions_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
     call.launch("mask_positions_scan_kept_before", grid, False, kept_before, kept_before_sums, N)
     cell = call.scratch("i64", False)
-    call.launch("mask_positions_step_80", kg.one_thread(), False, cell, kept_before, N)
+    call.launch("mask_positions_step_101", kg.one_thread(), False, cell, kept_before, N)
     value = call.read(cell)
     K = value
     positions = call.result("i64", 0, False, K)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_positions_loop_81", call.threads(packs_2), False, mask, kept_before, positions, N, K)
+    call.launch("mask_positions_loop_102", call.threads(packs_2), False, mask, kept_before, positions, N, K)
 
 
 _op = kg.Op(
@@ -41,11 +41,11 @@ _op = kg.Op(
             kg.Result("positions", "i64", ("K",)),
         ),
         lines=(
-            kg.Line("specs/advanced_indexing.kg", 77, "op mask_positions(mask: bool[*N]) -> (positions: i64[K]):"),
+            kg.Line("specs/advanced_indexing.kg", 98, "op mask_positions(mask: bool[*N]) -> (positions: i64[K]):"),
         ),
     ),
     module_file=__file__,
-    stamp="ab3db20ec61c9131",
+    stamp="36fb3d32ebcac8b0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -59,7 +59,7 @@ def mask_positions(
 ) -> kg.Array:
     """The positions where `mask` is true, counted in row-major order.
 
-    Declared at specs/advanced_indexing.kg:77:
+    Declared at specs/advanced_indexing.kg:98:
 
         op mask_positions(mask: bool[*N]) -> (positions: i64[K]):
     """

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aea86c554d15f3cc",
+    stamp="9a9a9f9505add6ea",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -15,16 +15,34 @@ def index_two(x, i, j, axis=0):
     return (np.asarray(x[(*_whole_axes(axis, x.ndim), i, j)]),)
 
 
-def index_store(x, places, values, axis=0):
-    x[(*_whole_axes(axis, x.ndim), places)] = values
+def index_store(x, i, values, axis=0):
+    x[(*_whole_axes(axis, x.ndim), i)] = values
     return ()
 
 
-def index_add(x, places, values, axis=0):
+def _add_at(x, places, values):
     # f16 and bf16 add up in f32, and round once.
     held = x.astype(np.float32 if x.dtype.name in ("float16", "bfloat16") else x.dtype)
-    np.add.at(held, (*_whole_axes(axis, x.ndim), places), values.astype(held.dtype))
+    np.add.at(held, places, values.astype(held.dtype))
     x[...] = held
+    return ()
+
+
+def index_add(x, i, values, axis=0):
+    return _add_at(x, (*_whole_axes(axis, x.ndim), i), values)
+
+
+def index_store_two(x, i, j, values):
+    x[i, j] = values
+    return ()
+
+
+def index_add_two(x, i, j, values):
+    return _add_at(x, (i, j), values)
+
+
+def mask_store(x, mask, values):
+    x[mask] = values
     return ()
 
 

@@ -79,6 +79,8 @@ def reuse_loads(op: ir.Op, stage: Stage) -> Stage:
     written, changing = arrays_written(stage.body) | terms.allocated_in(stage.body), assigned_in(stage.body)
 
     def is_stable(load: ir.Load) -> bool:
+        if len(load.indices) != len(load.array.shape):  # the array itself, as a helper's argument
+            return False
         return not {inner.array for inner in find(load, ir.Load)} & written and not variables_in(load) & changing
 
     def block(statements: ir.Block, known: dict[ir.Expr, ir.Var]) -> ir.Block:

@@ -15,6 +15,7 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, rewrite, substitute, variables_in
 from kgen.schedule import terms
+from kgen.schedule.compaction import with_compaction
 from kgen.schedule.sparse_walk import GROUP, over_set_bits
 from kgen.schedule.terms import ONE, ZERO, arithmetic
 
@@ -111,6 +112,7 @@ class _Scan:
             walk = over_set_bits(
                 dataclasses.replace(loop, start=first, stop=stop, body=(*step(ONE), *selected)), (), counted
             )
+            walk = with_compaction(self.op, walk, selected, position, before, running)
         else:
             walk = ir.Loop("for", position, first, stop, (*step(term), *body), span)
         start = ir.Declare(running, ir.Load(self.totals, (stretch,)), span)

@@ -7,6 +7,7 @@
 #endif
 
 #include "kgen/cpu_call.h"
+#include "kgen/cpu_compaction.h"
 #include "kgen/cpu_halves.h"
 #include "kgen/cpu_loops.h"
 #include "kgen/cpu_primitives.h"

@@ -11,7 +11,9 @@ from tests.support.op_cases import CASES
 
 
 def test_every_library_op_is_timed():
-    behind_indexing = {op for op in kgen.ops.__all__ if op.startswith("index_") or op == "mask_positions"}
+    behind_indexing = {
+        op for op in kgen.ops.__all__ if op.startswith("index_") or op in ("mask_positions", "mask_store")
+    }
     behind_torch = {op for op, case in CASES.items() if case.file == "gradients"}
     assert set(kgen.ops.__all__) - behind_indexing - behind_torch <= set(BENCHMARKS)
 

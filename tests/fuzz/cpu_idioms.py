@@ -87,6 +87,26 @@ def reread_rows(scope):
     return indented(header, [f"{line}({distance} for {other} in 0..{others})"])
 
 
+def selection(scope):
+    """Copies between the places that a condition selects and the running count of them."""
+    if scope.in_loop:
+        return None
+    dice, extent, element = scope.dice, scope.extent(), scope.element()
+    before, total, name = (scope.file.name(stem) for stem in ("starts", "K", "k"))
+    test = f"{scope.argument('x', I64, (extent,)).name}[{name}] % {dice.choice('23')} != 0"
+    source, compresses = scope.argument("x", element, (extent,)).name, dice.chance(0.5)
+    result = scope.result(element, (total if compresses else extent,)).name
+    places = [f"{before}[{name}]", name][:: 1 if compresses else -1]
+    return [
+        f"{before} = offsets(i64({test}) for {name} in 0..{extent})",
+        *[f"{total} = {before}[{extent}]"] * compresses,
+        *indented(
+            f"parallel {name} in 0..{extent}",
+            indented(f"if {test}", [f"{result}[{places[0]}] = {source}[{places[1]}]"]),
+        ),
+    ]
+
+
 def copies(scope):
     """A block whose arrays only pass elements on."""
     dice, file, element = scope.dice, scope.file, scope.element()

@@ -70,6 +70,7 @@ _CPU_RULES = {
     "private copies": r"kg::own_copy\(",
     "screening": r"\bsuspects\b",
     "screening away from the ends": r"_inner_first",
+    "compaction": r"kg::can_compact\(",
     "rows packed": r"_packed_first",
     "loop in vectors": r"kg::in_vectors<kg::ragged",
     "fetches in a pass of their own": r"kg::fetch\(",

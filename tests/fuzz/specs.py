@@ -154,6 +154,7 @@ _TOP_LEVEL = {
     cpu_idioms.first_position: 0.6,
     cpu_idioms.ragged_rows: 0.5,
     cpu_idioms.reread_rows: 0.5,
+    cpu_idioms.selection: 0.3,
     cpu_idioms.copies: 0.6,
     _constant: 0.3,
     _copy: 0.5,

@@ -333,6 +333,107 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     }
 }
 
+static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    const i64 before_length = args.before_length;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_start = i_range.start;
+    const i64 i_stretch_stop = i_range.stop;
+    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
+        i64 before_sum = 0;
+        const auto i_stop = kg::min(i_stretch * before_length + before_length, N);
+        for (i64 i = i_stretch * before_length; i < i_stop; ++i) {
+            kg::update(kg::Add(), before_sum, i64(x(i) > 0.0f));
+        }
+        before_totals(i_stretch + 1) = before_sum;
+    }
+}
+
+static void compaction_step_37(const compaction_step_37_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    i64 cell = {};
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    cell = before_totals(before_stretches);
+    *args.cell.data = cell;
+}
+
+static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    const i64 before_length = args.before_length;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 K = args.K;
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto x = args.x.view(x_layout, N);
+    const auto kept = args.kept.view(kg::dense, K);
+    const auto half = args.half.view(half_layout, N);
+    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_start = i_range.start;
+    const i64 i_stretch_stop = i_range.stop;
+    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
+        i64 before_running = before_totals(i_stretch);
+        const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
+        for (i64 i_base = i_stretch * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
+            auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
+            const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+            kg::fill(i_flags, false);
+            const auto i_stop = kg::min(i_base + 64, kg::min(i_stretch * before_length + before_length, N));
+            KG_INDEPENDENT
+            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
+            u64 i_bits = kg::as_bits(i_flags);
+            if (kg::can_compact(kept, half, i64(1))) {
+                before_running = before_running + kg::compress(kept, half, i_base, before_running, i_bits);
+            } else {
+                while (i_bits != u64(0)) {
+                    const i64 i = i_base + kg::lowest_bit(i_bits);
+                    i_bits = i_bits & (i_bits - u64(1));
+                    const i64 before_here = before_running;
+                    before_running = before_running + 1;
+                    kept(before_here) = half(i);
+                }
+            }
+        }
+    }
+}
+
+static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Task& task) {
+    const i64 before_stretches = args.before_stretches;
+    const i64 before_length = args.before_length;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto x = args.x.view(x_layout, N);
+    const auto spread = args.spread.view(kg::dense, N);
+    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_start = i_range.start;
+    const i64 i_stretch_stop = i_range.stop;
+    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
+        i64 before_running = before_totals(i_stretch);
+        const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
+        for (i64 i_base = i_stretch * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
+            auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
+            const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+            kg::fill(i_flags, false);
+            const auto i_stop = kg::min(i_base + 64, kg::min(i_stretch * before_length + before_length, N));
+            KG_INDEPENDENT
+            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
+            u64 i_bits = kg::as_bits(i_flags);
+            if (kg::can_compact(spread, x, i64(1))) {
+                before_running = before_running + kg::expand(spread, x, i_base, before_running, i_bits);
+            } else {
+                while (i_bits != u64(0)) {
+                    const i64 i = i_base + kg::lowest_bit(i_bits);
+                    i_bits = i_bits & (i_bits - u64(1));
+                    const i64 before_here = before_running;
+                    before_running = before_running + 1;
+                    spread(i) = x(before_here);
+                }
+            }
+        }
+    }
+}
+
 static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -355,7 +456,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
             for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
                 for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
                     const i64 value_2 = i64(idx(p0, p1));
-                    if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 35: range
+                    if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 45: range
                         task.fail(0, value_2, 0, N, p0, p1);
                         return;
                     }
@@ -365,7 +466,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     }
 }
 
-static void lanes_loop_36(const lanes_loop_36_arguments& args, kg::Task& task) {
+static void lanes_loop_46(const lanes_loop_46_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -395,7 +496,7 @@ static void lanes_loop_36(const lanes_loop_36_arguments& args, kg::Task& task) {
                     }
                 }
                 const auto idx_value = idx(k, j);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 35: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 45: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -411,7 +512,7 @@ static void lanes_loop_36(const lanes_loop_36_arguments& args, kg::Task& task) {
     }
 }
 
-static void halves_loop_40(const halves_loop_40_arguments& args, kg::Task& task) {
+static void halves_loop_50(const halves_loop_50_arguments& args, kg::Task& task) {
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, D);
@@ -467,7 +568,7 @@ static void chasing_check_parent(const chasing_check_parent_arguments& args, kg:
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(parent(p));
-                if (KG_UNLIKELY(kg::outside(value_2, K))) {  // line 43: range
+                if (KG_UNLIKELY(kg::outside(value_2, K))) {  // line 53: range
                     task.fail(0, value_2, 0, K, p);
                     return;
                 }
@@ -476,7 +577,7 @@ static void chasing_check_parent(const chasing_check_parent_arguments& args, kg:
     }
 }
 
-static void chasing_loop_44(const chasing_loop_44_arguments& args, kg::Task& task) {
+static void chasing_loop_54(const chasing_loop_54_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto out = args.out.view(kg::dense, K);
@@ -544,7 +645,7 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 54: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 64: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -553,7 +654,7 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
     }
 }
 
-static void owners_loop_55(const owners_loop_55_arguments& args, kg::Task& task) {
+static void owners_loop_65(const owners_loop_65_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = args.N;
@@ -586,7 +687,7 @@ static void owners_loop_55(const owners_loop_55_arguments& args, kg::Task& task)
             const i64 d_last = d_stop;
             {
                 const auto idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 54: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 64: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -616,7 +717,7 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 58: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 68: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -625,7 +726,7 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
     }
 }
 
-static void copies_loop_59(const copies_loop_59_arguments& args, kg::Task& task) {
+static void copies_loop_69(const copies_loop_69_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
@@ -650,7 +751,7 @@ static void copies_loop_59(const copies_loop_59_arguments& args, kg::Task& task)
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 58: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 68: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -676,7 +777,7 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 63: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 73: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -685,7 +786,7 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
     }
 }
 
-static void marks_loop_64(const marks_loop_64_arguments& args, kg::Task& task) {
+static void marks_loop_74(const marks_loop_74_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
@@ -704,7 +805,7 @@ static void marks_loop_64(const marks_loop_64_arguments& args, kg::Task& task) {
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 63: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 73: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -727,7 +828,7 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 67: range
+                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 77: range
                     task.fail(0, value_2, 0, 1000, p);
                     return;
                 }
@@ -736,7 +837,7 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
     }
 }
 
-static void running_loop_68(const running_loop_68_arguments& args, kg::Task& task) {
+static void running_loop_78(const running_loop_78_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -750,7 +851,7 @@ static void running_loop_68(const running_loop_68_arguments& args, kg::Task& tas
         const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 67: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 77: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -760,7 +861,7 @@ static void running_loop_68(const running_loop_68_arguments& args, kg::Task& tas
     }
 }
 
-static void running_loop_69(const running_loop_69_arguments& args, kg::Task& task) {
+static void running_loop_79(const running_loop_79_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -776,12 +877,12 @@ static void running_loop_69(const running_loop_69_arguments& args, kg::Task& tas
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 67: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 77: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
             before_running = before_running + i64(idx_value);
-            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 70: overflow
+            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 80: overflow
                 task.fail(2, kg::None(), kg::None(), kg::None(), k);
                 return;
             }
@@ -790,7 +891,7 @@ static void running_loop_69(const running_loop_69_arguments& args, kg::Task& tas
     }
 }
 
-static void sparse_walk_loop_74(const sparse_walk_loop_74_arguments& args, kg::Task& task) {
+static void sparse_walk_loop_84(const sparse_walk_loop_84_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -814,7 +915,7 @@ static void sparse_walk_loop_74(const sparse_walk_loop_74_arguments& args, kg::T
     }
 }
 
-static void wrapping_loop_79(const wrapping_loop_79_arguments& args, kg::Task& task) {
+static void wrapping_loop_89(const wrapping_loop_89_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N);
@@ -838,7 +939,7 @@ static void wrapping_loop_79(const wrapping_loop_79_arguments& args, kg::Task& t
     }
 }
 
-static void interchange_loop_84(const interchange_loop_84_arguments& args, kg::Task& task) {
+static void interchange_loop_94(const interchange_loop_94_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -949,7 +1050,7 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 92: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 102: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -958,13 +1059,13 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
     }
 }
 
-static void staggered_step_93(const staggered_step_93_arguments& args, kg::Task& task) {
+static void staggered_step_103(const staggered_step_103_arguments& args, kg::Task& task) {
     f32 sum = {};
     sum = 0.0f;
     *args.sum.data = sum;
 }
 
-static void staggered_loop_93(const staggered_loop_93_arguments& args, kg::Task& task) {
+static void staggered_loop_103(const staggered_loop_103_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     f32 sum = *args.sum.data;
@@ -986,7 +1087,7 @@ static void staggered_loop_93(const staggered_loop_93_arguments& args, kg::Task&
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 92: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 102: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -999,7 +1100,7 @@ static void staggered_loop_93(const staggered_loop_93_arguments& args, kg::Task&
     }
 }
 
-static void staggered_step_93_2(const staggered_step_93_2_arguments& args, kg::Task& task) {
+static void staggered_step_103_2(const staggered_step_103_2_arguments& args, kg::Task& task) {
     const f32 sum = *args.sum.data;
     const auto out = args.out.view(kg::dense);
     out() = sum;

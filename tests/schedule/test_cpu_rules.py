@@ -18,6 +18,7 @@ SIGNS = {
     "screening": r"kg::update\(kg::Or\(\), suspects",
     "screened_rows": r"k_inner_first = kg::max\(k_inner_first, i64\(1\)\)(?s:.*)kg::in_vectors<kg::ragged",
     "ragged": r"kg::in_vectors<kg::ragged, false>\(.*kg::Max",
+    "compaction": r"kg::compress\(kept, half(?s:.*)kg::expand\(spread, x",
     "edges": r"out\(i\) = x\(i \+ 1\) - x\(i - 1\);",
     "forwarding": r"out\(g, t\) = x\(g, 7 - t\)",
     "packing": r"x_packed\(d, n - n_packed_first\)",
@@ -80,7 +81,7 @@ def test_results_on_many_threads(name, monkeypatch):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="switches x86 instructions off")
 @pytest.mark.parametrize("without", ["-mno-avx512f", "-march=x86-64"])
-@pytest.mark.parametrize("name", ["halves", "ragged", "sparse_walk"])
+@pytest.mark.parametrize("name", ["compaction", "halves", "ragged"])
 def test_results_with_fewer_instructions(name, without, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", f"{SMALL_IS_LARGE} {without}")
     assert_agrees(name)

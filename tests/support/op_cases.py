@@ -275,12 +275,32 @@ def index_two(draw, n):
 
 @case("advanced_indexing", ANY)
 def index_store(draw, n):
-    return draw.anything(_few(n), _width(n)), draw.below(_few(n), n, dtype=np.int64), draw.anything(n, _width(n))
+    return draw.anything(_few(n), _width(n)), draw.below(_few(n), n, low=-_few(n)), draw.anything(n, _width(n))
 
 
 @case("advanced_indexing", NUMBERS)
 def index_add(draw, n):
-    return draw.small(_few(n), _width(n)), draw.below(_few(n), n, dtype=np.int64), draw.small(n, _width(n))
+    return draw.small(_few(n), _width(n)), draw.below(_few(n), n, low=-_few(n)), draw.small(n, _width(n))
+
+
+def _pairs(draw, n):
+    return draw.below(_few(n), n, low=-_few(n)), draw.below(_width(n), n, low=-_width(n))
+
+
+@case("advanced_indexing", ANY)
+def index_store_two(draw, n):
+    return draw.anything(_few(n), _width(n)), *_pairs(draw, n), draw.anything(n)
+
+
+@case("advanced_indexing", NUMBERS)
+def index_add_two(draw, n):
+    return draw.small(_few(n), _width(n)), *_pairs(draw, n), draw.small(n)
+
+
+@case("advanced_indexing", ANY)
+def mask_store(draw, n):
+    mask = draw.mask(n)
+    return draw.anything(n), mask, draw.anything(int(mask.sum()))
 
 
 @case("advanced_indexing")

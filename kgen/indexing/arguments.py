@@ -1,0 +1,185 @@
+"""Converts the arguments of `kgen.indexing`, and words its errors."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kgen.runtime.devices import HOST, memory_of
+from kgen.runtime.errors import ArgumentError, BoundsError, KernelError
+from kgen.runtime.foreign import adopted, return_loan
+from kgen.runtime.tensor_calls import call_on_tensors
+from kgen.runtime.tensors import Unusable, is_tensor
+
+Array = Any
+"""A NumPy or a CuPy array."""
+Shape = tuple[int, ...]
+
+
+class IndicesError(ArgumentError, IndexError):
+    """The shapes or dtypes of `indices` don't suit `x`. An `IndexError` too, as in NumPy."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """Positions along one axis. `entry` and `axis` say where the caller put them, in `indices` and in `x`."""
+
+    positions: Array
+    entry: int
+    axis: int
+
+
+class Call:
+    """Converts and refuses the arguments of one call. Its first argument chooses the array library."""
+
+    def __init__(self, name: str, parameters: tuple[str, ...], first: Array) -> None:
+        self._name = name
+        self._parameters = parameters
+        self.library: Any = np
+        self.is_foreign = False
+        if not isinstance(first, np.ndarray):
+            cupy = sys.modules.get("cupy")  # whoever has its arrays has imported it
+            self.is_foreign = not (cupy and isinstance(first, cupy.ndarray))
+            self.library = np if self.is_foreign else cupy
+
+    def on_view(self, function: Callable[..., Any], first: Any, *others: Any, is_written: bool = False) -> Any:
+        """Makes the call again, with a NumPy or CuPy view of another library's array."""
+        name = self._parameters[0]
+        if is_tensor(first):
+
+            def refusal(_: int, status: str, problem: str) -> KernelError:
+                return self.refusal(name, status, f"{name} {problem}")
+
+            return call_on_tensors(function, (first, *others), {0: is_written}, refusal)
+        view = self._adopt(name, name, first, is_written)
+        if view is first and hasattr(first, "__array__") and not is_written:
+            view = np.asanyarray(first)
+        memory = memory_of(view)
+        if memory is None:
+            status = "invalid_pointer" if first is None else "type_mismatch"
+            raise self.refusal(name, status, f"{name} must be an array, not {type(first).__name__}")
+        result = function(view, *others)
+        if memory is not HOST:
+            return_loan(memory)
+        return result
+
+    def _adopt(self, argument: str, subject: str, value: Any, is_written: bool = False) -> Any:
+        try:
+            return adopted(value, is_written)
+        except Unusable as unusable:
+            raise self.refusal(argument, unusable.status, f"{subject} {unusable.problem}") from None
+
+    def _array(self, argument: str, subject: str, value: Any) -> Array:
+        """NumPy's, or that of the call's library."""
+        if memory_of(value) is None:
+            value = self._adopt(argument, subject, value)
+        memory = memory_of(value)
+        if self.library is np and memory not in (None, HOST):
+            raise self.refusal(argument, "invalid_value", f"{subject} is on a GPU, but {self._parameters[0]} isn't")
+        return value if memory else np.asarray(value)
+
+    def error(
+        self, kind: type[KernelError], argument: str, status: str, message: str, **attributes: Any
+    ) -> KernelError:
+        error = kind(f"{self._name}: {message}")
+        vars(error).update(
+            op=self._name, array=argument, argument_index=self._parameters.index(argument), status=status
+        )
+        vars(error).update(attributes)
+        return error
+
+    def refusal(self, argument: str, status: str, message: str) -> KernelError:
+        return self.error(IndicesError if argument == "indices" else ArgumentError, argument, status, message)
+
+    def entries(self, shape: Shape, indices: Sequence[Any]) -> list[Array]:
+        """`indices` as arrays and Nones that suit `shape`."""
+        if not isinstance(indices, list | tuple):
+            raise self.refusal("indices", "type_mismatch", f"indices must be a list, not {type(indices).__name__}")
+        entries: list[Array] = [
+            None if entry is None else self._entry(number, entry) for number, entry in enumerate(indices)
+        ]
+        axes = [0, *itertools.accumulate(map(axes_covered, entries))]
+        if axes[-1] > len(shape):
+            raise self.refusal("indices", "invalid_size", f"the indices cover {axes[-1]} axes of {len(shape)}")
+        for number, (entry, (start, stop)) in enumerate(zip(entries, itertools.pairwise(axes), strict=True)):
+            if is_mask(entry) and entry.shape != shape[start:stop]:
+                message = f"the mask indices[{number}] has shape {entry.shape}, but covers axes {shape[start:stop]}"
+                raise self.refusal("indices", "invalid_size", message)
+        return entries
+
+    def _entry(self, number: int, entry: Any) -> Array:
+        array = entry if isinstance(entry, self.library.ndarray) else self._foreign_entry(number, entry)
+        if array.size == 0 and isinstance(entry, list | tuple):
+            array = array.astype(np.int64)
+        if array.dtype.kind not in "biu":
+            given = array.dtype if array.dtype != object else type(entry).__name__
+            message = f"indices[{number}] must be integers, a mask or None, not {given}"
+            raise self.refusal("indices", "type_mismatch", message)
+        return array if isinstance(array, self.library.ndarray) else self.library.asarray(array)
+
+    def _foreign_entry(self, number: int, entry: Any) -> Array:
+        if is_tensor(entry) and entry.dtype is sys.modules["torch"].uint8:
+            _warn_caller(f"{self._name}: a uint8 tensor as a mask is deprecated, as in PyTorch: pass a bool tensor")
+            entry = entry.bool()
+        return self._array("indices", f"indices[{number}]", entry)
+
+    def values(self, values: Any, x: Array, shape: Shape) -> Array:
+        """`values` in the dtype of `x`, broadcast to `shape`, and apart from `x` in memory."""
+        if values is None:
+            raise self.refusal("values", "invalid_pointer", "values is None")
+        given = self.library.asanyarray(self._array("values", "values", values))
+        if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
+            raise self.refusal("values", "type_mismatch", f"values must be real numbers, not {given.dtype}")
+        with np.errstate(invalid="ignore"):
+            converted = given.astype(x.dtype, copy=self.library.may_share_memory(given, x))
+        if given.dtype != x.dtype and x.dtype.kind in "biu" and not (converted == given).all():
+            raise self.refusal("values", "invalid_value", f"values has an element that {x.dtype} can't hold")
+        spare = max(given.ndim - len(shape), 0)
+        try:
+            return self.library.broadcast_to(converted.reshape(given.shape[spare:]), shape)
+        except ValueError:
+            message = f"values has shape {given.shape}, which doesn't broadcast to {shape}"
+            raise self.refusal("values", "invalid_size", message) from None
+
+    def restated(self, error: BoundsError, entries: Sequence[Index]) -> KernelError:
+        """A bad index in an op's arguments `i` and `j`, which are `entries`, in the caller's terms."""
+        assert error.position is not None and error.bounds is not None
+        entry = entries[error.array == "j"]
+        # The first bad element lies at 0 on every axis that broadcasting added.
+        position = error.position[len(error.position) - entry.positions.ndim :]
+        array = f"indices[{entry.entry}]"
+        element = f"{array}{list(position)}" if position else array
+        low, high = error.bounds
+        return self.error(
+            BoundsError,
+            "indices",
+            "invalid_value",
+            f"{element} = {error.value} is outside {low}..{high}, on axis {entry.axis}",
+            array=array,
+            axis=entry.axis,
+            position=position,
+            value=error.value,
+            bounds=error.bounds,
+        )
+
+
+def _warn_caller(message: str) -> None:
+    """Python shows a deprecation only where it is blamed on the user's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kgen."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DeprecationWarning, stacklevel=level)
+
+
+def is_mask(entry: Array) -> bool:
+    return entry is not None and entry.dtype.kind == "b"
+
+
+def axes_covered(entry: Array) -> int:
+    return int(entry.ndim) if is_mask(entry) else 1
