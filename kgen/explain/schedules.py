@@ -79,6 +79,8 @@ class _Narrator:
                 yield Step("read a scalar back" + ", and wait for it" * (self.target == "cuda"))
             case steps.Scan():
                 yield Step(f"add up {_name(step.offsets.array)}")
+            case steps.Counting():
+                yield Step(f"add up {_name(step.offsets.array)} in one launch, and keep its terms as bits")
             case steps.Sort():
                 yield Step(f"sort {_name(step.order)}")
             case steps.FindRepeats():
@@ -127,3 +129,11 @@ class _Narrator:
             yield f"in shared memory: {', '.join(map(_declared, mapping.shared))}"
         if mapping.contended:
             yield f"iterations contend for {_names(mapping.contended)}: atomics"
+        if mapping.copied:
+            yield f"in a large call each block accumulates into a copy of {_names(mapping.copied)}, if that is small"
+        if packing := mapping.packing:
+            packed = _names({array for array, _ in packing.axes})
+            yield f"in a large call a thread runs several {_name(packing.variable)}, for wide accesses to {packed}"
+        if mapping.cut:
+            long = ", ".join(dict.fromkeys(map(_name, mapping.cut)))
+            yield f"in a large call a second launch shares out each long loop over {long}"

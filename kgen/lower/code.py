@@ -175,6 +175,8 @@ class Kernel:
     comment: str
     fields: tuple[Field, ...]
     body: Block
+    resident_blocks: Expr = Literal(1)
+    """On a GPU, how many blocks must fit a multiprocessor's registers."""
 
 
 def call(function: str, *arguments: Expr | int, types: tuple[ir.Type | Expr, ...] = ()) -> Call:

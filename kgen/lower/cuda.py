@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from kgen import ir
 from kgen.diagnostics import Span
@@ -16,7 +16,7 @@ from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
 from kgen.schedule import terms, work
 from kgen.schedule.cuda import CudaMapping, map_flat_to_cuda, map_to_cuda
-from kgen.schedule.plan import Read, Sort, Stage, Step
+from kgen.schedule.plan import Counting, Read, Sort, Stage, Step
 from kgen.schedule.scalars import is_computable
 
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
@@ -63,7 +63,7 @@ class CudaHost(HostLowerer):
         count = self.expr(terms.iterations(nest) if is_known else _UNKNOWN_COUNT)
         if mapping.team == "block":
             hints = code.Braces(tuple(map(self.expr, mapping.size_hints)))
-            grid = call("call.blocks", count, hints, self.sizes_in_bytes(mapping.shared))
+            grid = call("call.blocks", count, hints, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
             self.start(lowerer, kernel, grid, can_fail)
             return
         if isinstance(lowerer, PackedKernel) and is_known:
@@ -71,9 +71,6 @@ class CudaHost(HostLowerer):
             sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
             count = self.named(call("call.packs", count, row, allowed, code.Braces(sizes)), "packs")
         self.start_teams(lowerer, kernel, count, can_fail)
-
-    def sizes_in_bytes(self, arrays: Iterable[ir.Array]) -> code.Expr:
-        return code.Braces(tuple(call("kg::bytes_of", *map(self.expr, a.shape), types=(a.element,)) for a in arrays))
 
     def start_teams(self, lowerer: CudaKernel, kernel: code.Kernel, count: code.Expr, can_fail: code.Expr) -> None:
         mapping, threads = lowerer.mapping, count
@@ -94,7 +91,7 @@ class CudaHost(HostLowerer):
         grid: code.Expr = call("call.threads", threads)
         if mapping.copied:
             elements = code.Braces(tuple(call("kg::count", *map(self.expr, array.shape)) for array in mapping.copied))
-            sizes = self.sizes_in_bytes(mapping.copied)
+            sizes = code.Braces(tuple(map(self.bytes_of, mapping.copied)))
             copying = self.names.fresh("grid")
             self.emit(code.Let(copying, call("call.copying", threads, self.expr(mapping.updates), elements, sizes)))
             grid = code.Name(copying)
@@ -143,8 +140,32 @@ class CudaHost(HostLowerer):
                 "kg::scan_stretches", TASK, kernel.array(array), kernel.array(sums), overflow_reporter(kernel, offsets)
             )
 
-        self.primitive(f"sum_{name}", span, grid, {array, sums}, add_up, can_fail=False)
+        with self.collecting() as first_launch:
+            self.primitive(f"sum_{name}", span, grid, {array, sums}, add_up, can_fail=False)
+        assert isinstance(grid, code.Name)
+        self.emit(code.If(code.Infix(">", code.Name(f"{grid.text}.blocks"), code.Literal(1)), tuple(first_launch)))
         self.primitive(f"scan_{name}", span, grid, {array, sums}, run_totals, self.is_live(offsets.check))
+
+    def count(self, step: Counting) -> None:
+        offsets = step.offsets
+        arrived = ir.Array(f"{offsets.array.name}@arrived", U64, (), "scratch")
+        self.reserve(arrived, code.Literal(True))
+
+        def count_where(kernel: KernelLowerer) -> code.Expr:
+            position, holds, test = kernel.variable(offsets.variable), *map(kernel.names.fresh, ("holds", "test"))
+            with kernel.collecting() as body:
+                kernel.emit(code.Set(code.Name(holds), kernel.expr(step.condition)))
+            kernel.emit(code.Closure(test, (f"i64 {position.text}", f"bool& {holds}"), tuple(body)))
+            tables = map(kernel.array, (step.groups, step.tiles, arrived))
+            return call(
+                "kg::count_where", kernel.expr(offsets.count), *tables, kernel.cell(step.total), code.Name(test)
+            )
+
+        grid = call(
+            "call.blocks", self.expr(step.tiles.shape[0]), code.Braces((self.expr(_UNKNOWN_COUNT),)), code.Braces(())
+        )
+        label, writes = f"count_{ir.spelled(offsets.array.name)}", {step.groups, step.tiles, arrived}
+        self.primitive(label, offsets.span, grid, writes, count_where, can_fail=False)
 
     def sort(self, order: ir.Array, keys: ir.Array) -> None:
         self.emit(code.Do(call("call.argsort", self.array(keys), self.array(order))))

@@ -6,11 +6,13 @@ members fail alike. So no thread is ever missing from a barrier.
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 from kgen import ir
 from kgen.ir.types import U64
-from kgen.ir.walk import arrays_written, find
+from kgen.ir.walk import arrays_written, find, variables_in
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
@@ -33,7 +35,7 @@ _SYNC = code.Do(call("team.sync"))
 _IS_LEADER = code.Infix("==", code.Name("team.rank"), code.Literal(0))
 _FAILED = code.Name("task.failed")
 _NEXT = code.Jump("continue")
-_UNROLLED_TRIPS = 32
+_UNROLLED_TRIPS, _UNROLLED_COPIES = 32, 1024
 UNROLL = "#pragma unroll"
 
 
@@ -84,7 +86,13 @@ class CudaKernel(KernelLowerer):
             self.whole_stage(self.all_to_the_end)
         else:
             self.grid_stride_loop()
-        return self.finish(name, (*opening, *OPENING))
+        return dataclasses.replace(self.finish(name, (*opening, *OPENING)), resident_blocks=self.resident_blocks())
+
+    def resident_blocks(self) -> code.Expr:
+        private = [a.array for a in find(self.mapping.body, ir.Allocate) if a.array.space == "private"]
+        if not private or any(variables_in(array.shape) for array in private):
+            return code.Literal(1)
+        return call("kg::resident_blocks", *map(self.bytes_of, private))
 
     def choice(self, wish: str, type_: str = "i64") -> code.Name:
         return self.argument(code.Field(self.names[f"{wish}@"], type_), CHOSEN)
@@ -309,12 +317,22 @@ class CudaKernel(KernelLowerer):
         stamp = call(self.array(self.mapping.stamps[target.array]).text, *place.arguments, 0)
         return code.Do(call("kg::store_if_latest", TASK, stamp, place, value))
 
+    def local_view(self, array: ir.Array, data: code.Expr) -> code.Name:
+        view = self.array(array)
+        self.emit(
+            code.Let(view.text, call("kg::near_view", call("kg::dense_view", data, *map(self.expr, array.shape))))
+        )
+        return view
+
     def allocate(self, allocation: ir.Allocate) -> None:
         array, value = allocation.array, self.fill_value(allocation)
         if array not in self.mapping.shared:
             storage = self.names.fresh(f"{self.array(array).text}_storage")
             self.emit(code.Let(storage, call("kg::Local", types=(array.element, self.elements(array))), changes=True))
-            self.emit(code.Do(call("kg::fill", self.local_view(array, code.Name(f"{storage}.data")), value)))
+            self.emit(code.Do(call(f"{storage}.fill", value)))
+            self.local_view(array, code.Name(f"{storage}.data"))
+            return
+        if array in self.mapping.unfilled:
             return
         fills = [code.Do(call("team.fill", self.array(array), self.named(value)))]
         if stamps := self.mapping.stamps.get(array):
@@ -322,9 +340,22 @@ class CudaKernel(KernelLowerer):
         self.between_barriers(allocation, *fills)
 
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
-        """A thread's own array stays in registers only if its subscripts are constant."""
-        own = (load for load in find(loop.body, ir.Load) if load.array in self.local_arrays - set(self.mapping.shared))
-        match loop.start, loop.stop:
-            case ir.Const(value=start), ir.Const(value=stop) if stop - start <= _UNROLLED_TRIPS:
-                return UNROLL if any(loop.variable in find(load, ir.Var) for load in own) else None
-        return None
+        """A thread's own array stays in registers only if its subscripts are constant.
+
+        Along a row of shared memory, unrolled loads merge into wide ones.
+        """
+        if not (trips := _constant_trips(loop)) or trips > _UNROLLED_TRIPS:
+            return None
+        loads, shared = find(loop.body, ir.Load), set(self.mapping.shared)
+        if any(loop.variable in find(load, ir.Var) for load in loads if load.array in self.local_arrays - shared):
+            return UNROLL
+        is_along_row = any(load.array in shared and load.indices[-1:] == (loop.variable,) for load in loads)
+        copies = math.prod(_constant_trips(inner) or _UNROLLED_COPIES for inner in find(loop, ir.Loop))
+        return f"{UNROLL} kg::row_copies" if is_along_row and copies <= _UNROLLED_COPIES and not has_guards else None
+
+
+def _constant_trips(loop: ir.Loop) -> int | None:
+    match loop.start, loop.stop:
+        case ir.Const(value=start), ir.Const(value=stop):
+            return max(int(stop - start), 1)
+    return None

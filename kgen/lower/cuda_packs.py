@@ -64,6 +64,18 @@ class PackedKernel(CudaKernel):
             if self.is_in_slot:
                 (self.disordered if self.loop_depth else self.latest_guards).append(check)
 
+    def branch(self, branch: ir.If) -> None:
+        """A guard in one arm never follows a guard in the other."""
+        if self.is_in_slot or branch.condition == terms.TRUE:
+            super().branch(branch)
+            return
+        condition = self.expr(branch.condition)
+        before = list(self.earlier_guards)
+        then = self.block(branch.then)
+        after_then, self.earlier_guards = self.earlier_guards, before
+        self.emit(code.If(condition, then, self.block(branch.otherwise)))
+        self.earlier_guards += after_then
+
     def sweep(self, count: code.Expr, row: code.Expr, lower_loop: Callable[..., None]) -> None:
         start, stop, run = (code.Name(self.names.fresh(wish)) for wish in ("start", "stop", "run"))
         outer, self.exit = self.exit, None

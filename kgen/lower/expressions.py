@@ -75,6 +75,9 @@ class ExpressionLowerer:
         self.arrays[array] = None
         return code.Name(self.names[array.name])
 
+    def bytes_of(self, array: ir.Array) -> code.Expr:
+        return call("kg::bytes_of", *map(self.expr, array.shape), types=(array.element,))
+
     def named(self, value: code.Expr, wish: str = "value") -> code.Expr:
         if isinstance(value, code.Name | code.Literal):
             return value

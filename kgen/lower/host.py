@@ -76,6 +76,8 @@ class HostLowerer(StatementLowerer):
                 self.launch(step)
             case steps.Scan():
                 self.scan(step.offsets)
+            case steps.Counting():
+                self.count(step)
             case steps.Sort():
                 self.sort(step.order, step.keys)
             case steps.FindRepeats():
@@ -110,6 +112,9 @@ class HostLowerer(StatementLowerer):
         raise NotImplementedError
 
     def scan(self, offsets: ir.Offsets) -> None:
+        raise NotImplementedError
+
+    def count(self, step: steps.Counting) -> None:
         raise NotImplementedError
 
     def sort(self, order: ir.Array, keys: ir.Array) -> None:

@@ -138,7 +138,9 @@ class _Coverage:
         reached: Reached = {}
         for indices in then | otherwise:
             arms = then.get(indices, FALSE), otherwise.get(indices, FALSE)
-            if arms[0] != arms[1] and self.is_known(branch.condition):
+            if any(self.is_empty(index, branch.condition) for index in indices):
+                reached[indices] = arms[1]
+            elif arms[0] != arms[1] and self.is_known(branch.condition):
                 taken = terms.both(branch.condition, arms[0]), terms.both(terms.negation(branch.condition), arms[1])
                 reached[indices] = terms.either(*taken)
             else:
@@ -147,6 +149,15 @@ class _Coverage:
             if (counted := tuple(self.counted(index, branch.condition) for index in indices)) != indices:
                 reached[counted] = condition
         return reached
+
+    def is_empty(self, index: Subscript, condition: ir.Expr) -> bool:
+        """Whether the condition holds only for a segment with no positions."""
+        if not isinstance(index, Segment):
+            return False
+        ends = (index.row, terms.arithmetic("+", index.row, ONE))
+        start, stop = (terms.converted(ir.Load(index.bounds, (end,)), ir.I64) for end in ends)
+        tests = (("==", start, stop), ("==", stop, start), (">=", start, stop), ("<=", stop, start))
+        return self.resolved(condition) in [ir.Compare(*test) for test in tests]  # type: ignore[arg-type]
 
     def counted(self, index: Subscript, condition: ir.Expr) -> Subscript:
         match index:

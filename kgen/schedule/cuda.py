@@ -17,8 +17,10 @@ from kgen import ir
 from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, find
 from kgen.schedule import terms, work
+from kgen.schedule.barriers import covered_by_the_next
 from kgen.schedule.block_copies import arrays_to_copy
 from kgen.schedule.clamping import clamped_arrays
+from kgen.schedule.coverage import zero_fills
 from kgen.schedule.packs import Packing, pack, without_last_axis
 from kgen.schedule.pieces import loops_to_cut
 from kgen.schedule.plan import Axis, Plan, Stage
@@ -47,6 +49,10 @@ class CudaMapping:
     hazards: frozenset[ir.Array]
     """Arrays through which one member of a team may see another's work."""
     read_by_all: frozenset[ir.Array]
+    covered: frozenset[ir.Var | ir.Array]
+    """The team loops and fills whose barrier is left to the next."""
+    unfilled: frozenset[ir.Array]
+    """The shared arrays that are stored whole before they are read."""
     clamped: frozenset[ir.Array | ir.Var]
     packing: Packing | None
     batched: frozenset[ir.Var]
@@ -62,6 +68,9 @@ class CudaMapping:
         return bool((arrays_written(region) | terms.allocated_in(region)) & self.read_by_all)
 
     def waits_after(self, region: ir.Statement) -> bool:
+        match region:
+            case ir.Loop(variable=key) | ir.Allocate(array=key) if key in self.covered:
+                return False
         return bool((arrays_written(region) | arrays_read(region) | terms.allocated_in(region)) & self.hazards)
 
 
@@ -114,6 +123,11 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
     cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
     copied = {} if cut or team == "block" or not stage.nest else arrays_to_copy(body, contended, scalars.host)
     outer = terms.outer_assigned(body)
+    zeroed = zero_fills(op, stage.body)
+    unfilled = {a for a in allocations if a.space == "shared" and zeroed.get(a) == terms.FALSE and a not in stamps}
+
+    def is_region(statement: ir.Statement) -> bool:
+        return statement in loops or (isinstance(statement, ir.Allocate) and statement.array in set(shared) - unfilled)
 
     return CudaMapping(
         stage=stage,
@@ -131,6 +145,8 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
         ),
         hazards=frozenset(hazards),
         read_by_all=frozenset(read_by_all),
+        covered=frozenset(covered_by_the_next(body, is_region, hazards)),
+        unfilled=frozenset(unfilled),
         clamped=clamped,
         packing=packing,
         batched=frozenset(loop.variable for loop in loops if team == "lanes" and _only_reduces(loop, outer)),

@@ -56,6 +56,10 @@ def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
     return verify in opening and verify.check.kind == "range" and verify.padding is None and is_sorted
 
 
+def order_is_tested(op: ir.Op, array: ir.Array) -> bool:
+    return any(v.subject == array and v.check.kind == "sorted" and terms.is_live(op, v.check) for v in _opening(op))
+
+
 def _opening(op: ir.Op) -> list[ir.Verify]:
     """The invariants of the arguments that are always passed."""
     declared = {parameter.span for parameter in op.parameters}
@@ -97,8 +101,9 @@ def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
     in_order = terms.negation(helper("precedes", value, previous, type_=ir.BOOL))
     order = (ir.Declare(previous, loaded_before, span), demand(in_order, "it must be non-decreasing"))
     ordered = terms.nested([Axis(position, ONE, length)], (fetch, *order), span)
-    if verify.check.kind == "sorted":
-        return ordered
+    if verify.check.kind == "sorted":  # a GPU loads every element, from an aligned start
+        whole = terms.nested(nest, (fetch, ir.If(ir.Compare(">", position, ZERO), order, (), span)), span)
+        return ordered if target == "cpu" else whole
 
     def end(which: str, wanted: ir.Expr | None) -> ir.Require:
         assert wanted is not None

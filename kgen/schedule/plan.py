@@ -101,6 +101,17 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Counting:
+    """Running totals of `condition`, kept as kgen/schedule/counting.py says. The last goes to the cell `total`."""
+
+    offsets: ir.Offsets
+    condition: ir.Expr
+    groups: ir.Array
+    tiles: ir.Array
+    total: ir.Var
+
+
+@dataclass(frozen=True)
 class Sort:
     order: ir.Array
     keys: ir.Array
@@ -112,7 +123,9 @@ class FindRepeats:
     invariant: ir.Verify
 
 
-Step = Stage | Compute | Branch | Count | Repeat | Reserve | Hold | NewCell | Read | Scan | Sort | FindRepeats
+Step = (
+    Stage | Compute | Branch | Count | Repeat | Reserve | Hold | NewCell | Read | Scan | Counting | Sort | FindRepeats
+)
 Steps = tuple[Step, ...]
 
 

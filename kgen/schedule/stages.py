@@ -13,6 +13,7 @@ from kgen.diagnostics import Span
 from kgen.ir.types import kinds
 from kgen.schedule import holding, invariants, plan, terms
 from kgen.schedule.clamping import zero_is_valid
+from kgen.schedule.counting import count_in_bits
 from kgen.schedule.coverage import zero_fills
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
@@ -26,7 +27,9 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     body = protect_arguments(op)
     zeroed = zero_fills(op, body)
     body, origins = fuse_scans(op, body) if target == "cpu" else (body, {})
+    body, countings = count_in_bits(op, body) if target == "cuda" else (body, {})
     stager = _Stager(op, body, target, zeroed, origins)
+    stager.countings = countings
     steps = stager.block(body)
     scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
     return Plan(op, steps, scalars, stager.fuses)
@@ -41,6 +44,9 @@ class _Stager:
         self.host, self.cells = set(self.scalars.host), set(self.scalars.cells)
         self.fusions = invariants.fusions(op)
         self.fuses = bool(self.fusions)
+        self.countings: dict[ir.Array, plan.Counting] = {}
+        self.riding: dict[ir.Array, ir.Verify] = {}
+        """Ranges that are left to the kernel that tests the array's order."""
         self.numbers = itertools.count(1)
         self.steps: list[Step] = []
         self.label: str | None = None
@@ -78,6 +84,10 @@ class _Stager:
                 self.verify(statement, array)
             case ir.Allocate():
                 self.allocate(statement)
+            case ir.Offsets() if counting := self.countings.get(statement.array):
+                self.cells.add(counting.total)
+                tables = (plan.Reserve(table, FALSE) for table in (counting.groups, counting.tiles))
+                self.steps += [*tables, plan.NewCell(counting.total), counting]
             case ir.Offsets() | ir.Argsort():
                 self.from_terms(statement)
             case ir.Loop(is_parallel=True):
@@ -114,7 +124,13 @@ class _Stager:
             self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(is_left)), test))
         elif invariants.is_decided_by_ends(self.op, verify):
             self.fuses = True
-            self.steps.append(plan.Branch(THOROUGH, test, self.block(invariants.test_of_ends(verify, array), label)))
+            if self.target == "cuda" and invariants.order_is_tested(self.op, array):
+                self.riding[array] = verify
+            ends = () if array in self.riding else self.block(invariants.test_of_ends(verify, array), label)
+            self.steps.append(plan.Branch(THOROUGH, test, ends))
+        elif verify.check.kind == "sorted" and array in self.riding:
+            fused = (self.riding.pop(array),)
+            self.steps += (dataclasses.replace(step, fused=fused) if isinstance(step, Stage) else step for step in test)
         else:
             self.steps += test
 

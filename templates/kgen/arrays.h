@@ -75,9 +75,9 @@ template <class T, int Rank> struct View {
         static_assert(sizeof...(Indices) == Rank);
         return at({{i64(indices)...}});
     }
-    KG_INLINE T& at(Coordinates<Rank> indices) const {
-        Offset offset = 0;
-        for (int axis = 0; axis < Rank; ++axis) offset += Offset(indices[axis]) * Offset(strides[axis]);
+    template <class Integer = Offset> KG_INLINE T& at(Coordinates<Rank> indices) const {
+        Integer offset = 0;
+        for (int axis = 0; axis < Rank; ++axis) offset += Integer(indices[axis]) * Integer(strides[axis]);
         return data[offset];
     }
     KG_INLINE i64 size() const {

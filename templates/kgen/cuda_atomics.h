@@ -36,11 +36,14 @@ template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T
 // The atomic addition of f32 flushes denormals, which can't change a sum with a term this large.
 KG_INLINE bool survives_flushing(f32 term) { return kg::fabs(term) >= 0x1p-100f; }
 
+// Out of line, since unrolled code has many additions.
+template <class T> __device__ __noinline__ void add_tiny_term(T& target, T term) { update_by_swapping(Add(), target, term); }
+
 template <class Op, class T, class V> KG_INLINE void update_atomically(Op op, T& target, V operand) {
     const auto value = cast<held<T>>(operand);
     if constexpr (is<Op, Add> && is<T, f32>) {
         if (survives_flushing(value)) atomicAdd(&target, value);
-        else update_by_swapping(op, target, value);
+        else add_tiny_term(target, value);
     } else if constexpr (is<Op, Add> && is<T, f64>) {
         atomicAdd(&target, value);
     } else if constexpr (is_float<T> || sizeof(T) < 4 || is<Op, Multiply>) {

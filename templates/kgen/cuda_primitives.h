@@ -28,10 +28,8 @@ KG_INLINE void sum_stretches(View<i64, 1> terms, View<i64, 1> sums) {
 // Totals wrap, so they are exact up to the first overflow, which is the fault that the record keeps.
 template <class Overflowed>
 KG_INLINE void scan_stretches(Task& task, View<i64, 1> terms, View<i64, 1> sums, Overflowed overflowed) {
-    __shared__ i64 of_warp[block_limit / 32];
     const Block block;
     const Stretch stretch(terms.shape[0] - 1);
-    const int lane = block.rank % 32, warp = block.rank / 32;
     i64 before = 0;
     for (u32 other = block.rank; other < blockIdx.x; other += block_limit) before = add(before, sums(other));
     before = block.reduce(Add(), before);
@@ -40,23 +38,58 @@ KG_INLINE void scan_stretches(Task& task, View<i64, 1> terms, View<i64, 1> sums,
     for (i64 tile = stretch.start; tile < stretch.stop; tile += block_limit) {
         const i64 p = tile + block.rank;
         const i64 term = p < stretch.stop ? terms(p + 1) : 0;
-        i64 total = term;
-        for (int distance = 1; distance < 32; distance *= 2) {
-            const i64 earlier = shuffle(~0u, total, (lane - distance) & 31);
-            if (lane >= distance) total = add(total, earlier);
-        }
-        if (lane == 31) of_warp[warp] = total;
-        block.sync();
-        for (int other = 0; other < block_limit / 32; ++other) {
-            if (other == warp) total = add(total, before);
-            before = add(before, of_warp[other]);
-        }
-        block.sync();
+        const i64 earlier = block.scan(term, before);
         if (p >= stretch.stop) continue;
-        terms(p + 1) = total;
+        terms(p + 1) = add(earlier, term);
         task.iteration = p;
-        if (add_overflows(subtract(total, term), term)) overflowed(p);
+        if (add_overflows(earlier, term)) overflowed(p);
     }
+}
+
+// Running totals of a condition: see kgen/schedule/counting.py. A group's high half is its total, and its low the bits.
+KG_INLINE i64 counted_before(u64 group, i64 position) { return i64(group >> 32) + __popc(u32(group) & ~(~0u << (position & 31))); }
+KG_INLINE bool is_counted(u64 group, i64 position) { return u32(group) >> (position & 31) & 1; }
+
+// A block takes a tile at a time, and the last block to end turns the tiles' counts into totals.
+template <class Test>
+KG_INLINE void count_where(i64 count, View<u64, 1> groups, View<i64, 1> tiles, View<u64, 0> arrived, i64& total, Test test) {
+    static_assert(32 * block_limit == 1 << 13);
+    const Block block;
+    const int lane = block.rank % 32;
+    for (i64 tile = block.index(); tile < tiles.shape[0]; tile += block.count()) {
+        const i64 group = tile * block_limit + block.rank, first_of_warp = 32 * (group - lane);
+        u32 bits = 0;
+        if (first_of_warp < count) {
+            // Neighbouring lanes test neighbours, with no branch between their loads, and then exchange the bits.
+            u32 tested = 0;
+            _Pragma("unroll 8") for (int round = 0; round < 32; ++round) {
+                const i64 position = first_of_warp + 32 * round + lane;
+                bool holds;
+                test(kg::min(position, count - 1), holds);
+                tested |= u32(holds & (position < count)) << round;
+            }
+            _Pragma("unroll 4") for (int round = 0; round < 32; ++round) {
+                const u32 of_round = __ballot_sync(~0u, tested >> round & 1);
+                if (round == lane) bits = of_round;
+            }
+        }
+        u32 in_tile = 0;
+        const u32 before = block.scan(u32(__popc(bits)), in_tile);
+        if (group < groups.shape[0]) groups(group) = u64(before) << 32 | bits;
+        if (block.rank == 0) tiles(tile) = in_tile;
+    }
+    if (!block.is_last_to_arrive(arrived())) return;
+
+    const i64 each = rounds(tiles.shape[0]), start = block.rank * each, stop = kg::min(start + each, tiles.shape[0]);
+    i64 mine = 0, all = 0;
+    _Pragma("unroll 4") for (i64 tile = start; tile < stop; ++tile) mine += read_fresh(tiles(tile));
+    i64 before = block.scan(mine, all);
+    _Pragma("unroll 1") for (i64 tile = start; tile < stop; ++tile) {
+        const i64 in_tile = read_fresh(tiles(tile));
+        tiles(tile) = before;
+        before += in_tile;
+    }
+    if (block.rank == 0) total = all;
 }
 
 // A slot holds the lowest position seen of one value, counted back from the end so that 0 is free.

@@ -13,6 +13,17 @@ KG_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 // How many trips of a reduction a thread makes at once, so that their loads overlap.
 constexpr int in_flight = large ? 4 : 1;
 
+// How far a loop along a row of shared memory is unrolled.
+constexpr int row_copies = large ? 32 : 1;
+
+// The compiler would use all of a multiprocessor's registers for one block whose private arrays take a quarter of
+// them. Two blocks fit, and one works while the other waits at a barrier.
+template <class... Bytes> KG_INLINE constexpr int resident_blocks(Bytes... private_bytes) {
+    const i64 bytes = (0 + ... + private_bytes);
+    return large && bytes > 128 && bytes <= 256 ? 2 : 1;
+}
+template <class T, class... Extents> KG_INLINE constexpr i64 bytes_of(Extents... extents) { return sizeof(T) * count(extents...); }
+
 // Whether a kernel without the nest's last axis runs in place of the general one.
 KG_INLINE constexpr bool is_flat(i64 fixed_row) { return large && fixed_row == 1; }
 
@@ -81,6 +92,36 @@ struct Block {
         return value;
     }
 
+    // Adds the terms of a whole block to `total`, and returns what it came to just before this thread's.
+    template <class T> KG_INLINE T scan(T term, T& total) const {
+        __shared__ T of_warp[block_limit / 32];
+        const int lane = rank % 32;
+        T sum = term;
+        for (int distance = 1; distance < 32; distance *= 2) {
+            const T earlier = shuffle(~0u, sum, (lane - distance) & 31);
+            if (lane >= distance) sum = add(sum, earlier);
+        }
+        if (lane == 31) of_warp[rank / 32] = sum;
+        sync();
+        for (int warp = 0; warp < block_limit / 32; ++warp) {
+            if (warp == rank / 32) sum = add(sum, total);
+            total = add(total, of_warp[warp]);
+        }
+        sync();
+        return subtract(sum, term);
+    }
+
+    // If so, it may read afresh what the first thread of each block has stored. `arrived` starts as 0.
+    KG_INLINE bool is_last_to_arrive(u64& arrived) const {
+        bool is_last = false;
+        if (rank == 0) {
+            __threadfence();
+            is_last = atomicAdd(&arrived, 1ull) == gridDim.x - 1;
+            __threadfence();
+        }
+        return sync_any(is_last);
+    }
+
     // A block has `block_limit` threads if any of its loops takes more than one round.
     KG_INLINE i64 part(i64 round) const { return round * block_limit + rank; }
 
@@ -113,10 +154,25 @@ struct SharedMemory {
     }
 };
 
+// An array in shared memory or registers. With offsets of full width the compiler can split off their constant
+// parts, and merge neighbouring loads.
+template <class T, int Rank> struct NearView : View<T, Rank> {
+    template <class... Indices> KG_INLINE T& operator()(Indices... indices) const {
+        return this->template at<i64>({{i64(indices)...}});
+    }
+};
+template <class T, int Rank> KG_INLINE NearView<T, Rank> near_view(View<T, Rank> view) { return {view}; }
+
 // An array of one thread.
 template <class T, i64 Elements> struct Local {
     T data[Elements > 0 ? Elements : 1];
     KG_INLINE Local() {}
+
+    // A loop that is left to the compiler's judgement may keep the array out of registers.
+    KG_INLINE void fill(T value) {
+        constexpr int copies = Elements > 0 && Elements <= 256 ? Elements : 1;
+        _Pragma("unroll copies") for (i64 i = 0; i < Elements; ++i) data[i] = value;
+    }
 };
 
 // The partial results of a reduction over the whole grid. It starts as zeros.
@@ -132,14 +188,9 @@ template <class Op, class T> KG_INLINE bool tally(Task&, Tally* tally, Op op, T&
     union Words { T value; u64 words[3]; } partial{};
     const Block block;
     partial.value = block.reduce(op, value);
-    bool is_last = false;
-    if (block.rank == 0) {
+    if (block.rank == 0)
         for (int i = 0; i < 3; ++i) tally->partials[blockIdx.x][i] = partial.words[i];
-        __threadfence();
-        is_last = atomicAdd(&tally->arrived, 1ull) == gridDim.x - 1;
-        __threadfence();
-    }
-    if (!block.sync_any(is_last)) return false;
+    if (!block.is_last_to_arrive(tally->arrived)) return false;
     value = identity<T>(op);
     for (u32 other = block.rank; other < gridDim.x; other += blockDim.x) {
         for (int i = 0; i < 3; ++i) partial.words[i] = read_fresh(tally->partials[other][i]);

@@ -6,20 +6,14 @@ import numpy as np
 import pytest
 
 from kgen import ops
-from kgen.runtime.binding import CAREFUL, DETERMINISTIC
+from kgen.runtime.binding import CAREFUL, DETERMINISTIC, LARGE
 from kgen.runtime.devices import Source
 from kgen.runtime.gpu import _STATIC_SHARED_BYTES
-from kgen.runtime.op import in_order, op_of
-from tests.support.cubins import kernels_of
+from kgen.runtime.op import op_of
+from tests.support.cubins import kernels_of, source_for
 from tests.support.op_cases import CASES, Draw
 
 ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
-
-
-def source_for(name, arguments, flags=0, types=None, **named):
-    op = op_of(getattr(ops, name))
-    instance = op.bind(in_order(getattr(ops, name), arguments, named)).instance(flags)
-    return op.source(".cu", instance._replace(types=types or instance.types))
 
 
 def assert_fit_to_run(source, architecture, may_spill=False):
@@ -60,7 +54,8 @@ def test_the_reader_sees_what_is_there(architecture):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", ops.__all__)
 def test_every_kernel_compiles(name, architecture):
-    assert_fit_to_run(source_for(name, CASES[name].arguments(Draw(), 37)), architecture)
+    """A large instance holds all that a small one does."""
+    assert_fit_to_run(source_for(name, CASES[name].arguments(Draw(), 37), LARGE), architecture)
 
 
 @pytest.mark.parametrize("name", ops.__all__)

@@ -106,6 +106,7 @@ _CUDA_RULES = {
     "packs along a shorter nest": r"kg::is_flat\(",
     "reduction of packs": r"kg::each\(",
     "range clamped": r"task\.clamp\(",
+    "totals kept as bits": r"kg::count_where\(",
     "trips in batches": r"kg::in_flight",
     "loop in pieces": r"pieces\.share\(",
     "stamps for last=": r"kg::store_if_latest\(",

@@ -1,14 +1,21 @@
-"""What NVRTC makes of a source, read without a GPU or a disassembler."""
+"""What NVRTC makes of a source, read without a GPU."""
 
 import pickle
 import re
 import struct
+import subprocess
+import tempfile
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
+from kgen import ops
 from kgen.runtime import nvrtc
 from kgen.runtime.cache import cached
+from kgen.runtime.launch_shapes import with_size_flags
+from kgen.runtime.op import in_order, op_of
+from kgen.runtime.widths import Widths
 
 # Instructions have 16 bytes, of which the lowest 12 bits are the opcode. A test shows that this one is `trap`.
 TRAP = 0x95C
@@ -23,12 +30,38 @@ class Kernel(NamedTuple):
     can_trap: bool
 
 
-def kernels_of(source, architecture):
+def source_for(name, arguments, flags=0, types=None, **named):
+    """The instance that the first such call of a library op gets, with these flags besides."""
+    op = op_of(getattr(ops, name))
+    binding = op.bind(in_order(getattr(ops, name), arguments, named))
+    instance = Widths().choose(binding, with_size_flags(binding, flags)).instance
+    return op.source(".cu", instance._replace(types=types or instance.types))
+
+
+def _compiled(source, architecture):
     def make(path):
         path.write_bytes(pickle.dumps(tuple(nvrtc.compile_cubin(source, architecture))))
 
     inputs = (source, architecture, nvrtc._binding().getVersion(), nvrtc._OPTIONS)
-    cubin, log = pickle.loads(cached(inputs, ".pickle", make).read_bytes())
+    return pickle.loads(cached(inputs, ".pickle", make).read_bytes())
+
+
+def instructions_of(source, architecture):
+    """The names of each kernel's instructions, in order."""
+    nvdisasm = pytest.importorskip("cuda.pathfinder").find_nvidia_binary_utility("nvdisasm")
+    if not nvdisasm:
+        pytest.skip("could not import nvidia-cuda-nvdisasm")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(_compiled(source, architecture)[0])
+        file.flush()
+        listing = subprocess.run([nvdisasm, "-c", file.name], capture_output=True, text=True, check=True).stdout
+    _, *parts = re.split(r"(?m)^\.text\.(\w+):", listing)
+    names = (re.findall(r"/\*[0-9a-f]{4,}\*/ +(?:@\S+ )?([\w.]+)", text) for text in parts[1::2])
+    return dict(zip(parts[::2], names, strict=True))
+
+
+def kernels_of(source, architecture):
+    cubin, log = _compiled(source, architecture)
     sections, kernels = _sections(cubin), {}
     for report in log.split("Compiling entry function '")[1:]:
         name = report.partition("'")[0]
