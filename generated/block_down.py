@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1c2aace330bd2d0e",
+    stamp="ff00c5c48470e752",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7403ee581d512f25",
+    stamp="11e2cb3031da210d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

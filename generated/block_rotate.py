@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="618a4180605922b5",
+    stamp="b90049f9d2eb1922",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

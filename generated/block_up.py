@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f00c084f79816801",
+    stamp="aecc6c9370872dd4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -38,7 +38,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("coo_to_csr_loop_37", call.threads(packs_4), False, counts, starts, rows)
     grid_2 = call.threads(kg.max(rows, 1))
     starts_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("coo_to_csr_sum_starts", grid_2, False, starts, starts_sums, rows)
+    if grid_2.blocks > 1:
+        call.launch("coo_to_csr_sum_starts", grid_2, False, starts, starts_sums, rows)
     call.launch("coo_to_csr_scan_starts", grid_2, True, starts, starts_sums, rows)
     packs_5 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), True, (kg.bytes_of("i64"), kg.bytes_of(I)))
     call.launch("coo_to_csr_loop_38", call.threads(packs_5), True, starts, indptr, rows)

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1d4e705e5d7a7b9d",
+    stamp="b748f46b3ede766e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -27,15 +27,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 1)
     indptr = call.array(J, 1, 2)
     weights = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("embedding_bag_check_ids", call.threads(packs), True, ids, K, V)
+    if call.thorough or not (0 < D and 0 < V):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        call.launch("embedding_bag_check_ids", call.threads(packs), True, ids, K, V)
     packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
     call.launch("embedding_bag_check_indptr", call.threads(packs_2), True, indptr, B, K)
     out = call.result(T, 0, False, B, D)
     packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
-    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), False, lanes, pieces, indptr, out, ids, table, weights, B, D, K, V)
+    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K)
 
 
 _op = kg.Op(
@@ -67,6 +68,7 @@ _op = kg.Op(
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the first element must be 0", variables=("p",)),
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="it must be non-decreasing", variables=("p",)),
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the last element must be K", variables=("p",), mentions=("K",)),
+            kg.Site("range", 1, "ids: I[K] in 0..V", subject="ids", argument=1, mentions=("V",)),
         ),
         lines=(
             kg.Line("specs/segments.kg", 43, "    table: T[V, D],"),
@@ -77,10 +79,10 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bf86e0772012d002",
+    stamp="affb43520e11eebb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
-    fuses=False,
+    fuses=True,
     reorders=False,
 )
 

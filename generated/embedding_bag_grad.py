@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8d984baf15bbc35d",
+    stamp="b1a3597800556aae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6193c8caae6773da",
+    stamp="b7290c4b28b090a1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c30e7b895c2e533c",
+    stamp="aeaf98419ceb3d29",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

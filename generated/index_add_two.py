@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0ae47e2a537cab16",
+    stamp="82c36b6ea9deac81",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -12,20 +12,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     N = call.size(2)
     mask = call.array("bool", 1, 0)
     call.may_wait("a size or a condition that depends on data")
-    kept_before = call.scratch("i64", False, N + 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_positions_loop_100", call.threads(packs), False, mask, kept_before, N)
-    grid = call.threads(kg.max(N, 1))
-    kept_before_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("mask_positions_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
-    call.launch("mask_positions_scan_kept_before", grid, False, kept_before, kept_before_sums, N)
-    cell = call.scratch("i64", False)
-    call.launch("mask_positions_step_101", kg.one_thread(), False, cell, kept_before, N)
-    value = call.read(cell)
+    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", False)
+    kept_before_arrived = call.scratch("u64", True)
+    call.launch("mask_positions_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
+    value = call.read(kept_before_total)
     K = value
     positions = call.result("i64", 0, False, K)
-    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_positions_loop_102", call.threads(packs_2), False, mask, kept_before, positions, N, K)
+    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), False, kept_before_groups, kept_before_tiles, positions, N, K)
 
 
 _op = kg.Op(
@@ -45,7 +40,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="36fb3d32ebcac8b0",
+    stamp="788e91645d096635",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -17,24 +17,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 2, 0)
     mask = call.array("bool", 1, 1)
     call.may_wait("a size or a condition that depends on data")
-    kept_before = call.scratch("i64", False, N + 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_select_loop_25", call.threads(packs), False, mask, kept_before, N)
-    grid = call.threads(kg.max(N, 1))
-    kept_before_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("mask_select_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
-    call.launch("mask_select_scan_kept_before", grid, False, kept_before, kept_before_sums, N)
-    cell = call.scratch("i64", False)
-    call.launch("mask_select_step_26", kg.one_thread(), False, cell, kept_before, N)
-    value = call.read(cell)
+    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", False)
+    kept_before_arrived = call.scratch("u64", True)
+    call.launch("mask_select_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
+    value = call.read(kept_before_total)
     K = value
     out = call.result(T, 0, False, K, D)
-    if call.is_flat(4):
-        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-        call.launch("mask_select_loop_27_flat", call.threads(packs_2), False, mask, x, kept_before, out, N, D, K)
-    else:
-        packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
-        call.launch("mask_select_loop_27", call.threads(packs_3), False, mask, x, kept_before, out, N, D, K)
+    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+    call.launch("mask_select_loop_27", call.threads(packs), False, kept_before_groups, x, kept_before_tiles, out, N, D, K)
 
 
 _op = kg.Op(
@@ -59,7 +51,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9a9a9f9505add6ea",
+    stamp="4b7a25420a77247c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -20,16 +20,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 2, 0)
     mask = call.array("bool", 1, 1)
     values = call.array(T, 2, 2)
-    kept_before = call.scratch("i64", False, N + 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("bool"),))
-    call.launch("mask_store_loop_64", call.threads(packs), False, mask, kept_before, N)
-    grid = call.threads(kg.max(N, 1))
-    kept_before_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("mask_store_sum_kept_before", grid, False, kept_before, kept_before_sums, N)
-    call.launch("mask_store_scan_kept_before", grid, False, kept_before, kept_before_sums, N)
-    call.launch("mask_store_step_65", kg.one_thread(), True, kept_before, N, K)
-    packs_2 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-    call.launch("mask_store_loop_66", call.threads(packs_2), False, mask, kept_before, values, x, N, B, K)
+    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", False)
+    kept_before_arrived = call.scratch("u64", True)
+    call.launch("mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
+    call.launch("mask_store_step_65", kg.one_thread(), True, kept_before_total, K)
+    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
+    call.launch("mask_store_loop_66", call.threads(packs), False, kept_before_groups, kept_before_tiles, values, x, N, B, K)
 
 
 _op = kg.Op(
@@ -50,7 +48,7 @@ _op = kg.Op(
         ),
         sites=(
             kg.Site("require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"", message="values must have a row for each true element of the mask", mentions=("K",)),
-            kg.Site("require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"", message="values must have a row for each true element of the mask", mentions=("K", "N")),
+            kg.Site("require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"", message="values must have a row for each true element of the mask", mentions=("K",)),
         ),
         lines=(
             kg.Line("specs/advanced_indexing.kg", 62, "op mask_store[T: any](x: mut T[N, *B], mask: bool[N], values: T[K, *B]):"),
@@ -58,7 +56,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ae1f8335d7116f68",
+    stamp="0f9a4fabb61762d6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

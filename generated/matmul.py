@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3e807d8e334b2d45",
+    stamp="3348d182c4a63028",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

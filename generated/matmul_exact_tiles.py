@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c761d7656ec3ed6a",
+    stamp="fc4412bba4666722",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="80931c26323865e9",
+    stamp="13705a64616f6cd4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -15,10 +15,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     Q = call.size(5)
     keys = call.array(T, 1, 0)
     queries = call.array(T, 1, 1)
-    call.launch("searchsorted_check_keys", call.threads(kg.extent(1, N)), True, keys, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T),))
+    call.launch("searchsorted_check_keys", call.threads(packs), True, keys, N)
     positions = call.result("i64", 0, False, Q)
-    packs = call.packs(kg.extent(0, Q), kg.extent(0, Q), True, (kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("searchsorted_loop_28", call.threads(packs), False, queries, keys, positions, Q, N)
+    packs_2 = call.packs(kg.extent(0, Q), kg.extent(0, Q), True, (kg.bytes_of(T), kg.bytes_of("i64")))
+    call.launch("searchsorted_loop_28", call.threads(packs_2), False, queries, keys, positions, Q, N)
 
 
 _op = kg.Op(
@@ -49,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fa0064c83aa3c8b5",
+    stamp="2172904453c36df0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -22,9 +22,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if call.thorough:
         packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
         call.launch("segment_reduce_check_ids", call.threads(packs), True, ids, N, segments)
-    else:
-        call.launch("segment_reduce_check_ids_2", kg.one_thread(), True, ids, N, segments)
-    call.launch("segment_reduce_check_ids_3", call.threads(kg.extent(1, N)), True, ids, N)
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    call.launch("segment_reduce_check_ids_2", call.threads(packs_2), True, ids, N, segments)
     out = call.result(T, 0, False, segments, D)
     if mode_is_mean:
         if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
@@ -35,10 +34,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("segment_reduce_loop_16", call.threads(kg.extent(1, N)), False, ids, stops, firsts, N, segments)
     if N > 0:
         call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops, N, segments)
-    packs_2 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
-    lanes = call.lanes(packs_2, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
-    pieces = call.pieces(packs_2, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
-    call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_2 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts, stops, out, values, segments, D, N)
+    packs_3 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
+    pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
+    call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_3 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts, stops, out, values, segments, D, N)
 
 
 _op = kg.Op(
@@ -69,6 +68,7 @@ _op = kg.Op(
             kg.Site("cast", 5, "sum(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 6, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 7, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
+            kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1),
         ),
         lines=(
             kg.Line("specs/segments.kg", 4, "    values: T[N, *D],"),
@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3ab78732973be4de",
+    stamp="a94fcbfa8b91b8e0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -26,27 +26,28 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if call.thorough or not ((mode_is_sum and 0 < D) or (not mode_is_sum and (mode_is_mean or (not mode_is_mean and 0 < D)))):
         packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
         call.launch("segment_reduce_grad_check_ids", call.threads(packs), True, ids, N, S)
-    call.launch("segment_reduce_grad_check_ids_2", call.threads(kg.extent(1, N)), True, ids, N)
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    call.launch("segment_reduce_grad_check_ids_2", call.threads(packs_2), True, ids, N)
     d_values = call.result(T, 0, not (mode_is_sum or (not mode_is_sum and mode_is_mean)), N, D)
     if mode_is_sum:
         if call.is_flat(6):
-            packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_2), True, ids, grad, d_values, N, S, D)
+            packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_3), True, ids, grad, d_values, N, S, D)
         else:
-            packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
-            call.launch("segment_reduce_grad_loop_30", call.threads(packs_3), True, ids, grad, d_values, N, D, S)
+            packs_4 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+            call.launch("segment_reduce_grad_loop_30", call.threads(packs_4), True, ids, grad, d_values, N, D, S)
     else:
         if mode_is_mean:
             counts = call.scratch("i64", True, S)
-            packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-            grid = call.copying(packs_4, kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
+            packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+            grid = call.copying(packs_5, kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
             call.launch("segment_reduce_grad_loop_34", grid, True, grid.shared_bytes, counts, ids, N, S)
             if call.is_flat(6):
-                packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
-                call.launch("segment_reduce_grad_loop_34_flat", call.threads(packs_5), True, ids, grad, counts, d_values, N, S, D)
+                packs_6 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
+                call.launch("segment_reduce_grad_loop_34_flat", call.threads(packs_6), True, ids, grad, counts, d_values, N, S, D)
             else:
-                packs_6 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
-                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_6), True, ids, grad, counts, d_values, N, D, S)
+                packs_7 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
+                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_7), True, ids, grad, counts, d_values, N, D, S)
         else:
             extremes = call.scratch(T, True, S, D)
             if mode_is_mean:
@@ -56,14 +57,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops, firsts, N, S)
             if N > 0:
                 call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops, N, S)
-            packs_7 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            lanes = call.lanes(packs_7, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
-            pieces = call.pieces(packs_7, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
-            call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_7 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
+            packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
+            pieces = call.pieces(packs_8, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
+            call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
             ties = call.scratch("i64", True, S, D)
             if call.is_flat(6):
-                packs_8 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(I)))
-                grid_2 = call.copying(packs_8, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
+                packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(I)))
+                grid_2 = call.copying(packs_9, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
                 call.launch("segment_reduce_grad_loop_39_flat", grid_2, True, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
             else:
                 grid_3 = call.copying(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
@@ -105,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="226c514d9cc98b94",
+    stamp="9581873e8547f0c8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -37,35 +37,34 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     counts = call.scratch("i64", True, R)
     grid = call.copying(kg.extent(0, N), kg.trips(0, N) * 1.0, (kg.count(R),), (kg.bytes_of("i64", R),))
     call.launch("sparse_fill_empty_rows_loop_29", grid, False, grid.shared_bytes, counts, indices, N, R)
-    fills_before = call.scratch("i64", False, R + 1)
-    packs = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_31", call.threads(packs), False, counts, fills_before, R)
-    grid_2 = call.threads(kg.max(R, 1))
-    fills_before_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("sparse_fill_empty_rows_sum_fills_before", grid_2, False, fills_before, fills_before_sums, R)
-    call.launch("sparse_fill_empty_rows_scan_fills_before", grid_2, False, fills_before, fills_before_sums, R)
+    fills_before_groups = call.scratch("u64", False, kg.shift_right(R, 5) + 1)
+    fills_before_tiles = call.scratch("i64", False, kg.shift_right(R, 13) + 1)
+    fills_before_total = call.scratch("i64", False)
+    fills_before_arrived = call.scratch("u64", True)
+    call.launch("sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), False, fills_before_total, counts, fills_before_groups, fills_before_tiles, fills_before_arrived, R)
     starts = call.scratch("i64", False, R + 1)
-    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_32", call.threads(packs_2), False, counts, starts, R)
-    grid_3 = call.threads(kg.max(R, 1))
+    packs = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_32", call.threads(packs), False, counts, starts, R)
+    grid_2 = call.threads(kg.max(R, 1))
     starts_sums = call.scratch("i64", False, kg.most_blocks())
-    call.launch("sparse_fill_empty_rows_sum_starts", grid_3, False, starts, starts_sums, R)
-    call.launch("sparse_fill_empty_rows_scan_starts", grid_3, True, starts, starts_sums, R)
+    if grid_2.blocks > 1:
+        call.launch("sparse_fill_empty_rows_sum_starts", grid_2, False, starts, starts_sums, R)
+    call.launch("sparse_fill_empty_rows_scan_starts", grid_2, True, starts, starts_sums, R)
     cell_2 = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_33", kg.one_thread(), False, cell_2, fills_before, N, R)
+    call.launch("sparse_fill_empty_rows_step_33", kg.one_thread(), False, cell_2, N, fills_before_total)
     value_2 = call.read(cell_2)
     M = value_2
     output_indices = call.result(I, 0, True, M, RANK)
     output_values = call.result(T, 1, True, M)
-    packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
-    call.launch("sparse_fill_empty_rows_loop_35", call.threads(packs_3), True, counts, empty_row_indicator, starts, output_indices, output_values, R, M, default_value)
+    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
+    call.launch("sparse_fill_empty_rows_loop_35", call.threads(packs_2), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values, R, M, default_value)
     order_keys = call.scratch("i64", False, N)
-    packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_42", call.threads(packs_4), False, indices, order_keys, N)
+    packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_42", call.threads(packs_3), False, indices, order_keys, N)
     order = call.scratch("i64", False, N)
     call.argsort(order_keys, order)
-    packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_43", call.threads(packs_5), False, order, indices, fills_before, output_indices, values, output_values, reverse_index_map, N, R, M)
+    packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_43", call.threads(packs_4), False, order, indices, fills_before_tiles, fills_before_groups, output_indices, values, output_values, reverse_index_map, N, R, M)
 
 
 class Results(kg.NamedTuple):
@@ -120,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a1ba48bbebdb700f",
+    stamp="4b76eed168fd4c07",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -133,9 +133,13 @@ class CudaKernel(KernelLowerer):
         nest, flat = self.stage.nest, code.Name(self.names.fresh("iteration"))
         starts, extents, count = self.measure(nest)
         team = ("team.index", "team.count") if self.is_uniform else ("kg::thread_index", "kg::thread_count")
-        index, teams = map(call, team)
-        if self.mapping.unordered - set(self.mapping.shared):
-            index, teams = call("kg::first_in_order", index), call("kg::step_in_order", teams)
+        index: code.Expr = call(team[0])
+        teams: code.Expr = call(team[1])
+        if self.mapping.meeting_axes:
+            meeting = (extent for axis, extent in zip(nest, extents, strict=True) if axis in self.mapping.meeting_axes)
+            columns = extents[-1] if self.mapping.has_columns else 1
+            teams = self.named(call("kg::teams_in_order", teams, call("kg::count", *meeting), columns), "teams")
+            index = call("kg::first_in_order", index, teams)
 
         def lower_iteration() -> None:
             self.emit(code.Set(code.Name("task.iteration"), flat))

@@ -34,7 +34,7 @@ class _Launch(ctypes.Structure):
         ("arguments", ctypes.c_char_p),
         ("arrays", ctypes.c_char_p),
         *((name, ctypes.c_uint64) for name in ("argument_bytes", "array_count", "blocks", "threads", "shared", "seed")),
-        *((name, ctypes.c_uint64) for name in ("atomics", "sectors")),
+        *((name, ctypes.c_uint64) for name in ("atomics", "sectors", "most_sectors_of_a_block")),
     )
 
 
@@ -53,7 +53,7 @@ class Simulator(HostMemory):
         self.name, self.metered = "the metered simulator" if metered else "the simulator", metered
         # Unless traffic matters, few, so that small inputs go round the grid-stride loops too.
         self.most_blocks = GRID_LIMIT if metered else 5
-        self.launches = self.waits = self.atomics = self.sectors = 0
+        self.launches = self.waits = self.atomics = self.sectors = self.most_sectors_of_a_block = 0
         self.spare_records: list[Any] = []
         self._random = random.Random(seed)
         self._streams = Streams()
@@ -141,6 +141,7 @@ class Simulator(HostMemory):
             self.launches += 1
             self.atomics += launch.atomics
             self.sectors += launch.sectors
+            self.most_sectors_of_a_block = max(self.most_sectors_of_a_block, launch.most_sectors_of_a_block)
         if refusal:
             raise RuntimeError(f"a GPU would not have run {kernel}: {refusal.decode()}")
 

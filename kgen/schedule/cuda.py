@@ -15,12 +15,13 @@ from typing import Literal
 
 from kgen import ir
 from kgen.ir.types import F64, U64, kinds
-from kgen.ir.walk import arrays_read, arrays_written, find
+from kgen.ir.walk import arrays_read, arrays_written, find, writes_in
 from kgen.schedule import terms, work
 from kgen.schedule.barriers import covered_by_the_next
 from kgen.schedule.block_copies import arrays_to_copy
 from kgen.schedule.clamping import clamped_arrays
 from kgen.schedule.coverage import zero_fills
+from kgen.schedule.interior import with_interiors
 from kgen.schedule.packs import Packing, pack, without_last_axis
 from kgen.schedule.pieces import loops_to_cut
 from kgen.schedule.plan import Axis, Plan, Stage
@@ -46,6 +47,10 @@ class CudaMapping:
     """For each contended target of `last=`, where it is noted whose store each element holds."""
     unordered: frozenset[ir.Array]
     """The contended arrays whose bits depend on the order in which atomics meet."""
+    meeting_axes: tuple[Axis, ...]
+    """The axes of the nest along which iterations may meet in an unordered array."""
+    has_columns: bool
+    """Whether only iterations with the same last variable do."""
     hazards: frozenset[ir.Array]
     """Arrays through which one member of a team may see another's work."""
     read_by_all: frozenset[ir.Array]
@@ -93,6 +98,7 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
     guarding = dataclasses.replace(stage, fused=tuple(v for v in stage.fused if v.subject not in clamped))
     packing = pack(op, guarding, dropped, _is_team_loop)
     body = packing.body if packing else expand_private(op, stage.body, slots)
+    body = with_interiors(op, body) if stage.is_blocks else body
     uniform = list(_uniform_statements(body))
     loops = [statement for statement in uniform if _is_team_loop(statement) and isinstance(statement, ir.Loop)]
     allocations = [statement.array for statement in uniform if isinstance(statement, ir.Allocate)]
@@ -123,6 +129,12 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
     cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
     copied = {} if cut or team == "block" or not stage.nest else arrays_to_copy(body, contended, scalars.host)
     outer = terms.outer_assigned(body)
+    unordered = {
+        array
+        for array, node in terms.accumulations(body)
+        if array in contended and node.operator != "last" and "float" in kinds(array.element)
+    }
+    global_unordered = unordered - set(shared)
     zeroed = zero_fills(op, stage.body)
     unfilled = {a for a in allocations if a.space == "shared" and zeroed.get(a) == terms.FALSE and a not in stamps}
 
@@ -138,11 +150,12 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
         shared=tuple(shared),
         contended=frozenset(contended),
         stamps=stamps,
-        unordered=frozenset(
-            array
-            for array, node in terms.accumulations(body)
-            if array in contended and node.operator != "last" and "float" in kinds(array.element)
+        unordered=frozenset(unordered),
+        meeting_axes=tuple(
+            a for a in stage.nest if any(terms.is_contended(op, a.variable, x) for x in global_unordered)
         ),
+        has_columns=len(stage.nest) > 1
+        and all(_has_columns(body, x, stage.nest[-1].variable) for x in global_unordered),
         hazards=frozenset(hazards),
         read_by_all=frozenset(read_by_all),
         covered=frozenset(covered_by_the_next(body, is_region, hazards)),
@@ -154,6 +167,11 @@ def map_to_cuda(plan: Plan, stage: Stage, dropped: Axis | None = None) -> CudaMa
         copied=copied,
         updates=terms.arithmetic("*", estimator.nest_trips(stage.nest), estimator.block(body)),
     )
+
+
+def _has_columns(body: ir.Block, array: ir.Array, column: ir.Var) -> bool:
+    targets = [target.indices for target in writes_in(body) if target.array == array]
+    return any(set(subscripts) == {column} for subscripts in zip(*targets, strict=True))
 
 
 def _only_reduces(loop: ir.Loop, outer: set[ir.Var]) -> bool:

@@ -27,9 +27,14 @@ template <class T, class... Extents> KG_INLINE constexpr i64 bytes_of(Extents...
 // Whether a kernel without the nest's last axis runs in place of the general one.
 KG_INLINE constexpr bool is_flat(i64 fixed_row) { return large && fixed_row == 1; }
 
-// A deterministic instance leaves a nest whose float atomics could meet to its first team.
-KG_INLINE i64 first_in_order(i64 index) { return deterministic && index > 0 ? endless : index; }
-KG_INLINE i64 step_in_order(i64 count) { return deterministic ? 1 : count; }
+// In a deterministic instance, iterations whose float atomics could meet go to one team, which takes them in order.
+// If they meet only within a column, a step that divides the row keeps each column with one team.
+KG_INLINE i64 teams_in_order(i64 teams, i64 meeting, i64 columns) {
+    if (!deterministic || meeting <= 1) return teams;
+    while (columns > teams && columns % 2 == 0) columns /= 2;
+    return columns > 0 && columns <= teams ? columns : 1;
+}
+KG_INLINE i64 first_in_order(i64 index, i64 teams) { return deterministic && index >= teams ? endless : index; }
 
 template <class T> KG_INLINE T shuffle(u32 mask, T value, int lane) {
     if constexpr (sizeof(T) == 8) return reinterpret<T>(__shfl_sync(mask, reinterpret<u64>(value), lane));
@@ -123,7 +128,8 @@ struct Block {
     }
 
     // A block has `block_limit` threads if any of its loops takes more than one round.
-    KG_INLINE i64 part(i64 round) const { return round * block_limit + rank; }
+    // The remainder shows the compiler that a loop of whole rounds needs no test.
+    KG_INLINE i64 part(i64 round) const { return round * block_limit + u32(rank) % block_limit; }
 
     // In a deterministic instance the threads of such a loop go one at a time.
     KG_INLINE i64 turns() const { return deterministic ? blockDim.x : 1; }

@@ -26,7 +26,7 @@ struct Launch {
     const void* arguments;
     const Span* arrays;  // the device's memory, if the kernel is metered
     u64 argument_bytes, array_count, blocks, threads, shared, seed;
-    u64 atomics, sectors;  // counted here
+    u64 atomics, sectors, most_sectors_of_a_block;  // counted here
 };
 
 struct Thread {
@@ -222,7 +222,9 @@ KG_EXPORT const char* kg_simulate(Launch* wanted) {
         memset(machine.shared, 0xa5, shared);
         machine.block.x = order[i];
         run_block();
-        launch->sectors += traffic.end_block();
+        const u64 sectors = traffic.end_block();
+        launch->sectors += sectors;
+        if (sectors > launch->most_sectors_of_a_block) launch->most_sectors_of_a_block = sectors;
     }
     free(order);
     free(machine.shared);

@@ -236,3 +236,144 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_that_sto
     }
     task.failed = false;
 }
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_count_before(const counting_count_before_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
+    const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
+    const auto before_arrived = args.before_arrived.view(kg::dense);
+    const auto test = [&](i64 i, bool& holds) {
+        holds = x(i) > 0.0f;
+    };
+    kg::count_where(N, before_groups, before_tiles, before_arrived, *args.before_total.data, test);
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_42(const counting_loop_42_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
+    const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
+    const auto ranks = args.ranks.view(kg::dense, N + 1);
+    const auto i_extent = kg::extent(0, N + 1);
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const i64 i = iteration;
+            auto pack = kg::Pack<i64, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                pack[slot] = before_tiles(kg::shift_right((i + slot), i64(13))) + kg::counted_before(before_groups(kg::shift_right((i + slot), i64(5))), (i + slot));
+            }
+            kg::store_pack(ranks(i), pack);
+        }
+    };
+    const i64 widest = kg::pack_width<i64>(true, -1);
+    kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(ranks, 0), run);
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_44(const counting_loop_44_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 K = args.K;
+    const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
+    const auto x = args.x.view(x_layout, N);
+    const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
+    const auto kept = args.kept.view(kg::dense, K);
+    for (i64 iteration = kg::thread_index(); iteration < N; iteration += kg::thread_count()) {
+        task.iteration = iteration;
+        const i64 i = iteration;
+        const u64 before_groups_value = before_groups(kg::shift_right(i, i64(5)));
+        if (kg::is_counted(before_groups_value, i)) {
+            kept(before_tiles(kg::shift_right(i, i64(13))) + kg::counted_before(before_groups_value, i)) = x(i);
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_50(const interior_loop_50_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto x = args.x.view(x_layout, N);
+    const auto y = args.y.view(y_layout, N);
+    const auto out = args.out.view(kg::dense, kg::cdiv(N, i64(40)), i64(40));
+    const auto team = kg::Block();
+    auto shared_memory = kg::SharedMemory();
+    const auto left = kg::near_view(kg::dense_view(shared_memory.take<f32>(kg::count(i64(40))), i64(40)));
+    const auto right = kg::near_view(kg::dense_view(shared_memory.take<f32>(kg::count(i64(40))), i64(40)));
+    const auto g_extent = kg::extent(0, kg::cdiv(N, i64(40)));
+    for (i64 iteration = team.index(); iteration < g_extent; iteration += team.count()) {
+        task.iteration = iteration;
+        i64 parts_done = 0;
+        const i64 g = iteration;
+        if (0 <= g * 40 - 1 && g * 40 + 39 - 1 < N && (0 <= g * 40 + 1 && g * 40 + 39 + 1 < N)) {
+            const auto t_extent = kg::extent(0, 40);
+            for (i64 round = 0; round < kg::rounds(t_extent); ++round) {
+                const auto part = team.part(round);
+                if (part < t_extent) {
+                    task.part = parts_done + part;
+                    const i64 t = part;
+                    const i64 index = g * 40 + t - 1;
+                    left(t) = x(index);
+                }
+            }
+            parts_done += t_extent;
+            task.part = parts_done;
+            const auto t_2_extent = kg::extent(0, 40);
+            for (i64 round = 0; round < kg::rounds(t_2_extent); ++round) {
+                const auto part_2 = team.part(round);
+                if (part_2 < t_2_extent) {
+                    task.part = parts_done + part_2;
+                    const i64 t_2 = part_2;
+                    const i64 index_2 = g * 40 + t_2 + 1;
+                    right(t_2) = y(index_2);
+                }
+            }
+            team.sync();
+            parts_done += t_2_extent;
+            task.part = parts_done;
+        } else {
+            const auto t_extent_2 = kg::extent(0, 40);
+            for (i64 round = 0; round < kg::rounds(t_extent_2); ++round) {
+                const auto part_3 = team.part(round);
+                if (part_3 < t_extent_2) {
+                    task.part = parts_done + part_3;
+                    const i64 t = part_3;
+                    const i64 index = g * 40 + t - 1;
+                    left(t) = (0 <= index && index < N) ? x(index) : 0.0f;
+                }
+            }
+            parts_done += t_extent_2;
+            task.part = parts_done;
+            const auto t_2_extent_2 = kg::extent(0, 40);
+            for (i64 round = 0; round < kg::rounds(t_2_extent_2); ++round) {
+                const auto part_4 = team.part(round);
+                if (part_4 < t_2_extent_2) {
+                    task.part = parts_done + part_4;
+                    const i64 t_2 = part_4;
+                    const i64 index_2 = g * 40 + t_2 + 1;
+                    right(t_2) = (0 <= index_2 && index_2 < N) ? y(index_2) : 0.0f;
+                }
+            }
+            team.sync();
+            parts_done += t_2_extent_2;
+            task.part = parts_done;
+        }
+        const auto t_3_extent = kg::extent(0, 40);
+        for (i64 round = 0; round < kg::rounds(t_3_extent); ++round) {
+            const auto part_5 = team.part(round);
+            if (part_5 < t_3_extent) {
+                task.part = parts_done + part_5;
+                const i64 t_3 = part_5;
+                out(g, t_3) = left(39 - t_3) + right(39 - t_3);
+            }
+        }
+        team.sync();
+        parts_done += t_3_extent;
+        task.part = parts_done;
+    }
+}

@@ -22,7 +22,7 @@ COSTS = {
     "embedding_bag": (2, 1),
     "csr_spmv": (2, 1),
     "csr_spmm": (2, 1),
-    "sparse_fill_empty_rows_grad": (3, 1),
+    "sparse_fill_empty_rows_grad": (4, 1),
     "block_rotate": (1, 0),
     "matmul": (1, 0),
 }
@@ -78,6 +78,6 @@ def test_one_huge_row_is_shared_by_many_blocks(width):
     columns, x = random.integers(0, 1 << 15, entries, np.int32), np.ones((1 << 15, *width), np.float32)
     with kgen.simulate(0, metered=True) as simulator:
         y = (ops.csr_spmm if width else ops.csr_spmv)(starts, columns, np.ones(entries, np.float32), x)
-    assert (y.T == np.diff(starts)).all()
+    assert (np.diff(starts) == y.T).all()
     print(f"the busiest block moves {simulator.most_sectors_of_a_block / simulator.sectors:.0%}")
     assert simulator.most_sectors_of_a_block < 0.3 * simulator.sectors

@@ -73,4 +73,4 @@ def test_a_tile_stays_in_registers():
     instructions = main_kernel("matmul", SQUARE, SQUARE)
     assert not count("LDL|STL", instructions)
     assert count(r"LDS\.128", instructions) and count("FFMA", instructions) > 6 * count("LDS", instructions)
-    assert count("BAR", instructions) == 3, "one after the zeros, and two for each step"
+    assert count("BAR", instructions) == 4, "after the zeros, the inner or padded loads, and the products"

@@ -26,6 +26,8 @@ SIGNS = {
     "block_copies": r"kg::block_copy\(kg::Min\(\)",
     "pieces": r"kg::in_flight(?s:.*)pieces\.finish\(team, kg::ArgMax\(\)",
     "pieces_that_store": r"pieces\.share\(",
+    "counting": r"kg::count_where\((?s:.*)kg::is_counted\(",
+    "interior": r"left\(t\) = x\(\w+\);",
 }
 COUNT = LARGE_CALL + 3
 on_cuda = pytest.mark.parametrize("target", ["simulator", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
@@ -199,3 +201,40 @@ def test_packs_in_pieces(target, random):
     np.testing.assert_equal(target(ops.embedding_bag, table, ids, starts), expected)
     values, rows = table[ids], by_row(starts).astype(np.int32)
     np.testing.assert_equal(target(ops.segment_reduce, values, rows, len(starts) - 1), expected)
+
+
+@on_cuda
+@pytest.mark.parametrize("count", [0, 1, 31, 32, 1025, 8191, 8192, 3 * 8192 + 1])
+def test_totals_as_bits(target, random, count):
+    x = whole_numbers(random, count)
+    np.testing.assert_equal(target(rule("counting"), x), (np.append(0, (x > 0).cumsum()), x[x > 0]))
+
+
+@on_cuda
+def test_more_tiles_than_a_block_has_threads(target):
+    mask = np.zeros(257 * 8192 + 5, bool)
+    mask[::5003] = True
+    np.testing.assert_equal(target(ops.mask_positions, mask), np.flatnonzero(mask))
+
+
+@on_cuda
+@pytest.mark.parametrize("count", [39, 160, 161, 162])
+def test_interior_tiles(target, random, count):
+    x, y = whole_numbers(random, (2, count))
+    slots = -(-count // 40) * 40
+    sums = np.pad(x, (1, slots))[:slots] + np.pad(y, (0, slots))[1 : slots + 1]
+    np.testing.assert_equal(target(rule("interior"), x, y), sums.reshape(-1, 40)[:, ::-1])
+
+
+def test_only_the_needed_barriers_and_no_zeros():
+    text = kernels("interior")
+    assert text.count("team.sync()") == 3, "after each way to load the tiles, and after reading them"
+    assert "team.fill" not in text
+
+
+@on_cuda
+@pytest.mark.parametrize("width", [1, 6, 1290])
+def test_deterministic_columns_add_in_order(target, random, width):
+    values, idx = random.standard_normal((20, width), np.float32), random.integers(0, 3, 20, np.int32)
+    with kgen.deterministic():
+        np.testing.assert_equal(target(ops.scatter_add, values, idx, 3), added(values, idx, 3))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.ir.types import I64
-from tests.fuzz import cpu_idioms, expressions, idioms, statements
+from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, statements
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
 from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
@@ -156,6 +156,9 @@ _TOP_LEVEL = {
     cpu_idioms.reread_rows: 0.5,
     cpu_idioms.selection: 0.3,
     cpu_idioms.copies: 0.6,
+    cuda_idioms.selection: 0.5,
+    cuda_idioms.elementwise: 0.7,
+    cuda_idioms.padded_tiles: 0.4,
     _constant: 0.3,
     _copy: 0.5,
     statements.require: 0.4,

@@ -1,0 +1,62 @@
+"""Top-level statements in the shapes that the GPU's rules look for."""
+
+from kgen.ir.types import BOOL, I64
+from tests.fuzz import expressions
+from tests.fuzz.expressions import computing, value
+from tests.fuzz.signatures import Variable
+from tests.fuzz.statements import grid_header, indented
+
+
+def selection(scope):
+    """Rows kept by a condition that needs no guard, and its totals for later statements to load."""
+    if scope.in_loop:
+        return None
+    dice, rows, width = scope.dice, scope.extent(), scope.extent()
+    starts, total, i, d = (scope.file.name(stem) for stem in ("starts", "K", "i", "d"))
+    mask, source = (
+        scope.argument("x", dice.choice((BOOL, I64)), (rows,)),
+        scope.argument("x", scope.element(), (rows, width)),
+    )
+    test = f"{mask.name}[{i}]{' > 2' * (mask.element != BOOL)}"
+    result = scope.result(source.element, (total, width))
+    scope.local_arrays.append(Variable(starts, I64, (f"{rows} + 1",)))
+    store = f"{result.name}[{starts}[{i}], {d}] = {source.name}[{i}, {d}]"
+    return [
+        f"{starts} = offsets(i64({test}) for {i} in 0..{rows})",
+        f"{total} = {starts}[{rows}]",
+        *indented(f"parallel {i} in 0..{rows}, {d} in 0..{width}", indented(f"if {test}", [store])),
+    ]
+
+
+def elementwise(scope):
+    """Several statements along rows, any of which may fail."""
+    extents = (scope.extent(), scope.extent())
+    header, inner = grid_header(scope, "parallel", extents)
+    at = ", ".join(index.text for index in inner.indices[len(scope.indices) :] if index.is_counter)
+    lines = []
+    for _ in range(scope.dice.choice((1, 2, 3))):
+        if not expressions.is_number(element := scope.element()):
+            continue
+        source, result = scope.argument("x", element, extents), scope.result(element, extents)
+        term = f"{source.name}[{at}] {scope.dice.choice('+-*')} {value(inner, computing(element), 1)}"
+        lines.append(f"{result.name}[{at}] {scope.dice.choice(('=', '=', '+='))} {term}")
+    return indented(header, lines) if lines else None
+
+
+def padded_tiles(scope):
+    """Tiles are loaded with padding, and read back in another order."""
+    if scope.in_loop:
+        return None
+    dice, length, element = scope.dice, scope.extent(), scope.element()
+    size, block, t = dice.choice((2, 5, 8)), scope.file.name("b"), scope.file.name("t")
+    source, threads = scope.argument("x", element, (length,)), f"threads {t} in 0..{size}"
+    tiles = [scope.file.name("tile") for _ in range(dice.choice((1, 2)))]
+    body = [f"{tile} = shared({element.name}, {size})" for tile in tiles]
+    for tile in tiles:
+        place = f"{block} * {size} {dice.choice('++-')} {dice.choice((t, t, f'2 * {t}', f'({t} - 1)'))}"
+        padding = dice.choice((f"{element.name}(1)", f"{element.name}(1)", f"{tiles[0]}[{t}]"))
+        body += indented(threads, [f"{tile}[{t}] = {source.name}[{place}] ?? {padding}"])
+    for tile in tiles:
+        result = scope.result(element, (length, str(size)))
+        body += indented(threads, [f"{result.name}[{block}, {t}] = {tile}[{size - 1} - {t}]"])
+    return indented(f"blocks {block} in 0..{length}", body)
