@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b90049f9d2eb1922",
+    stamp="06a2d8e0ad99b58e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

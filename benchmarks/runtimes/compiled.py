@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib.util
+import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -38,7 +39,7 @@ def _proved(name: str) -> ir.Op:
 
 @cache
 def outside(name: str) -> Callable[..., Any]:
-    return load(_proved(name))
+    return inspect.unwrap(load(_proved(name)))
 
 
 @cache
@@ -49,7 +50,7 @@ def unchecked(name: str) -> Callable[..., Any]:
     function = load(dataclasses.replace(op, findings=dataclasses.replace(op.findings, verdicts=verdicts)))
     if op_of(function).signature.sites:  # or the checks would seem to cost less than they do
         raise RuntimeError(f"the compiler kept a check of {name} although its verdict is proved")
-    return function
+    return inspect.unwrap(function)  # as bare as an op of a package
 
 
 class _UncheckedOps:

@@ -19,6 +19,7 @@ from kgen.schedule.halves import stage_halves
 from kgen.schedule.interchange import keep_sums_in_registers
 from kgen.schedule.lanes import Lanes
 from kgen.schedule.packing import pack_rows
+from kgen.schedule.padding import hoist_padding_tests
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
@@ -74,7 +75,7 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
     loops, lanes.unfilled = pack_rows(op, stage, walk_set_bits(op, stage, loops))
     loops = lanes.apply(loops)
     loops = stage_halves(op, stage, lanes, peel_edges(plan, stage, loops))
-    loops = add_prefetches(op, cut_at_wraps(op, loops))
+    loops = hoist_padding_tests(op, stage, add_prefetches(op, cut_at_wraps(plan, loops)))
     return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
 
 

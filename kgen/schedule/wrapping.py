@@ -1,6 +1,7 @@
 """Cuts a loop that goes round a ring, as in `x[(t + shift) % n]`, where it wraps.
 
-Within a piece the subscript just counts up, so it needs no division and the loop vectorises.
+Within a piece the subscript just counts up, so it needs no division and the loop vectorises. One turn round a ring of
+constant length isn't cut: it picks between two such subscripts, and keeps a length that the compiler can see.
 """
 
 from __future__ import annotations
@@ -9,15 +10,18 @@ import dataclasses
 from typing import Any
 
 from kgen import ir
-from kgen.ir.walk import assigned_in, find, reads_in, rewrite, variables_in
+from kgen.ir.walk import assigned_in, find, reads_in, rewrite, substitute, variables_in, writes_in
 from kgen.schedule import terms
+from kgen.schedule.plan import Plan
 from kgen.schedule.terms import arithmetic, helper
 
 _SHORT_RING = 8
 _NOT_STRAIGHT = (ir.Loop, ir.While, ir.If, ir.Select, ir.Logic, ir.Break, ir.Continue)
 
 
-def cut_at_wraps(op: ir.Op, block: ir.Block) -> ir.Block:
+def cut_at_wraps(plan: Plan, block: ir.Block) -> ir.Block:
+    op = plan.op
+
     def change(node: Any) -> Any:
         if not isinstance(node, ir.Loop) or node.step or terms.holds(node.body, *_NOT_STRAIGHT):
             return node
@@ -29,7 +33,14 @@ def cut_at_wraps(op: ir.Op, block: ir.Block) -> ir.Block:
             return node
         subscripts = (index for load in find(node.body, ir.Load) for index in load.indices[-1:])
         ring = next((index for index in subscripts if _goes_round(node, index)), None)
-        return _in_pieces(node, ring) if isinstance(ring, ir.Binary) else node
+        if not isinstance(ring, ir.Binary):
+            return node
+        is_one_turn = (node.start, node.stop) == (terms.ZERO, ring.right) and not find(
+            tuple(writes_in(node)), ir.Binary
+        )
+        if is_one_turn and terms.depends_only_on(ring.right, plan.scalars.static):
+            return _picking(node, ring)
+        return _in_pieces(node, ring)
 
     return rewrite(block, change)
 
@@ -44,13 +55,28 @@ def _goes_round(loop: ir.Loop, index: ir.Expr) -> bool:
     return False
 
 
+def _picking(loop: ir.Loop, ring: ir.Binary) -> ir.Block:
+    position, place = loop.variable, ir.Var(f"{loop.variable.name}@ring_place")
+    before_wrap = arithmetic("+", place, position)
+
+    def change(node: Any) -> Any:
+        if not isinstance(node, ir.Load) or node.indices[-1:] != (ring,):
+            return node
+        places = (before_wrap, arithmetic("-", before_wrap, ring.right))
+        near, wrapped = (dataclasses.replace(node, indices=(*node.indices[:-1], index)) for index in places)
+        return ir.Select(ir.Compare("<", before_wrap, ring.right), near, wrapped, node.type)
+
+    opening = ir.Declare(place, substitute(ring, {position: terms.ZERO}), loop.span)
+    return (ir.If(terms.TRUE, (opening, rewrite(loop, change)), (), loop.span),)
+
+
 def _in_pieces(loop: ir.Loop, ring: ir.Binary) -> ir.Statement:
     position, span = loop.variable, loop.span
     first, stop, place = (ir.Var(f"{position.name}@piece_{part}") for part in ("first", "stop", "place"))
     counted = arithmetic("+", place, arithmetic("-", position, first))
     body = rewrite(loop.body, lambda node: counted if node == ring else node)
     piece = (
-        ir.Declare(place, rewrite(ring, lambda node: first if node == position else node), span),
+        ir.Declare(place, substitute(ring, {position: first}), span),
         ir.Declare(stop, helper("advance", first, helper("until_wrap", place, ring.right), loop.stop), span),
         dataclasses.replace(loop, start=first, stop=stop, body=body),
         ir.Assign(first, stop, span),

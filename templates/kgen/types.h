@@ -124,7 +124,10 @@ template <class T> KG_INLINE constexpr T lowest() {
 
 // Whether `cast<To>` would lose a value that the language doesn't let it lose.
 template <class To, class From> KG_INLINE constexpr bool misfits(From value) {
-    if constexpr (is_float<From> && (is_signed<To> || is_unsigned<To>)) {
+    if constexpr (is_float<From> && is<To, i64>) {
+        const auto exact = cast<held<From>>(value);
+        return !(exact >= -0x1p63f && exact < 0x1p63f);
+    } else if constexpr (is_float<From> && (is_signed<To> || is_unsigned<To>)) {
         const f64 exact = cast<f64>(value), low = f64(lowest<To>()), high = f64(highest<To>() / 2 + 1) * 2;
         return !((exact >= low || exact > low - 1) && exact < high);
     } else if constexpr (is_signed<To> && is_signed<From>) {

@@ -34,6 +34,19 @@ def stencil(scope):
     return indented(header, [f"{target} = {neighbour} if {test} else {source}[{name}]"])
 
 
+def padded_rows(scope):
+    """Several padded loads whose rows an inner loop doesn't change."""
+    dice, element, rows, width = scope.dice, scope.element(), scope.extent(), scope.extent()
+    if not expressions.is_number(element):
+        return None
+    header, inner = grid_header(scope, "parallel", (scope.extent(),))
+    counter, row, column = inner.indices[-1], scope.file.name("at"), scope.file.name("k")
+    source, result = scope.argument("x", element, (rows, width)), scope.result(element, (counter.extent, width))
+    loads = (f"({source.name}[{row} {step}, {column}] ?? 1)" for step in dice.sample(("- 1", "+ 1", "* 2", "// 2"), 3))
+    line = f"{result.name}[{counter.text}, {column}] = max({next(loads)}, min({', '.join(loads)}))"
+    return indented(header, [f"{row} = {value(inner, I64, 0)}", *indented(f"for {column} in 0..{width}", [line])])
+
+
 def first_position(scope):
     """A search for the first or last place where something holds, in a whole array or in each of its rows."""
     dice, extent, element = scope.dice, scope.extent(), scope.element()

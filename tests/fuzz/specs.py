@@ -155,6 +155,7 @@ _TOP_LEVEL = {
     cpu_idioms.ragged_rows: 0.5,
     cpu_idioms.reread_rows: 0.5,
     cpu_idioms.selection: 0.3,
+    cpu_idioms.padded_rows: 0.3,
     cpu_idioms.copies: 0.6,
     cuda_idioms.selection: 0.5,
     cuda_idioms.elementwise: 0.7,

@@ -434,6 +434,83 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
     }
 }
 
+static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto idx = args.idx.view(idx_layout, K, i64(3));
+    const auto out = args.out.view(kg::dense, K, D);
+    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = k_range.start;
+    const i64 k_stop = k_range.stop;
+    #pragma GCC unroll 4
+    for (i64 k = k_start; k < k_stop; ++k) {
+        if (kg::disturbs_streams(x)) {
+            if (kg::is_far(x, true)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                const i32 peeked = kg::peek(idx, k_ahead, 0);
+                kg::prefetch(x, true, true, kg::subtract(i64(peeked), i64(1)), 0);
+            }
+            if (kg::is_far(x, true)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                const i32 peeked = kg::peek(idx, k_ahead, 1);
+                kg::prefetch(x, true, true, kg::add(i64(peeked), i64(1)), 0);
+            }
+            if (kg::is_far(x, true)) {
+                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                const i32 peeked = kg::peek(idx, k_ahead, 0);
+                const i32 peeked_2 = kg::peek(idx, k_ahead, 1);
+                kg::prefetch(x, true, true, kg::add(i64(peeked), i64(peeked_2)), 0);
+            }
+            kg::prefetch(idx, false, true, kg::add(k, i64(512)), 0);
+        }
+        const i64 a = i64(idx(k, 0));
+        const i64 b = i64(idx(k, 1));
+        {
+            if (kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(0 <= kg::subtract(a, i64(1)), kg::subtract(a, i64(1)) < N), 0 <= kg::add(b, i64(1))), kg::add(b, i64(1)) < N), 0 <= kg::add(a, b)), kg::add(a, b) < N)) {
+                for (i64 d = 0; d < D; ++d) {
+                    const i64 index = a - 1;
+                    const f32 value = (0 <= d && d < D) ? x(index, d) : 1.0f;
+                    const i64 index_2 = b + 1;
+                    const f32 value_2 = value + ((0 <= d && d < D) ? x(index_2, d) : 2.0f);
+                    const i64 index_3 = a + b;
+                    out(k, d) = value_2 + ((0 <= d && d < D) ? x(index_3, d) : 3.0f);
+                }
+            } else {
+                for (i64 d = 0; d < D; ++d) {
+                    const i64 index = a - 1;
+                    const f32 value = (0 <= index && index < N && 0 <= d && d < D) ? x(index, d) : 1.0f;
+                    const i64 index_2 = b + 1;
+                    const f32 value_2 = value + ((0 <= index_2 && index_2 < N && 0 <= d && d < D) ? x(index_2, d) : 2.0f);
+                    const i64 index_3 = a + b;
+                    out(k, d) = value_2 + ((0 <= index_3 && index_3 < N && 0 <= d && d < D) ? x(index_3, d) : 3.0f);
+                }
+            }
+        }
+    }
+}
+
+static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Task& task) {
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 shift = args.shift;
+    const auto x = args.x.view(x_layout, N, i64(8));
+    const auto out = args.out.view(kg::dense, N, i64(8));
+    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = i_range.start;
+    const i64 i_stop = i_range.stop;
+    KG_INDEPENDENT
+    for (i64 i = i_start; i < i_stop; ++i) {
+        {
+            const i64 t_ring_place = kg::modulo(0 + shift, i64(8));
+            #pragma GCC unroll 16
+            for (i64 t = 0; t < 8; ++t) {
+                out(i, t) = (t_ring_place + t < 8) ? x(i, t_ring_place + t) : x(i, t_ring_place + t - 8);
+            }
+        }
+    }
+}
+
 static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -456,7 +533,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
             for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
                 for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
                     const i64 value_2 = i64(idx(p0, p1));
-                    if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 45: range
+                    if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 57: range
                         task.fail(0, value_2, 0, N, p0, p1);
                         return;
                     }
@@ -466,7 +543,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     }
 }
 
-static void lanes_loop_46(const lanes_loop_46_arguments& args, kg::Task& task) {
+static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -496,7 +573,7 @@ static void lanes_loop_46(const lanes_loop_46_arguments& args, kg::Task& task) {
                     }
                 }
                 const auto idx_value = idx(k, j);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 45: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 57: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -512,7 +589,7 @@ static void lanes_loop_46(const lanes_loop_46_arguments& args, kg::Task& task) {
     }
 }
 
-static void halves_loop_50(const halves_loop_50_arguments& args, kg::Task& task) {
+static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task) {
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, D);
@@ -568,7 +645,7 @@ static void chasing_check_parent(const chasing_check_parent_arguments& args, kg:
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(parent(p));
-                if (KG_UNLIKELY(kg::outside(value_2, K))) {  // line 53: range
+                if (KG_UNLIKELY(kg::outside(value_2, K))) {  // line 65: range
                     task.fail(0, value_2, 0, K, p);
                     return;
                 }
@@ -577,7 +654,7 @@ static void chasing_check_parent(const chasing_check_parent_arguments& args, kg:
     }
 }
 
-static void chasing_loop_54(const chasing_loop_54_arguments& args, kg::Task& task) {
+static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto out = args.out.view(kg::dense, K);
@@ -645,7 +722,7 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 64: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 76: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -654,7 +731,7 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
     }
 }
 
-static void owners_loop_65(const owners_loop_65_arguments& args, kg::Task& task) {
+static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = args.N;
@@ -687,7 +764,7 @@ static void owners_loop_65(const owners_loop_65_arguments& args, kg::Task& task)
             const i64 d_last = d_stop;
             {
                 const auto idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 64: range
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 76: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
@@ -717,7 +794,7 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 68: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 80: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -726,7 +803,7 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
     }
 }
 
-static void copies_loop_69(const copies_loop_69_arguments& args, kg::Task& task) {
+static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
@@ -751,7 +828,7 @@ static void copies_loop_69(const copies_loop_69_arguments& args, kg::Task& task)
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 68: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -777,7 +854,7 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 73: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 85: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -786,7 +863,7 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
     }
 }
 
-static void marks_loop_74(const marks_loop_74_arguments& args, kg::Task& task) {
+static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
@@ -805,7 +882,7 @@ static void marks_loop_74(const marks_loop_74_arguments& args, kg::Task& task) {
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 73: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -828,7 +905,7 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 77: range
+                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 89: range
                     task.fail(0, value_2, 0, 1000, p);
                     return;
                 }
@@ -837,7 +914,7 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
     }
 }
 
-static void running_loop_78(const running_loop_78_arguments& args, kg::Task& task) {
+static void running_loop_90(const running_loop_90_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -851,7 +928,7 @@ static void running_loop_78(const running_loop_78_arguments& args, kg::Task& tas
         const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 77: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -861,7 +938,7 @@ static void running_loop_78(const running_loop_78_arguments& args, kg::Task& tas
     }
 }
 
-static void running_loop_79(const running_loop_79_arguments& args, kg::Task& task) {
+static void running_loop_91(const running_loop_91_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -877,12 +954,12 @@ static void running_loop_79(const running_loop_79_arguments& args, kg::Task& tas
         for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
             const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 77: range
+            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
             before_running = before_running + i64(idx_value);
-            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 80: overflow
+            if (KG_UNLIKELY(kg::multiply_overflows(before_running, i64(2)))) {  // line 92: overflow
                 task.fail(2, kg::None(), kg::None(), kg::None(), k);
                 return;
             }
@@ -891,7 +968,7 @@ static void running_loop_79(const running_loop_79_arguments& args, kg::Task& tas
     }
 }
 
-static void sparse_walk_loop_84(const sparse_walk_loop_84_arguments& args, kg::Task& task) {
+static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -915,7 +992,7 @@ static void sparse_walk_loop_84(const sparse_walk_loop_84_arguments& args, kg::T
     }
 }
 
-static void wrapping_loop_89(const wrapping_loop_89_arguments& args, kg::Task& task) {
+static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N);
@@ -939,7 +1016,7 @@ static void wrapping_loop_89(const wrapping_loop_89_arguments& args, kg::Task& t
     }
 }
 
-static void interchange_loop_94(const interchange_loop_94_arguments& args, kg::Task& task) {
+static void interchange_loop_106(const interchange_loop_106_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
@@ -1050,7 +1127,7 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 102: range
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 114: range
                     task.fail(0, value_2, 0, N, p);
                     return;
                 }
@@ -1059,13 +1136,13 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
     }
 }
 
-static void staggered_step_103(const staggered_step_103_arguments& args, kg::Task& task) {
+static void staggered_step_115(const staggered_step_115_arguments& args, kg::Task& task) {
     f32 sum = {};
     sum = 0.0f;
     *args.sum.data = sum;
 }
 
-static void staggered_loop_103(const staggered_loop_103_arguments& args, kg::Task& task) {
+static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     f32 sum = *args.sum.data;
@@ -1087,7 +1164,7 @@ static void staggered_loop_103(const staggered_loop_103_arguments& args, kg::Tas
             kg::prefetch(idx, false, true, kg::add(k, i64(512)));
         }
         const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 102: range
+        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
             task.fail(1, idx_value, 0, N);
             return;
         }
@@ -1100,7 +1177,7 @@ static void staggered_loop_103(const staggered_loop_103_arguments& args, kg::Tas
     }
 }
 
-static void staggered_step_103_2(const staggered_step_103_2_arguments& args, kg::Task& task) {
+static void staggered_step_115_2(const staggered_step_115_2_arguments& args, kg::Task& task) {
     const f32 sum = *args.sum.data;
     const auto out = args.out.view(kg::dense);
     out() = sum;
