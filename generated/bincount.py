@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e6c7bb4214db3581",
+    stamp="8e9c489f24218149",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4b3e5a3330495e88",
+    stamp="f6f82d25a30c8bf6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

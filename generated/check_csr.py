@@ -122,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fcb12f424f503a99",
+    stamp="ea7c43c25c6c0aee",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -99,7 +99,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6514e3e48815c8ae",
+    stamp="c65fc0b2f0189434",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

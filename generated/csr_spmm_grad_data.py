@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8143b05b0e076345",
+    stamp="6f7cb6b36b15ecbc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b748f46b3ede766e",
+    stamp="c2a9412d0dc47923",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="279102d025e2f55e",
+    stamp="e92969a06ad24061",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

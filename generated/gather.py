@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="635b73bec69303d1",
+    stamp="5e9f75c74ddb0985",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b7290c4b28b090a1",
+    stamp="87e520e86d987004",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aeaf98419ceb3d29",
+    stamp="df70913b78d924ec",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="82c36b6ea9deac81",
+    stamp="bae059956425218d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

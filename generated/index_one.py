@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1a6328fc9b3c2b99",
+    stamp="a8a1498c8e8d53d8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

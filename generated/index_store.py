@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d16323430e6d0b01",
+    stamp="abfbcd6e3e21a842",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

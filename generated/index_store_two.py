@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="74c9838a2d6bb8c8",
+    stamp="4b94e4030bc2208a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

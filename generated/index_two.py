@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e45f26b59ee30ac5",
+    stamp="b931736ba4df64fc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

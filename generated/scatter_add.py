@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="13705a64616f6cd4",
+    stamp="3fed51d49e4952ce",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -106,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9581873e8547f0c8",
+    stamp="78962e3c2d1c2868",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

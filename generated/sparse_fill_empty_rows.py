@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4b76eed168fd4c07",
+    stamp="edfbd3924edb57b6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8105f342eae1a50e",
+    stamp="1df5b5cdfb490222",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import find
+from kgen.ir.walk import find, reads_in
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -48,6 +48,10 @@ def _float_sums(loop: ir.Loop) -> list[Reduction]:
         for reduction in (reductions_in(loop.body) if loop.is_parallel else ())
         if reduction.operator == functor("+") and "float" in types.kinds(reduction.variable.type)
     ]
+
+
+def _turns(loop: ir.Loop) -> str:
+    return "kg::ragged_turns" if reads_in((loop.start, loop.stop)) else "kg::turns"
 
 
 class CpuKernel(KernelLowerer):
@@ -114,7 +118,7 @@ class CpuKernel(KernelLowerer):
             self.vector_loop(loop, vectors)
         else:
             sums = _float_sums(loop) if is_innermost and follows_indices(loop) else []
-            with self.partial_results(sums, "kg::staggered") as partials:
+            with self.partial_results(sums, f"kg::staggered<{_turns(loop)}>") as partials:
                 super().loop(loop)
             for reduction, parts in zip(sums, partials, strict=True):
                 total = call(f"{parts.text}.total")
@@ -155,7 +159,7 @@ class CpuKernel(KernelLowerer):
         inner = find(loop.body, ir.Loop)
         if follows_indices(loop):
             is_nest = len({other.variable for other in inner}) > 1 or terms.holds(loop.body, ir.While)
-            return None if self.mapping.lanes.tiles or is_nest else "#pragma GCC unroll 4"
+            return None if self.mapping.lanes.tiles or is_nest else f"#pragma GCC unroll {_turns(loop)}"
         # Short inner loops are unrolled, and leave the one around them innermost.
         if loop.kind == "for" and not inner and self.is_static(loop) and terms.holds(loop.body, ir.Select):
             return "#pragma GCC unroll 16"

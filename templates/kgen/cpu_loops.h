@@ -16,14 +16,19 @@ constexpr i64 widest_tile = 128;
 KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_extent > 0 ? min(fixed_extent, widest_tile) : widest_tile; }
 
 // A sum in a loop that can't be vectorised. Terms go to its parts in turn, so that none waits for the one before.
-template <class T> struct Staggered {
+template <class T, int Turns> struct Staggered {
     T a, b, c, d;
     KG_INLINE T total() const { return add(add(a, b), add(c, d)); }
 };
-template <class T> KG_INLINE Staggered<T> staggered(T zero) { return {zero, zero, zero, zero}; }
-template <class T, class V> KG_INLINE void update(Add, Staggered<T>& sum, V term) {
-    sum = {sum.b, sum.c, sum.d, add(sum.a, cast<T>(term))};
+template <int Turns, class T> KG_INLINE Staggered<T, Turns> staggered(T zero) { return {zero, zero, zero, zero}; }
+template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, V term) {
+    if constexpr (Turns == 1) sum = {sum.b, add(sum.a, cast<T>(term)), sum.c, sum.d};
+    else sum = {sum.b, sum.c, sum.d, add(sum.a, cast<T>(term))};
 }
+
+// How many turns of such a loop go together. Where its length is data, the leftover turns cost one more mispredicted
+// branch, which in a huge call outweighs the gain. A loop that isn't unrolled uses two parts.
+constexpr int turns = 4, ragged_turns = huge ? 1 : turns;
 
 // A lane that has nothing to load is given a place that is safe to read.
 inline constexpr u64 harmless = 0;
