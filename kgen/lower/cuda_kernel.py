@@ -292,7 +292,11 @@ class CudaKernel(KernelLowerer):
         this_round = self.variable(ROUND)
         body = (code.Let(part.text, call("team.part", this_round)), mine)
         is_private = any(load.array.space == "private" for load in find(loop, ir.Load))
-        directive = UNROLL if is_private else None
+        directive = None
+        if is_private:
+            copies = self.names.fresh("copies")
+            self.emit(code.Let(copies, call("kg::round_copies", count)))
+            directive = f"{UNROLL} {copies}"
         self.emit(code.For(this_round.text, code.Literal(0), call("kg::rounds", count), body, directive=directive))
 
     def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:

@@ -146,6 +146,9 @@ struct Block {
 // How many iterations of a team loop one thread of a block runs.
 KG_INLINE constexpr i64 rounds(i64 iterations) { return (iterations + block_limit - 1) / block_limit; }
 
+// How far such a loop is unrolled if it uses a private array. Past this the array would hardly stay in registers.
+KG_INLINE constexpr int round_copies(i64 iterations) { return iterations > 0 && iterations <= 32 * block_limit ? rounds(iterations) : 1; }
+
 // Hands out the launch's shared memory. kgen/runtime/cuda_call.py sizes it by the same rule.
 struct SharedMemory {
     i64 used = 0;
@@ -176,7 +179,7 @@ template <class T, i64 Elements> struct Local {
 
     // A loop that is left to the compiler's judgement may keep the array out of registers.
     KG_INLINE void fill(T value) {
-        constexpr int copies = Elements > 0 && Elements <= 256 ? Elements : 1;
+        constexpr int copies = Elements > 0 && Elements <= 128 ? Elements : 1;
         _Pragma("unroll copies") for (i64 i = 0; i < Elements; ++i) data[i] = value;
     }
 };

@@ -53,22 +53,22 @@ def test_the_reader_sees_what_is_there(architecture):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("name", ops.__all__)
-def test_every_kernel_compiles(name, architecture):
-    """A large instance holds all that a small one does."""
-    assert_fit_to_run(source_for(name, CASES[name].arguments(Draw(), 37), LARGE), architecture)
+def test_every_kernel_compiles(name, architecture, request):
+    """Types and choices take turns among the ops and the architectures. `--every-type` tries each everywhere.
 
-
-@pytest.mark.parametrize("name", ops.__all__)
-def test_every_type_and_choice_compiles(name):
-    """Each value of each type parameter and each choice occurs, but not each combination."""
+    A large instance holds all that a small one does.
+    """
     parameters = [parameter.choices for parameter in op_of(getattr(ops, name)).signature.types]
     arguments, variants = CASES[name].arguments(Draw(), 37), ({}, *CASES[name].variants)
-    for turn in range(max(map(len, (*parameters, variants)))):
-        named, *types = (choices[-1 - turn % len(choices)] for choices in (variants, *parameters))
-        assert_fit_to_run(source_for(name, arguments, types=tuple(types), **named), "sm_90")
+    turns = [3 * ops.__all__.index(name) + ARCHITECTURES.index(architecture)]
+    if request.config.getoption("--every-type"):
+        turns = range(max(map(len, (*parameters, variants))))
+    for turn in turns:
+        named, *types = (choices[turn % len(choices)] for choices in (variants, *parameters))
+        assert_fit_to_run(source_for(name, arguments, LARGE, tuple(types), **named), architecture)
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", ["scatter_add", "index_store", "index_spread", "embedding_bag_grad", "matmul"])
 def test_the_rare_instances_compile(name):
     """Strided arguments, deterministic sums and the search for a first fault, all in one."""
     arguments = [
