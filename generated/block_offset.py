@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="11e2cb3031da210d",
+    stamp="b5ad965e845f0e85",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="06a2d8e0ad99b58e",
+    stamp="7a3af11acc76039b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aecc6c9370872dd4",
+    stamp="a281a9b5f4ecee85",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

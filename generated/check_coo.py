@@ -31,11 +31,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     status = call.result("i64", 0, False)
     position = call.result("i64", 1, False)
     first = call.scratch("i64", False)
-    call.launch("check_coo_step_102", kg.one_thread(), False, first, NNZ)
     cell = call.scratch("bool", False)
     packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("check_coo_loop_103", call.threads(packs), False, call.tally(), first, row, col, data, NNZ, base, rows, cols)
-    call.launch("check_coo_step_113", kg.one_thread(), False, cell, first)
+    call.launch("check_coo_loop_103", call.threads(kg.max(packs, 1)), False, call.tally(), first, cell, row, col, data, NNZ, base, rows, cols)
     value = call.read(cell)
     if value:
         by_column_keys = call.scratch("i64", False, NNZ)
@@ -97,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f6f82d25a30c8bf6",
+    stamp="ac7447ac38ce7946",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -35,9 +35,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     min = call.scratch("i64", False)
     call.launch("check_csr_step_56", kg.one_thread(), False, first, min, NNZ)
     bad_offset = call.scratch("i64", False)
-    call.launch("check_csr_loop_57", call.threads(kg.extent(0, R + 1)), False, call.tally(), min, indptr, R, NNZ)
     cell = call.scratch("bool", False)
-    call.launch("check_csr_step_57", kg.one_thread(), False, bad_offset, cell, min, R)
+    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, bad_offset, cell, indptr, R, NNZ)
     value = call.read(cell)
     if value:
         call.launch("check_csr_step_59", kg.one_thread(), False, first, bad_offset)
@@ -45,8 +44,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         cell_2 = call.scratch("bool", False)
         count = kg.extent(0, R)
         lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
-        call.launch("check_csr_loop_62", call.threads(count * lanes), True, lanes, call.tally(), first, indptr, indices, data, R, NNZ, base, cols)
-        call.launch("check_csr_step_72", kg.one_thread(), False, cell_2, first)
+        call.launch("check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, cell_2, indptr, indices, data, R, NNZ, base, cols)
         value_2 = call.read(cell_2)
         if value_2:
             order_keys = call.scratch("i64", False, NNZ)
@@ -122,7 +120,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea7c43c25c6c0aee",
+    stamp="bad0cf7145895353",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

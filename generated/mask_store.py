@@ -25,9 +25,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     kept_before_total = call.scratch("i64", False)
     kept_before_arrived = call.scratch("u64", True)
     call.launch("mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
-    call.launch("mask_store_step_65", kg.one_thread(), True, kept_before_total, K)
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-    call.launch("mask_store_loop_66", call.threads(packs), False, kept_before_groups, kept_before_tiles, values, x, N, B, K)
+    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), True, kept_before_groups, kept_before_tiles, values, x, kept_before_total, K, N, B)
 
 
 _op = kg.Op(
@@ -56,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0f9a4fabb61762d6",
+    stamp="4a2202ad2a7c1126",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3348d182c4a63028",
+    stamp="c4f98a29455f5d9a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fc4412bba4666722",
+    stamp="131fd5f66b2c4a13",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -25,10 +25,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     sum = call.scratch({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
     call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), True, reverse_index_map, grad_values, d_values, claimed, N, M)
-    call.launch("sparse_fill_empty_rows_grad_step_10", kg.one_thread(), False, sum)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
-    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(packs_3), False, call.tally(), sum, claimed, grad_values, M)
-    call.launch("sparse_fill_empty_rows_grad_step_10_2", kg.one_thread(), not kg.is_among(T, "f16", "bf16", "f32", "f64"), d_default_value, sum)
+    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum, claimed, grad_values, d_default_value, M)
 
 
 class Results(kg.NamedTuple):
@@ -67,7 +65,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1df5b5cdfb490222",
+    stamp="c988e8a3b8f693e7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

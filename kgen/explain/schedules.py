@@ -125,6 +125,8 @@ class _Narrator:
         team = {"lanes": "up to a warp"}.get(mapping.team, f"a {mapping.team}")
         sharing = f", whose threads share out {inner}" if inner else ""
         yield f"{team} for each iteration{sharing}" if stage.nest else "one thread"
+        if stage.opening or stage.closing:
+            yield "also runs the scalar statements next to the loop"
         if mapping.shared:
             yield f"in shared memory: {', '.join(map(_declared, mapping.shared))}"
         if mapping.contended:

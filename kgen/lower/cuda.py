@@ -88,6 +88,8 @@ class CudaHost(HostLowerer):
                 usual, longest = (self.expr(work.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
                 pieces = call("call.pieces", count, lanes, usual, longest, coalesced)
                 chosen.append(self.named(pieces, "pieces"))
+        if mapping.stage.opening or mapping.stage.closing:  # which are due even if the nest is empty
+            threads = call("kg::max", threads, 1)
         grid: code.Expr = call("call.threads", threads)
         if mapping.copied:
             elements = code.Braces(tuple(call("kg::count", *map(self.expr, array.shape)) for array in mapping.copied))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from kgen import ir
 from kgen.ir.types import U64
-from kgen.ir.walk import arrays_written, find, variables_in
+from kgen.ir.walk import arrays_written, assigned_in, find, variables_in
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
@@ -41,7 +41,7 @@ UNROLL = "#pragma unroll"
 
 class CudaKernel(KernelLowerer):
     def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
-        super().__init__(context, plan, mapping.stage, mapping.body)
+        super().__init__(context, plan, mapping.stage, (*mapping.stage.opening, *mapping.body, *mapping.stage.closing))
         self.mapping = mapping
         self.clamped = {array: self.fused.pop(array) for array in list(self.fused) if array in mapping.clamped}
         self.strays: list[ir.Check] = []
@@ -52,6 +52,7 @@ class CudaKernel(KernelLowerer):
         self.written |= set(mapping.stamps.values())
         self.is_uniform = mapping.team != "thread"
         """Whether every member of a team runs the statements being lowered."""
+        self.is_in_nest = True
         self.exit: str | None = None
         self.exits_taken: set[str | None] = set()
 
@@ -71,6 +72,7 @@ class CudaKernel(KernelLowerer):
     def lower(self, name: str, opening: code.Block) -> code.Kernel:
         """What the launch chooses comes first among the arguments."""
         mapping = self.mapping
+        self.outside_nest(self.stage.opening)
         if mapping.team == "block":
             self.emit(code.Let("team", call("kg::Block")))
         elif mapping.team == "lanes":
@@ -110,6 +112,18 @@ class CudaKernel(KernelLowerer):
     def alone(self) -> None:
         self.emit(*self.block(self.mapping.body))
         self.report_strays()
+
+    def outside_nest(self, block: ir.Block) -> None:
+        was_uniform, self.is_uniform, self.is_in_nest = self.is_uniform, False, False
+        self.emit(*self.block(block))
+        self.is_uniform, self.is_in_nest = was_uniform, True
+
+    def close(self) -> None:
+        if closing := self.stage.closing:
+            self.emit(code.If(call("task.some_have_failed"), (code.Jump("return"),)))
+            self.outside_nest(closing)
+            self.write_back(assigned_in(closing))
+            self.report_strays()
 
     def all_to_the_end(self) -> None:
         self.with_exit("finished", self.grid_stride_loop)

@@ -58,7 +58,7 @@ class PackedKernel(CudaKernel):
     ) -> None:
         super().guard(check, fails, *operands, bounds=bounds)
         is_fused = any(check == verify.check for verify in self.stage.fused)
-        if self.op.findings.verdict(check).place == "kernel" and not is_fused:
+        if self.op.findings.verdict(check).place == "kernel" and self.is_in_nest and not is_fused:
             self.disordered += self.earlier_guards
             self.earlier_guards = []
             if self.is_in_slot:
@@ -126,7 +126,7 @@ class PackedKernel(CudaKernel):
             super().commit(reduction, result)
 
     def statement(self, statement: ir.Statement) -> None:
-        if self.is_in_slot or not self.packing.is_repeated(statement):
+        if self.is_in_slot or not self.is_in_nest or not self.packing.is_repeated(statement):
             is_loop = not self.is_in_slot and isinstance(statement, ir.Loop | ir.While)
             self.loop_depth += is_loop
             super().statement(statement)

@@ -119,9 +119,13 @@ class KernelLowerer(StatementLowerer):
                 self.write_back(
                     {step.found, step.best, step.winner} if isinstance(step, ir.Compete) else {reduction.variable}
                 )
+                self.close()
             self.emit(
                 code.If(call("kg::tally", code.Name("task"), tally, reduction.operator, partial), tuple(last_thread))
             )
+
+    def close(self) -> None:
+        """What follows a reduction, in the thread that has its result."""
 
     def finish(self, name: str, opening: code.Block = ()) -> code.Kernel:
         body = tuple(self.statements)
@@ -152,7 +156,8 @@ class KernelLowerer(StatementLowerer):
 
     def fetch(self, variable: ir.Var) -> code.Expr:
         if variable in self.scalars.cells:
-            first = next((statement for statement in self.stage.body if variable in variables_in(statement)), None)
+            whole = (*self.stage.opening, *self.stage.body, *self.stage.closing)
+            first = next((statement for statement in whole if variable in variables_in(statement)), None)
             starts_here = (
                 isinstance(first, ir.Assign)
                 and first.variable == variable

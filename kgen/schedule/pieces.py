@@ -22,7 +22,11 @@ def loops_to_cut(
         return {}
     found: dict[ir.Var, tuple[ir.Expr, ir.Expr]] = {}
     for loop in _first_loops(stage.body, {loop.variable for loop in team_loops}):
-        if arrays_written(loop) & hazards or _results(loop) > 1 or len(terms.rectangle(estimator.op, loop)[0]) > 1:
+        if (
+            arrays_written(loop) & hazards
+            or terms.results_of(loop) > 1
+            or len(terms.rectangle(estimator.op, loop)[0]) > 1
+        ):
             continue
         match length := estimator.trips(loop):
             case ir.Math(function="per", arguments=(longest, _)) | (ir.Math(function="trips") as longest):
@@ -40,8 +44,3 @@ def _first_loops(block: ir.Block, team_loops: Set[ir.Var]) -> Iterator[ir.Loop]:
             yield statement
         if arrays_written(statement) or any(loop.variable in team_loops for loop in find(statement, ir.Loop)):
             return
-
-
-def _results(loop: ir.Loop) -> int:
-    """The three variables of an argmin or argmax are one."""
-    return len(terms.outer_assigned(loop) - {v for step in find(loop, ir.Compete) for v in (step.best, step.winner)})

@@ -36,6 +36,9 @@ class Stage:
     is_blocks: bool = False
     like: Stage | None = None
     """A plainer stage that does as much work, for estimates."""
+    opening: ir.Block = ()
+    closing: ir.Block = ()
+    """On a GPU, what each thread does first, and what the one that ends the reduction does last."""
 
 
 @dataclass(frozen=True)

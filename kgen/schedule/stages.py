@@ -15,6 +15,7 @@ from kgen.schedule import holding, invariants, plan, terms
 from kgen.schedule.clamping import zero_is_valid
 from kgen.schedule.counting import count_in_bits
 from kgen.schedule.coverage import zero_fills
+from kgen.schedule.launches import with_fewer_launches
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
 from kgen.schedule.running import fuse_scans
@@ -31,6 +32,7 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     stager = _Stager(op, body, target, zeroed, origins)
     stager.countings = countings
     steps = stager.block(body)
+    steps = with_fewer_launches(steps) if target == "cuda" else steps
     scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
     return Plan(op, steps, scalars, stager.fuses)
 

@@ -197,6 +197,11 @@ def outer_assigned(tree: ir.Statement | ir.Block) -> set[ir.Var]:
     return assigned_in(tree) - declared_in(tree)
 
 
+def results_of(tree: ir.Statement | ir.Block) -> int:
+    """How many reductions leave it. The three variables of an argmin or argmax are one."""
+    return len(outer_assigned(tree) - {v for step in find(tree, ir.Compete) for v in (step.best, step.winner)})
+
+
 def jumps_out_of(block: ir.Block) -> Iterator[ir.Statement]:
     """The `break`s and `continue`s that belong to a loop around `block`."""
     for statement in block:

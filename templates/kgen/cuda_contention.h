@@ -34,7 +34,7 @@ template <class Op, class T, class V> KG_INLINE void update_contended(Op op, T& 
     update_atomically(op, target, value);
 }
 
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1201
 #define KG_VECTOR_ATOMICS
 KG_INLINE void add_four(f32* targets, const f32* values) {
     asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(targets)), "f"(values[0]),

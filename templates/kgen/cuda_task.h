@@ -66,6 +66,9 @@ struct Task {
         return true;
     }
 
+    // For the thread that has seen every block arrive.
+    KG_INLINE bool some_have_failed() const { return launch.fault && read_fresh(launch.fault->launch) != 0; }
+
     // See kgen/schedule/clamping.py.
     template <class T> KG_INLINE T clamp(T value, bool is_outside) {
         strayed |= is_outside;

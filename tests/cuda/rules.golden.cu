@@ -377,3 +377,49 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
         task.part = parts_done;
     }
 }
+
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_63(const launches_loop_63_arguments args) {
+    auto task = kg::Task{args.launch};
+    if (task.halted()) return;
+    const f32 limit = kg::scalar<f32>(args.limit);
+    i64 sum = {};
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    i64 total = {};
+    const auto x = args.x.view(x_layout, N);
+    const auto share = args.share.view(kg::dense);
+    if (KG_UNLIKELY(!(limit > 0.0f))) {  // line 62: require
+        task.fail(0, kg::None(), kg::None(), kg::None());
+        return;
+    }
+    sum = 0;
+    auto sum_partial = kg::identity<i64>(kg::Add());
+    const auto run = [&](auto width, i64 start, i64 stop) {
+        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+            task.iteration = iteration;
+            const i64 i = iteration;
+            const auto x_value = kg::load_pack<width>(x(i));
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                if (KG_UNLIKELY(kg::divides_by_zero(x_value[slot]))) {  // line 63: division
+                    task.fail(1, kg::None(), kg::None(), kg::None(), (i + slot));
+                    return;
+                }
+                kg::update(kg::Add(), sum_partial, kg::floor_divide(i64(100), x_value[slot]));
+            }
+        }
+    };
+    const i64 widest = kg::pack_width<i64>(true, -1);
+    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0), run);
+    if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
+        kg::update(kg::Add(), sum, sum_partial);
+        *args.sum.data = sum;
+        if (task.some_have_failed()) return;
+        total = sum;
+        if (KG_UNLIKELY(kg::divides_by_zero(total))) {  // line 64: division
+            task.fail(2, kg::None(), kg::None(), kg::None());
+            return;
+        }
+        share() = kg::floor_divide(i64(1000), total);
+        *args.total.data = total;
+    }
+}

@@ -22,10 +22,11 @@ COSTS = {
     "embedding_bag": (2, 1),
     "csr_spmv": (2, 1),
     "csr_spmm": (2, 1),
-    "sparse_fill_empty_rows_grad": (4, 1),
+    "sparse_fill_empty_rows_grad": (2, 1),
     "block_rotate": (1, 0),
     "matmul": (1, 0),
 }
+IN_PIECES = {"segment_reduce", "embedding_bag"}
 
 
 @pytest.mark.parametrize("name", COSTS)
@@ -66,7 +67,9 @@ def test_traffic_is_near_the_least(name):
     with kgen.simulate(0, metered=True) as simulator:
         op(*arguments)
     ratio = simulator.sectors * SECTOR / least
-    print(f"{name}: {ratio:.2f} of the least, {simulator.launches} launches")
+    print(f"{name}: {ratio:.2f} of the least")
+    launches, waits = COSTS[op.__name__]
+    assert (simulator.launches, simulator.waits) == (launches + (op.__name__ in IN_PIECES), waits)
     # A block that names a row twice pays once.
     assert 0.95 < ratio <= 1.25
 
@@ -79,5 +82,6 @@ def test_one_huge_row_is_shared_by_many_blocks(width):
     with kgen.simulate(0, metered=True) as simulator:
         y = (ops.csr_spmm if width else ops.csr_spmv)(starts, columns, np.ones(entries, np.float32), x)
     assert (np.diff(starts) == y.T).all()
+    assert (simulator.launches, simulator.waits) == (3, 1)
     print(f"the busiest block moves {simulator.most_sectors_of_a_block / simulator.sectors:.0%}")
     assert simulator.most_sectors_of_a_block < 0.3 * simulator.sectors

@@ -27,6 +27,7 @@ SIGNS = {
     "pieces": r"kg::in_flight(?s:.*)pieces\.finish\(team, kg::ArgMax\(\)",
     "pieces_that_store": r"pieces\.share\(",
     "counting": r"kg::count_where\((?s:.*)kg::is_counted\(",
+    "launches": r"limit > (?s:.*)kg::tally(?s:.*)task\.some_have_failed",
     "interior": r"left\(t\) = x\(\w+\);",
 }
 COUNT = LARGE_CALL + 3
@@ -238,3 +239,19 @@ def test_deterministic_columns_add_in_order(target, random, width):
     values, idx = random.standard_normal((20, width), np.float32), random.integers(0, 3, 20, np.int32)
     with kgen.deterministic():
         np.testing.assert_equal(target(ops.scatter_add, values, idx, 3), added(values, idx, 3))
+
+
+def test_steps_around_a_reduction_cost_no_launch():
+    with kgen.simulate(0) as simulator:
+        assert rule("launches")(np.array([50, 25, 25]), 1.0) == 100
+    assert simulator.launches == 1
+
+
+@on_cuda
+@pytest.mark.parametrize(
+    ("x", "limit", "blamed"),
+    [([0], -1.0, "require"), ([], -1.0, "require"), ([200] * 600 + [0], 1.0, "total ="), ([], 1.0, "share =")],
+)
+def test_steps_around_a_reduction_fail_in_order(target, x, limit, blamed):
+    with pytest.raises(kgen.KernelError, match=blamed):
+        target(rule("launches"), np.array(x, np.int64), limit)

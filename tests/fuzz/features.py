@@ -109,6 +109,7 @@ _CUDA_RULES = {
     "totals kept as bits": r"kg::count_where\(",
     "deterministic by columns": r"kg::teams_in_order\(.*, [A-Za-z]\w*\);",
     "interior tiles": r"^ *if \(0 <= .*\{\n(.*_extent = .*\n)*.*kg::rounds",
+    "steps after a reduction": r"task\.some_have_failed",
     "trips in batches": r"kg::in_flight",
     "loop in pieces": r"pieces\.share\(",
     "stamps for last=": r"kg::store_if_latest\(",
