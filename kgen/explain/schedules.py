@@ -115,8 +115,7 @@ class _Narrator:
             yield f"iterations contend for {_names(sharing.targets)}: {how}"
         else:
             yield "cut into tasks for the thread pool, if the call is large"
-        for loop in mapping.lanes.tiles.values():
-            yield f"iterations of {_name(loop.variable)} run in step, as vector lanes"
+        yield from mapping.changes
 
     def on_cuda(self, stage: Stage) -> Iterator[str]:
         mapping = map_to_cuda(self.plan, stage)

@@ -1,17 +1,13 @@
-"""Maps a kernel to the CPU.
-
-A task runs a box of the nest as plain loops. Arrays that several tasks may accumulate into get private copies or
-owners, as templates/kgen/cpu_sharing.h decides from the sizes of the call.
-"""
+"""Maps a kernel to the CPU: a task runs a box of the nest as plain loops, which each rule may then rewrite."""
 
 from __future__ import annotations
 
-import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from kgen import ir
-from kgen.ir.walk import arrays_read, arrays_written, find, rewrite
+from kgen.ir.walk import find
 from kgen.schedule import terms
 from kgen.schedule.edges import peel_edges
 from kgen.schedule.forwarding import forward_copies
@@ -24,24 +20,10 @@ from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
 from kgen.schedule.screening import screen
+from kgen.schedule.sharing import Sharing, share
 from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
 from kgen.schedule.wrapping import cut_at_wraps
-
-OWNED_FIRST, OWNED_LAST = ir.Var("owned@first"), ir.Var("owned@last")
-MAY_OWN = ir.Var("may_own@", ir.BOOL)
-
-
-@dataclass(frozen=True)
-class Sharing:
-    """How tasks share the arrays that they contend for. With neither way open, one task does it all."""
-
-    targets: tuple[ir.Array, ...]
-    copied: dict[ir.Array, str]
-    """Each target with its operator, or nothing if one of them can't be copied."""
-    owned_extent: ir.Expr | None
-    row: Axis | None
-    is_harmless: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,100 +36,39 @@ class CpuMapping:
     is_unbounded: bool
     sharing: Sharing | None
     lanes: Lanes
+    changes: tuple[str, ...]
+    """What the rules did, in words."""
 
 
 def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
-    op = plan.op
+    op, changes = plan.op, []
     estimator = Estimator(op, stage.like or stage, plan.scalars.host)
     work = estimator.on_cpu()
     body = expand_private(op, stage.body, by_thread)
     if (forwarded := forward_copies(plan, stage, body)) is not None:
         body = forwarded
+        changes.append("reads elements where they came from, and needs no array of the block's")
         if not terms.holds(body, ir.Accumulate, ir.Math) and (stores := find(body, ir.Store)):
             work = estimator.of_copying(stores[0].target.array)
-    sharing, body = _share(op, stage, body)
-    body = keep_sums_in_registers(op, body)
+    sharing, body = share(op, stage, body)
     box = tuple(
         Axis(a.variable, ir.Var(f"{a.variable.name}@start"), ir.Var(f"{a.variable.name}@stop")) for a in stage.nest
     )
     lanes = Lanes(op, stage)
-    loops = screen(op, stage, terms.nested(box, body, stage.span))
-    loops, lanes.unfilled = pack_rows(op, stage, walk_set_bits(op, stage, loops))
-    loops = lanes.apply(loops)
-    loops = stage_halves(op, stage, lanes, peel_edges(plan, stage, loops))
-    loops = hoist_padding_tests(op, stage, add_prefetches(op, cut_at_wraps(plan, loops)))
-    return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes)
-
-
-def _share(op: ir.Op, stage: Stage, body: ir.Block) -> tuple[Sharing | None, ir.Block]:
-    local = terms.allocated_in(body)
-    updates = [
-        (array, node)
-        for array, node in terms.accumulations(body)
-        if array not in local and any(terms.is_contended(op, axis.variable, array) for axis in stage.nest)
-    ]
-    if not updates:
-        return _marked(stage, body), body
-    targets = tuple(dict.fromkeys(array for array, _ in updates))
-    operators = {(array, "+" if node.operator == "-" else node.operator) for array, node in updates}
-    otherwise_used = arrays_read(body) | {store.target.array for store in find(body, ir.Store)}
-    is_plain = not otherwise_used & set(targets)
-    can_copy = is_plain and len(operators) == len(targets) and all(operator != "last" for _, operator in operators)
-    copied: dict[ir.Array, str] = {array: dict(operators)[array] for array in targets} if can_copy else {}
-
-    last = stage.nest[-1]
-    is_row = all(node.target.indices[-1:] == (last.variable,) for _, node in updates)  # type: ignore[union-attr]
-    axis = _owned_axis(stage, [node.target for _, node in updates])  # type: ignore[misc]
-    does_nothing_else = (
-        len(targets) == 1 and arrays_written(body) - local == set(targets) and not terms.outer_assigned(body)
-    )
-    if not (is_row and is_plain and does_nothing_else) or axis is None:
-        return Sharing(targets, copied, None, last if is_row else None), body
-    return Sharing(targets, copied, targets[0].shape[axis], last), _owned(body, targets[0], axis)
-
-
-def _marked(stage: Stage, body: ir.Block) -> Sharing | None:
-    """Arrays in which the kernel does nothing but store `true`, at places that data decides."""
-    stores, plain = find(body, ir.Store), {axis.variable for axis in stage.nest}
-    marked = [
-        store.target.array for store in stores if store.value == terms.TRUE and not plain & set(store.target.indices)
-    ]
-    other = {store.target.array for store in stores if store.value != terms.TRUE} | {
-        a for a, _ in terms.accumulations(body)
+    rules: dict[str, Callable[[ir.Block], ir.Block]] = {
+        "keeps a short nest's sums in registers": partial(keep_sums_in_registers, op),
+        "screens elements in vectors, and looks closer only where one stands out": partial(screen, op, stage),
+        "tests 64 conditions at once": partial(walk_set_bits, op, stage),
+        "transposes the rows that it reads many times": partial(pack_rows, op, stage, lanes.unfilled),
+        "runs iterations in step, as vector lanes": lanes.apply,
+        "peels a loop's ends": partial(peel_edges, plan, stage),
+        "converts f16 a row at a time": partial(stage_halves, op, stage, lanes),
+        "goes round a ring without dividing": partial(cut_at_wraps, plan),
+        "fetches indexed elements ahead, in large arrays": partial(add_prefetches, op),
+        "tests for padding ahead of a loop": partial(hoist_padding_tests, op, stage),
     }
-    targets = tuple(
-        array for array in dict.fromkeys(marked) if array not in other | arrays_read(body) | terms.allocated_in(body)
-    )
-    return (
-        Sharing(targets, dict.fromkeys(targets, "|"), None, None, is_harmless=True) if targets and stage.nest else None
-    )
-
-
-def _owned_axis(stage: Stage, targets: list[ir.Load]) -> int | None:
-    """The first axis that data subscripts."""
-    plain = {axis.variable for axis in stage.nest}
-    for axis in range(min(len(target.indices) for target in targets)):
-        subscripts = [target.indices[axis] for target in targets]
-        if not any(index in plain or isinstance(index, ir.Const) for index in subscripts):
-            return axis if all(index.type == ir.I64 for index in subscripts) else None
-    return None
-
-
-def _owned(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
-    def change(node: Any) -> Any:
-        if not (isinstance(node, ir.Accumulate) and isinstance(node.target, ir.Load) and node.target.array == array):
-            return node
-        indices = list(node.target.indices)
-        declarations = []
-        for earlier in range(axis + 1):
-            if not isinstance(indices[earlier], ir.Var | ir.Const):
-                variable = ir.Var(f"row#owned{earlier}", indices[earlier].type)
-                declarations.append(ir.Declare(variable, indices[earlier], node.span))
-                indices[earlier] = variable
-        row = indices[axis]
-        is_mine = terms.both(ir.Compare("<=", OWNED_FIRST, row), ir.Compare("<=", row, OWNED_LAST))
-        update = dataclasses.replace(node, target=dataclasses.replace(node.target, indices=tuple(indices)))
-        guarded = ir.If(terms.either(terms.negation(MAY_OWN), is_mine), (update,), (), node.span)
-        return ir.If(terms.TRUE, (*declarations, guarded), (), node.span)
-
-    return rewrite(body, change)
+    loops = terms.nested(box, body, stage.span)
+    for words, rule in rules.items():
+        before, loops = loops, rule(loops)
+        changes += [words] * (loops != before)
+    return CpuMapping(stage, box, loops, work, estimator.is_unbounded, sharing, lanes, tuple(changes))

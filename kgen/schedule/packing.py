@@ -20,13 +20,13 @@ from kgen.schedule.terms import ZERO, arithmetic, helper
 _TILE, _LONGEST_ROW, _FEWEST_ROWS = (ir.Const(size, ir.I64) for size in (64, 32, 8))
 
 
-def pack_rows(op: ir.Op, stage: Stage, block: ir.Block) -> tuple[ir.Block, set[ir.Array]]:
-    """Also gives the new arrays, which need no zeros."""
+def pack_rows(op: ir.Op, stage: Stage, unfilled: set[ir.Array], block: ir.Block) -> ir.Block:
+    """Adds its arrays to those that need no zeros."""
     match block:
         case (ir.Loop() as loop,) if len(stage.nest) == 1 and not terms.has_guard(op, stage, loop):
             (axis,), row, span = stage.nest, loop.variable, loop.span
         case _:
-            return block, set()
+            return block
     rows = [
         array
         for array in dict.fromkeys(_reread(loop.body, row, ()))
@@ -34,7 +34,7 @@ def pack_rows(op: ir.Op, stage: Stage, block: ir.Block) -> tuple[ir.Block, set[i
         and (axis.start, constant_gap(axis.stop, array.shape[0])) == (ZERO, 0)
     ]
     if not rows or terms.outer_assigned(loop):
-        return block, set()
+        return block
 
     first, stop, column = (ir.Var(f"{row.name}@packed_{part}") for part in ("first", "stop", "column"))
     packed = {
@@ -61,7 +61,8 @@ def pack_rows(op: ir.Op, stage: Stage, block: ir.Block) -> tuple[ir.Block, set[i
         *(ir.Compare("<=", array.shape[1], _LONGEST_ROW) for array in rows), ir.Compare(">=", axis.stop, _FEWEST_ROWS)
     )
     tiles = ir.Loop("for", first, loop.start, loop.stop, tile, span, _TILE)
-    return (ir.If(suits, (tiles,), block, span),), set(packed.values())
+    unfilled.update(packed.values())
+    return (ir.If(suits, (tiles,), block, span),)
 
 
 def _reread(block: ir.Block, row: ir.Var, around: tuple[ir.Var, ...]) -> Iterator[ir.Array]:
