@@ -22,14 +22,12 @@ def loops_to_cut(
         return {}
     found: dict[ir.Var, tuple[ir.Expr, ir.Expr]] = {}
     for loop in _first_loops(stage.body, {loop.variable for loop in team_loops}):
-        if (
-            arrays_written(loop) & hazards
-            or terms.results_of(loop) > 1
-            or len(terms.rectangle(estimator.op, loop)[0]) > 1
-        ):
+        if arrays_written(loop) & hazards or terms.results_of(loop) > 1:
             continue
         match length := estimator.trips(loop):
             case ir.Math(function="per", arguments=(longest, _)) | (ir.Math(function="trips") as longest):
+                if inner := terms.rectangle(estimator.op, loop)[0][1:]:
+                    length, longest = (terms.arithmetic("*", n, estimator.nest_trips(inner)) for n in (length, longest))
                 found[loop.variable] = length, longest
     return found
 

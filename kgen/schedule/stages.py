@@ -20,6 +20,7 @@ from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
 from kgen.schedule.running import fuse_scans
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
+from kgen.schedule.sinking import with_row_in_nest
 from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
 from kgen.schedule.transaction import protect_arguments
 
@@ -191,7 +192,8 @@ class _Stager:
         stage = self.stage("loop", span, nest, body)
         if origin := self.origins.get(loop.variable):
             stage = dataclasses.replace(stage, like=self.stage("loop", span, *terms.rectangle(self.op, origin)))
-        self.steps += [reuse_loads(self.op, dataclasses.replace(stage, is_blocks=loop.kind == "blocks")), *closing]
+        stage = reuse_loads(self.op, dataclasses.replace(stage, is_blocks=loop.kind == "blocks"))
+        self.steps += [with_row_in_nest(self.op, stage, self.host) if self.target == "cuda" else stage, *closing]
 
     def stage(self, noun: str, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Stage:
         return Stage(self.label or f"{noun}_{span.line}", span, nest, body, () if self.label else tuple(self.fusions))

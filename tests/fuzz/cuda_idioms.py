@@ -2,7 +2,7 @@
 
 from kgen.ir.types import BOOL, I64
 from tests.fuzz import expressions
-from tests.fuzz.expressions import computing, value
+from tests.fuzz.expressions import computing, condition, subscript, value
 from tests.fuzz.signatures import Variable
 from tests.fuzz.statements import grid_header, indented
 
@@ -41,6 +41,22 @@ def elementwise(scope):
         term = f"{source.name}[{at}] {scope.dice.choice('+-*')} {value(inner, computing(element), 1)}"
         lines.append(f"{result.name}[{at}] {scope.dice.choice(('=', '=', '+='))} {term}")
     return indented(header, lines) if lines else None
+
+
+def row_after_index(scope):
+    """A loop over a row, after the statements that pick it."""
+    dice, rows, width, extent = scope.dice, scope.extent(), scope.extent(), scope.extent()
+    header, inner = grid_header(scope, "parallel", (rows,))
+    k = [index for index in inner.indices if index.is_counter][-1].text
+    j, d, element = scope.file.name("j"), scope.file.name("d"), scope.element()
+    operator = dice.choice(("=", "+=")) if expressions.is_number(element) else "="
+    (near, far) = ((rows, k), (extent, j)) if operator == "=" else ((extent, j), (rows, k))
+    source, result = scope.argument("x", element, (far[0], width)), scope.result(element, (near[0], width))
+    lines = indented(
+        f"parallel {d} in 0..{width}", [f"{result.name}[{near[1]}, {d}] {operator} {source.name}[{far[1]}, {d}]"]
+    )
+    lines = indented(f"if {condition(inner)}", lines) if dice.chance(0.3) else lines
+    return indented(header, [f"{j} = {subscript(inner, extent)}", *lines])
 
 
 def padded_tiles(scope):

@@ -110,6 +110,7 @@ _CUDA_RULES = {
     "deterministic by columns": r"kg::teams_in_order\(.*, [A-Za-z]\w*\);",
     "interior tiles": r"^ *if \(0 <= .*\{\n(.*_extent = .*\n)*.*kg::rounds",
     "steps after a reduction": r"task\.some_have_failed",
+    "row made part of the nest": r"_guards_\d+\(",
     "trips in batches": r"kg::in_flight",
     "loop in pieces": r"pieces\.share\(",
     "stamps for last=": r"kg::store_if_latest\(",

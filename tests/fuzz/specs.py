@@ -159,6 +159,7 @@ _TOP_LEVEL = {
     cpu_idioms.copies: 0.6,
     cuda_idioms.selection: 0.5,
     cuda_idioms.elementwise: 0.7,
+    cuda_idioms.row_after_index: 0.5,
     cuda_idioms.padded_tiles: 0.4,
     _constant: 0.3,
     _copy: 0.5,
