@@ -164,6 +164,10 @@ class _Split:
             bounds = (ir.Declare(self.first, loop.start, span), ir.Declare(self.stop, loop.stop, span))
             return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span)
 
+        latest = (array for array, node in terms.accumulations(loop) if node.operator == "last")
+        if any(terms.is_contended(op, self.lane, array) for array in latest):
+            return None  # in step, an earlier iteration could store after a later one
+
         width = ir.Var(f"{self.lane.name}@tile")
         self.lanes.tiles[width] = loop
         self.lanes.reorders |= bool(terms.live_checks(op, loop))

@@ -33,6 +33,19 @@ def rows(scope):
     return indented(header, [line])
 
 
+def rivals(scope):
+    """Several `last=` into one array, some in inner loops. Any rule that reorders them changes the result."""
+    dice, lines = scope.dice, []
+    header, inner = grid_header(scope, "parallel", [scope.extent() for _ in range(dice.choice((1, 1, 2)))])
+    target = scope.result(I64, (scope.extent(),))
+    for _ in range(dice.choice((1, 2, 2, 3))):
+        loop, within = statements.loop_header(inner, "for") if dice.chance(0.5) else (None, inner)
+        mark = " + ".join(f"{10**place} * {index.text}" for place, index in enumerate(within.indices[-3:]))
+        store = [f"{target.name}[{subscript(within, target.shape[0])}] last= {mark} - {len(lines)}"]
+        lines += indented(loop, store) if loop else store
+    return indented(header, lines)
+
+
 def filtered(scope):
     """A loop that is all one condition."""
     header, inner = grid_header(scope, "parallel", (scope.extent(),))

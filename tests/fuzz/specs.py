@@ -144,6 +144,7 @@ _TOP_LEVEL = {
     _host_control: 1.5,
     idioms.rows: 2,
     idioms.filtered: 1,
+    idioms.rivals: 0.6,
     idioms.searches: 0.5,
     idioms.short_nest: 0.6,
     _blocks: 3,

@@ -51,6 +51,16 @@ CASES = {
         idx=array([1, 0]),
         x=array([3, 4]),
     ),
+    "lanes in step keep the order of last=": case(
+        """
+        op f(idx: i64[N] in 0..N) -> (out: i64[N]):
+            parallel i in 0..N:
+                for k in 0..3:
+                    out[i] last= k
+                out[idx[i]] last= -1
+        """,
+        idx=array([1, 0, 3, 2]),
+    ),
     "an atomic on the last of an odd number of bytes": case(
         """
         op f(idx: i64[N] in 0..3) -> (out: u8[3]):
