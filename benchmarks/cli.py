@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
@@ -51,6 +52,7 @@ def _output(_context: Any, _parameter: Any, path: Path | None) -> Path | None:
 @click.option("--sizes", callback=names_among(WORK), help="Of tiny, medium and large.")
 @click.option("--variants", callback=names_among(), help="Positions (1 is each op's first), or words: f16,i32-skewed.")
 @click.option("--peers", callback=names_among([*RUNTIMES][1:]), help=f"Of {', '.join([*RUNTIMES][1:])}.")
+@click.option("--scale", type=click.IntRange(min=1), default=1, help="Multiply the work of each case.")
 @click.option("--rounds", type=click.IntRange(min=1), default=7, show_default=True)
 @click.option("--device", type=click.Choice(list(PEERS)), default="cpu", show_default=True)
 @click.option("--checks", is_flag=True, help="Also time each op without its checks.")
@@ -65,6 +67,7 @@ def main(
     sizes: list[str],
     variants: list[str],
     peers: list[str],
+    scale: int,
     rounds: int,
     device: str,
     checks: bool,
@@ -95,6 +98,7 @@ def main(
     if chart and not find_spec("matplotlib"):
         raise click.UsageError("--chart needs matplotlib, which the extra `benchmark` brings")
     cases = select(ops, variants, sizes or (["tiny"] if device == "simulator" else list(WORK)))
+    cases = [replace(case, scale=scale) for case in cases]
     if not cases:
         raise click.UsageError("no case matches: --list names them all")
     if only_list:

@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8e9c489f24218149",
+    stamp="a3581fb9d11c67d3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

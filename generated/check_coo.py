@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ac7447ac38ce7946",
+    stamp="d3cb74fce662521e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

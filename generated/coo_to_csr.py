@@ -29,25 +29,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.result(I, 0, False, rows + 1)
     indices = call.result(J, 1, False, NNZ)
     values = call.result(T, 2, False, NNZ)
+    order_keys = call.scratch("i64", False, NNZ)
+    packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of("i64")))
+    call.launch("coo_to_csr_loop_36", call.threads(packs_3), True, row, order_keys, NNZ, rows)
+    order = call.scratch("i64", False, NNZ)
+    call.argsort(order_keys, order)
     counts = call.scratch("i64", True, rows)
-    packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
-    grid = call.copying(packs_3, kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
+    packs_4 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+    grid = call.copying(packs_4, kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
     call.launch("coo_to_csr_loop_34", grid, True, grid.shared_bytes, counts, row, NNZ, rows)
     starts = call.scratch("i64", False, rows + 1)
-    packs_4 = call.packs(kg.extent(0, rows), kg.extent(0, rows), True, (kg.bytes_of("i64"),))
-    call.launch("coo_to_csr_loop_37", call.threads(packs_4), False, counts, starts, rows)
+    packs_5 = call.packs(kg.extent(0, rows), kg.extent(0, rows), True, (kg.bytes_of("i64"),))
+    call.launch("coo_to_csr_loop_38", call.threads(packs_5), False, counts, starts, rows)
     grid_2 = call.threads(kg.max(rows, 1))
     starts_sums = call.scratch("i64", False, kg.most_blocks())
     if grid_2.blocks > 1:
         call.launch("coo_to_csr_sum_starts", grid_2, False, starts, starts_sums, rows)
     call.launch("coo_to_csr_scan_starts", grid_2, True, starts, starts_sums, rows)
-    packs_5 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), True, (kg.bytes_of("i64"), kg.bytes_of(I)))
-    call.launch("coo_to_csr_loop_38", call.threads(packs_5), True, starts, indptr, rows)
-    order_keys = call.scratch("i64", False, NNZ)
-    packs_6 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("coo_to_csr_loop_41", call.threads(packs_6), True, row, order_keys, NNZ, rows)
-    order = call.scratch("i64", False, NNZ)
-    call.argsort(order_keys, order)
+    packs_6 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), True, (kg.bytes_of("i64"), kg.bytes_of(I)))
+    call.launch("coo_to_csr_loop_39", call.threads(packs_6), True, starts, indptr, rows)
     packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
     call.launch("coo_to_csr_loop_42", call.threads(packs_7), False, order, col, indices, data, values, NNZ)
 
@@ -94,12 +94,12 @@ _op = kg.Op(
             kg.Line("specs/sparse.kg", 31, "    data: T[NNZ],"),
             kg.Line("specs/sparse.kg", 32, "    rows: size,"),
             kg.Line("specs/sparse.kg", 33, "    cols: size,"),
-            kg.Line("specs/sparse.kg", 37, "    starts = offsets(counts[r] for r in 0..rows)"),
-            kg.Line("specs/sparse.kg", 39, "        indptr[r] = starts[r]"),
+            kg.Line("specs/sparse.kg", 38, "    starts = offsets(counts[r] for r in 0..rows)"),
+            kg.Line("specs/sparse.kg", 40, "        indptr[r] = starts[r]"),
         ),
     ),
     module_file=__file__,
-    stamp="c65fc0b2f0189434",
+    stamp="ca0f4cd9d7272135",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

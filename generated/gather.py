@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5e9f75c74ddb0985",
+    stamp="303cc915aa2f1635",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

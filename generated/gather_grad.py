@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="87e520e86d987004",
+    stamp="cfb99435f6a9b3b6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

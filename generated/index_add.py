@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="df70913b78d924ec",
+    stamp="bf042bbde35438bd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

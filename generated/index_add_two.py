@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bae059956425218d",
+    stamp="a5849b410d2ead36",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a8a1498c8e8d53d8",
+    stamp="4a083455354e9ba9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

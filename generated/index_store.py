@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="abfbcd6e3e21a842",
+    stamp="6877c02d97a91651",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

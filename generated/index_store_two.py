@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4b94e4030bc2208a",
+    stamp="acf9a1fececaac54",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b931736ba4df64fc",
+    stamp="394468943f5ccd5a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2d5d0d19404c0f3e",
+    stamp="17c3566e9a735e0c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

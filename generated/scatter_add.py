@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3fed51d49e4952ce",
+    stamp="e3ca9cd8e7011eca",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -34,35 +34,35 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     R = value
     empty_row_indicator = call.result("bool", 2, False, R)
     call.launch("sparse_fill_empty_rows_loop_26", call.threads(kg.extent(0, N)), True, indices, N, R)
+    order_keys = call.scratch("i64", False, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_28", call.threads(packs), False, indices, order_keys, N)
+    order = call.scratch("i64", False, N)
+    call.argsort(order_keys, order)
     counts = call.scratch("i64", True, R)
     grid = call.copying(kg.extent(0, N), kg.trips(0, N) * 1.0, (kg.count(R),), (kg.bytes_of("i64", R),))
-    call.launch("sparse_fill_empty_rows_loop_29", grid, False, grid.shared_bytes, counts, indices, N, R)
+    call.launch("sparse_fill_empty_rows_loop_30", grid, False, grid.shared_bytes, counts, indices, N, R)
     fills_before_groups = call.scratch("u64", False, kg.shift_right(R, 5) + 1)
     fills_before_tiles = call.scratch("i64", False, kg.shift_right(R, 13) + 1)
     fills_before_total = call.scratch("i64", False)
     fills_before_arrived = call.scratch("u64", True)
     call.launch("sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), False, fills_before_total, counts, fills_before_groups, fills_before_tiles, fills_before_arrived, R)
     starts = call.scratch("i64", False, R + 1)
-    packs = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_32", call.threads(packs), False, counts, starts, R)
+    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_33", call.threads(packs_2), False, counts, starts, R)
     grid_2 = call.threads(kg.max(R, 1))
     starts_sums = call.scratch("i64", False, kg.most_blocks())
     if grid_2.blocks > 1:
         call.launch("sparse_fill_empty_rows_sum_starts", grid_2, False, starts, starts_sums, R)
     call.launch("sparse_fill_empty_rows_scan_starts", grid_2, True, starts, starts_sums, R)
     cell_2 = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_33", kg.one_thread(), False, cell_2, N, fills_before_total)
+    call.launch("sparse_fill_empty_rows_step_34", kg.one_thread(), False, cell_2, N, fills_before_total)
     value_2 = call.read(cell_2)
     M = value_2
     output_indices = call.result(I, 0, True, M, RANK)
     output_values = call.result(T, 1, True, M)
-    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
-    call.launch("sparse_fill_empty_rows_loop_35", call.threads(packs_2), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values, R, M, default_value)
-    order_keys = call.scratch("i64", False, N)
-    packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_42", call.threads(packs_3), False, indices, order_keys, N)
-    order = call.scratch("i64", False, N)
-    call.argsort(order_keys, order)
+    packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
+    call.launch("sparse_fill_empty_rows_loop_36", call.threads(packs_3), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values, R, M, default_value)
     packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
     call.launch("sparse_fill_empty_rows_loop_43", call.threads(packs_4), False, order, indices, fills_before_tiles, fills_before_groups, output_indices, values, output_values, reverse_index_map, N, R, M)
 
@@ -114,12 +114,12 @@ _op = kg.Op(
             kg.Line("specs/sparse_fill.kg", 23, "    require RANK >= 1, \"an entry needs a row\""),
             kg.Line("specs/sparse_fill.kg", 24, "    require dense_shape[0] >= 0, \"the number of rows is negative\""),
             kg.Line("specs/sparse_fill.kg", 26, "    require all(0 <= indices[i, 0] < R for i in 0..N), \"an entry's row is outside dense_shape\""),
-            kg.Line("specs/sparse_fill.kg", 32, "    starts = offsets(max(counts[r], 1) for r in 0..R)"),
-            kg.Line("specs/sparse_fill.kg", 39, "            output_indices[starts[r], 0] = r"),
+            kg.Line("specs/sparse_fill.kg", 33, "    starts = offsets(max(counts[r], 1) for r in 0..R)"),
+            kg.Line("specs/sparse_fill.kg", 40, "            output_indices[starts[r], 0] = r"),
         ),
     ),
     module_file=__file__,
-    stamp="edfbd3924edb57b6",
+    stamp="19474186e3e83f72",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

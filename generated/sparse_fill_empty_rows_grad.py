@@ -65,7 +65,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c988e8a3b8f693e7",
+    stamp="db65bf1e593daf50",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

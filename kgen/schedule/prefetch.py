@@ -25,7 +25,7 @@ from kgen.schedule import terms
 from kgen.schedule.terms import helper
 
 _WRAPPING = {"+": "add", "-": "subtract", "*": "multiply", "min": "min", "max": "max"}
-_STREAM_DISTANCE = ir.Const(512, ir.I64)
+_STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
 
 
 class _Unforeseeable(Exception):
@@ -60,11 +60,10 @@ def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
 
 
 def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Set[ir.Array]) -> ir.Statement:
-    if (
-        not isinstance(statement, ir.Loop)
-        or statement.step
-        or not (requests := _Lookahead(statement, ordered).requests())
-    ):
+    if not isinstance(statement, ir.Loop) or statement.step:
+        return statement
+    lookahead = _Lookahead(statement, ordered, optional)
+    if not (requests := lookahead.requests()):
         return statement
 
     def if_passed(request: ir.Statement) -> ir.Statement:
@@ -72,12 +71,14 @@ def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Se
         return request if passed == terms.TRUE else ir.If(passed, (request,), (), request.span)
 
     opening = terms.with_blocks(requests, lambda block: tuple(map(if_passed, block)))
-    return terms.with_blocks(statement, lambda body: (opening, *body))
+    loop = terms.with_blocks(statement, lambda body: (opening, *body))
+    return ir.If(terms.TRUE, (*lookahead.samples.values(), loop), (), loop.span) if lookahead.samples else loop
 
 
 class _Lookahead:
-    def __init__(self, loop: ir.Loop, ordered: Set[object]) -> None:
-        self.ordered = ordered
+    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array]) -> None:
+        self.ordered, self.optional = ordered, optional
+        self.samples: dict[ir.Expr, ir.Declare] = {}
         self.disturbances: dict[ir.Expr, None] = {}
         self.loop, self.local = loop, terms.allocated_in(loop)
         self.written, self.inner = arrays_written(loop), terms.declared_in(loop.body) | assigned_in(loop)
@@ -141,8 +142,23 @@ class _Lookahead:
             *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
             terms.evaluated(prefetch, span),
         )
-        yield ir.If(helper("is_far", whole, row, type_=ir.BOOL), body, (), span)
+        yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
         self.disturbances[helper("disturbs_streams", whole, type_=ir.BOOL)] = None
+
+    def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
+        """A task's own loop samples its subscripts first: the processor follows those that go up in small steps."""
+        loop, whole = self.loop, terms.array_itself(array)
+        is_far = helper("is_far", whole, row, type_=ir.BOOL)
+        if loop.start != ir.Var(f"{loop.variable.name}@start"):
+            return is_far
+        middle = helper("halfway", loop.start, loop.stop)
+        places = (helper("add", base, step) for base in (loop.start, middle) for step in (terms.ZERO, _SAMPLE_STEP))
+        addresses = [helper("address_of", whole, *(self.ahead(index, place) for index in indices)) for place in places]
+        if arrays_read(tuple(addresses)) & self.optional:
+            return is_far
+        test = terms.both(is_far, helper("jumps", whole, row, *addresses, type_=ir.BOOL))
+        name = f"{ir.spelled(array.name)}_is_scattered#{loop.variable.name}{len(self.samples)}"
+        return self.samples.setdefault(test, ir.Declare(ir.Var(name, ir.BOOL), test, loop.span)).variable
 
     def stream_request(self, load: ir.Load) -> ir.Statement:
         later = helper("add", self.loop.variable, _STREAM_DISTANCE)

@@ -25,7 +25,7 @@ struct Frame {
     int threads;
     // These give null when there is no memory.
     void* (*make_result)(Frame& frame, int index, const i64* shape, bool zeroed);
-    void* (*allocate)(i64 bytes, bool zeroed);
+    void* (*allocate)(i64 bytes, bool zeroed, int threads);
     void (*release)(void* block, i64 bytes);
     void (*run)(Job job, void* context, int tasks);
     void (*release_gil)(Frame& frame);

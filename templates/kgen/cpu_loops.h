@@ -91,6 +91,12 @@ template <class T, int Rank> KG_INLINE i64 lines_of(const View<T, Rank>& array, 
     return is_row ? min((array.shape[Rank - 1] * i64(sizeof(T)) + cache_line - 1) / cache_line, most_lines_of_row) : 1;
 }
 
+// Whether rows are long, or either pair of sampled addresses lies far apart.
+template <class T, int Rank> KG_INLINE bool jumps(const View<T, Rank>& array, bool is_row, u64 a, u64 after_a, u64 b, u64 after_b) {
+    return KG_ALWAYS_PREFETCH || lines_of(array, is_row) > 1 || max(after_a - a, after_b - b) > 16 * cache_line;
+}
+KG_INLINE i64 halfway(i64 start, i64 stop) { return start + extent(start, stop) / 2; }
+
 template <class T, int Rank> KG_INLINE i64 lookahead(const View<T, Rank>& array, bool is_row, i64 depth) {
     const i64 lines = lines_of(array, is_row);
     return (lines_in_flight >> (lines > 4 ? 3 : lines > 2 ? 2 : lines > 1)) / depth;

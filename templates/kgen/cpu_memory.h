@@ -24,7 +24,7 @@ public:
     void* const address;
 
     Allocation(Frame& frame, i64 bytes, bool zeroed)
-        : frame(frame), bytes(bytes), address(bytes <= small_bytes ? small : frame.allocate(bytes, zeroed)) {
+        : frame(frame), bytes(bytes), address(bytes <= small_bytes ? small : frame.allocate(bytes, zeroed, frame.threads)) {
         if (!address) throw Stop{Status::out_of_memory};
         if (zeroed && address == small) __builtin_memset(small, 0, bytes);
     }

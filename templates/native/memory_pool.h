@@ -83,8 +83,8 @@ char* map(i64 bytes) {
     return address;
 }
 
-void zero(Block block) {
-    if (block.bytes < large / 8) {
+void zero(Block block, int threads) {
+    if (block.bytes < (threads > 1 ? large / 8 : 8 * large)) {
         memset(block.address, 0, block.bytes);
         return;
     }
@@ -96,11 +96,11 @@ void zero(Block block) {
     thread_pool::run(zero_stretch, &block, thread_pool::threads);
 }
 
-void* allocate(i64 bytes, bool zeroed) {
+void* allocate(i64 bytes, bool zeroed, int threads) {
     void* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
     if (!address && rounded(bytes) >= huge_page) return map(rounded(bytes));
     if (!address && posix_memalign(&address, 64, bytes < worth_keeping ? bytes : rounded(bytes))) return nullptr;
-    if (zeroed) zero({static_cast<char*>(address), bytes});
+    if (zeroed) zero({static_cast<char*>(address), bytes}, threads);
     return address;
 }
 

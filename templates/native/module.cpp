@@ -33,7 +33,7 @@ void release_capsule(PyObject* capsule) {
 PyObject* new_array(Run& run, PyArray_Descr* dtype, int ndim, const npy_intp* shape, i64 bytes, bool zeroed) {
     void* data = nullptr;
     if (bytes >= memory_pool::large) release_gil(run);
-    if (bytes >= memory_pool::worth_keeping && !(data = memory_pool::allocate(bytes, zeroed))) return nullptr;
+    if (bytes >= memory_pool::worth_keeping && !(data = memory_pool::allocate(bytes, zeroed, run.threads))) return nullptr;
     run.take_gil();
     Py_INCREF(dtype);
     PyObject* array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, nullptr, data, data ? NPY_ARRAY_CARRAY : 0, nullptr);

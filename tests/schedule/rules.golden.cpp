@@ -32,23 +32,26 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
     const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_start = k_range.start;
     const i64 k_stop = k_range.stop;
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(x)) {
-            if (kg::is_far(x, false)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(x, false, true, i64(peeked));
+    {
+        const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(x)) {
+                if (x_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(x, false, true, i64(peeked));
+                }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
+                task.fail(1, idx_value, 0, N);
+                return;
+            }
+            const f32 x_value = x(i64(idx_value));
+            out(k) = x_value * x_value;
         }
-        const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
-            task.fail(1, idx_value, 0, N);
-            return;
-        }
-        const f32 x_value = x(i64(idx_value));
-        out(k) = x_value * x_value;
     }
 }
 
@@ -444,47 +447,52 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
     const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_start = k_range.start;
     const i64 k_stop = k_range.stop;
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(x)) {
-            if (kg::is_far(x, true)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
-                const i32 peeked = kg::peek(idx, k_ahead, 0);
-                kg::prefetch(x, true, true, kg::subtract(i64(peeked), i64(1)), 0);
-            }
-            if (kg::is_far(x, true)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
-                const i32 peeked = kg::peek(idx, k_ahead, 1);
-                kg::prefetch(x, true, true, kg::add(i64(peeked), i64(1)), 0);
-            }
-            if (kg::is_far(x, true)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
-                const i32 peeked = kg::peek(idx, k_ahead, 0);
-                const i32 peeked_2 = kg::peek(idx, k_ahead, 1);
-                kg::prefetch(x, true, true, kg::add(i64(peeked), i64(peeked_2)), 0);
-            }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)), 0);
-        }
-        const i64 a = i64(idx(k, 0));
-        const i64 b = i64(idx(k, 1));
-        {
-            if (kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(0 <= kg::subtract(a, i64(1)), kg::subtract(a, i64(1)) < N), 0 <= kg::add(b, i64(1))), kg::add(b, i64(1)) < N), 0 <= kg::add(a, b)), kg::add(a, b) < N)) {
-                for (i64 d = 0; d < D; ++d) {
-                    const i64 index = a - 1;
-                    const f32 value = (0 <= d && d < D) ? x(index, d) : 1.0f;
-                    const i64 index_2 = b + 1;
-                    const f32 value_2 = value + ((0 <= d && d < D) ? x(index_2, d) : 2.0f);
-                    const i64 index_3 = a + b;
-                    out(k, d) = value_2 + ((0 <= d && d < D) ? x(index_3, d) : 3.0f);
+    {
+        const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(1)), i64(0)));
+        const bool x_is_scattered_2 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1)), i64(1)), i64(0)));
+        const bool x_is_scattered_3 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1))), i64(0)));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(x)) {
+                if (x_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead, 0);
+                    kg::prefetch(x, true, true, kg::subtract(i64(peeked), i64(1)), 0);
                 }
-            } else {
-                for (i64 d = 0; d < D; ++d) {
-                    const i64 index = a - 1;
-                    const f32 value = (0 <= index && index < N && 0 <= d && d < D) ? x(index, d) : 1.0f;
-                    const i64 index_2 = b + 1;
-                    const f32 value_2 = value + ((0 <= index_2 && index_2 < N && 0 <= d && d < D) ? x(index_2, d) : 2.0f);
-                    const i64 index_3 = a + b;
-                    out(k, d) = value_2 + ((0 <= index_3 && index_3 < N && 0 <= d && d < D) ? x(index_3, d) : 3.0f);
+                if (x_is_scattered_2) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead, 1);
+                    kg::prefetch(x, true, true, kg::add(i64(peeked), i64(1)), 0);
+                }
+                if (x_is_scattered_3) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead, 0);
+                    const i32 peeked_2 = kg::peek(idx, k_ahead, 1);
+                    kg::prefetch(x, true, true, kg::add(i64(peeked), i64(peeked_2)), 0);
+                }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)), 0);
+            }
+            const i64 a = i64(idx(k, 0));
+            const i64 b = i64(idx(k, 1));
+            {
+                if (kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(0 <= kg::subtract(a, i64(1)), kg::subtract(a, i64(1)) < N), 0 <= kg::add(b, i64(1))), kg::add(b, i64(1)) < N), 0 <= kg::add(a, b)), kg::add(a, b) < N)) {
+                    for (i64 d = 0; d < D; ++d) {
+                        const i64 index = a - 1;
+                        const f32 value = (0 <= d && d < D) ? x(index, d) : 1.0f;
+                        const i64 index_2 = b + 1;
+                        const f32 value_2 = value + ((0 <= d && d < D) ? x(index_2, d) : 2.0f);
+                        const i64 index_3 = a + b;
+                        out(k, d) = value_2 + ((0 <= d && d < D) ? x(index_3, d) : 3.0f);
+                    }
+                } else {
+                    for (i64 d = 0; d < D; ++d) {
+                        const i64 index = a - 1;
+                        const f32 value = (0 <= index && index < N && 0 <= d && d < D) ? x(index, d) : 1.0f;
+                        const i64 index_2 = b + 1;
+                        const f32 value_2 = value + ((0 <= index_2 && index_2 < N && 0 <= d && d < D) ? x(index_2, d) : 2.0f);
+                        const i64 index_3 = a + b;
+                        out(k, d) = value_2 + ((0 <= index_3 && index_3 < N && 0 <= d && d < D) ? x(index_3, d) : 3.0f);
+                    }
                 }
             }
         }
@@ -748,30 +756,33 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const i64 owned_first = owned_range.start;
     const i64 owned_last = owned_range.stop;
     const bool may_own = kg::may_be_row(D_fixed);
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(out)) {
-            if (kg::is_far(out, true)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(out, true, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(out, true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
-            }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
-            kg::prefetch(x, false, true, kg::add(k, i64(512)), 0);
-        }
-        if (d_start < d_stop) {
-            const i64 d_first = d_start;
-            const i64 d_last = d_stop;
-            {
-                const auto idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 76: range
-                    task.fail(1, idx_value, 0, N);
-                    return;
+    {
+        const bool out_is_scattered = kg::is_far(out, true) && kg::jumps(out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(out)) {
+                if (out_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(out, true, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(out, true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
                 }
-                const i64 row = i64(idx_value);
-                if (!may_own || (owned_first <= row && row <= owned_last)) {
-                    KG_INDEPENDENT
-                    for (i64 d = d_first; d < d_last; ++d) out(row, d) = x(k, d);
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                kg::prefetch(x, false, true, kg::add(k, i64(512)), 0);
+            }
+            if (d_start < d_stop) {
+                const i64 d_first = d_start;
+                const i64 d_last = d_stop;
+                {
+                    const auto idx_value = idx(k);
+                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 76: range
+                        task.fail(1, idx_value, 0, N);
+                        return;
+                    }
+                    const i64 row = i64(idx_value);
+                    if (!may_own || (owned_first <= row && row <= owned_last)) {
+                        KG_INDEPENDENT
+                        for (i64 d = d_first; d < d_last; ++d) out(row, d) = x(k, d);
+                    }
                 }
             }
         }
@@ -807,34 +818,38 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
-    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
     const auto idx = args.idx.view(idx_layout, K);
+    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
     const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_start = k_range.start;
     const i64 k_stop = k_range.stop;
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(lowest) || kg::disturbs_streams(counts)) {
-            if (kg::is_far(lowest, false)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(lowest, false, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(lowest, false, true, i64(peeked));
+    {
+        const bool lowest_is_scattered = kg::is_far(lowest, false) && kg::jumps(lowest, false, kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(lowest) || kg::disturbs_streams(counts)) {
+                if (lowest_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(lowest, false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(lowest, false, true, i64(peeked));
+                }
+                if (counts_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(counts, false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(counts, false, true, i64(peeked));
+                }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            if (kg::is_far(counts, false)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(counts, false, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(counts, false, true, i64(peeked));
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
+                task.fail(1, idx_value, 0, N);
+                return;
             }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+            const i32 idx_value_2 = idx_value;
+            kg::update(kg::Min(), lowest(i64(idx_value_2)), -k);
+            kg::update(kg::Add(), counts(i64(idx_value_2)), u8(1));
         }
-        const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
-            task.fail(1, idx_value, 0, N);
-            return;
-        }
-        const i32 idx_value_2 = idx_value;
-        kg::update(kg::Min(), lowest(i64(idx_value_2)), -k);
-        kg::update(kg::Add(), counts(i64(idx_value_2)), u8(1));
     }
 }
 
@@ -871,22 +886,25 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_start = k_range.start;
     const i64 k_stop = k_range.stop;
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(seen)) {
-            if (kg::is_far(seen, false)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(seen, false, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(seen, false, true, i64(peeked));
+    {
+        const bool seen_is_scattered = kg::is_far(seen, false) && kg::jumps(seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(seen)) {
+                if (seen_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(seen, false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(seen, false, true, i64(peeked));
+                }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
+                task.fail(1, idx_value, 0, N);
+                return;
+            }
+            seen(i64(idx_value)) = true;
         }
-        const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
-            task.fail(1, idx_value, 0, N);
-            return;
-        }
-        seen(i64(idx_value)) = true;
     }
 }
 
@@ -1152,25 +1170,28 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     const i64 k_start = k_range.start;
     const i64 k_stop = k_range.stop;
     auto sum_partial = kg::identity<f32>(kg::Add());
-    auto sum_partial_2 = kg::staggered(kg::identity<f32>(kg::Add()));
-    #pragma GCC unroll 4
-    for (i64 k = k_start; k < k_stop; ++k) {
-        if (kg::disturbs_streams(x)) {
-            if (kg::is_far(x, false)) {
-                const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
-                const i32 peeked = kg::peek(idx, k_ahead);
-                kg::prefetch(x, false, true, i64(peeked));
+    {
+        const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(x)) {
+                if (x_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(x, false, true, i64(peeked));
+                }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
+                task.fail(1, idx_value, 0, N);
+                return;
+            }
+            kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
         }
-        const auto idx_value = idx(k);
-        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
-            task.fail(1, idx_value, 0, N);
-            return;
-        }
-        kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
+        kg::update(kg::Add(), sum_partial, sum_partial_2.total());
     }
-    kg::update(kg::Add(), sum_partial, sum_partial_2.total());
     if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
         kg::update(kg::Add(), sum, sum_partial);
         *args.sum.data = sum;
