@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import find, reads_in
+from kgen.ir.walk import find, reads_in, walk
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -21,6 +21,8 @@ from kgen.schedule.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
+_LONG_BODY = 150
+"""In nodes. Unrolling gains such a loop nothing."""
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -160,7 +162,8 @@ class CpuKernel(KernelLowerer):
         inner = find(loop.body, ir.Loop)
         if follows_indices(loop):
             is_nest = len({other.variable for other in inner}) > 1 or terms.holds(loop.body, ir.While)
-            return None if self.mapping.lanes.tiles or is_nest else f"#pragma GCC unroll {_turns(loop)}"
+            is_long = sum(1 for _ in walk(self.stage.body)) > _LONG_BODY
+            return None if self.mapping.lanes.tiles or is_nest or is_long else f"#pragma GCC unroll {_turns(loop)}"
         # Short inner loops are unrolled, and leave the one around them innermost.
         if loop.kind == "for" and not inner and self.is_static(loop) and terms.holds(loop.body, ir.Select):
             return "#pragma GCC unroll 16"

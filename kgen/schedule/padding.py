@@ -6,12 +6,13 @@ It takes the parts of their conditions that don't change in the loop, and keeps 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 from kgen import ir
 from kgen.ir.walk import assigned_in, find, reads_in, rewrite, substitute, variables_in
 from kgen.schedule import terms
-from kgen.schedule.branches import Branchy, Straightener, all_of
+from kgen.schedule.branches import Branchy, Straightener
 from kgen.schedule.plan import Stage
 
 _WORTH_A_COPY = 6
@@ -39,12 +40,10 @@ def _versioned(op: ir.Op, stage: Stage, loop: ir.Loop) -> ir.Statement:
             if isinstance(test, ir.Compare) and not reads_in(spelled_out) and not variables_in(spelled_out) & inner:
                 tests[test] = spelled_out
     distinct, ahead = dict.fromkeys(tests.values()), _Wrapping(op, stage)
-    inside: ir.Expr = terms.TRUE
     if len(distinct) < _WORTH_A_COPY:
         return loop
     try:
-        for test in distinct:
-            inside = all_of(inside, ahead.value(test))
+        inside = terms.both(*map(ahead.value, _merged(op, list(distinct))))
     except Branchy:
         return loop
 
@@ -54,6 +53,22 @@ def _versioned(op: ir.Op, stage: Stage, loop: ir.Loop) -> ir.Statement:
 
     unpadded = dataclasses.replace(loop, body=rewrite(loop.body, assume))
     return ir.If(terms.TRUE, (*ahead.statements, ir.If(inside, (unpadded,), (loop,), loop.span)), (), loop.span)
+
+
+def _merged(op: ir.Op, tests: list[ir.Expr]) -> Iterator[ir.Expr]:
+    """`0 <= i` and `i < size` are one unsigned comparison."""
+    sizes = {size.variable for size in op.sizes}
+    bounded = {t.left: t.right for t in tests if isinstance(t, ir.Compare) and t.operator == "<" and t.right in sizes}
+    for test in tests:
+        match test:
+            case ir.Compare("<=", terms.ZERO, index) if index in bounded:
+                yield terms.negation(terms.helper("outside", index, bounded[index], type_=ir.BOOL))
+            case ir.Compare("<", index, size) if (
+                bounded.get(index) == size and ir.Compare("<=", terms.ZERO, index) in tests
+            ):
+                pass
+            case _:
+                yield test
 
 
 def _conjuncts(condition: ir.Expr) -> list[ir.Expr]:

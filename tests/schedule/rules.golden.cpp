@@ -475,7 +475,7 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
             const i64 a = i64(idx(k, 0));
             const i64 b = i64(idx(k, 1));
             {
-                if (kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(kg::bit_and(0 <= kg::subtract(a, i64(1)), kg::subtract(a, i64(1)) < N), 0 <= kg::add(b, i64(1))), kg::add(b, i64(1)) < N), 0 <= kg::add(a, b)), kg::add(a, b) < N)) {
+                if (!kg::outside(kg::subtract(a, i64(1)), N) && !kg::outside(kg::add(b, i64(1)), N) && !kg::outside(kg::add(a, b), N)) {
                     for (i64 d = 0; d < D; ++d) {
                         const i64 index = a - 1;
                         const f32 value = (0 <= d && d < D) ? x(index, d) : 1.0f;
