@@ -7,8 +7,8 @@ replaced by Python functions that do nothing, and calling those is part of the t
 from __future__ import annotations
 
 import statistics
-import timeit
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -20,24 +20,25 @@ import numpy as np
 import kgen
 from benchmarks.cases import select
 from benchmarks.machine import processor_name
-from benchmarks.runtimes.base import calling
 from kgen.runtime import gpu
-from kgen.runtime.op import op_of
+from kgen.runtime.faults import RECORD_WORDS
+from kgen.runtime.op import in_order, op_of
 
 _ROUNDS, _CALLS = 31, 200
+_READ = 256
+"""What the device gives: as a size this, and as a condition, its lowest byte, false."""
 
 
-def _on_gpu(array: Any) -> Any:
-    if not isinstance(array, np.ndarray):
-        return array
-    memory = cupy.cuda.UnownedMemory(array.ctypes.data, array.nbytes, array, 0)
-    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0))
+def _on_gpu(shape: Sequence[int], dtype: Any, place: int = 0) -> Any:
+    """No memory is behind it, since nothing reads it."""
+    memory = cupy.cuda.UnownedMemory(1 + place << 40, 1 << 40, None, 0)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 class _Idle(gpu.Gpu):
     most_shared_bytes = 1 << 16
     aside = _stream = SimpleNamespace(ptr=0, is_capturing=lambda: False, record=lambda: SimpleNamespace(done=True))
-    _results: ClassVar = {np.dtype(code): _on_gpu(np.zeros(1, code)) for code in "?bBhHiIlLefd"}
+    _results: ClassVar = {np.dtype(code): _on_gpu((1,), np.dtype(code)) for code in "?bBhHiIlLefd"}
 
     def is_current(self) -> bool:
         return True
@@ -55,7 +56,9 @@ class _Idle(gpu.Gpu):
         return None, 256
 
     def pinned(self, size: int) -> Any:
-        return np.zeros(size, np.uint8)
+        mirrors = np.zeros(size // 8, np.int64)
+        mirrors[RECORD_WORDS :: RECORD_WORDS + 1] = _READ
+        return mirrors.view(np.uint8)
 
     def load(self, source: Any) -> Any:
         return source.name
@@ -66,33 +69,61 @@ class _Idle(gpu.Gpu):
     launch = fetch = clear = argsort = _nothing  # type: ignore[assignment]
 
 
-def _microseconds(call: Callable[[], object], calls: int = _CALLS) -> str:
-    call()
-    return f"{statistics.median(timeit.repeat(call, number=calls, repeat=_ROUNDS)) / calls * 1e6:.1f}"
+def _growing(op: Callable[..., Any], arguments: Sequence[Any], count: int) -> list[list[Any]]:
+    """The arguments of calls that differ in one size: the last that is some array's first axis, and isn't static."""
+    binding = op_of(op).bind(arguments := in_order(op, arguments, {}))
+    axes = {index: binding.array_argument(index).axes for index in binding.shapes}
+    leading = (own[0].lstrip("*").split()[0] for own in reversed(axes.values()) if own)
+    size = next(name for name in leading if name in binding.free_sizes())
+
+    def grown(index: int, turn: int) -> Any:
+        shape = list(arguments[index].shape)
+        for axis, run in zip(axes[index], binding.split.runs[index], strict=True):
+            if size in axis.lstrip("*").split():
+                shape[run.first] += turn * binding.sizes[size]
+        return _on_gpu(shape, arguments[index].dtype, index)
+
+    return [
+        [grown(index, turn) if index in axes else one for index, one in enumerate(arguments)] for turn in range(count)
+    ]
+
+
+def _microseconds(op: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> str:
+    rounds, length = [], len(calls) // _ROUNDS
+    for first in range(0, len(calls), length):
+        batch, start = calls[first : first + length], time.perf_counter()
+        for arguments in batch:
+            op(*arguments)
+        rounds.append((time.perf_counter() - start) / length)
+    return f"{statistics.median(rounds) * 1e6:.1f}"
+
+
+def _row(name: str, arguments: Sequence[Any]) -> tuple[str, ...]:
+    op = getattr(kgen.ops, name)
+    calls, recipes = _growing(op, arguments, _ROUNDS * _CALLS), op_of(op).cuda.recipes
+    first = _microseconds(lambda *given: (recipes.clear(), op(*given)), calls[:1] * _ROUNDS)
+    repeated, new = _microseconds(op, calls[:1] * len(calls)), _microseconds(op, calls)
+    try:
+        with kgen.deferred():
+            deferred = _microseconds(op, calls)
+    except RuntimeError:  # it waits for a size
+        deferred = "-"
+    return name, repeated, new, deferred, first
 
 
 def _rows() -> Iterator[tuple[str, ...]]:
-    yield "op, in microseconds", "repeated", "deferred", "new shapes"
+    yield "op, in microseconds", "repeated", "new shapes", "deferred", "first"
     for case in select(["first", "library", "matmul"], ["1"], ["tiny"]):
-        if case.benchmark.op == "sparse_fill_empty_rows":  # its course depends on values that no kernel has written
-            continue
-        op = getattr(kgen.ops, case.benchmark.op)
-        call, recipes = calling(op, *map(_on_gpu, case.workload().arguments)), op_of(op).cuda.recipes
-        repeated, unknown = _microseconds(call), _microseconds(lambda: (recipes.clear(), call()), 5)  # noqa: B023
-        try:
-            with kgen.deferred():
-                deferred = _microseconds(call)
-        except RuntimeError:  # it waits for a size
-            deferred = "-"
-        yield case.benchmark.op, repeated, deferred, unknown
+        yield _row(case.benchmark.op, case.workload().arguments)
+    yield _row("mask_positions", [np.zeros(8, bool)])
 
 
 def main() -> None:
     device = _Idle(0)
     print(f"{processor_name()}, CuPy {cupy.__version__}. Medians of {_ROUNDS} rounds.")
     with mock.patch.object(gpu, "gpu", lambda number: device):
-        for name, *times in _rows():
-            print(f"{name:28}", *(f"{time:>10}" for time in times))
+        for name, *cells in _rows():
+            print(f"{name:28}", *(f"{cell:>10}" for cell in cells))
 
 
 if __name__ == "__main__":

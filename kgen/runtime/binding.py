@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence, Set
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from kgen.runtime.conversion import SIZE_LIMIT, Conversion
 from kgen.runtime.errors import refusal
 from kgen.runtime.groups import collapsed_strides, split_axes
 from kgen.runtime.signature import ArrayArgument, ChoiceArgument, ScalarArgument, Signature
+from kgen.runtime.tracing import max, opaque
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
@@ -30,6 +32,13 @@ class Instance(NamedTuple):
         return f"KG_TYPES={','.join(self.types) or 'bool'}", f"KG_SETTINGS={','.join(map(str, self.settings))}"
 
 
+@opaque
+def _as_word(value: float) -> int:
+    if isinstance(value, float):
+        return int(struct.unpack("q", struct.pack("d", value))[0])
+    return int(value) - (1 << 64) * (value >= 1 << 63)
+
+
 class Binding:
     """A call whose shapes and dtypes are right. A generated `_bind` gets it as its `call`."""
 
@@ -42,7 +51,12 @@ class Binding:
             conversion.types,
         )
         self.is_lent, self.typing_scalars = conversion.is_lent, conversion.typing_scalars
-        self.split = split_axes(signature, self.values)
+        self.split, self.bind = split_axes(signature, self.values), bind
+        self.measure()
+        self.check_mutable()
+
+    def measure(self) -> None:
+        """All that follows from extents and scalars."""
         self.shapes = {
             index: tuple(math.prod(run.of(self.values[index].shape)) for run in runs)
             for index, runs in self.split.runs.items()
@@ -55,8 +69,7 @@ class Binding:
         """The caller's `mut` arguments for which `values` holds copies."""
         self.check_limits()
         self.check_groups()
-        bind(self)
-        self.check_mutable()
+        self.bind(self)
 
     def check_limits(self) -> None:
         for index, shape in self.shapes.items():
@@ -99,10 +112,9 @@ class Binding:
 
     def word(self, index: int) -> int:
         """A scalar as the signed 64 bits that carry it."""
-        value = 0 if self.values[index] is None else self.values[index]
-        if isinstance(value, float):
-            return int(struct.unpack("q", struct.pack("d", value))[0])
-        return int(value) - (1 << 64) * (value >= 1 << 63)
+        value, argument = self.values[index], self.signature.arguments[index]
+        assert isinstance(argument, ScalarArgument)
+        return 0 if value is None else value if self.element(argument.element)[0] == "i" else _as_word(value)
 
     def setting(self, position: int) -> int:
         index = position - 1
@@ -190,17 +202,24 @@ class Binding:
         for index, original in self.staged.items() if self.passes_tests else ():
             self.memory.assign(original, self.values[index])
 
-    def with_arrays(self, arguments: Sequence[Any] | dict[int, Any]) -> Binding:
-        """The same call, on other arrays of the same kind."""
+    def with_values(self, values: list[Any]) -> Binding:
+        """A call of the same kind. Its arrays may be stand-ins."""
         other = object.__new__(Binding)
-        vars(other).update(vars(self))
-        other.values = [arguments[index] if index in self.shapes else value for index, value in enumerate(self.values)]
-        other.staged = {}
+        vars(other).update(vars(self), values=values)
+        other.measure()
         return other
+
+    def with_shapes(self, values: Sequence[Any]) -> Binding:
+        """`values` has a shape in place of each array."""
+        dense = partial(SimpleNamespace, flags=SimpleNamespace(c_contiguous=True))
+        return self.with_values([dense(shape=one) if isinstance(one, tuple) else one for one in values])
+
+    def shapes_and_scalars(self) -> tuple[Any, ...]:
+        return tuple(value.shape if index in self.shapes else value for index, value in enumerate(self.values))
 
     def outline(self) -> Binding:
         """Enough to word an error, without keeping the arrays alive."""
-        return self.with_arrays({index: SimpleNamespace(shape=self.values[index].shape) for index in self.shapes})
+        return self.with_shapes(self.shapes_and_scalars())
 
     def largest(self) -> int:
         """The number of elements in the largest argument."""

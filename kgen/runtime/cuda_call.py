@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from kgen.runtime import launch_shapes
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding, Instance
@@ -14,15 +16,26 @@ from kgen.runtime.deferral import MOST_LAUNCHES, Deferred
 from kgen.runtime.devices import Device, Grid
 from kgen.runtime.elements import dtype_of
 from kgen.runtime.faults import Fault, Faulted
-from kgen.runtime.groups import collapsed_strides
+from kgen.runtime.groups import collapsed_strides, dense_strides
 from kgen.runtime.host_math import BLOCK_LIMIT, WARP, cdiv
 from kgen.runtime.records import Record, take_record
-from kgen.runtime.script import FIRST_ARGUMENT, Buffer, Diverged, Script
+from kgen.runtime.tracing import max, min
+
+Progress = tuple[tuple[Any, ...], tuple[Any, ...]]
+"""How far a script came: the arrays that it allocated, and the values that it read."""
 
 
-def refuse_capture(binding: Binding) -> NoReturn:
+class Buffer(NamedTuple):
+    """An array, with the words of its `kg::Buffer`."""
+
+    array: Any
+    address: int
+    strides: tuple[int, ...]
+
+
+def _refuse_capture(name: str) -> NoReturn:
     raise RuntimeError(
-        f"{binding.signature.name}: the stream is being captured into a graph, so the call can't wait for its errors. "
+        f"{name}: the stream is being captured into a graph, so the call can't wait for its errors. "
         "Make it inside `with kgen.deferred() as errors:`, and call `errors.check()` after each replay"
     )
 
@@ -41,28 +54,30 @@ class CudaCall:
         self.thorough, self.deferred = thorough, deferred
         self.type, self.setting, self.word = instance.types.__getitem__, instance.settings.__getitem__, binding.word
         self.results: list[Any] = [None] * len(binding.signature.results)
-        self.script = Script(len(binding.values), len(self.results))
         self.deterministic = bool(self.setting(0) & DETERMINISTIC)
         self.is_large = bool(self.setting(0) & LARGE)
-        self.launches = 0
+        self.launches = self.allocations = 0
+        self.values_read: list[Any] = []
         self.record: Record | None = None
         """Held from a launch that can fail until the next wait, unless the call is deferred."""
         self.record_address = self.number = 0
         self.captured: list[Any] | None = None
         """The arrays that a graph needs."""
-        self.done = Diverged([], [])
-        """While it has conditions left, the program only catches up with what a script has done."""
+        self.made: list[Any] = []
+        self.known: list[Any] = []
+        """While values are left here, the program only catches up with what a script has done."""
 
-    def run(self, host_program: Callable[[CudaCall], None], notes: bool) -> CudaCall:
-        """`notes` says whether a script is wanted."""
-        self.script.is_whole = notes
+    def run(self, host_program: Callable[[CudaCall], None], done: Progress | None = None) -> CudaCall:
+        if done:
+            self.made, self.known = map(list, done)
         used = [*self.binding.values, *self.binding.staged.values()]
         if self.device.stream().is_capturing():
             if not self.deferred:
-                refuse_capture(self.binding)
+                _refuse_capture(self.binding.signature.name)
             self.captured = used
         if self.deferred:
-            self.record_address, self.number = self.deferred.enrol(self.device, self.binding.outline(), used)
+            outline, stream = self.binding.outline(), self.device.stream()
+            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: outline, used)
         try:
             host_program(self)
         except MemoryError:
@@ -83,32 +98,37 @@ class CudaCall:
     def array(self, element: str, rank: int, index: int) -> Buffer:
         array = self.binding.values[index]
         if array is None:
-            return Buffer(None, 0, (0,) * rank, FIRST_ARGUMENT + index)
-        strides = collapsed_strides(array, self.binding.split.runs[index]) or (0,) * rank
-        return Buffer(array, self.device.address(array), strides, FIRST_ARGUMENT + index)
+            return Buffer(None, 0, (0,) * rank)
+        if array.flags.c_contiguous:
+            return Buffer(array, self.address(array), dense_strides(self.binding.shapes[index]))
+        return Buffer(array, self.address(array), collapsed_strides(array, self.binding.split.runs[index]) or ())
 
-    def allocate(
-        self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int], result: int | None = None
-    ) -> Buffer:
-        if max((math.prod(extents), *extents)) > SIZE_LIMIT or math.prod(filter(None, shape)) >> 60:
+    def address(self, array: Any) -> int:
+        return self.device.address(array)
+
+    def allocate(self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int]) -> Buffer:
+        size = math.prod(extents)
+        if max((size, *extents)) > SIZE_LIMIT or (not size and math.prod(max(n, 1) for n in shape) >> 60):
             raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
-        made = self.done.arrays
-        array = made.pop(0) if made else self.device.allocate(shape, dtype_of(element), zeroed)
-        if math.prod(extents) > launch_shapes.SHORT_SPAN:
+        array, address = self.new_array(shape, dtype_of(element), zeroed)
+        if size > launch_shapes.SHORT_SPAN:
             flags, *others = self.instance.settings
             self.instance = self.instance._replace(settings=(flags & ~SHORT_OFFSETS, *others))
+        return Buffer(array, address, dense_strides(extents))
+
+    def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, int]:
+        array = self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed)
+        self.allocations += 1
         if self.captured is not None:
             self.captured.append(array)
-        slot = self.script.note_allocation(shape, dtype_of(element), zeroed, result)
-        strides = tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
-        return Buffer(array, self.device.address(array), strides, slot)
+        return array, self.device.address(array)
 
     def scratch(self, element: str, zeroed: bool, *extents: int) -> Buffer:
         return self.allocate(element, zeroed, extents, extents)
 
     def result(self, element: str, index: int, zeroed: bool, *extents: int) -> Buffer:
         shape = self.binding.result_shape(self.binding.signature.results[index].axes, extents)
-        buffer = self.allocate(element, zeroed, extents, shape, index)
+        buffer = self.allocate(element, zeroed, extents, shape)
         self.results[index] = buffer.array
         return buffer
 
@@ -173,24 +193,24 @@ class CudaCall:
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
         if not grid.blocks:
             return
-        module = self.load(self.instance)
-        if (can_fail or self.setting(0) & CAREFUL) and not self.record_address:
-            self.script.can_fail = True
-            self.record = take_record(self.device)
-            self.record_address = self.record.address
         self.launches += 1
         if self.launches > MOST_LAUNCHES:
             self.may_wait(f"the errors of more than {MOST_LAUNCHES} launches")
-        words = [self.record_address, self.number, self.launches]
+        words = [self.launches]
         for argument in arguments:
             words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
-        self.script.note_launch(module, kernel, grid, (self.launches, *arguments))
-        if not self.done.conditions:
-            self.device.launch(module, kernel, grid, struct.pack(f"{len(words)}q", *words))
+        self.send(self.load(self.instance), kernel, grid, can_fail or bool(self.setting(0) & CAREFUL), words)
+
+    def send(self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int]) -> None:
+        if can_fail and not self.record_address:
+            self.record = take_record(self.device)
+            self.record_address = self.record.address
+        if not self.known:
+            packed = struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
+            self.device.launch(module, kernel, grid, packed)
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
-        self.script.note_pause(keys, order)
-        if not self.done.conditions:
+        if not self.known:
             self.device.argsort(keys.array, order.array)
 
     def wait_if_needed(self) -> None:
@@ -199,13 +219,12 @@ class CudaCall:
 
     def read(self, cell: Buffer) -> Any:
         record = self.record or take_record(self.device)
-        if self.done.conditions:
-            failed_launch, value = 0, self.done.conditions.pop(0)
+        if self.known:
+            failed_launch, value = 0, self.known.pop(0)
         else:
             failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
         self.end_wait(record, failed_launch)
-        self.script.can_fail, self.script.is_whole = False, self.script.is_whole and isinstance(value, bool)
-        self.script.note_pause(cell, holds=value)
+        self.values_read.append(value)
         return value
 
     def end_wait(self, record: Record, failed_launch: int) -> None:

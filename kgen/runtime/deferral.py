@@ -7,6 +7,7 @@ graph, so a fault outlasts further replays until it has been raised.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from threading import get_ident
 from typing import Any
@@ -32,8 +33,8 @@ class _Watch:
     device: Device
     stream: Stream
     record: Record
-    queued: dict[int, Binding] = field(default_factory=dict)
-    captured: dict[int, Binding] = field(default_factory=dict)
+    queued: dict[int, Callable[[], Binding]] = field(default_factory=dict)
+    captured: dict[int, Callable[[], Binding]] = field(default_factory=dict)
     mark: tuple[Event, int] | None = None
     """An event, and the first call after it."""
 
@@ -68,7 +69,8 @@ class Deferred:
                     watch.device.synchronize()
                 if launch := watch.record.failed_launch(watch.stream):
                     call = launch >> _LAUNCH_BITS
-                    errors[call] = error_for(watch.captured.get(call) or watch.queued[call], watch.record.take_fault())
+                    outline = watch.captured.get(call) or watch.queued[call]
+                    errors[call] = error_for(outline(), watch.record.take_fault())
             watch.queued, watch.mark = {}, None
             if not watch.captured:
                 self._watches.pop(key).record.give_back()
@@ -89,9 +91,10 @@ class Deferred:
                 self._kept = []
                 _CAPTURED.discard(self)
 
-    def enrol(self, device: Device, outline: Binding, arrays: list[Any]) -> tuple[int, int]:
-        """Returns the call's record and number. The call adds all the arrays that it uses to `arrays`."""
-        stream = device.stream()
+    def enrol(
+        self, device: Device, stream: Stream, outline: Callable[[], Binding], arrays: Sequence[Any]
+    ) -> tuple[int, int]:
+        """Returns the call's record and number. By the call's end, `arrays` has all that it uses."""
         watch = self._watches.get((device, stream.ptr))
         if watch is None:
             watch = self._watches[device, stream.ptr] = _Watch(device, stream, take_record(device))

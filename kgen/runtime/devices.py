@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -70,8 +70,8 @@ class Device(Protocol):
     def current(self) -> AbstractContextManager[Any]: ...
     def stream(self) -> Stream: ...
     def synchronize(self) -> None: ...
-    def describe(self, array: Any) -> tuple[int, Hashable]:
-        """An array's address, and all else that a call depends on."""
+    def describe(self, array: Any) -> tuple[Any, ...]:
+        """All of an array that a call depends on, but for its address, extents and strides."""
 
     def reserve(self, size: int) -> tuple[Any, int]:
         """Memory that any stream may use at once: its owner, and its address."""
@@ -83,7 +83,7 @@ class Device(Protocol):
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any: ...
     def address(self, array: Any) -> int: ...
     def load(self, source: Source) -> Any: ...
-    def launch(self, module: Any, kernel: str, grid: Grid, arguments: bytes) -> None: ...
+    def launch(self, module: Any, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None: ...
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
         """Waits for the stream, after copies to pinned memory: each is its address, the device's, and the bytes."""
 

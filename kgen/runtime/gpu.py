@@ -5,7 +5,7 @@ CuPy launches on the current device and stream, and checks nothing about a kerne
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 from cupy.cuda import runtime
 
 from kgen.runtime import nvrtc
-from kgen.runtime.devices import Grid, Source, Stream
-from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS
+from kgen.runtime.devices import Source, Stream
+from kgen.runtime.host_math import GRID_LIMIT
 
 _STATIC_SHARED_BYTES = 1024
 """More than the headers' own reductions take."""
@@ -60,10 +60,8 @@ class Gpu:
         self.aside.synchronize()
 
     @staticmethod
-    def describe(array: Any) -> tuple[int, Hashable]:
-        memory = array.data
-        address = memory.ptr
-        return address, (array.shape, array.strides, array.dtype, address % WIDEST_ACCESS, memory.device_id)
+    def describe(array: Any) -> tuple[Any, ...]:
+        return type(array), array.dtype, array.ndim, array._c_contiguous, array.data.device_id  # `flags` is slow
 
     @cached_property
     def most_shared_bytes(self) -> int:
@@ -107,14 +105,15 @@ class Gpu:
         # From a file, since CuPy flushes denormals in whatever it compiles itself.
         return cupy.RawModule(path=str(nvrtc.cached_cubin(source, f"sm_{self.current().compute_capability}")))
 
-    def launch(self, module: Any, kernel: str, grid: Grid, arguments: bytes) -> None:
+    def launch(self, module: Any, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         function = self._kernels.get((module, kernel))
         if function is None:
             function = self._kernels[module, kernel] = module.get_function(kernel)
-        if grid.shared_bytes > _DEFAULT_SHARED_BYTES:
+        blocks, threads, shared_bytes = grid
+        if shared_bytes > _DEFAULT_SHARED_BYTES:
             function.max_dynamic_shared_size_bytes = self.most_shared_bytes
         # A NumPy scalar goes by value.
-        function((grid.blocks,), (grid.threads,), (np.void(arguments),), shared_mem=grid.shared_bytes)
+        function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes)
 
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
         for target, source, size in copies:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -94,6 +95,10 @@ def _solve(signature: Signature, index: int, argument: ArrayArgument, ndim: int,
 
 def _axes(count: int) -> str:
     return "1 axis" if count == 1 else f"{count} axes"
+
+
+def dense_strides(extents: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
 def collapsed_strides(array: Any, runs: Sequence[Run]) -> tuple[int, ...] | None:

@@ -6,7 +6,7 @@ Guards keep a host program's integers within 64 bits, so that Python's own arith
 from __future__ import annotations
 
 import math
-from builtins import abs, max, min  # noqa: UP029
+from builtins import abs
 from builtins import range as steps
 from operator import and_ as bit_and
 from operator import lshift as shift_left
@@ -19,6 +19,7 @@ from operator import xor as bit_xor
 
 from kgen.runtime.devices import Grid
 from kgen.runtime.elements import dtype_of, integer_range
+from kgen.runtime.tracing import max, min, opaque
 
 __all__ = [
     "abs",
@@ -76,6 +77,7 @@ def cdiv(a: int, b: int) -> int:
     return b and -(-a // b)
 
 
+@opaque
 def cast(element: str, value: int) -> int:
     return bool(value) if element == "bool" else int(value)
 
@@ -92,28 +94,32 @@ def width(element: str) -> int:
     return 8 * dtype_of(element).itemsize
 
 
+def _overflows(value: int) -> bool:
+    return not _I64.start <= value < _I64.stop
+
+
 def add_overflows(a: int, b: int) -> bool:
-    return a + b not in _I64
+    return _overflows(a + b)
 
 
 def subtract_overflows(a: int, b: int) -> bool:
-    return a - b not in _I64
+    return _overflows(a - b)
 
 
 def multiply_overflows(a: int, b: int) -> bool:
-    return a * b not in _I64
+    return _overflows(a * b)
 
 
 def divide_overflows(a: int, b: int) -> bool:
-    return floor_divide(a, b) not in _I64
+    return _overflows(floor_divide(a, b))
 
 
 def negate_overflows(a: int) -> bool:
-    return -a not in _I64
+    return _overflows(-a)
 
 
 def shift_overflows(a: int, n: int) -> bool:
-    return a << n not in _I64
+    return _overflows(a << n)
 
 
 def divides_by_zero(b: int) -> bool:

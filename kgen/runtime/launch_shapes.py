@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kgen.runtime import widths
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding
 from kgen.runtime.host_math import BLOCK_LIMIT, WARP, WIDEST_ACCESS, cdiv
+from kgen.runtime.tracing import max, min, opaque
 
 IN_FLIGHT = 4
 """How many trips of a reduction a thread makes at once, in a large call."""
@@ -36,13 +37,17 @@ class Pieces(NamedTuple):
 
 def with_size_flags(binding: Binding, flags: int) -> int:
     """Large instances regroup sums by the arrays' alignment, and are of no use in finding a fault."""
-    arrays = [binding.values[index] for index, shape in binding.shapes.items() if all(shape)]
+    arrays = [
+        binding.values[index]
+        for index, shape in binding.shapes.items()
+        if not binding.values[index].flags.c_contiguous and all(shape)
+    ]
     spans = (sum((n - 1) * abs(step) for n, step in zip(a.shape, a.strides, strict=True)) // a.itemsize for a in arrays)
     longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
     widest_row = max((shape[-1] for shape in binding.shapes.values() if len(shape) > 1), default=0)
     is_large = max(binding.largest(), longest_list * widest_row) >= widths.LARGE_CALL
-    flags |= LARGE * (is_large and not flags & (CAREFUL | DETERMINISTIC))
-    return flags | SHORT_OFFSETS * (max((binding.largest(), *spans)) <= SHORT_SPAN)
+    flags |= LARGE * bool(is_large and not flags & (CAREFUL | DETERMINISTIC))
+    return flags | SHORT_OFFSETS * bool(max((binding.largest(), *spans)) <= SHORT_SPAN)
 
 
 def shared_bytes(sizes: Sequence[int]) -> int:
@@ -56,7 +61,7 @@ def shared_bytes(sizes: Sequence[int]) -> int:
 def pack_width(sizes: Sequence[int], count: int, row: int) -> int:
     """What `kg::pack_width` and `kg::in_packs` come to, if the arrays are aligned."""
     width = min(WIDEST_ACCESS // min(sizes), 2 * WIDEST_ACCESS // max(sizes))
-    return width if row == count else math.gcd(width, row)
+    return width if row == count else opaque(math.gcd)(width, row)
 
 
 def lanes(iterations: int, trips: float, coalesced: float) -> int:
@@ -73,20 +78,20 @@ def lanes(iterations: int, trips: float, coalesced: float) -> int:
 def pieces(iterations: int, team: int, length: float, longest: float, coalesced: float) -> Pieces:
     """A loop is long if it takes a team more than twice a resident thread's share of all the work."""
     work = iterations * length
-    trips = max(SHORTEST_PIECE, int(work / RESIDENT_THREADS))
+    trips = max(SHORTEST_PIECE, math.trunc(work / RESIDENT_THREADS))
     if longest <= 2 * trips * team:
         return Pieces()
     piece_lanes = 1 if coalesced >= WARP // 4 else WARP
     log2_shortest = (trips * piece_lanes - 1).bit_length()
     # Each long loop may round up to one more piece.
-    capacity = int(work / 2**log2_shortest + work / (2 * trips * team)) + 1
+    capacity = math.trunc(work / 2**log2_shortest + work / (2 * trips * team)) + 1
     return Pieces(capacity, 2 * trips * team, log2_shortest, piece_lanes)
 
 
 def blocks_with_copies(threads: int, updates: float, elements: int, size: int) -> int:
     """How many blocks should each accumulate into copies of these elements and bytes; 0 if copies wouldn't pay."""
     plain = cdiv(threads, BLOCK_LIMIT)
-    repaid = int(updates / _UPDATES_PER_COPIED_ELEMENT / max(elements, 1))
+    repaid = math.trunc(updates / _UPDATES_PER_COPIED_ELEMENT / max(elements, 1))
     if size > _COPY_BYTES or repaid < min(plain / 4, _FEWEST_COPIES):
         return 0
     return min(plain, repaid, RESIDENT_THREADS // BLOCK_LIMIT)

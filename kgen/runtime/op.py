@@ -64,8 +64,9 @@ class Op:
         return Binding(self.signature, self.bind_sizes, arguments)
 
     def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
-        if self.cuda.recipes and (recalled := self.cuda.recall(arguments)) is not None:
-            return self.packed(recalled)
+        done = self.cuda.recall(arguments) if self.cuda.recipes else None
+        if isinstance(done, list):
+            return self.packed(done)
         if tensors := tensors_among(self.signature, arguments):
             return call_on_tensors(self.call, arguments, tensors, partial(refusal, self.signature))
         try:
@@ -78,7 +79,7 @@ class Op:
                 if binding.memory is HOST:
                     results = self.on_cpu(binding, arguments, has_faulted)
                 else:
-                    results = self.packed(self.cuda.run(binding.memory, binding, arguments))  # type: ignore[arg-type]
+                    results = self.packed(self.cuda.run(binding.memory, binding, arguments, done))  # type: ignore[arg-type]
             except Faulted as faulted:
                 raise error_for(binding, faulted.fault) from None
         except KernelError as error:

@@ -17,12 +17,20 @@ _AT_A_TIME = 64
 _BYTES = 8 * RECORD_WORDS
 
 
+class _Views(dict[np.dtype[Any], np.ndarray[Any, Any]]):
+    def __init__(self, word: np.ndarray[Any, Any]) -> None:
+        self._word = word
+
+    def __missing__(self, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+        return self.setdefault(dtype, self._word.view(dtype)[:1])
+
+
 class Record:
     def __init__(self, device: Device, owner: Any, address: int, mirror: np.ndarray[Any, Any]) -> None:
         """`mirror` has a word more than the record, for a cell that is read in the same wait."""
         self.device, self.address, self._owner = device, address, owner
-        self._words, self._cell = mirror[:-1].data, mirror[-1:]
-        self._copy, self._cell_address = (mirror.ctypes.data, address, _BYTES), self._cell.ctypes.data
+        self._words, self._cell = mirror[:-1].data, _Views(mirror[-1:])
+        self._copy, self._cell_address = (mirror.ctypes.data, address, _BYTES), mirror[-1:].ctypes.data
 
     def failed_launch(self, stream: Stream) -> int:
         """Waits for the stream. 0 if nothing has failed."""
@@ -32,7 +40,7 @@ class Record:
     def read_with(self, stream: Stream, address: int, dtype: np.dtype[Any]) -> tuple[int, Any]:
         """`failed_launch`, and the scalar at `address`."""
         self.device.fetch(stream, self._copy, (self._cell_address, address, dtype.itemsize))
-        return abs(self._words[0]), self._cell.view(dtype)[0].item()
+        return abs(self._words[0]), self._cell[dtype].item()
 
     def take_fault(self) -> Fault:
         """The one that the last wait found. The record is clean again."""

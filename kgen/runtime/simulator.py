@@ -6,7 +6,7 @@ import ctypes
 import random
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
@@ -15,9 +15,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from kgen.runtime import cxx
-from kgen.runtime.devices import HOST, Grid, HostMemory, Source
-from kgen.runtime.host_math import GRID_LIMIT, WIDEST_ACCESS, cdiv
-from kgen.runtime.modes import MODE, ORDINARY
+from kgen.runtime.devices import HostMemory, Source
+from kgen.runtime.host_math import GRID_LIMIT, cdiv
 from kgen.runtime.simulated_streams import DefaultStream, Stream, Streams
 
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
@@ -80,9 +79,8 @@ class Simulator(HostMemory):
         return nullcontext()
 
     @staticmethod
-    def describe(array: Any) -> tuple[int, Hashable]:
-        address = (MODE.get(ORDINARY).simulator or HOST).address(array)
-        return address, (array.shape, array.strides, array.dtype, address % WIDEST_ACCESS, array.flags.writeable)
+    def describe(array: Any) -> tuple[Any, ...]:
+        return type(array), array.dtype, array.ndim, array.flags.c_contiguous, array.flags.writeable
 
     def address(self, array: Any) -> int:
         """Makes the array's memory the device's, too."""
@@ -126,12 +124,12 @@ class Simulator(HostMemory):
         prefixed = source._replace(text=f'#include "simulator/cuda.h"\n#line 1\n{source.text}')
         return ctypes.CDLL(str(cxx.shared_library(prefixed, ["-O1", *_METERING * self.metered])))
 
-    def launch(self, module: ctypes.CDLL, kernel: str, grid: Grid, arguments: bytes) -> None:
+    def launch(self, module: ctypes.CDLL, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         if getattr(module, f"kg_size_{kernel}")() != len(arguments):
             raise RuntimeError(f"a GPU would not have run {kernel}: the arguments' size isn't the kernel's")
         self.stream().enqueue(partial(self._run, module, kernel, grid, arguments))
 
-    def _run(self, module: ctypes.CDLL, kernel: str, grid: Grid, arguments: bytes) -> None:
+    def _run(self, module: ctypes.CDLL, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         entry = ctypes.cast(getattr(module, f"kg_enter_{kernel}"), ctypes.c_void_p)
         arrays = np.array([byte_bounds(array) for array in list(self._memory.values()) if array.size], np.uint64)
         with _ONE_LAUNCH_AT_A_TIME:

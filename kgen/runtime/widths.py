@@ -10,6 +10,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, Binding, Instance
+from kgen.runtime.tracing import max
 
 WIDEST = 256
 LARGE_CALL = 1 << 15
@@ -26,7 +27,7 @@ class Choice(NamedTuple):
 
 class Widths:
     def __init__(self) -> None:
-        self._fixed: defaultdict[Instance, set[Instance]] = defaultdict(set)
+        self._fixed: defaultdict[Instance, list[Instance]] = defaultdict(list)
 
     def choose(self, binding: Binding, flags: int) -> Choice:
         general = binding.instance(flags)
@@ -41,7 +42,8 @@ class Widths:
         longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
         if narrow and max(binding.largest(), longest_list * max(binding.sizes[name] for name in narrow)) >= LARGE_CALL:
             fixed = binding.instance(flags, narrow)
-            if fixed in known or len(known) < _WIDTHS_PER_INSTANCE:
-                known.add(fixed)
+            if fixed not in known and len(known) < _WIDTHS_PER_INSTANCE:
+                known.append(fixed)
+            if fixed in known:
                 return Choice(fixed, is_general=False)
         return Choice(general, frozenset(widths if len(known) < _WIDTHS_PER_INSTANCE else ()))

@@ -16,6 +16,7 @@ from kgen import ops
 from kgen.build.in_memory import load, prove_text
 from kgen.emit.files import render_op
 from kgen.runtime import launch_shapes
+from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
 
 HERE = Path(__file__).parent
@@ -170,7 +171,8 @@ def test_long_rows_in_pieces(target, random, has_room, monkeypatch):
     if not has_room:
         plenty = launch_shapes.pieces
         monkeypatch.setattr(launch_shapes, "pieces", lambda *sizes: plenty(*sizes)._replace(capacity=5))
-    starts = lopsided(random, COUNT + has_room)  # another size, for another recipe
+    monkeypatch.setattr(op_of(rule("pieces")).cuda, "recipes", {})
+    starts = lopsided(random, COUNT)
     idx, x = random.integers(0, 5000, starts[-1], np.int32), random.random(5000, np.float32)
     rows = [x[idx[start:stop]] for start, stop in pairwise(starts)]
     best = [start + row.argmax() if row.size else -1 for start, row in zip(starts, rows, strict=False)]

@@ -1,6 +1,7 @@
 """A call that is like an earlier one skips the binder. It must still notice all that can differ."""
 
 import copy
+from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
@@ -12,13 +13,17 @@ from kgen.runtime.op import op_of
 from tests.support.op_cases import CASES, Draw, assert_matches_reference, reference
 
 
+def never_bound(op):
+    return mock.patch.object(op_of(op), "bind", side_effect=AssertionError("it was bound again"))
+
+
 @pytest.mark.parametrize("name", ops.__all__)
 def test_the_second_call_skips_the_binder(name):
     op, arguments = getattr(ops, name), CASES[name].arguments(Draw(), 37)
     first, second = copy.deepcopy(arguments), copy.deepcopy(arguments)
     with kgen.simulate():
         op(*first)
-        with mock.patch.object(op_of(op), "bind", side_effect=AssertionError("it was bound again")):
+        with never_bound(op):
             assert_matches_reference(name, op, second)
 
 
@@ -74,8 +79,8 @@ def test_a_condition_that_turns_out_otherwise_repeats_nothing():
             assert halve(x) == rounds
             assert x.tolist() == [1, 64 >> rounds]
             assert simulator.waits - waits <= rounds + 2
-    (recipe,) = op_of(halve).cuda.recipes.values()
-    assert len(recipe.script.pauses) == 3
+        with never_bound(halve):
+            assert [halve(np.array([start, 0, 0])) for start in (1, 17, 5)] == [0, 4, 2]
 
 
 def test_a_validator_s_verdict_is_fresh_at_each_call(machine):
@@ -84,3 +89,42 @@ def test_a_validator_s_verdict_is_fresh_at_each_call(machine):
         arrays = np.array(indptr), np.array(indices), np.ones(3, np.float32)
         found = ops.check_csr(*map(machine.array, arrays), 2)
         assert list(map(machine.listed, found)) == list(reference("check_csr")(*arrays, 2))
+
+
+def test_new_shapes_and_scalars_skip_the_binder(machine):
+    x = machine.array(np.arange(30.0))
+    for length in (9, 10, 23):
+        mask, idx = np.arange(length) % 3 == 0, np.arange(length) % 4
+        with ExitStack() as stack:
+            for op in (ops.mask_select, ops.bincount) if length > 9 else ():
+                stack.enter_context(never_bound(op))
+            assert machine.listed(ops.mask_select(x[:length], machine.array(mask))) == list(range(0, length, 3))
+            assert machine.listed(ops.bincount(machine.array(idx), length)) == list(np.bincount(idx, None, length))
+
+
+def test_a_call_of_a_known_kind_is_refused_in_the_same_words(machine):
+    def words(op, *arguments):
+        with pytest.raises(kgen.KernelError) as raised:
+            op(*arguments)
+        return type(raised.value), str(raised.value)
+
+    x, mask, idx = machine.array([1.0, 2.0, 3.0]), machine.array([True, False, True]), machine.array([0, 2])
+    ops.mask_select(x, mask), ops.bincount(idx, 3), ops.gather(x, idx)
+    for op, *arguments in (
+        (ops.mask_select, x, mask[:2]),
+        *((ops.bincount, idx, size) for size in (-1, 2, 2**48 + 1, 2**64)),
+        (ops.gather, x[:2], idx),
+        (ops.gather, x, idx, 1),
+    ):
+        found = words(op, *arguments)
+        with mock.patch.object(op_of(op).cuda, "recipes", {}):
+            assert found == words(op, *arguments)
+
+
+def test_a_deferred_error_names_the_shapes_of_its_own_call(machine):
+    x, idx = machine.array(np.arange(9.0)), machine.array([0, 1, 2, 7])
+    with pytest.raises(kgen.BoundsError, match=r"idx\[3\] = 7 is outside 0..5(?s:.*)N = 5"), kgen.deferred():
+        ops.gather(x, idx[:2])
+        with never_bound(ops.gather):
+            ops.gather(x[:5], idx)
+            ops.gather(x[:6], idx[:3])
