@@ -198,6 +198,8 @@ def _uniform_statements(block: ir.Block) -> Iterator[ir.Statement]:
 
 def _contended(op: ir.Op, stage: Stage, body: ir.Block, loops: list[ir.Loop], shared: list[ir.Array]) -> set[ir.Array]:
     local = terms.allocated_in(body)
+    private = {array.name for array in terms.allocated_in(stage.body) if array.space == "private"}
+    shared = [array for array in shared if array.name not in private]  # a thread's own, wherever they lie
     found = {
         array
         for array, _ in terms.accumulations(body)

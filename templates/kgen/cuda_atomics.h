@@ -37,7 +37,11 @@ template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T
 KG_INLINE bool survives_flushing(f32 term) { return kg::fabs(term) >= 0x1p-100f; }
 
 // Out of line, since unrolled code has many additions.
-template <class T> __device__ __noinline__ void add_tiny_term(T& target, T term) { update_by_swapping(Add(), target, term); }
+template <class T> __device__ __noinline__ void add_tiny_term(T& target, T term) {
+    // Zeros are common, and all that 0.0 changes is -0.0. That takes no loop, and no wait for the old value.
+    if (term != 0) update_by_swapping(Add(), target, term);
+    else if (reinterpret<u32>(term) == 0) atomicCAS(reinterpret_cast<u32*>(&target), 1u << 31, 0u);
+}
 
 template <class Op, class T, class V> KG_INLINE void update_atomically(Op op, T& target, V operand) {
     const auto value = cast<held<T>>(operand);

@@ -13,8 +13,8 @@ KG_INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 // How many trips of a reduction a thread makes at once, so that their loads overlap.
 constexpr int in_flight = large ? 4 : 1;
 
-// How far a loop along a row of shared memory is unrolled.
-constexpr int row_copies = large ? 32 : 1;
+// How far a loop along a row of shared memory is unrolled: one wide load's worth. More would spill.
+constexpr int row_copies = large ? 4 : 1;
 
 // The compiler would use all of a multiprocessor's registers for one block whose private arrays take a quarter of
 // them. Two blocks fit, and one works while the other waits at a barrier.

@@ -17,6 +17,7 @@ WIDE_LOAD, WIDE_STORE = r"LDG\.E\.128", r"STG\.E\.128"
 def main_kernel(name, *arguments, architecture="sm_90"):
     """Of the kernels that are the spec's own loops, the longest."""
     kernels = instructions_of(source_for(name, arguments), architecture)
+    assert not any(count("LDL|STL", code) for code in kernels.values()), "a spill, or an array out of registers"
     return max((code for kernel, code in kernels.items() if "_loop_" in kernel), key=len)
 
 
@@ -71,6 +72,5 @@ def test_older_gpus_get_scalar_atomics():
 
 def test_a_tile_stays_in_registers():
     instructions = main_kernel("matmul", SQUARE, SQUARE)
-    assert not count("LDL|STL", instructions)
     assert count(r"LDS\.128", instructions) and count("FFMA", instructions) > 6 * count("LDS", instructions)
     assert count("BAR", instructions) == 4, "after the zeros, the inner or padded loads, and the products"

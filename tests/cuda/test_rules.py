@@ -268,3 +268,12 @@ def test_a_row_after_other_statements(target, random, width):
     np.testing.assert_equal(target(rule("sinking"), x, idx), expected)
     idx[[100, 40]] = 0
     assert position_of(kgen.NumericError, target, rule("sinking"), x, idx) == (40,)
+
+
+@on_cuda
+def test_adding_zeros_keeps_signs_and_denormals(target):
+    x = np.array([-0.0, -0.0, 0.0, 1e-45, 2.0], np.float32)
+    terms = np.array([0.0, -0.0, -0.0, 0.0, 0.0], np.float32)
+    expected = (x + terms).tobytes()
+    target(ops.index_add, x, np.arange(5), terms)
+    assert x.tobytes() == expected
