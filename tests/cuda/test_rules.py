@@ -16,6 +16,7 @@ from kgen import ops
 from kgen.build.in_memory import load, prove_text
 from kgen.emit.files import render_op
 from kgen.runtime import launch_shapes
+from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
 
@@ -277,3 +278,14 @@ def test_adding_zeros_keeps_signs_and_denormals(target):
     expected = (x + terms).tobytes()
     target(ops.index_add, x, np.arange(5), terms)
     assert x.tobytes() == expected
+
+
+@pytest.mark.parametrize(("rows", "picked", "is_short"), [(9, 9, True), (17, 9, False), (9, 17, False)])
+def test_offsets_are_short_only_if_every_array_is(rows, picked, is_short, monkeypatch):
+    """The result's size isn't known until the host program runs."""
+    monkeypatch.setattr(launch_shapes, "SHORT_SPAN", 50)
+    monkeypatch.setattr(op_of(rule("packs")).cuda, "modules", modules := {})
+    with kgen.simulate():
+        out = rule("packs")(np.ones((rows, 3), np.float32), np.zeros(picked, np.int32))
+    assert (out == 2).all()
+    assert [bool(instance.settings[0] & SHORT_OFFSETS) for _, instance in modules] == [is_short]
