@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a3581fb9d11c67d3",
+    stamp="dc87a62a5fa736b4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

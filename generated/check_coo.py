@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d3cb74fce662521e",
+    stamp="06bf22b51664aed8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

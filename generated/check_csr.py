@@ -120,7 +120,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0e8067b37e16881e",
+    stamp="b108eb8e64ab509e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

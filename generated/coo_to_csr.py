@@ -99,7 +99,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ca0f4cd9d7272135",
+    stamp="26ad901db8027e2f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

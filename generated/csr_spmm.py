@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ceb8989cffb62e0a",
+    stamp="f7623265ed6fcaef",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

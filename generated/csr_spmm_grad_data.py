@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6f7cb6b36b15ecbc",
+    stamp="cdbaaf82d61e0034",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c2a9412d0dc47923",
+    stamp="25550af997fcc3a4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

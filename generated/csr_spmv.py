@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e92969a06ad24061",
+    stamp="ec81b38ef238b048",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

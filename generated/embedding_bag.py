@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="affb43520e11eebb",
+    stamp="f19c6ad0a227392a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4294b7a1b09d886a",
+    stamp="34966b9cad52c2db",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="303cc915aa2f1635",
+    stamp="ff85b51d9f57bd40",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cfb99435f6a9b3b6",
+    stamp="771d6264b7aea605",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bf042bbde35438bd",
+    stamp="6684c8cdbe5165b7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

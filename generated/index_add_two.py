@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a5849b410d2ead36",
+    stamp="bcab17a6ca6afef9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

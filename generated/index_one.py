@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4a083455354e9ba9",
+    stamp="53c4344f93dd45ce",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6877c02d97a91651",
+    stamp="b8571661a1e7e380",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="acf9a1fececaac54",
+    stamp="8b0d28940bd6630a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

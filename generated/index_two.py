@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="394468943f5ccd5a",
+    stamp="b9d984fb0431cba8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

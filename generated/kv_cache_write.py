@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="17c3566e9a735e0c",
+    stamp="23f5172bd0f139fe",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e3ca9cd8e7011eca",
+    stamp="c5f3fce1de6947c9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a94fcbfa8b91b8e0",
+    stamp="f6fcd2d8111097cb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -106,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="78962e3c2d1c2868",
+    stamp="9d098aca51c457f3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

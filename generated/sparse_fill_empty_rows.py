@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="19474186e3e83f72",
+    stamp="294e37cb27185bcf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -65,7 +65,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="db65bf1e593daf50",
+    stamp="9134b5dd447cf073",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -62,9 +62,10 @@ def map_to_cpu(plan: Plan, stage: Stage) -> CpuMapping:
         "transposes the rows that it reads many times": partial(pack_rows, op, stage, lanes.unfilled),
         "runs iterations in step, as vector lanes": lanes.apply,
         "peels a loop's ends": partial(peel_edges, plan, stage),
-        "converts f16 a row at a time": partial(stage_halves, op, stage, lanes),
         "goes round a ring without dividing": partial(cut_at_wraps, plan),
         "fetches indexed elements ahead, in large arrays": partial(add_prefetches, op),
+        # After the prefetches, which must see the rows' loads.
+        "converts f16 a row at a time": partial(stage_halves, op, stage, lanes),
         "tests for padding ahead of a loop": partial(hoist_padding_tests, op, stage),
     }
     loops = terms.nested(box, body, stage.span)

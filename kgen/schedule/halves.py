@@ -51,7 +51,9 @@ def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
         if isinstance(node, ir.Select | ir.Logic):
             return node
         if isinstance(node, ir.Cast) and isinstance(load := node.operand, ir.Load) and is_row(load) and not node.checks:
-            row = rows.setdefault(load, ir.Var(f"{load.array.name}@row{len(rows) or ''}", terms.OBJECT))
+            row = rows.setdefault(
+                load, ir.Var(f"{ir.spelled(load.array.name)}_row#halves{len(buffers) + len(rows)}", terms.OBJECT)
+            )
             return terms.converted(
                 helper("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)), node.type
             )

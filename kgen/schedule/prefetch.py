@@ -143,7 +143,7 @@ class _Lookahead:
             terms.evaluated(prefetch, span),
         )
         yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
-        self.disturbances[helper("disturbs_streams", whole, type_=ir.BOOL)] = None
+        self.disturbances[helper("disturbs_streams", whole, row, type_=ir.BOOL)] = None
 
     def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
         """A task's own loop samples its subscripts first: the processor follows those that go up in small steps."""

@@ -69,7 +69,7 @@ KG_INLINE u64 as_bits(View<bool, 1> flags) {
 }
 
 // Prefetching.
-constexpr i64 own_cache_bytes = 2 << 20, shared_cache_bytes = 6 << 20;
+constexpr i64 own_cache_bytes = 2 << 20, rows_cache_bytes = 4 << 20, shared_cache_bytes = 6 << 20;
 constexpr i64 cache_line = 64, lines_in_flight = 128, most_lines_of_row = 8;
 #ifndef KG_ALWAYS_PREFETCH  // for tests
 #define KG_ALWAYS_PREFETCH false
@@ -81,11 +81,13 @@ template <class T, int Rank> KG_INLINE bool exceeds(const View<T, Rank>& array, 
 
 // Out-of-order execution hides the wait for single elements of a shared cache, but not for rows.
 template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array, bool is_row) {
-    return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? own_cache_bytes : shared_cache_bytes);
+    return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? rows_cache_bytes : shared_cache_bytes);
 }
 
 // Scattered accesses to a shared cache do distract the processor from the streams beside them.
-template <class T, int Rank> KG_INLINE bool disturbs_streams(const View<T, Rank>& array) { return exceeds(array, own_cache_bytes / 2); }
+template <class T, int Rank> KG_INLINE bool disturbs_streams(const View<T, Rank>& array, bool is_row) {
+    return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? rows_cache_bytes : own_cache_bytes / 2);
+}
 
 template <class T, int Rank> KG_INLINE i64 lines_of(const View<T, Rank>& array, bool is_row) {
     return is_row ? min((array.shape[Rank - 1] * i64(sizeof(T)) + cache_line - 1) / cache_line, most_lines_of_row) : 1;

@@ -36,7 +36,7 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
         const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x)) {
+            if (kg::disturbs_streams(x, false)) {
                 if (x_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
@@ -453,7 +453,7 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
         const bool x_is_scattered_3 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1))), i64(0)));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x)) {
+            if (kg::disturbs_streams(x, true)) {
                 if (x_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead, 0);
@@ -573,7 +573,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
             KG_INDEPENDENT
             for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
             for (i64 j = 0; j < 3; ++j) {
-                if (kg::disturbs_streams(x)) {
+                if (kg::disturbs_streams(x, true)) {
                     if (kg::is_far(x, true)) {
                         const i64 j_ahead = kg::add(j, kg::lookahead(x, true, 1));
                         const i32 peeked = kg::peek(idx, k, j_ahead);
@@ -597,10 +597,37 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     }
 }
 
+static void halves_check_idx(const halves_check_idx_arguments& args, kg::Task& task) {
+    const i64 K = kg::fixed_or(K_fixed, args.K);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const auto idx = args.idx.view(idx_layout, K);
+    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = p_range.start;
+    const i64 p_stop = p_range.stop;
+    {
+        u32 suspects = u32(0);
+        for (i64 p = p_start; p < p_stop; ++p) {
+            const i64 value = i64(idx(p));
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
+        }
+        if (!(suspects == u32(0))) {
+            for (i64 p = p_start; p < p_stop; ++p) {
+                const i64 value_2 = i64(idx(p));
+                if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 61: range
+                    task.fail(0, value_2, 0, N, p);
+                    return;
+                }
+            }
+        }
+    }
+}
+
 static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task) {
     const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, D);
+    const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, D);
     const auto d_range = task.range(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
     const i64 d_start = d_range.start;
@@ -608,33 +635,35 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const i64 d_tile = kg::tile(D_fixed);
     auto converted_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
     const auto converted = kg::dense_view(converted_storage.data, kg::tile(i64(0)));
-    if (d_tile == 1) {
-        for (i64 d = d_start; d < d_stop; ++d) {
-            f32 sum = 0.0f;
-            const auto at_i = [&](i64 i, auto& sum) KG_BODY {
-                kg::update(kg::Add(), sum, kg::cast<f32>(x(i, d)));
-                return false;
-            };
-            kg::in_vectors<N_fixed, false>(0, N, kg::Add(), sum, at_i, kg::along(x, 0));
-            out(d) = sum;
-        }
-    } else {
-        for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
-            const i64 d_last = kg::advance(d_first, d_tile, d_stop);
-            auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
-            const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
-            KG_INDEPENDENT
-            for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-            for (i64 i = 0; i < N; ++i) {
-                const auto x_row = kg::row(x, converted, d_last - d_first, i, d_first);
-                KG_INDEPENDENT
-                for (i64 d = d_first; d < d_last; ++d) {
-                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+    for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
+        const i64 d_last = kg::advance(d_first, d_tile, d_stop);
+        auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
+        const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
+        KG_INDEPENDENT
+        for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
+        for (i64 k = 0; k < K; ++k) {
+            if (kg::disturbs_streams(x, true)) {
+                if (kg::is_far(x, true)) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(x, true, true, i64(peeked), 0);
                 }
+                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
+            const auto idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                task.fail(1, idx_value, 0, N);
+                return;
+            }
+            const i64 idx_value_2 = i64(idx_value);
+            const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
             KG_INDEPENDENT
-            for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
+            for (i64 d = d_first; d < d_last; ++d) {
+                kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+            }
         }
+        KG_INDEPENDENT
+        for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
     }
 }
 
@@ -760,7 +789,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
         const bool out_is_scattered = kg::is_far(out, true) && kg::jumps(out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(out)) {
+            if (kg::disturbs_streams(out, true)) {
                 if (out_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(out, true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
@@ -828,7 +857,7 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
         const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(lowest) || kg::disturbs_streams(counts)) {
+            if (kg::disturbs_streams(lowest, false) || kg::disturbs_streams(counts, false)) {
                 if (lowest_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(lowest, false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
@@ -890,7 +919,7 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
         const bool seen_is_scattered = kg::is_far(seen, false) && kg::jumps(seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(seen)) {
+            if (kg::disturbs_streams(seen, false)) {
                 if (seen_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(seen, false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
@@ -1175,7 +1204,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
         auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x)) {
+            if (kg::disturbs_streams(x, false)) {
                 if (x_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
