@@ -66,8 +66,13 @@ def _stores_all(op: ir.Op, block: ir.Block, array: ir.Array) -> ir.Expr:
         if any(verify.subject == array for verify in find(statement, ir.Verify)):
             break
         if any(target.array == array for target in writes_in(statement)):
-            return _Coverage(op, statement, array, lambda s: [s.target] if isinstance(s, ir.Store) else []).condition
+            return _Coverage(op, statement, array, _overwritten).condition
     return FALSE
+
+
+def _overwritten(statement: ir.Statement) -> list[ir.Load]:
+    """A store of `true` doesn't count: it may go to a private copy, which is then or-ed into the array."""
+    return [statement.target] if isinstance(statement, ir.Store) and statement.value != TRUE else []
 
 
 def _unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
