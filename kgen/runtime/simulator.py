@@ -59,6 +59,7 @@ class Simulator(HostMemory):
         self.aside = DefaultStream(self._streams)
         self._side_streams: list[Stream] = []
         self._memory: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._reserved: list[Any] = []
 
     def new_stream(self) -> Stream:
         """Like `cupy.cuda.Stream(non_blocking=True)`."""
@@ -103,7 +104,7 @@ class Simulator(HostMemory):
     def reserve(self, size: int) -> tuple[Any, int]:
         memory = np.full(size, _JUNK, np.uint8)
         if self.metered:
-            self._memory[id(memory)] = memory
+            self._reserved.append(memory)
         return memory, memory.ctypes.data
 
     def pinned(self, size: int) -> np.ndarray[Any, Any]:
@@ -131,7 +132,8 @@ class Simulator(HostMemory):
 
     def _run(self, module: ctypes.CDLL, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         entry = ctypes.cast(getattr(module, f"kg_enter_{kernel}"), ctypes.c_void_p)
-        arrays = np.array([byte_bounds(array) for array in list(self._memory.values()) if array.size], np.uint64)
+        spans = [(*byte_bounds(array), False) for array in list(self._memory.values()) if array.size]
+        arrays = np.array(spans + [(*byte_bounds(records), True) for records in self._reserved], np.uint64)
         with _ONE_LAUNCH_AT_A_TIME:
             seed = self._random.getrandbits(64)
             launch = _Launch(entry, arguments, arrays.tobytes(), len(arguments), len(arrays), *grid, seed)

@@ -15,6 +15,8 @@ struct Dimension { u32 x; };
 
 // In place of a lane: the `or` of all words, and the mask of the lanes whose word is the same.
 constexpr int any_lane = -1, equal_lanes = -2;
+// The same for a meeting that gives no word, but orders memory.
+constexpr int no_lane = -3;
 
 struct Machine {
     Dimension thread, block, block_size, grid_size;
@@ -23,7 +25,9 @@ struct Machine {
     u64 (*meet_lanes)(u32 mask, u64 value, int lane);  // the word of that lane, or see below
     u32 (*active_lanes)();
     void (*expect_aligned)(const void* at, u64 bytes);
-    void (*count_atomic)(const void* at);
+    void (*start_atomic)(const void* at, u64 bytes);
+    void (*end_atomic)();
+    void (*fence)();
     void (*touch)(const void* at, u64 bytes, bool is_store);
 };
 
@@ -62,9 +66,9 @@ inline u32 __ballot_sync(u32 mask, bool flag) {
 }
 inline u32 __match_any_sync(u32 mask, u64 value) { return kg::simulator::machine->meet_lanes(mask, value, kg::simulator::equal_lanes); }
 inline bool __any_sync(u32 mask, bool flag) { return __ballot_sync(mask, flag); }
-inline void __syncwarp(u32 mask) { __any_sync(mask, false); }
+inline void __syncwarp(u32 mask) { kg::simulator::machine->meet_lanes(mask, 0, kg::simulator::no_lane); }
 template <class T> T __shfl_sync(u32 mask, T value, int lane) { return T(kg::simulator::machine->meet_lanes(mask, value, lane)); }
-inline void __threadfence() {}
+inline void __threadfence() { kg::simulator::machine->fence(); }
 inline int __ffs(int value) { return __builtin_ffs(value); }
 inline int __clzll(i64 value) { return value ? __builtin_clzll(value) : 64; }
 inline int __popc(u32 value) { return __builtin_popcount(value); }
@@ -83,10 +87,10 @@ template <int Bytes> void store_word(void* to, const void* from) {
 
 // Threads switch only where they wait, so nothing comes between a read and a write.
 template <class T> T atomicExch(T* at, T value) {
-    kg::simulator::machine->expect_aligned(at, sizeof(T));
-    kg::simulator::machine->count_atomic(at);
+    kg::simulator::machine->start_atomic(at, sizeof(T));
     const T old = *at;
     *at = value;
+    kg::simulator::machine->end_atomic();
     return old;
 }
 template <class T> T atomicCAS(T* at, T expected, T value) { return atomicExch(at, *at == expected ? value : *at); }
@@ -109,9 +113,9 @@ inline f32 atomicAdd(f32* at, f32 value) { return atomicExch(at, kg::simulator::
 #define KG_VECTOR_ATOMICS
 namespace kg {
 inline void add_four(f32* targets, const f32* values) {
-    simulator::machine->expect_aligned(targets, 16);
-    simulator::machine->count_atomic(targets);
+    simulator::machine->start_atomic(targets, 16);
     for (int i = 0; i < 4; ++i) targets[i] = simulator::flushed_sum(targets[i], values[i]);
+    simulator::machine->end_atomic();
 }
 }  // namespace kg
 #endif

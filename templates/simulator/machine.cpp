@@ -11,11 +11,12 @@
 #include <sys/mman.h>
 
 #include "simulator/fibres.h"
+#include "simulator/races.h"
 #include "simulator/traffic.h"
 
 namespace {
 
-using kg::simulator::Span;
+using kg::simulator::Span, kg::simulator::Touch;
 
 constexpr int max_threads = 1024;
 constexpr u64 max_shared_bytes = 227 << 10, max_argument_bytes = 32764;
@@ -41,6 +42,8 @@ struct Thread {
 kg::simulator::Machine machine;
 Launch* launch;
 kg::simulator::Traffic traffic;
+kg::simulator::Races races;
+bool is_in_atomic;
 const char* refusal;
 Thread threads[max_threads];
 kg::Fibre scheduler, fibres[max_threads];
@@ -95,6 +98,7 @@ bool block_any(bool flag) {
     Thread& thread = arrive(0, flag, -1);
     if (++at_barrier == machine.block_size.x) {
         at_barrier = 0;
+        races.barrier();
         release(threads, machine.block_size.x, 0);
     }
     return wait(thread);
@@ -111,6 +115,7 @@ u64 meet_lanes(u32 mask, u64 value, int source) {
     for (u32 other = 0; is_complete && other < 32; ++other) is_complete = !(mask >> other & 1) || threads[32 * warp + other].mask == mask;
     if (is_complete) {
         at_warp_meeting[warp] &= ~mask;
+        if (source == kg::simulator::no_lane && launch->array_count) races.warp_barrier(warp, mask);
         release(threads + 32 * warp, 32, mask);
     }
     return wait(thread);
@@ -153,13 +158,27 @@ bool is_within(const void* at, const void* start, u64 bytes) {
     return reinterpret_cast<u64>(at) - reinterpret_cast<u64>(start) < bytes;
 }
 
-void count_atomic(const void* at) { launch->atomics += !is_within(at, machine.shared, launch->shared); }
+void start_atomic(const void* at, u64 bytes) {
+    expect_aligned(at, bytes);
+    launch->atomics += !is_within(at, machine.shared, launch->shared);
+    is_in_atomic = true;
+    races.atomic(machine.thread.x);
+}
+void end_atomic() { is_in_atomic = false; }
+void fence() { races.fence(machine.thread.x); }
 
 void touch(const void* at, u64 bytes, bool is_store) {
     if (is_within(at, stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
-    if (is_within(at, machine.shared, launch->shared) || is_within(at, launch->arguments, launch->argument_bytes)) return;
-    if (!traffic.count(launch->arrays, launch->array_count, reinterpret_cast<u64>(at), bytes, is_store))
+    if (is_within(at, launch->arguments, launch->argument_bytes)) return;
+    const u64 address = reinterpret_cast<u64>(at);
+    const Span* const array = find_span(launch->arrays, launch->array_count, address, bytes);
+    if (array) traffic.count(*array, address, bytes, is_store);
+    else if (!is_within(at, machine.shared, launch->shared) && !traffic.is_static(address))
         stop_thread("it touches memory that isn't the device's");
+    // Threads look at a record without waiting, where either value will do.
+    if (array && array->has_records) return;
+    const Touch kind = is_in_atomic ? Touch::atomic : is_store ? Touch::store : Touch::load;
+    if (!races.note(machine.thread.x, address, bytes, kind, !array)) stop_thread("two threads race for the same memory");
 }
 
 void run_threads_forever() {
@@ -211,21 +230,23 @@ KG_EXPORT const char* kg_simulate(Launch* wanted) {
         if (mapped == MAP_FAILED) return "there is no memory for the threads' stacks";
         stacks = static_cast<char*>(mapped);
     }
-    launch = wanted, random_state = wanted->seed, refusal = nullptr;
+    launch = wanted, random_state = wanted->seed, refusal = nullptr, is_in_atomic = false;
     started_fibres = idle_count = at_barrier = 0;
     memset(at_warp_meeting, 0, sizeof at_warp_meeting);
     machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, static_cast<char*>(malloc(shared)),
-               block_any, meet_lanes, active_lanes, expect_aligned, count_atomic, touch};
+               block_any, meet_lanes, active_lanes, expect_aligned, start_atomic, end_atomic, fence, touch};
     u32* order = static_cast<u32*>(malloc(blocks * sizeof(u32)));
     shuffle_order(order, blocks);
     for (u32 i = 0; i < blocks && !refusal; ++i) {
         memset(machine.shared, 0xa5, shared);
         machine.block.x = order[i];
+        races.start_block();
         run_block();
         const u64 sectors = traffic.end_block();
         launch->sectors += sectors;
         if (sectors > launch->most_sectors_of_a_block) launch->most_sectors_of_a_block = sectors;
     }
+    races.end_launch();
     free(order);
     free(machine.shared);
     return refusal;

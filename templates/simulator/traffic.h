@@ -12,9 +12,15 @@
 namespace kg::simulator {
 
 struct Span {
-    u64 start, stop;
+    u64 start, stop, has_records;
     bool holds(u64 address) const { return start <= address && address < stop; }
 };
+
+inline const Span* find_span(const Span* spans, u64 count, u64 address, u64 bytes) {
+    for (const Span* span = spans; span < spans + count; ++span)
+        if (span->holds(address) || span->holds(address + bytes - 1)) return span;
+    return nullptr;
+}
 
 class Traffic {
     std::unordered_set<u64> touched, static_pages;
@@ -27,16 +33,15 @@ public:
         return sectors;
     }
 
-    // Returns false for memory that is neither in one of the device's arrays, nor a library's own.
-    bool count(const Span* arrays, u64 array_count, u64 address, u64 bytes, bool is_store) {
-        for (const Span* array = arrays; array < arrays + array_count; ++array) {
-            if (!array->holds(address) && !array->holds(address + bytes - 1)) continue;
-            // From the array's start, since a GPU's allocations are aligned and NumPy's aren't.
-            const u64 origin = array->start % 32 / 16 * 16;
-            for (u64 sector = (address - origin) / 32; sector <= (address - origin + bytes - 1) / 32; ++sector)
-                touched.insert(2 * sector + is_store);
-            return true;
-        }
+    void count(const Span& array, u64 address, u64 bytes, bool is_store) {
+        // From the array's start, since a GPU's allocations are aligned and NumPy's aren't.
+        const u64 origin = array.start % 32 / 16 * 16;
+        for (u64 sector = (address - origin) / 32; sector <= (address - origin + bytes - 1) / 32; ++sector)
+            touched.insert(2 * sector + is_store);
+    }
+
+    // Whether the memory is a library's own.
+    bool is_static(u64 address) {
         Dl_info library;
         if (!static_pages.count(address >> 12) && !dladdr(reinterpret_cast<void*>(address), &library)) return false;
         static_pages.insert(address >> 12);

@@ -10,11 +10,27 @@ from kgen.runtime.simulator import Simulator
 
 KERNELS = {
     "copy": "args.to[kg::thread_index()] = args.from[kg::thread_index() * args.number];",
-    "wide": "kg::store_pack(*args.to, kg::load_pack<4>(args.from[args.number]));",
+    "wide": "kg::store_pack(args.to[4 * threadIdx.x], kg::load_pack<4>(args.from[args.number]));",
     "count": "atomicAdd(args.to, 1.0f);",
-    "shuffle": "if (threadIdx.x < args.number) *args.to = kg::shuffle(~0u, 1.0f, 0);",
-    "shuffle_from": "if (threadIdx.x < 16) *args.to = kg::shuffle(0xffffu, 1.0f, args.number);",
+    "shuffle": "if (threadIdx.x < args.number) args.to[threadIdx.x] = kg::shuffle(~0u, 1.0f, 0);",
+    "shuffle_from": "if (threadIdx.x < 16) args.to[threadIdx.x] = kg::shuffle(0xffffu, 1.0f, args.number);",
     "barrier": "if (threadIdx.x < args.number) __syncthreads();",
+    "add": "if (threadIdx.x < args.number) *args.to += 1;",
+    "pass_on": """
+        const f32 mine = args.to[threadIdx.x ^ 1];
+        if (args.number) __syncwarp(~0u); else kg::shuffle(~0u, mine, 0);
+        args.to[threadIdx.x] = mine;""",
+    "in_shared": """
+        f32* const own = kg::SharedMemory().take<f32>(64);
+        own[threadIdx.x] = 1;
+        if (args.number) __syncthreads(); else __syncwarp(~0u);
+        args.to[threadIdx.x] = own[threadIdx.x ^ 32];""",
+    "last_reads": """
+        args.to[1 + blockIdx.x] = 1;
+        if (args.number & 1) __threadfence();
+        if (atomicAdd(args.to, 1.0f) == 0) return;
+        if (args.number & 2) __threadfence();
+        args.to[3] = args.to[2 - blockIdx.x];""",
 }
 TEXT = '#include "kgen/cuda.h"\nstruct Arguments { f32* to; const f32* from; i64 number; };\n' + "".join(
     f'extern "C" __global__ void run_{name}(Arguments args) {{ {body} }}\nKG_KERNEL(run_{name})\n'
@@ -45,6 +61,12 @@ def run(kernel, number=1, grid=WARP, host_pointer=False, extra=b""):
         ("shuffle_from", {"number": 15}, {"number": 16}, "absent lane"),
         ("barrier", {"number": 32}, {"number": 31}, "others never reach"),
         ("copy", {}, {"host_pointer": True}, "isn't the device's"),
+        ("add", {"number": 1}, {"number": 2}, "race"),
+        ("add", {}, {"grid": Grid(2, 1)}, "race"),
+        ("pass_on", {}, {"number": 0}, "race"),
+        ("in_shared", {"grid": Grid(1, 64, 256)}, {"grid": Grid(1, 64, 256), "number": 0}, "race"),
+        ("last_reads", {"grid": Grid(2, 1), "number": 3}, {"grid": Grid(2, 1), "number": 1}, "race"),
+        ("last_reads", {"grid": Grid(2, 1), "number": 3}, {"grid": Grid(2, 1), "number": 2}, "race"),
     ],
 )
 def test_refusals(kernel, fine, refused, reason):
