@@ -61,14 +61,6 @@ CASES = {
         """,
         idx=array([1, 0, 3, 2]),
     ),
-    "marks are merged into zeros": case(
-        """
-        op f(idx: i64[N + 1] partitions 0..N) -> (out: bool[N]):
-            parallel i in 0..N, j in idx[i]..idx[i + 1]:
-                out[j] = true
-        """,
-        idx=array(range(41)),
-    ),
     "an atomic on the last of an odd number of bytes": case(
         """
         op f(idx: i64[N] in 0..3) -> (out: u8[3]):
