@@ -23,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (kg.modulo(M, 128) == 0 and kg.modulo(N, 128) == 0 and kg.modulo(K, 128) == 0):  # line 54: require
         call.fail(0, None, None, None)
         return
-    call.launch("matmul_exact_tiles_loop_55", call.blocks(kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), False, a, b, c, M, N, K)
+    call.launch("matmul_exact_tiles_loop_55", call.with_locals(call.blocks(kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c, M, N, K)
 
 
 _op = kg.Op(

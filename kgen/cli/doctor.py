@@ -108,5 +108,6 @@ def _devices() -> str:
         name, architecture = device["name"].decode(), f"sm_{device['major']}{device['minor']}"
         found.append(f"{number}: {name}, {architecture}, {device['totalGlobalMem'] / 2**30:.0f} GiB")
         if architecture not in nvrtc.architectures():
-            raise ToolchainError(f"{found[-1]}, which this NVRTC doesn't know: older GPUs need the extra `cuda12`")
+            cure = f"older GPUs need the extra `cuda12`, and kgen needs sm_{nvrtc.OLDEST} or later"
+            raise ToolchainError(f"{found[-1]}, which this NVRTC doesn't know: {cure}")
     return "\n".join(found)

@@ -110,6 +110,8 @@ class CudaHost(HostLowerer):
         *chosen: code.Expr,
         function: str = "call.launch",
     ) -> None:
+        if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
+            grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
         arguments = (argument for argument in self.add_kernel(lowerer, kernel) if argument != CHOSEN)
         self.emit(code.Do(call(function, code.Literal(kernel.name), grid, can_fail, *chosen, *arguments)))
 

@@ -46,6 +46,7 @@ class CudaKernel(KernelLowerer):
         self.clamped = {array: self.fused.pop(array) for array in list(self.fused) if array in mapping.clamped}
         self.strays: list[ir.Check] = []
         self.copies: dict[ir.Array, str] = {}
+        self.own_arrays: dict[ir.Array, None] = {}
         self.pieces = self.names["pieces@"]
         self.local_variables |= {axis.variable for axis in self.stage.nest}
         self.local_arrays |= set(mapping.shared)
@@ -349,6 +350,7 @@ class CudaKernel(KernelLowerer):
     def allocate(self, allocation: ir.Allocate) -> None:
         array, value = allocation.array, self.fill_value(allocation)
         if array not in self.mapping.shared:
+            self.own_arrays[array] = None
             storage = self.names.fresh(f"{self.array(array).text}_storage")
             self.emit(code.Let(storage, call("kg::Local", types=(array.element, self.elements(array))), changes=True))
             self.emit(code.Do(call(f"{storage}.fill", value)))

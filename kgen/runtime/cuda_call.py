@@ -149,6 +149,14 @@ class CudaCall:
         threads = min(cdiv(max((1, *loop_lengths)), WARP) * WARP, BLOCK_LIMIT)
         return Grid(min(count, self.device.most_blocks), threads, used)
 
+    def with_locals(self, grid: Grid, sizes: Sequence[int]) -> Grid:
+        used, most = sum(sizes), launch_shapes.MOST_LOCAL_BYTES
+        if used > most and grid.blocks:
+            problem = f"a thread's own arrays need {used} bytes, but a GPU allows {most}"
+            cure = "Make one array before the loop, with an axis for the loop's variable"
+            raise MemoryError(f"{self.binding.signature.name}: {problem}. {cure}")
+        return grid
+
     def is_flat(self, row: int) -> bool:
         return self.is_large and self.setting(row) == 1
 

@@ -17,6 +17,7 @@ from kgen.runtime import nvrtc
 from kgen.runtime.devices import Source, Stream
 from kgen.runtime.host_math import GRID_LIMIT
 
+_OUT_OF_MEMORY = 2
 _STATIC_SHARED_BYTES = 1024
 """More than the headers' own reductions take."""
 _DEFAULT_SHARED_BYTES = 48 * 1024 - _STATIC_SHARED_BYTES
@@ -112,8 +113,16 @@ class Gpu:
         blocks, threads, shared_bytes = grid
         if shared_bytes > _DEFAULT_SHARED_BYTES:
             function.max_dynamic_shared_size_bytes = self.most_shared_bytes
-        # A NumPy scalar goes by value.
-        function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes)
+        try:
+            # A NumPy scalar goes by value.
+            function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes)
+        except cupy.cuda.driver.CUDADriverError as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+            # The driver sets aside a stack for every thread that the GPU can hold, however small the grid.
+            raise MemoryError(
+                f"{kernel}: {self.name} has no room for the kernel and its threads' own arrays"
+            ) from error
 
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
         for target, source, size in copies:

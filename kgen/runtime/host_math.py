@@ -50,6 +50,7 @@ __all__ = [
     "one_thread",
     "outside",
     "per",
+    "rounds",
     "shift_left",
     "shift_overflows",
     "shift_right",
@@ -156,6 +157,10 @@ def is_among(element: str, *elements: str) -> bool:
 
 def bytes_of(element: str, *extents: int) -> int:
     return dtype_of(element).itemsize * math.prod(max(extent, 0) for extent in extents)
+
+
+def rounds(iterations: int) -> int:
+    return cdiv(iterations, BLOCK_LIMIT)
 
 
 def one_thread() -> Grid:

@@ -18,6 +18,8 @@ RESIDENT_THREADS = 1 << 18
 SHORTEST_PIECE = 32
 """In trips of a team."""
 PIECE_WORDS = 8
+MOST_LOCAL_BYTES = 500 * 1024
+"""For a thread's own arrays. CUDA refuses a launch whose stack needs more than about 512 KiB."""
 SHORT_SPAN = (1 << 31) - 1
 _BUSY_THREADS = 1 << 15
 _COPY_BYTES = 40 * 1024

@@ -12,6 +12,8 @@ from kgen.runtime.errors import ToolchainError
 
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v", "--disable-warnings")
 CURE = "install kgen with the extra `cuda13` or `cuda12`"
+OLDEST = 70
+"""Before it, lanes can't wait for each other's locks, or find those with equal words."""
 
 
 class Compiled(NamedTuple):
@@ -35,7 +37,7 @@ def version() -> tuple[int, ...]:
 
 
 def architectures() -> list[str]:
-    return [f"sm_{number}" for number in _binding().getSupportedArchs()]
+    return [f"sm_{number}" for number in _binding().getSupportedArchs() if number >= OLDEST]
 
 
 def compile_cubin(source: Source, architecture: str) -> Compiled:

@@ -1,8 +1,9 @@
 // Finds data races. Threads switch only where they wait, so a race that loses updates on a GPU loses none here.
 //
-// Two threads race if one stores plainly to a byte that the other touches, and nothing orders them: a barrier of their
-// block, a `__syncwarp` of both, or a release in the earlier's block and an acquire in the later's. A release is a fence
-// and then an atomic, and an acquire the reverse. A shuffle orders nothing.
+// Two threads race if one stores plainly to a byte that the other loads or updates, and nothing orders them: a barrier of
+// their block, a `__syncwarp` of both, or a release in the earlier's block and an acquire in the later's. A release is a
+// fence and then an atomic, and an acquire the reverse. A shuffle orders nothing.
+// Two stores may meet, since the language allows that for equal values. Unequal ones show in the results.
 #pragma once
 #include <unordered_map>
 #include <vector>
@@ -68,12 +69,12 @@ public:
         for (u64 byte = address; byte < address + bytes; ++byte) {
             if (!page || byte % page_bytes == 0) page = pages[byte / page_bytes];
             History& history = page[byte % page_bytes];
-            if (!is_ordered(history.store, access, is_shared)) return false;
             if (touch == Touch::store) {
                 if (!is_ordered(history.latest, access, is_shared)) return false;
                 if (!is_ordered(history.of_another_thread, access, is_shared)) return false;
                 history = {access, {}, {}};
             } else {
+                if (!is_ordered(history.store, access, is_shared)) return false;
                 if (!is_same_thread(history.latest, access)) history.of_another_thread = history.latest;
                 history.latest = access;
             }

@@ -13,9 +13,11 @@ import kgen
 from kgen import ops
 from kgen.runtime import nvrtc
 from kgen.runtime.devices import Source
+from tests.support.fake_gpu import FakeKernel
 from tests.support.op_cases import CASES, Draw, assert_matches_reference
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
+CUDADriverError = cupy.cuda.driver.CUDADriverError
 
 
 def test_the_fake_driver_has_cupys_names():
@@ -62,6 +64,30 @@ def test_shared_memory_past_the_default_and_past_the_device(driver):
     np.testing.assert_array_equal(driver.call(ops.block_rotate, x), np.roll(x, -1))
     with pytest.raises(MemoryError, match="240000 bytes of shared memory"):
         driver.call(ops.block_rotate, np.zeros((1, 60_000), np.float32))
+
+
+def test_a_threads_own_arrays_past_what_cuda_allows():
+    spec = """
+op marks(x: i64[K] in 0..N, N: static) -> (y: i64[K]):
+    parallel k in 0..K:
+        own = zeros(i64, N)
+        own[x[k]] = 3
+        y[k] = own[x[0]]
+"""
+    with kgen.simulate(), pytest.raises(MemoryError, match="own arrays need 3200000 bytes"):
+        kgen.compile(spec).marks([0, 1], 400_000)
+
+
+@pytest.mark.parametrize(("status", "raised"), [(2, MemoryError), (1, CUDADriverError)])
+def test_a_launch_that_the_driver_has_no_memory_for(driver, monkeypatch, status, raised):
+    def refuse(*_, **__):
+        error = CUDADriverError.__new__(CUDADriverError)  # its constructor needs a driver
+        error.status = status
+        raise error
+
+    monkeypatch.setattr(FakeKernel, "__call__", refuse)
+    with pytest.raises(raised):
+        driver.call(ops.gather, X, [3])
 
 
 def test_a_bad_index_raises_as_on_the_cpu_and_the_next_call_works(driver):

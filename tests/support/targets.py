@@ -14,12 +14,12 @@ ALIGNMENT = 256
 
 
 class Target:
-    def __init__(self, name):
-        self.name = name
+    def __init__(self, name, metered=False):
+        self.name, self.metered = name, metered
 
     def __call__(self, function, *arguments, **named):
         """Calls an op, or a function that calls ops. Arrays may be nested in lists."""
-        with kgen.simulate() if self.name == "simulator" else contextlib.nullcontext():
+        with kgen.simulate(metered=self.metered) if self.name == "simulator" else contextlib.nullcontext():
             return function(*arguments, **named)
 
 
@@ -100,6 +100,7 @@ def _map_arrays(convert, kind, value):
 
 def pytest_addoption(parser):
     parser.addoption("--fake-gpu", action="store_true", help="run the GPU tests on a driver that simulates")
+    parser.addoption("--races", action="store_true", help="meter the simulator, so that it refuses data races")
     parser.addoption("--no-gpu-pool", action="store_true", help="allocate each array alone, so memcheck sees its ends")
 
 
@@ -132,4 +133,6 @@ def cupy(request):
 
 @pytest.fixture(params=["cpu", "simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def target(request):
-    return GpuTarget(request.getfixturevalue("cupy")) if request.param == "gpu" else Target(request.param)
+    if request.param == "gpu":
+        return GpuTarget(request.getfixturevalue("cupy"))
+    return Target(request.param, request.config.getoption("--races"))
