@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from kgen import ir
 from kgen.ir.printer import format_expr, format_type
-from kgen.ir.walk import arrays_read, find, substitute
+from kgen.ir.walk import arrays_read, checks_in, find, rewrite, substitute
+from kgen.lower.names import kernel_name
 from kgen.schedule import plan as steps
 from kgen.schedule import terms
 from kgen.schedule.cpu import map_to_cpu
@@ -85,6 +86,21 @@ class _Narrator:
                 yield Step(f"sort {_name(step.order)}")
             case steps.FindRepeats():
                 yield Step(f"look for repeats in {_name(step.array)}")
+            case steps.Tests():
+                yield from self.tests(step)
+
+    def tests(self, tests: steps.Tests) -> Iterator[Step]:
+        notes = []
+        for condition, test in tests.parts:
+            if (condition := rewrite(_without_faults(condition), terms.folded)) != terms.FALSE:
+                when = "" if condition == terms.TRUE else f", if {format_expr(condition)}"
+                if isinstance(test, Stage):
+                    kinds = dict.fromkeys(check.kind for check in checks_in((*test.fused, *test.body)))
+                    notes.append(f"tests {_names(arrays_read(test.body))}: {', '.join(kinds)}{when}")
+                else:
+                    notes.append(f"looks for repeats in {_name(test.array)}")
+        if notes:
+            yield Step(f"kernel {kernel_name(self.plan.op, tests.label)}", tuple(notes))
 
     def branch(self, branch: steps.Branch) -> Iterator[Step]:
         condition = _without_faults(branch.condition)
@@ -103,7 +119,7 @@ class _Narrator:
         fused = {one.subject for one in stage.fused if isinstance(one.subject, ir.Array)} & arrays_read(stage.body)
         if fused:
             notes.append(f"tests the range of {_names(fused)} as it loads")
-        return Step(f"kernel {stage.label}{over}", tuple(notes))
+        return Step(f"kernel {kernel_name(self.plan.op, stage.label)}{over}", tuple(notes))
 
     def on_cpu(self, stage: Stage) -> Iterator[str]:
         mapping = map_to_cpu(self.plan, stage)

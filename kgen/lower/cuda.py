@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial, reduce
 
 from kgen import ir
 from kgen.diagnostics import Span
@@ -16,7 +17,7 @@ from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
 from kgen.schedule import terms, work
 from kgen.schedule.cuda import CudaMapping, map_flat_to_cuda, map_to_cuda
-from kgen.schedule.plan import Counting, Read, Sort, Stage, Step
+from kgen.schedule.plan import Counting, FindRepeats, Read, Sort, Stage, Step, Tests
 from kgen.schedule.scalars import is_computable
 
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
@@ -45,8 +46,11 @@ class CudaHost(HostLowerer):
             self.launch_mapped(general, (code.If(is_flat, leave),))
         self.emit(code.If(call("call.is_flat", fixed.index), tuple(flat_launch), tuple(general_launch)))
 
+    def lowerer_of(self, mapping: CudaMapping) -> CudaKernel:
+        return (PackedKernel if mapping.packing else CudaKernel)(self.context, self.plan, mapping)
+
     def launch_mapped(self, mapping: CudaMapping, opening: code.Block = ()) -> None:
-        lowerer = (PackedKernel if mapping.packing else CudaKernel)(self.context, self.plan, mapping)
+        lowerer = self.lowerer_of(mapping)
         kernel = lowerer.lower(self.kernel_name(mapping.stage.label), opening)
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:
@@ -66,11 +70,14 @@ class CudaHost(HostLowerer):
             grid = call("call.blocks", count, hints, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
             self.start(lowerer, kernel, grid, can_fail)
             return
-        if isinstance(lowerer, PackedKernel) and is_known:
-            row, allowed = self.expr(terms.extent_of(nest[-1])), self.expr(lowerer.keeps_order)
-            sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
-            count = self.named(call("call.packs", count, row, allowed, code.Braces(sizes)), "packs")
-        self.start_teams(lowerer, kernel, count, can_fail)
+        self.start_teams(lowerer, kernel, self.packs(lowerer, count) if is_known else count, can_fail)
+
+    def packs(self, lowerer: CudaKernel, iterations: code.Expr) -> code.Expr:
+        if not isinstance(lowerer, PackedKernel):
+            return iterations
+        row, allowed = self.expr(terms.extent_of(lowerer.stage.nest[-1])), self.expr(lowerer.keeps_order)
+        sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
+        return self.named(call("call.packs", iterations, row, allowed, code.Braces(sizes)), "packs")
 
     def start_teams(self, lowerer: CudaKernel, kernel: code.Kernel, count: code.Expr, can_fail: code.Expr) -> None:
         mapping, threads = lowerer.mapping, count
@@ -175,14 +182,42 @@ class CudaHost(HostLowerer):
         self.emit(code.Do(call("call.argsort", self.array(keys), self.array(order))))
 
     def find_repeats(self, array: ir.Array, invariant: ir.Verify) -> None:
+        label = f"unique_{ir.spelled(array.name)}"
+        self.test_together(Tests(label, invariant.span, ((terms.TRUE, FindRepeats(array, invariant)),)))
+
+    def test_together(self, tests: Tests) -> None:
+        whole = KernelLowerer(self.context, self.plan, Stage(tests.label, tests.span, (), ()), ())
+        threads = []
+        for number, (condition, test) in enumerate(tests.parts):
+            lowerer, kernel, count = self.search(test) if isinstance(test, FindRepeats) else self.test(test)
+            whole.arguments |= lowerer.arguments
+            whole.guarded |= lowerer.guarded
+            body = kernel.body[len(OPENING) :]
+            if number:
+                body = (code.If(code.negated(call("task.goes_on_to", number)), (code.Jump("return"),)), *body)
+            if condition == terms.TRUE:
+                whole.emit(code.Scope(body))
+            else:
+                count = self.named(code.Conditional(self.expr(condition), count, code.Literal(0)), "threads")
+                whole.emit(code.If(whole.argument(code.Field(whole.names.fresh("threads")), count), body))
+            threads.append(count)
+        grid = call("call.threads", reduce(partial(call, "kg::max"), threads))
+        self.start(whole, whole.finish(self.kernel_name(tests.label), OPENING), grid, code.Literal(True))
+
+    def test(self, stage: Stage) -> tuple[KernelLowerer, code.Kernel, code.Expr]:
+        """With the number of threads that it has work for."""
+        lowerer = self.lowerer_of(map_to_cuda(self.plan, stage))
+        kernel = lowerer.lower(stage.label, ())
+        return lowerer, kernel, self.packs(lowerer, self.expr(terms.iterations(stage.nest)))
+
+    def search(self, step: FindRepeats) -> tuple[KernelLowerer, code.Kernel, code.Expr]:
+        array, invariant = step.array, step.invariant
         size = terms.helper("count", *array.shape)
         table = ir.Array(f"{array.name}@table", U64, (terms.helper("slots_for", size),), "scratch")
         self.reserve(table, code.Literal(True))
-
-        def search(kernel: KernelLowerer) -> code.Expr:
-            padding = kernel.expr(invariant.padding) if invariant.padding else NONE
-            site = self.context.site(invariant.check)
-            return call("kg::find_repeats", TASK, site, kernel.array(array), padding, kernel.array(table))
-
-        grid = call("call.threads", self.expr(size))
-        self.primitive(f"unique_{ir.spelled(array.name)}", invariant.span, grid, {table}, search, can_fail=True)
+        kernel = KernelLowerer(self.context, self.plan, Stage("unique", invariant.span, (), ()), ())
+        kernel.written = {table}
+        padding = kernel.expr(invariant.padding) if invariant.padding else NONE
+        site = self.context.site(invariant.check)
+        kernel.emit(code.Do(call("kg::find_repeats", TASK, site, kernel.array(array), padding, kernel.array(table))))
+        return kernel, kernel.finish("unique", OPENING), self.expr(size)

@@ -11,7 +11,7 @@ from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.kernel import Argument, KernelLowerer
-from kgen.lower.names import ascii_identifier
+from kgen.lower.names import kernel_name
 from kgen.lower.statements import StatementLowerer
 from kgen.schedule import plan as steps
 from kgen.schedule.plan import THOROUGH, Plan
@@ -82,6 +82,8 @@ class HostLowerer(StatementLowerer):
                 self.sort(step.order, step.keys)
             case steps.FindRepeats():
                 self.find_repeats(step.array, step.invariant)
+            case steps.Tests():
+                self.test_together(step)
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]
@@ -95,7 +97,7 @@ class HostLowerer(StatementLowerer):
         self.emit(code.Let(self.array(array).text, made))
 
     def kernel_name(self, label: str) -> str:
-        return self.names.fresh(f"{ascii_identifier(self.op.name)}_{label}")
+        return self.names.fresh(kernel_name(self.op, label))
 
     def add_kernel(self, lowerer: KernelLowerer, kernel: code.Kernel) -> tuple[code.Expr, ...]:
         """Returns what to pass to it."""
@@ -121,6 +123,9 @@ class HostLowerer(StatementLowerer):
         raise NotImplementedError
 
     def find_repeats(self, array: ir.Array, invariant: ir.Verify) -> None:
+        raise NotImplementedError
+
+    def test_together(self, tests: steps.Tests) -> None:
         raise NotImplementedError
 
 

@@ -6,6 +6,7 @@ import keyword
 import re
 import unicodedata
 
+from kgen.ir.op import Op
 from kgen.ir.types import ELEMENTS
 
 _CXX = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
@@ -28,6 +29,10 @@ def ascii_identifier(name: str) -> str:
     spelled = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in letters)
     word = re.sub(r"[\W_]+", "_", spelled).strip("_")
     return f"v_{word}".rstrip("_") if not word[:1].isalpha() or _MACRO_LIKE.match(word) else word
+
+
+def kernel_name(op: Op, label: str) -> str:
+    return ascii_identifier(f"{ascii_identifier(op.name)}_{label}")
 
 
 class Names:

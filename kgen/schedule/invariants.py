@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from kgen import ir
 from kgen.ir import types
@@ -39,7 +40,7 @@ def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
     if any(array.space == "argument" for array in arrays_written(op.body)):
         return {}
     found = {}
-    for verify in _opening(op):
+    for verify in opening(op):
         if verify.check.kind == "range" and isinstance(verify.subject, ir.Array) and terms.is_live(op, verify.check):
             # A sort may read its keys where they are, and test nothing.
             readers = (statement for statement in op.body if not isinstance(statement, ir.Argsort))
@@ -51,16 +52,16 @@ def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
 
 def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
     """Whether this is the range of an argument that is tested next for being sorted."""
-    opening = _opening(op)
-    is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in opening)
-    return verify in opening and verify.check.kind == "range" and verify.padding is None and is_sorted
+    own = opening(op)
+    is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in own)
+    return verify in own and verify.check.kind == "range" and verify.padding is None and is_sorted
 
 
 def order_is_tested(op: ir.Op, array: ir.Array) -> bool:
-    return any(v.subject == array and v.check.kind == "sorted" and terms.is_live(op, v.check) for v in _opening(op))
+    return any(v.subject == array and v.check.kind == "sorted" and terms.is_live(op, v.check) for v in opening(op))
 
 
-def _opening(op: ir.Op) -> list[ir.Verify]:
+def opening(op: ir.Op) -> list[ir.Verify]:
     """The invariants of the arguments that are always passed."""
     declared = {parameter.span for parameter in op.parameters}
     return [verify for verify in op.body if isinstance(verify, ir.Verify) and verify.check.span in declared]
@@ -83,6 +84,26 @@ def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
     return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
 
 
+def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Var) -> ir.Block:
+    """The range and the order of an element and the one before it. A fault needs a thorough call to be reported."""
+    value, loaded = _element(array, "value", position)
+    previous, loaded_before = _element(array, "previous", terms.arithmetic("-", position, ONE))
+    span = verifies[0].span
+    own: list[ir.Statement] = [ir.Declare(value, loaded, span)]
+    before: list[ir.Statement] = [ir.Declare(previous, loaded_before, span)]
+    for verify in verifies:
+        if verify.check.kind == "range":
+            own.append(dataclasses.replace(verify, subject=value))
+            before.append(dataclasses.replace(verify, subject=previous))
+        else:
+            before.append(ir.Require(_in_order(previous, value), verify.check, span, value))
+    return (*own, ir.If(ir.Compare(">", position, ZERO), tuple(before), (), span))
+
+
+def _in_order(previous: ir.Expr, value: ir.Expr) -> ir.Expr:
+    return terms.negation(helper("precedes", value, previous, type_=ir.BOOL))
+
+
 def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
     """A `range`, `sorted` or `partitions` invariant, spelled out."""
     span = verify.span
@@ -98,8 +119,7 @@ def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
         return ir.Require(condition, dataclasses.replace(verify.check, position=at, message=message), span, value)
 
     fetch = ir.Declare(value, loaded, span)
-    in_order = terms.negation(helper("precedes", value, previous, type_=ir.BOOL))
-    order = (ir.Declare(previous, loaded_before, span), demand(in_order, "it must be non-decreasing"))
+    order = (ir.Declare(previous, loaded_before, span), demand(_in_order(previous, value), "it must be non-decreasing"))
     ordered = terms.nested([Axis(position, ONE, length)], (fetch, *order), span)
     if verify.check.kind == "sorted":  # a GPU loads every element, from an aligned start
         whole = terms.nested(nest, (fetch, ir.If(ir.Compare(">", position, ZERO), order, (), span)), span)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kgen import ir
@@ -126,10 +127,28 @@ class FindRepeats:
     invariant: ir.Verify
 
 
-Step = (
-    Stage | Compute | Branch | Count | Repeat | Reserve | Hold | NewCell | Read | Scan | Counting | Sort | FindRepeats
-)
+@dataclass(frozen=True)
+class Tests:
+    """One GPU kernel that tests several invariants, each if its condition holds. An earlier one's fault comes first."""
+
+    label: str
+    span: Span
+    parts: tuple[tuple[ir.Expr, Stage | FindRepeats], ...]
+
+
+Launching = Stage | Scan | Counting | Sort | FindRepeats | Tests
+Step = Launching | Compute | Branch | Count | Repeat | Reserve | Hold | NewCell | Read
 Steps = tuple[Step, ...]
+
+
+def with_steps(step: Step, change: Callable[[Steps], Steps]) -> Step:
+    """Changes the steps under a branch or a loop."""
+    match step:
+        case Branch():
+            return replace(step, then=change(step.then), otherwise=change(step.otherwise))
+        case Count() | Repeat():
+            return replace(step, body=change(step.body))
+    return step
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from kgen.schedule import holding, invariants, plan, terms
 from kgen.schedule.clamping import zero_is_valid
 from kgen.schedule.counting import count_in_bits
 from kgen.schedule.coverage import zero_fills
-from kgen.schedule.launches import with_fewer_launches
+from kgen.schedule.launches import with_fewer_launches, with_tests_merged
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
+from kgen.schedule.riding import with_riding_tests
 from kgen.schedule.running import fuse_scans
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
 from kgen.schedule.sinking import with_row_in_nest
@@ -30,12 +31,25 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     zeroed = zero_fills(op, body)
     body, origins = fuse_scans(op, body) if target == "cpu" else (body, {})
     body, countings = count_in_bits(op, body) if target == "cuda" else (body, {})
+    body, carried = with_riding_tests(op, body) if target == "cuda" else (body, {})
     stager = _Stager(op, body, target, zeroed, origins)
-    stager.countings = countings
+    stager.countings, stager.carried = countings, carried
     steps = stager.block(body)
-    steps = with_fewer_launches(steps) if target == "cuda" else steps
+    steps = with_tests_merged(op, with_fewer_launches(steps)) if target == "cuda" else steps
     scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
-    return Plan(op, steps, scalars, stager.fuses)
+    return Plan(op, _with_distinct_labels(steps, set()), scalars, stager.fuses)
+
+
+def _with_distinct_labels(steps: Steps, taken: set[str]) -> Steps:
+    result = []
+    for step in steps:
+        if isinstance(step, Stage | plan.Tests):
+            numbered = (f"{step.label}_{number}" for number in itertools.count(2))
+            label = next(label for label in itertools.chain([step.label], numbered) if label not in taken)
+            taken.add(label)
+            step = dataclasses.replace(step, label=label)
+        result.append(plan.with_steps(step, lambda inner: _with_distinct_labels(inner, taken)))
+    return tuple(result)
 
 
 class _Stager:
@@ -48,6 +62,8 @@ class _Stager:
         self.fusions = invariants.fusions(op)
         self.fuses = bool(self.fusions)
         self.countings: dict[ir.Array, plan.Counting] = {}
+        self.carried: dict[ir.Verify, ir.Expr] = {}
+        """Invariants that a loop of the spec's tests, if a condition holds."""
         self.riding: dict[ir.Array, ir.Verify] = {}
         """Ranges that are left to the kernel that tests the array's order."""
         self.numbers = itertools.count(1)
@@ -120,7 +136,10 @@ class _Stager:
             return
         label = f"check_{ir.spelled(array.name)}"
         test = self.block(invariants.test_of(verify, array, self.target), label)
-        if verify in self.fusions:
+        if verify in self.carried:
+            self.fuses = True
+            self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(self.carried[verify])), test))
+        elif verify in self.fusions:
             is_left = terms.both(
                 self.fusions[verify], zero_is_valid(self.op, verify) if self.target == "cuda" else TRUE
             )

@@ -52,6 +52,7 @@ struct Task {
     Launch launch;
     i64 iteration = 0;  // of the kernel's nest
     i64 part = 0;       // counts through the team loops of that iteration
+    i64 earlier = 0;    // more than the iterations of the kernel's earlier nests, if it has several
     bool failed = false;
     bool strayed = false;  // whether it has loaded a value outside its range
 
@@ -64,6 +65,12 @@ struct Task {
         if (failed_launch == 0 || failed_launch == launch.number()) return false;
         if (failed_launch > 0 && threadIdx.x == 0) *static_cast<volatile i64*>(&launch.fault->launch) = -failed_launch;
         return true;
+    }
+
+    // Starts a later nest of the kernel, whose faults all come after those of the nests before it.
+    KG_INLINE bool goes_on_to(i64 nest) {
+        earlier = nest << 49;  // an array has at most 2^48 elements
+        return !failed;
     }
 
     // For the thread that has seen every block arrive.
@@ -83,7 +90,7 @@ struct Task {
 
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) {
         failed = true;
-        offer(launch, iteration, part, report(site, operands...));
+        offer(launch, earlier + iteration, part, report(site, operands...));
     }
 };
 

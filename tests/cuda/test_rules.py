@@ -19,6 +19,7 @@ from kgen.runtime import launch_shapes
 from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
+from kgen.schedule.riding import with_riding_tests
 
 HERE = Path(__file__).parent
 SIGNS = {
@@ -289,3 +290,45 @@ def test_offsets_are_short_only_if_every_array_is(rows, picked, is_short, monkey
         out = rule("packs")(np.ones((rows, 3), np.float32), np.zeros(picked, np.int32))
     assert (out == 2).all()
     assert [bool(instance.settings[0] & SHORT_OFFSETS) for _, instance in modules] == [is_short]
+
+
+@on_cuda
+@pytest.mark.parametrize(
+    ("ids", "error", "position"),
+    [
+        ([0, 2, 1, 2, 1], kgen.InvariantError, 2),
+        ([0, 2, 1, 2**31 - 1, 2], kgen.BoundsError, 3),
+        ([-1, 0, 0, 1, 2], kgen.BoundsError, 0),
+        ([3], kgen.BoundsError, 0),
+    ],
+)
+def test_order_tested_in_the_loop_raises_the_first_fault(target, ids, error, position):
+    values = np.ones((len(ids), 3), np.float32)
+    assert position_of(error, target, ops.segment_reduce, values, np.array(ids, np.int32), 3) == (position,)
+
+
+@pytest.mark.parametrize(
+    ("loop", "rides"),
+    [
+        ("1..N:\n        out[k] = ids[k] - ids[k - 1]", True),
+        ("0..N:\n        out[k] = ids[k]", True),
+        ("2..N:\n        out[k] = ids[k]", False),
+        ("0..N - 1:\n        out[k] = ids[k]", False),
+        ("0..N:\n        out[k] = ids[k] - ids[0]", False),
+        ("0..N:\n        seen[k] = ids[k]", False),
+        ("0..N:\n        out[k] = out[k] // 2 + ids[k]", False),
+    ],
+)
+def test_order_is_tested_only_in_a_loop_that_is_safe_without_it(loop, rides):
+    (op,) = prove_text(f"op f(ids: sorted i32[N], seen: mut i64[N]) -> (out: i64[N]):\n    parallel k in {loop}\n")
+    assert bool(with_riding_tests(op, op.body)[1]) == rides
+
+
+@on_cuda
+def test_tests_in_one_launch_keep_their_order(target):
+    cache, rows, slots = np.zeros((700, 3), np.float32), np.ones((600, 3), np.float32), np.arange(600, dtype=np.int32)
+    slots[[1, 599]] = 0, 700
+    assert position_of(kgen.BoundsError, target, ops.kv_cache_write, cache, rows, slots) == (599,)
+    slots[599] = 5
+    assert position_of(kgen.InvariantError, target, ops.kv_cache_write, cache, rows, slots) == (1,)
+    assert not cache.any()
