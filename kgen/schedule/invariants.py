@@ -18,8 +18,7 @@ from kgen.schedule.terms import FALSE, ONE, ZERO, helper
 def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
     """Whether `value` breaks a range."""
     low, high = verify.low, verify.high
-    sizes = {size.variable for size in op.sizes}
-    sizes |= {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role != "value"}
+    sizes = terms.size_variables(op)
     if low == ZERO and high is not None and (high in sizes or (isinstance(high, ir.Const) and high.value >= 0)):
         outside = helper("outside", value, high, type_=ir.BOOL)
     else:

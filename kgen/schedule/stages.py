@@ -16,6 +16,7 @@ from kgen.schedule.clamping import zero_is_valid
 from kgen.schedule.counting import count_in_bits
 from kgen.schedule.coverage import zero_fills
 from kgen.schedule.launches import with_fewer_launches, with_tests_merged
+from kgen.schedule.narrowing import narrow_positions
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
 from kgen.schedule.riding import with_riding_tests
@@ -30,6 +31,8 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     body = protect_arguments(op)
     zeroed = zero_fills(op, body)
     body, origins = fuse_scans(op, body) if target == "cpu" else (body, {})
+    body, narrowed = narrow_positions(op, body) if target == "cuda" else (body, {})
+    zeroed |= {halves: zeroed[array] for array, halves in narrowed.items()}
     body, countings = count_in_bits(op, body) if target == "cuda" else (body, {})
     body, carried = with_riding_tests(op, body) if target == "cuda" else (body, {})
     stager = _Stager(op, body, target, zeroed, origins)

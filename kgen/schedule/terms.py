@@ -167,6 +167,12 @@ def signature_variables(op: ir.Op) -> frozenset[ir.Var]:
     return frozenset((*scalars, *(size.variable for size in op.sizes)))
 
 
+def size_variables(op: ir.Op) -> frozenset[ir.Var]:
+    """Those of the signature that are never negative."""
+    sizes = (p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role != "value")
+    return frozenset((*sizes, *(size.variable for size in op.sizes)))
+
+
 def optional_arrays(op: ir.Op) -> set[ir.Array]:
     return {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.optional}
 

@@ -19,6 +19,7 @@ from kgen.runtime import launch_shapes
 from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
+from kgen.schedule import narrowing
 from kgen.schedule.riding import with_riding_tests
 
 HERE = Path(__file__).parent
@@ -332,3 +333,12 @@ def test_tests_in_one_launch_keep_their_order(target):
     slots[599] = 5
     assert position_of(kgen.InvariantError, target, ops.kv_cache_write, cache, rows, slots) == (1,)
     assert not cache.any()
+
+
+@on_cuda
+def test_positions_keep_their_high_halves_in_long_calls(target, monkeypatch):
+    monkeypatch.setattr(narrowing, "LOW_BITS", 3)
+    assert "kg::Buffer<u32, 2> ends_halves" in render_op(proved()["narrowing"])["narrowing.cu"]
+    op = load(proved()["narrowing"])
+    for length in (7, 8, 300):
+        np.testing.assert_equal(target(op, length), [length, *range(length - 1, -1, -1)])

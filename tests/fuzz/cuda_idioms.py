@@ -3,7 +3,7 @@
 from kgen.ir.types import BOOL, I64
 from tests.fuzz import expressions
 from tests.fuzz.expressions import computing, condition, subscript, value
-from tests.fuzz.signatures import Variable
+from tests.fuzz.signatures import Variable, are_known_at_call
 from tests.fuzz.statements import grid_header, indented
 
 
@@ -57,6 +57,23 @@ def row_after_index(scope):
     )
     lines = indented(f"if {condition(inner)}", lines) if dice.chance(0.3) else lines
     return indented(header, [f"{j} = {subscript(inner, extent)}", *lines])
+
+
+def run_starts(scope):
+    """Neighbours in a sorted list are compared, and positions are noted for later statements to load."""
+    length, extent = scope.extent(), scope.extent()
+    if scope.in_loop or not are_known_at_call(length, extent):
+        return None
+    ids, result = scope.index_argument((length,), extent, "sorted").name, scope.result(I64, (extent,))
+    firsts, k, s = (scope.file.name(stem) for stem in ("firsts", "k", "s"))
+    start, test = scope.dice.choice(((1, ""), (0, f"{k} == 0 or ")))
+    store = f"{firsts}[{ids}[{k}]] = {scope.dice.choice((k, k, length))}"
+    scope.local_arrays.append(Variable(firsts, I64, (extent,)))
+    return [
+        f"{firsts} = zeros(i64, {extent})",
+        *indented(f"parallel {k} in {start}..{length}", indented(f"if {test}{ids}[{k} - 1] != {ids}[{k}]", [store])),
+        *indented(f"parallel {s} in 0..{extent}", [f"{result.name}[{s}] = {firsts}[{s}]"]),
+    ]
 
 
 def padded_tiles(scope):
