@@ -83,20 +83,20 @@ def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
     return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
 
 
-def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Var) -> ir.Block:
-    """The range and the order of an element and the one before it. A fault needs a thorough call to be reported."""
-    value, loaded = _element(array, "value", position)
-    previous, loaded_before = _element(array, "previous", terms.arithmetic("-", position, ONE))
-    span = verifies[0].span
-    own: list[ir.Statement] = [ir.Declare(value, loaded, span)]
-    before: list[ir.Statement] = [ir.Declare(previous, loaded_before, span)]
+def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Var, element: ir.Var) -> ir.Statement:
+    """The range and the order of `element` and the one before it. A fault needs a thorough call to be reported."""
+    previous, loaded = _element(array, "previous", terms.arithmetic("-", position, ONE))
+    value, span = ir.Var("value#invariant", previous.type), verifies[0].span
+    own: list[ir.Statement] = [ir.Declare(value, terms.converted(element, value.type), span)]
+    before: list[ir.Statement] = [ir.Declare(previous, loaded, span)]
     for verify in verifies:
         if verify.check.kind == "range":
             own.append(dataclasses.replace(verify, subject=value))
             before.append(dataclasses.replace(verify, subject=previous))
         else:
             before.append(ir.Require(_in_order(previous, value), verify.check, span, value))
-    return (*own, ir.If(ir.Compare(">", position, ZERO), tuple(before), (), span))
+    # One statement, so that packs keep its guards in order.
+    return ir.If(ir.Compare(">", position, ZERO), (*own, *before), tuple(own), span)
 
 
 def _in_order(previous: ir.Expr, value: ir.Expr) -> ir.Expr:

@@ -63,6 +63,8 @@ def _in_halves(body: ir.Block, array: ir.Array, halves: ir.Array, is_long: ir.Ex
         if isinstance(node, ir.Load) and node.array == array:
             lower, upper = (ir.Cast(half(plane, node), ir.I64) for plane in (ZERO, ONE))
             return arithmetic("|", lower, ir.Select(is_long, arithmetic("<<", upper, bits), ZERO, ir.I64))
-        return dataclasses.replace(node, array=halves) if isinstance(node, ir.Allocate) and node.array == array else node
+        return (
+            dataclasses.replace(node, array=halves) if isinstance(node, ir.Allocate) and node.array == array else node
+        )
 
     return map_children(body, changed)

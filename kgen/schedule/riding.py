@@ -13,29 +13,36 @@ from __future__ import annotations
 import dataclasses
 
 from kgen import ir
-from kgen.ir.walk import arrays_read, arrays_written, find, reads_in
+from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite
 from kgen.schedule import invariants, terms
 from kgen.schedule.terms import ONE, ZERO
 
 
-def with_riding_tests(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Verify, ir.Expr]]:
-    """The new body, and the invariants that it tests, each with the condition that it then tests every element."""
+def with_riding_tests(op: ir.Op, body: ir.Block) -> tuple[ir.Block, set[ir.Verify]]:
+    """The new body, and the invariants that it tests."""
     position = next((index for index, statement in enumerate(body) if not _is_preamble(statement)), None)
     if position is None or not isinstance(loop := body[position], ir.Loop) or not _can_carry(loop):
-        return body, {}
-    opening, earlier = invariants.opening(op), find(body[:position], ir.Verify)
-    riding: dict[ir.Verify, ir.Expr] = {}
+        return body, set()
+    opening, earlier, at = invariants.opening(op), find(body[:position], ir.Verify), loop.variable
+    riding: set[ir.Verify] = set()
     tests: list[ir.Statement] = []
+    work = loop.body if loop.start == ZERO else (ir.If(ir.Compare(">=", at, loop.start), loop.body, (), loop.span),)
     for order in opening:
         array = order.subject
         if order.check.kind != "sorted" or not isinstance(array, ir.Array) or not _reads_neighbours(loop, array):
             continue
         own = [verify for verify in earlier if verify.subject == array and terms.is_live(op, verify.check)]
         if order in own and all(verify in opening and verify.check.kind in ("range", "sorted") for verify in own):
-            riding |= dict.fromkeys(own, ir.Compare("<", loop.start, loop.stop))
-            tests.append(ir.If(terms.TRUE, invariants.test_of_pair(own, array, loop.variable), (), order.span))
-    carrier = dataclasses.replace(loop, body=(*tests, *loop.body))
+            riding |= set(own)
+            element, load = ir.Var(f"{ir.spelled(array.name)}_value#riding", array.element), ir.Load(array, (at,))
+            tests += [ir.Declare(element, load, order.span), invariants.test_of_pair(own, array, at, element)]
+            work = _with_value(work, load, element)
+    carrier = dataclasses.replace(loop, start=ZERO, body=(*tests, *work)) if riding else loop
     return (*body[:position], carrier, *body[position + 1 :]), riding
+
+
+def _with_value(block: ir.Block, load: ir.Load, value: ir.Var) -> ir.Block:
+    return rewrite(block, lambda node: value if node == load else node)
 
 
 def _is_preamble(statement: ir.Statement) -> bool:

@@ -34,7 +34,7 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     body, narrowed = narrow_positions(op, body) if target == "cuda" else (body, {})
     zeroed |= {halves: zeroed[array] for array, halves in narrowed.items()}
     body, countings = count_in_bits(op, body) if target == "cuda" else (body, {})
-    body, carried = with_riding_tests(op, body) if target == "cuda" else (body, {})
+    body, carried = with_riding_tests(op, body) if target == "cuda" else (body, set())
     stager = _Stager(op, body, target, zeroed, origins)
     stager.countings, stager.carried = countings, carried
     steps = stager.block(body)
@@ -65,8 +65,8 @@ class _Stager:
         self.fusions = invariants.fusions(op)
         self.fuses = bool(self.fusions)
         self.countings: dict[ir.Array, plan.Counting] = {}
-        self.carried: dict[ir.Verify, ir.Expr] = {}
-        """Invariants that a loop of the spec's tests, if a condition holds."""
+        self.carried: set[ir.Verify] = set()
+        """Invariants that a loop of the spec's tests."""
         self.riding: dict[ir.Array, ir.Verify] = {}
         """Ranges that are left to the kernel that tests the array's order."""
         self.numbers = itertools.count(1)
@@ -141,7 +141,7 @@ class _Stager:
         test = self.block(invariants.test_of(verify, array, self.target), label)
         if verify in self.carried:
             self.fuses = True
-            self.steps.append(plan.Branch(terms.either(THOROUGH, terms.negation(self.carried[verify])), test))
+            self.steps.append(plan.Branch(THOROUGH, test))
         elif verify in self.fusions:
             is_left = terms.both(
                 self.fusions[verify], zero_is_valid(self.op, verify) if self.target == "cuda" else TRUE

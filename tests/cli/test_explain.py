@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -153,3 +154,11 @@ def test_a_notebook_shows_the_same(explain):
     assert shown.texts("kg-remark") == page.texts("kg-remark") != []
     assert list(vars(ops)) == ["mixed"]
     assert pickle.loads(pickle.dumps(ops))._repr_html_() == ops._repr_html_()
+
+
+def test_kernels_have_their_own_names(explain):
+    spec = "op f(x: f64[N]) -> (y: f64):\n    y = sum(x[i] for i in 0..N) / max(x[i] for i in 0..N)\n"
+    (op,) = json.loads(explain(spec, "--json"))
+    told = re.findall(r"kernel (f_\w+)", json.dumps(op["schedules"]["cuda"]))
+    assert len(told) > 1
+    assert told == re.findall(r"KG_KERNEL\((\w+)\)", op["cuda"])

@@ -50,12 +50,17 @@ def calls_and_least_bytes():
     starts = np.searchsorted(ids, np.arange(groups + 1)).astype(np.int32)
     reduced = rows[:groups].nbytes
     flat, flat_mask = rows.ravel(), random.random(rows.size) < 0.5
+    flat_ids = np.sort(random.integers(0, flat.size // RUN, flat.size, np.int32))
     return {
         "row gather": ((ops.gather, rows, idx), idx.nbytes + 2 * rows.nbytes),
         "row scatter": ((ops.kv_cache_write, rows.copy(), rows, slots), slots.nbytes + 2 * rows.nbytes),
         "row scatter_add": ((ops.scatter_add, rows, idx, ROWS), idx.nbytes + 4 * rows.nbytes),
         "embedding_bag": ((ops.embedding_bag, rows, idx, starts), idx.nbytes + starts.nbytes + rows.nbytes + reduced),
         "segment_reduce": ((ops.segment_reduce, rows, ids, groups), ids.nbytes + rows.nbytes + reduced),
+        "segment_reduce of scalars": (
+            (ops.segment_reduce, flat, flat_ids, flat.size // RUN),
+            flat_ids.nbytes + flat.nbytes + flat.nbytes // RUN,
+        ),
         "mask_select of rows": ((ops.mask_select, rows, mask), mask.nbytes + 2 * rows[mask].nbytes),
         "mask_select": ((ops.mask_select, flat, flat_mask), flat_mask.nbytes + flat.nbytes + flat[flat_mask].nbytes),
     }
