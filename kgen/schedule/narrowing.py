@@ -22,12 +22,12 @@ def narrow_positions(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Array
     replaced = {}
     for allocation in [statement for statement in body if isinstance(statement, ir.Allocate)]:
         array = allocation.array
-        if array.space == "scratch" and array.element == ir.I64 and array.shape and allocation.fill is None:
-            if limits := _limits(op, body, array):
-                is_long = terms.either(*(ir.Compare(">=", size, ir.Const(1 << LOW_BITS, ir.I64)) for size in limits))
-                planes = ir.Select(is_long, ir.Const(2, ir.I64), ONE, ir.I64)
-                halves = dataclasses.replace(terms.stand_in(array, "halves", U32), shape=(planes, *array.shape))
-                body, replaced[array] = _in_halves(body, array, halves, is_long), halves
+        is_plain = array.space == "scratch" and array.element == ir.I64 and array.shape and allocation.fill is None
+        if is_plain and (limits := _limits(op, body, array)):
+            is_long = terms.either(*(ir.Compare(">=", size, ir.Const(1 << LOW_BITS, ir.I64)) for size in limits))
+            planes = ir.Select(is_long, ir.Const(2, ir.I64), ONE, ir.I64)
+            halves = dataclasses.replace(terms.stand_in(array, "halves", U32), shape=(planes, *array.shape))
+            body, replaced[array] = _in_halves(body, array, halves, is_long), halves
     return body, replaced
 
 
