@@ -21,11 +21,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     col = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     call.may_wait("an argsort")
-    if call.thorough or not (0 < rows):
-        packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
-        call.launch("coo_to_csr_check_row", call.threads(packs), True, row, NNZ, rows)
+    packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+    threads = packs if (call.thorough or not (0 < rows)) else 0
     packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-    call.launch("coo_to_csr_check_col", call.threads(packs_2), True, col, NNZ, cols)
+    call.launch("coo_to_csr_check_invariants", call.threads(kg.max(threads, packs_2)), True, row, NNZ, rows, threads, col, cols)
     indptr = call.result(I, 0, False, rows + 1)
     indices = call.result(J, 1, False, NNZ)
     values = call.result(T, 2, False, NNZ)
@@ -99,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="26ad901db8027e2f",
+    stamp="3e44b32b7bc5f83b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

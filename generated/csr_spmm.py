@@ -26,10 +26,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     data = call.array(T, 1, 2)
     x = call.array(T, 2, 3)
     packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    call.launch("csr_spmm_check_indptr", call.threads(packs), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D and 0 < C):
-        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-        call.launch("csr_spmm_check_indices", call.threads(packs_2), True, indices, NNZ, C)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
+    call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
     y = call.result(T, 0, False, R, D)
     packs_3 = call.packs(kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), True)
@@ -78,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f7623265ed6fcaef",
+    stamp="414bd374d8a3de71",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

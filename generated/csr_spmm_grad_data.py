@@ -26,14 +26,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 2)
     x = call.array(T, 2, 3)
     packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    call.launch("csr_spmm_grad_data_check_indptr", call.threads(packs), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D and 0 < C):
-        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-        call.launch("csr_spmm_grad_data_check_indices", call.threads(packs_2), True, indices, NNZ, C)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
+    call.launch("csr_spmm_grad_data_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
     d_data = call.result(T, 0, False, NNZ)
     count = kg.extent(0, R)
-    lanes = call.lanes(count, kg.trips(0, D), 1.0, True)
-    call.launch("csr_spmm_grad_data_loop_83", call.threads(count * lanes), True, lanes, indptr, grad, indices, x, d_data, R, D, C, NNZ)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
+    pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
+    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), True, lanes, pieces, indptr, grad, indices, x, d_data, R, D, C, NNZ)
 
 
 _op = kg.Op(
@@ -67,14 +67,14 @@ _op = kg.Op(
             kg.Site("range", 2, "indices: J[NNZ] in 0..C", subject="indices", argument=2, mentions=("C",)),
         ),
         lines=(
-            kg.Line("specs/gradients.kg", 77, "    grad: T[R, D],"),
-            kg.Line("specs/gradients.kg", 78, "    indptr: I[R + 1] partitions 0..NNZ,"),
-            kg.Line("specs/gradients.kg", 79, "    indices: J[NNZ] in 0..C,"),
-            kg.Line("specs/gradients.kg", 80, "    x: T[C, D],"),
+            kg.Line("specs/gradients.kg", 79, "    grad: T[R, D],"),
+            kg.Line("specs/gradients.kg", 80, "    indptr: I[R + 1] partitions 0..NNZ,"),
+            kg.Line("specs/gradients.kg", 81, "    indices: J[NNZ] in 0..C,"),
+            kg.Line("specs/gradients.kg", 82, "    x: T[C, D],"),
         ),
     ),
     module_file=__file__,
-    stamp="cdbaaf82d61e0034",
+    stamp="cb8399b1bdf4d04f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -91,7 +91,7 @@ def csr_spmm_grad_data(
 ) -> kg.Array:
     """The gradient of `csr_spmm` for `data`: `grad @ x.T`, at the matrix's entries alone.
 
-    Declared at specs/gradients.kg:76:
+    Declared at specs/gradients.kg:78:
 
         op csr_spmm_grad_data[T: float, I: index, J: index](
             grad: T[R, D],

@@ -25,19 +25,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 2)
     data = call.array(T, 1, 3)
     packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    call.launch("csr_spmm_grad_x_check_indptr", call.threads(packs), True, indptr, R, NNZ)
-    if call.thorough or not (0 < D and 0 < cols):
-        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-        call.launch("csr_spmm_grad_x_check_indices", call.threads(packs_2), True, indices, NNZ, cols)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    threads = packs_2 if (call.thorough or not (0 < D and 0 < cols)) else 0
+    call.launch("csr_spmm_grad_x_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, cols, threads)
     d_x = call.result(T, 0, True, cols, D)
     d_x_held = call.hold(T, d_x, cols, D)
     if kg.is_among(T, "f16", "bf16"):
         packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
         call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_3), False, d_x, d_x_held, cols, D)
     count = kg.extent(0, R)
-    lanes = 1 if call.deterministic else call.lanes(count, kg.trips(0, D), 1.0, False)
-    grid = call.copying(count * lanes, kg.trips(0, R) * (kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D)), (kg.count(cols, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), cols, D),))
-    call.launch("csr_spmm_grad_x_loop_96", grid, True, lanes, grid.shared_bytes, d_x_held, indptr, indices, data, grad, R, D, cols, NNZ)
+    lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
+    pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
+    call.launch_in_pieces("csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ)
     if kg.is_among(T, "f16", "bf16"):
         packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
         call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_4), False, d_x_held, d_x, cols, D)
@@ -74,15 +73,15 @@ _op = kg.Op(
             kg.Site("range", 2, "indices: J[NNZ] in 0..cols", subject="indices", argument=2),
         ),
         lines=(
-            kg.Line("specs/gradients.kg", 89, "    grad: T[R, D],"),
-            kg.Line("specs/gradients.kg", 90, "    indptr: I[R + 1] partitions 0..NNZ,"),
-            kg.Line("specs/gradients.kg", 91, "    indices: J[NNZ] in 0..cols,"),
-            kg.Line("specs/gradients.kg", 92, "    data: T[NNZ],"),
-            kg.Line("specs/gradients.kg", 93, "    cols: size,"),
+            kg.Line("specs/gradients.kg", 91, "    grad: T[R, D],"),
+            kg.Line("specs/gradients.kg", 92, "    indptr: I[R + 1] partitions 0..NNZ,"),
+            kg.Line("specs/gradients.kg", 93, "    indices: J[NNZ] in 0..cols,"),
+            kg.Line("specs/gradients.kg", 94, "    data: T[NNZ],"),
+            kg.Line("specs/gradients.kg", 95, "    cols: size,"),
         ),
     ),
     module_file=__file__,
-    stamp="25550af997fcc3a4",
+    stamp="0f5530d3bbd44c63",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -100,7 +99,7 @@ def csr_spmm_grad_x(
 ) -> kg.Array:
     """The gradient of `csr_spmm` for `x`: the matrix's transpose times `grad`.
 
-    Declared at specs/gradients.kg:88:
+    Declared at specs/gradients.kg:90:
 
         op csr_spmm_grad_x[T: float, I: index, J: index](
             grad: T[R, D],

@@ -24,10 +24,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     data = call.array(T, 1, 2)
     x = call.array(T, 1, 3)
     packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    call.launch("csr_spmv_check_indptr", call.threads(packs), True, indptr, R, NNZ)
-    if call.thorough or not (0 < C):
-        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-        call.launch("csr_spmv_check_indices", call.threads(packs_2), True, indices, NNZ, C)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    threads = packs_2 if (call.thorough or not (0 < C)) else 0
+    call.launch("csr_spmv_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
     y = call.result(T, 0, False, R)
     count = kg.extent(0, R)
     lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, True)
@@ -75,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ec81b38ef238b048",
+    stamp="cf5b0f6c4add3ace",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -27,11 +27,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 1)
     indptr = call.array(J, 1, 2)
     weights = call.array(T, 1, 3)
-    if call.thorough or not (0 < D and 0 < V):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("embedding_bag_check_ids", call.threads(packs), True, ids, K, V)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    threads = packs if (call.thorough or not (0 < D and 0 < V)) else 0
     packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
-    call.launch("embedding_bag_check_indptr", call.threads(packs_2), True, indptr, B, K)
+    call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, K, V, threads, indptr, B)
     out = call.result(T, 0, False, B, D)
     packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
@@ -79,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f19c6ad0a227392a",
+    stamp="1138f35b57fc39b0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -31,11 +31,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 2)
     indptr = call.array(J, 1, 3)
     weights = call.array(T, 1, 4)
-    if call.thorough or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("embedding_bag_grad_check_ids", call.threads(packs), True, ids, K, V)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    threads = packs if (call.thorough or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V)) else 0
     packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
-    call.launch("embedding_bag_grad_check_indptr", call.threads(packs_2), True, indptr, B, K)
+    call.launch("embedding_bag_grad_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, K, V, threads, indptr, B)
     d_table = call.result(T, 0, True, V, D)
     d_weights = call.result(T, 1, True, K)
     if mode_is_max:
@@ -63,12 +62,17 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
             call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_7), False, d_table, d_table_held_2, V, D)
         count_2 = kg.extent(0, B)
-        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.trips(0, D), 1.0, False)
-        grid = call.copying(count_2 * lanes_2, kg.trips(0, B) * (kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D)), (kg.count(V, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), V, D),))
-        call.launch("embedding_bag_grad_loop_67", grid, True, lanes_2, grid.shared_bytes, d_table_held_2, indptr, ids, grad, weights, table, d_weights, B, D, V, K)
+        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
+        pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
+        call.launch_in_pieces("embedding_bag_grad_loop_67", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, ids, grad, d_table_held_2, weights, B, D, V, K)
         if kg.is_among(T, "f16", "bf16"):
             packs_8 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_8), False, d_table_held_2, d_table, V, D)
+        if not weights_is_absent:
+            count_3 = kg.extent(0, B)
+            lanes_3 = call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, False)
+            pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
+            call.launch_in_pieces("embedding_bag_grad_loop_72", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, grad, ids, table, d_weights, B, D, V, K)
 
 
 class Results(kg.NamedTuple):
@@ -119,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="34966b9cad52c2db",
+    stamp="e892d1e19d48d05a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -26,9 +26,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
     packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_add_two_check_i", call.threads(packs), True, i, K, M)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_add_two_check_j", call.threads(packs_2), True, j, K, N)
+    call.launch("index_add_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
     x_held = call.hold(T, x, M, N, B)
     if kg.is_among(T, "f16", "bf16"):
         packs_3 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
@@ -74,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bcab17a6ca6afef9",
+    stamp="1908850b414bc355",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -26,9 +26,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
     packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_store_two_check_i", call.threads(packs), True, i, K, M)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_store_two_check_j", call.threads(packs_2), True, j, K, N)
+    call.launch("index_store_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
     x_stamps = call.scratch("u64", True, M, N, B, 2)
     call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), False, i, j, x, values, x_stamps, K, B, M, N)
 
@@ -61,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8b0d28940bd6630a",
+    stamp="4c61f94c103fa863",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

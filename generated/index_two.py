@@ -25,12 +25,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 4, 0)
     i = call.array(I, 1, 1)
     j = call.array(J, 1, 2)
-    if call.thorough or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M)):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("index_two_check_i", call.threads(packs), True, i, K, M)
-    if call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)):
-        packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(J),))
-        call.launch("index_two_check_j", call.threads(packs_2), True, j, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    threads = packs if (call.thorough or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M))) else 0
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(J),))
+    threads_2 = packs_2 if (call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N))) else 0
+    call.launch("index_two_check_invariants", call.threads(kg.max(threads, threads_2)), True, i, K, M, threads, j, N, threads_2)
     out = call.result(T, 0, False, A, K, B)
     if call.is_flat(8):
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
@@ -78,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b9d984fb0431cba8",
+    stamp="b4fa27b7b4c35681",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

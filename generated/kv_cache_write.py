@@ -22,9 +22,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 2, 1)
     slot = call.array(I, 1, 2)
     packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    call.launch("kv_cache_write_check_slot", call.threads(packs), True, slot, N, S)
     slot_table = call.scratch("u64", True, kg.slots_for(kg.count(N)))
-    call.launch("kv_cache_write_unique_slot", call.threads(kg.count(N)), True, slot, slot_table, N)
+    call.launch("kv_cache_write_check_invariants", call.threads(kg.max(packs, kg.count(N))), True, slot, N, S, slot_table)
     if call.is_flat(5):
         packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
         call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), False, slot, values, cache, N, D, S)
@@ -61,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="23f5172bd0f139fe",
+    stamp="c8dd028c6541199d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -19,25 +19,28 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(6)
     values = call.array(T, 2, 0)
     ids = call.array(I, 1, 1)
-    if call.thorough:
-        packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-        call.launch("segment_reduce_check_ids", call.threads(packs), True, ids, N, segments)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    threads = packs if call.thorough else 0
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    call.launch("segment_reduce_check_ids_2", call.threads(packs_2), True, ids, N, segments)
+    threads_2 = packs_2 if call.thorough else 0
+    call.launch("segment_reduce_check_invariants", call.threads(kg.max(threads, threads_2)), True, ids, N, segments, threads, threads_2)
     out = call.result(T, 0, False, segments, D)
     if mode_is_mean:
         if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
             call.fail(3, None, None, None)
             return
-    firsts = call.scratch("i64", True, segments)
-    stops = call.scratch("i64", True, segments)
-    call.launch("segment_reduce_loop_16", call.threads(kg.extent(1, N)), False, ids, stops, firsts, N, segments)
+    firsts_halves = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
+    stops_halves = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
+    packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_halves, firsts_halves, N, segments)
     if N > 0:
-        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops, N, segments)
-    packs_3 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
-    lanes = call.lanes(packs_3, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
-    pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
-    call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_3 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts, stops, out, values, segments, D, N)
+        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_halves, N, segments)
+        if N >= 4294967296:
+            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_halves, N, segments)
+    packs_4 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
+    pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
+    call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_halves, stops_halves, out, values, segments, D, N)
 
 
 _op = kg.Op(
@@ -69,6 +72,7 @@ _op = kg.Op(
             kg.Site("cast", 6, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 7, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1),
+            kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1),
         ),
         lines=(
             kg.Line("specs/segments.kg", 4, "    values: T[N, *D],"),
@@ -82,7 +86,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f6fcd2d8111097cb",
+    stamp="f8ac5f70d2422b78",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -23,11 +23,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     grad = call.array(T, 2, 0)
     values = call.array(T, 2, 1)
     ids = call.array(I, 1, 2)
-    if call.thorough or not ((mode_is_sum and 0 < D) or (not mode_is_sum and (mode_is_mean or (not mode_is_mean and 0 < D)))):
-        packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-        call.launch("segment_reduce_grad_check_ids", call.threads(packs), True, ids, N, S)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    threads = packs if (call.thorough or not ((mode_is_sum and 0 < D) or (not mode_is_sum and (mode_is_mean or (not mode_is_mean and 0 < D))))) else 0
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    call.launch("segment_reduce_grad_check_ids_2", call.threads(packs_2), True, ids, N)
+    call.launch("segment_reduce_grad_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, N, S, threads)
     d_values = call.result(T, 0, not (mode_is_sum or (not mode_is_sum and mode_is_mean)), N, D)
     if mode_is_sum:
         if call.is_flat(6):
@@ -44,7 +43,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("segment_reduce_grad_loop_34", grid, True, grid.shared_bytes, counts, ids, N, S)
             if call.is_flat(6):
                 packs_6 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
-                call.launch("segment_reduce_grad_loop_34_flat", call.threads(packs_6), True, ids, grad, counts, d_values, N, S, D)
+                call.launch("segment_reduce_grad_loop_34_2_flat", call.threads(packs_6), True, ids, grad, counts, d_values, N, S, D)
             else:
                 packs_7 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
                 call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_7), True, ids, grad, counts, d_values, N, D, S)
@@ -106,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9d098aca51c457f3",
+    stamp="be95dcdcdc114377",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -119,6 +119,9 @@ class _Narrator:
         fused = {one.subject for one in stage.fused if isinstance(one.subject, ir.Array)} & arrays_read(stage.body)
         if fused:
             notes.append(f"tests the range of {_names(fused)} as it loads")
+        ordered = dict.fromkeys(check.subject for check in checks_in(stage.body) if check.kind == "sorted")
+        if ordered and stage.label.startswith("loop"):
+            notes.append(f"tests the order of {', '.join(map(str, ordered))} as it loads")
         return Step(f"kernel {kernel_name(self.plan.op, stage.label)}{over}", tuple(notes))
 
     def on_cpu(self, stage: Stage) -> Iterator[str]:
