@@ -11,8 +11,8 @@ from kgen.ir.walk import arrays_read, checks_in, find, rewrite, substitute
 from kgen.lower.names import kernel_name
 from kgen.schedule import plan as steps
 from kgen.schedule import terms
-from kgen.schedule.cpu import map_to_cpu
-from kgen.schedule.cuda import map_to_cuda
+from kgen.schedule.cpu.mapping import map_to_cpu
+from kgen.schedule.cuda.mapping import map_to_cuda
 from kgen.schedule.plan import THOROUGH, Plan, Stage, Target
 from kgen.schedule.stages import make_plan
 

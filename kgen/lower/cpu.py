@@ -13,11 +13,11 @@ from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
 from kgen.schedule import terms
-from kgen.schedule.cpu import CpuMapping, map_to_cpu
+from kgen.schedule.cpu.mapping import CpuMapping, map_to_cpu
+from kgen.schedule.cpu.prefetch import follows_indices
+from kgen.schedule.cpu.ragged import Vectors, in_vectors, uneven_variables
+from kgen.schedule.cpu.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
 from kgen.schedule.plan import Axis, Plan, Stage
-from kgen.schedule.prefetch import follows_indices
-from kgen.schedule.ragged import Vectors, in_vectors, uneven_variables
-from kgen.schedule.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
 from kgen.schedule.work import ONCE
 
 _CALL, _TASK = code.Name("call"), code.Name("task")

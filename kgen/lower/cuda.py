@@ -16,7 +16,7 @@ from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
 from kgen.schedule import terms, work
-from kgen.schedule.cuda import CudaMapping, map_flat_to_cuda, map_to_cuda
+from kgen.schedule.cuda.mapping import CudaMapping, map_flat_to_cuda, map_to_cuda
 from kgen.schedule.plan import Counting, FindRepeats, Read, Sort, Stage, Step, Tests
 from kgen.schedule.scalars import is_computable
 

@@ -19,7 +19,7 @@ from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import functor
 from kgen.schedule import terms
-from kgen.schedule.cuda import ROUND, CudaMapping
+from kgen.schedule.cuda.mapping import ROUND, CudaMapping
 from kgen.schedule.invariants import violation
 from kgen.schedule.plan import Axis, Plan
 

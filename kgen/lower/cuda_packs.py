@@ -17,7 +17,7 @@ from kgen.lower.cuda_kernel import TASK, UNROLL, CudaKernel
 from kgen.lower.kernel import Reduction
 from kgen.lower.statements import functor
 from kgen.schedule import terms
-from kgen.schedule.cuda import CudaMapping
+from kgen.schedule.cuda.mapping import CudaMapping
 from kgen.schedule.plan import Plan
 
 

@@ -106,7 +106,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Counting:
-    """Running totals of `condition`, kept as kgen/schedule/counting.py says. The last goes to the cell `total`."""
+    """Running totals of `condition`, kept as kgen/schedule/cuda/counting.py says. The last goes to the cell `total`."""
 
     offsets: ir.Offsets
     condition: ir.Expr

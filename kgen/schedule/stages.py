@@ -12,17 +12,17 @@ from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir.types import kinds
 from kgen.schedule import holding, invariants, plan, terms
-from kgen.schedule.clamping import zero_is_valid
-from kgen.schedule.counting import count_in_bits
 from kgen.schedule.coverage import zero_fills
-from kgen.schedule.launches import with_fewer_launches, with_tests_merged
-from kgen.schedule.narrowing import narrow_positions
+from kgen.schedule.cpu.running import fuse_scans
+from kgen.schedule.cuda.clamping import zero_is_valid
+from kgen.schedule.cuda.counting import count_in_bits
+from kgen.schedule.cuda.launches import with_fewer_launches, with_tests_merged
+from kgen.schedule.cuda.narrowing import narrow_positions
+from kgen.schedule.cuda.riding import with_riding_tests
+from kgen.schedule.cuda.sinking import with_row_in_nest
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
 from kgen.schedule.reuse import reuse_loads
-from kgen.schedule.riding import with_riding_tests
-from kgen.schedule.running import fuse_scans
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
-from kgen.schedule.sinking import with_row_in_nest
 from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
 from kgen.schedule.transaction import protect_arguments
 

@@ -1,4 +1,4 @@
-// Loops in whole vectors: see kgen/schedule/ragged.py.
+// Loops in whole vectors: see kgen/schedule/cpu/ragged.py.
 #pragma once
 #include "kgen/cpu_halves.h"
 

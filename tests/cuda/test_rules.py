@@ -19,8 +19,8 @@ from kgen.runtime import launch_shapes
 from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
-from kgen.schedule import narrowing
-from kgen.schedule.riding import with_riding_tests
+from kgen.schedule.cuda import narrowing
+from kgen.schedule.cuda.riding import with_riding_tests
 
 HERE = Path(__file__).parent
 SIGNS = {

@@ -11,7 +11,7 @@ from kgen.lower.statements import StatementLowerer, functor
 from kgen.prove import races
 from kgen.prove.execute import Execution
 from kgen.schedule import coverage, invariants, reuse, stages, terms
-from kgen.schedule.cuda import CudaMapping
+from kgen.schedule.cuda.mapping import CudaMapping
 
 
 def _wrapping(owner, name, wrapper):

@@ -12,7 +12,7 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import assigned_in, find, reads_in, rewrite, substitute, variables_in
 from kgen.schedule import terms
-from kgen.schedule.branches import Branchy, Straightener
+from kgen.schedule.cpu.branches import Branchy, Straightener
 from kgen.schedule.plan import Stage
 
 _WORTH_A_COPY = 6

@@ -9,21 +9,21 @@ from functools import partial
 from kgen import ir
 from kgen.ir.walk import find
 from kgen.schedule import terms
-from kgen.schedule.edges import peel_edges
-from kgen.schedule.forwarding import forward_copies
-from kgen.schedule.halves import stage_halves
-from kgen.schedule.interchange import keep_sums_in_registers
-from kgen.schedule.lanes import Lanes
-from kgen.schedule.packing import pack_rows
-from kgen.schedule.padding import hoist_padding_tests
+from kgen.schedule.cpu.edges import peel_edges
+from kgen.schedule.cpu.forwarding import forward_copies
+from kgen.schedule.cpu.halves import stage_halves
+from kgen.schedule.cpu.interchange import keep_sums_in_registers
+from kgen.schedule.cpu.lanes import Lanes
+from kgen.schedule.cpu.packing import pack_rows
+from kgen.schedule.cpu.padding import hoist_padding_tests
+from kgen.schedule.cpu.prefetch import add_prefetches
+from kgen.schedule.cpu.screening import screen
+from kgen.schedule.cpu.sharing import Sharing, share
+from kgen.schedule.cpu.sparse_walk import walk_set_bits
+from kgen.schedule.cpu.wrapping import cut_at_wraps
 from kgen.schedule.plan import Axis, Plan, Stage
-from kgen.schedule.prefetch import add_prefetches
 from kgen.schedule.private import by_thread, expand_private
-from kgen.schedule.screening import screen
-from kgen.schedule.sharing import Sharing, share
-from kgen.schedule.sparse_walk import walk_set_bits
 from kgen.schedule.work import Estimator
-from kgen.schedule.wrapping import cut_at_wraps
 
 
 @dataclass(frozen=True)

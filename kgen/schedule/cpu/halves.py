@@ -12,7 +12,7 @@ from kgen import ir
 from kgen.ir import types
 from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, rewrite, variables_in
 from kgen.schedule import terms
-from kgen.schedule.lanes import Lanes
+from kgen.schedule.cpu.lanes import Lanes
 from kgen.schedule.plan import Stage
 from kgen.schedule.terms import arithmetic, helper
 

@@ -15,8 +15,8 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, rewrite, substitute, variables_in
 from kgen.schedule import terms
-from kgen.schedule.compaction import with_compaction
-from kgen.schedule.sparse_walk import GROUP, over_set_bits
+from kgen.schedule.cpu.compaction import with_compaction
+from kgen.schedule.cpu.sparse_walk import GROUP, over_set_bits
 from kgen.schedule.terms import ONE, ZERO, arithmetic
 
 _MOST_STRETCHES = 256

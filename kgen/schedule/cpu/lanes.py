@@ -17,9 +17,9 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_written, assigned_in, find, reads_in, rewrite, variables_in, walk
 from kgen.schedule import terms
-from kgen.schedule.chasing import in_rounds, is_chasing
+from kgen.schedule.cpu.chasing import in_rounds, is_chasing
+from kgen.schedule.cpu.ragged import in_vectors, uneven_variables
 from kgen.schedule.plan import Stage
-from kgen.schedule.ragged import in_vectors, uneven_variables
 from kgen.schedule.reuse import Extractor
 
 

@@ -17,13 +17,13 @@ from kgen import ir
 from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, find, writes_in
 from kgen.schedule import terms, work
-from kgen.schedule.barriers import covered_by_the_next
-from kgen.schedule.block_copies import arrays_to_copy
-from kgen.schedule.clamping import clamped_arrays
 from kgen.schedule.coverage import zero_fills
-from kgen.schedule.interior import with_interiors
-from kgen.schedule.packs import Packing, pack, without_last_axis
-from kgen.schedule.pieces import loops_to_cut
+from kgen.schedule.cuda.barriers import covered_by_the_next
+from kgen.schedule.cuda.block_copies import arrays_to_copy
+from kgen.schedule.cuda.clamping import clamped_arrays
+from kgen.schedule.cuda.interior import with_interiors
+from kgen.schedule.cuda.packs import Packing, pack, without_last_axis
+from kgen.schedule.cuda.pieces import loops_to_cut
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.private import Slots, by_thread, expand_private
 from kgen.schedule.scalars import is_computable

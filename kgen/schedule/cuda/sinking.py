@@ -14,7 +14,7 @@ from collections.abc import Set
 from kgen import ir
 from kgen.ir.walk import arrays_read, arrays_written
 from kgen.schedule import plan, terms
-from kgen.schedule.packs import pack
+from kgen.schedule.cuda.packs import pack
 from kgen.schedule.plan import Stage, Step
 from kgen.schedule.scalars import is_computable
 

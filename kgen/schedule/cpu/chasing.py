@@ -12,7 +12,7 @@ from kgen import ir
 from kgen.ir.types import U64
 from kgen.ir.walk import assigned_in, map_children, reads_in, variables_in
 from kgen.schedule import terms
-from kgen.schedule.branches import Branchy, Straightener, any_of
+from kgen.schedule.cpu.branches import Branchy, Straightener, any_of
 from kgen.schedule.plan import Stage
 from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO, helper
 

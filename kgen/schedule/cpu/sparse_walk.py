@@ -11,7 +11,7 @@ from kgen import ir
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_read, arrays_written, reads_in, variables_in, writes_in
 from kgen.schedule import terms
-from kgen.schedule.branches import Branchy, Straightener, is_within
+from kgen.schedule.cpu.branches import Branchy, Straightener, is_within
 from kgen.schedule.plan import Stage
 from kgen.schedule.terms import arithmetic, helper
 
