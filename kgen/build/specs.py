@@ -90,7 +90,8 @@ def _digest(paths: Iterable[Path]) -> str:
 @cache
 def _compiler_digest() -> str:
     package = Path(kgen.__file__).parent
-    sources = (path for folder in _COMPILER for path in (package / folder).iterdir())
+    files = (path for folder in _COMPILER for path in (package / folder).rglob("*"))
+    sources = (path for path in files if path.suffix in (".py", ".lark"))
     return _digest(sorted((*sources, *package.glob("*.py"), *TEMPLATES.glob("*.j2"))))
 
 
