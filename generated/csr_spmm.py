@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="414bd374d8a3de71",
+    stamp="57ff0ee2ffc57557",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

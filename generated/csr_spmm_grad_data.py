@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cb8399b1bdf4d04f",
+    stamp="97f23acb226cdc58",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -81,7 +81,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0f5530d3bbd44c63",
+    stamp="75bdec65b4a81372",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

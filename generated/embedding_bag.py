@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1138f35b57fc39b0",
+    stamp="c49063318a14e6eb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -123,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e892d1e19d48d05a",
+    stamp="2957f02ccd28112f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

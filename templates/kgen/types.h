@@ -126,7 +126,7 @@ template <class T> KG_INLINE constexpr T lowest() {
 template <class To, class From> KG_INLINE constexpr bool misfits(From value) {
     if constexpr (is_float<From> && is<To, i64>) {
         const auto exact = cast<held<From>>(value);
-        return !(exact >= -0x1p63f && exact < 0x1p63f);
+        return !((exact < -exact ? -exact : exact) < 0x1p63f) && exact != -0x1p63f;
     } else if constexpr (is_float<From> && (is_signed<To> || is_unsigned<To>)) {
         const f64 exact = cast<f64>(value), low = f64(lowest<To>()), high = f64(highest<To>() / 2 + 1) * 2;
         return !((exact >= low || exact > low - 1) && exact < high);

@@ -572,23 +572,38 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
             const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
             KG_INDEPENDENT
             for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-            for (i64 j = 0; j < 3; ++j) {
-                if (kg::disturbs_streams(x, true)) {
-                    if (kg::is_far(x, true)) {
-                        const i64 j_ahead = kg::add(j, kg::lookahead(x, true, 1));
-                        const i32 peeked = kg::peek(idx, k, j_ahead);
-                        kg::prefetch(x, true, true, i64(peeked), 0);
+            if (kg::disturbs_streams(x, true)) {
+                for (i64 j = 0; j < 3; ++j) {
+                    if (kg::disturbs_streams(x, true)) {
+                        if (kg::is_far(x, true)) {
+                            const i64 j_ahead = kg::add(j, kg::lookahead(x, true, 1));
+                            const i32 peeked = kg::peek(idx, k, j_ahead);
+                            kg::prefetch(x, true, true, i64(peeked), 0);
+                        }
+                    }
+                    const auto idx_value = idx(k, j);
+                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 57: range
+                        task.fail(1, idx_value, 0, N);
+                        return;
+                    }
+                    const i64 idx_value_2 = i64(idx_value);
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        kg::update(kg::Add(), sum_lanes(d - d_first), x(idx_value_2, d));
                     }
                 }
-                const auto idx_value = idx(k, j);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 57: range
-                    task.fail(1, idx_value, 0, N);
-                    return;
-                }
-                const i64 idx_value_2 = i64(idx_value);
-                KG_INDEPENDENT
-                for (i64 d = d_first; d < d_last; ++d) {
-                    kg::update(kg::Add(), sum_lanes(d - d_first), x(idx_value_2, d));
+            } else {
+                for (i64 j = 0; j < 3; ++j) {
+                    const auto idx_value_3 = idx(k, j);
+                    if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 57: range
+                        task.fail(1, idx_value_3, 0, N);
+                        return;
+                    }
+                    const i64 idx_value_2 = i64(idx_value_3);
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        kg::update(kg::Add(), sum_lanes(d - d_first), x(idx_value_2, d));
+                    }
                 }
             }
             KG_INDEPENDENT
@@ -635,31 +650,49 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const i64 d_tile = kg::tile(D_fixed);
     auto converted_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
     const auto converted = kg::dense_view(converted_storage.data, kg::tile(i64(0)));
+    auto converted_2_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
+    const auto converted_2 = kg::dense_view(converted_2_storage.data, kg::tile(i64(0)));
     for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
         const i64 d_last = kg::advance(d_first, d_tile, d_stop);
         auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
         const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-        for (i64 k = 0; k < K; ++k) {
-            if (kg::disturbs_streams(x, true)) {
-                if (kg::is_far(x, true)) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
-                    const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(x, true, true, i64(peeked), 0);
+        if (kg::disturbs_streams(x, true)) {
+            for (i64 k = 0; k < K; ++k) {
+                if (kg::disturbs_streams(x, true)) {
+                    if (kg::is_far(x, true)) {
+                        const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                        const i32 peeked = kg::peek(idx, k_ahead);
+                        kg::prefetch(x, true, true, i64(peeked), 0);
+                    }
+                    kg::prefetch(idx, false, true, kg::add(k, i64(512)));
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                const auto idx_value = idx(k);
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                    task.fail(1, idx_value, 0, N);
+                    return;
+                }
+                const i64 idx_value_2 = i64(idx_value);
+                const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
+                KG_INDEPENDENT
+                for (i64 d = d_first; d < d_last; ++d) {
+                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+                }
             }
-            const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
-                task.fail(1, idx_value, 0, N);
-                return;
-            }
-            const i64 idx_value_2 = i64(idx_value);
-            const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
-            KG_INDEPENDENT
-            for (i64 d = d_first; d < d_last; ++d) {
-                kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+        } else {
+            for (i64 k = 0; k < K; ++k) {
+                const auto idx_value_3 = idx(k);
+                if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
+                    task.fail(1, idx_value_3, 0, N);
+                    return;
+                }
+                const i64 idx_value_2 = i64(idx_value_3);
+                const auto x_row_2 = kg::row(x, converted_2, d_last - d_first, idx_value_2, d_first);
+                KG_INDEPENDENT
+                for (i64 d = d_first; d < d_last; ++d) {
+                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row_2, d - d_first));
+                }
             }
         }
         KG_INDEPENDENT

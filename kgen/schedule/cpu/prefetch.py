@@ -72,6 +72,8 @@ def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Se
 
     opening = terms.with_blocks(requests, lambda block: tuple(map(if_passed, block)))
     loop = terms.with_blocks(statement, lambda body: (opening, *body))
+    if lookahead.lanes and not lookahead.samples:  # short rows that are near would notice even a test
+        return ir.If(requests.condition, (loop,), (statement,), loop.span)
     return ir.If(terms.TRUE, (*lookahead.samples.values(), loop), (), loop.span) if lookahead.samples else loop
 
 
