@@ -40,7 +40,9 @@ KG_INLINE Split share(const Call& call, Split split, Contention contention) {
     const int threads = min(split.tasks, call.frame.threads);
     const bool is_cached = contention.elements <= 32 * task_work;
     if (contention.is_harmless && !(is_cached && contention.elements <= 4 * split.work)) return split;
-    const f64 affordable = contention.is_harmless ? 8 : 1 + split.work / max(contention.elements, 1.0) / (is_cached ? 3 : 1);
+    const f64 updates_each = split.work / max(contention.elements, 1.0);
+    // Past the first, copies of 8-byte elements must still take less memory than 4-byte subscripts do.
+    const f64 affordable = contention.is_harmless ? 8 : 1 + (is_cached ? updates_each / 3 : max(min(updates_each, 1.0), updates_each / 2));
     const bool may_copy = contention.can_copy && !(contention.rounds && call.frame.deterministic);
     const int copies = may_copy ? int(min(affordable, f64(threads))) : 1;
     const bool may_own = contention.can_own && contention.row >= shortest_row && split.work >= 8 * task_work;
