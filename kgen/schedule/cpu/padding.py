@@ -57,7 +57,7 @@ def _versioned(op: ir.Op, stage: Stage, loop: ir.Loop) -> ir.Statement:
 
 def _merged(op: ir.Op, tests: list[ir.Expr]) -> Iterator[ir.Expr]:
     """`0 <= i` and `i < size` are one unsigned comparison."""
-    sizes = {size.variable for size in op.sizes}
+    sizes = terms.size_variables(op)
     bounded = {t.left: t.right for t in tests if isinstance(t, ir.Compare) and t.operator == "<" and t.right in sizes}
     for test in tests:
         match test:
