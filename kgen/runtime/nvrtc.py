@@ -10,7 +10,13 @@ from kgen.runtime.cache import cached
 from kgen.runtime.devices import Source
 from kgen.runtime.errors import ToolchainError
 
-_OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--ptxas-options=-v", "--disable-warnings")
+_OPTIONS = (
+    "--std=c++17",
+    "--device-as-default-execution-space",
+    "--fmad=false",  # kgen decides what is fused, alike on every target
+    "--ptxas-options=-v",
+    "--disable-warnings",
+)
 CURE = "install kgen with the extra `cuda13` or `cuda12`"
 OLDEST = 70
 """Before it, lanes can't wait for each other's locks, or find those with equal words."""
