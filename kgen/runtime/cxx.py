@@ -9,19 +9,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found,unused-ignore]
-
 from kgen.folders import TEMPLATES
+from kgen.runtime import cxx_flags
 from kgen.runtime.cache import cached
 from kgen.runtime.devices import Source
 from kgen.runtime.errors import ToolchainError
 
-_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-pipe", "-w")
-_FLOAT_FLAGS = ("-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd")
-
 
 def compiler() -> list[str]:
-    command = shlex.split(os.environ.get("CXX", ""))
+    command = cxx_flags.from_environment("CXX")
     found = next(filter(None, map(shutil.which, command[:1] or ("c++", "g++", "clang++"))), None)
     if found is None:
         problem = (
@@ -32,26 +28,17 @@ def compiler() -> list[str]:
     return [found, *command[1:]]
 
 
-def _instruction_flags() -> list[str]:
-    """Named outright, not as `native`, so that machines can share a cache."""
-    if all(__cpu_features__.get(feature) for feature in ("AVX2", "AVX512_SKX")):
-        return ["-march=skylake-avx512", "-mtune=generic", "-mprefer-vector-width=512"]
-    if all(__cpu_features__.get(feature) for feature in ("AVX2", "FMA3", "F16C")):
-        return ["-march=haswell", "-mtune=generic"]
-    return []
-
-
 def shared_library(source: Source, flags: Sequence[str], also_depends_on: object = None) -> Path:
     program = compiler()
     command = [
         *program,
-        *_FLAGS,
-        *_FLOAT_FLAGS,
-        *_instruction_flags(),
+        *cxx_flags.LIBRARY,
+        *cxx_flags.instruction_set(),
         *flags,
         *(f"-D{macro}" for macro in source.macros),
+        *cxx_flags.from_environment("CXXFLAGS"),
+        *cxx_flags.ARITHMETIC,
     ]
-    command += shlex.split(os.environ.get("CXXFLAGS", ""))
     if sys.platform == "darwin":
         command += ["-undefined", "dynamic_lookup"]
 
