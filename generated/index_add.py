@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6684c8cdbe5165b7",
+    stamp="ca4ce7ccae29e9bf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1908850b414bc355",
+    stamp="ee1576d4e3586d4e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

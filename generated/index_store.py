@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b8571661a1e7e380",
+    stamp="6ab78990249790dd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4c61f94c103fa863",
+    stamp="7247a17809544417",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

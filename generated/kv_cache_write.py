@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c8dd028c6541199d",
+    stamp="0a748c34223a32ae",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4a2202ad2a7c1126",
+    stamp="c6b28a5cba8ff68c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

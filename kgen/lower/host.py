@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from kgen import ir
-from kgen.ir.walk import rewrite
+from kgen.ir.walk import arrays_written, rewrite
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -21,6 +21,7 @@ from kgen.schedule.terms import unchecked
 class HostLowerer(StatementLowerer):
     reporter = "call"
     trusts_host_tests = False
+    announces_writes = False
 
     def __init__(self, context: Context, plan: Plan) -> None:
         super().__init__(context, context.op.body)
@@ -29,6 +30,12 @@ class HostLowerer(StatementLowerer):
         self.checks_in_kernels: set[ir.Check] = set()
         self.opening: list[code.Statement] = []
         """What the call must know before the first step."""
+        self.places_of_arguments = {
+            parameter.array: index
+            for index, parameter in enumerate(self.op.parameters)
+            if isinstance(parameter, ir.ArrayParameter)
+        }
+        """Also of the arrays that may be an argument under another name."""
 
     def variable(self, variable: ir.Var) -> code.Name:
         return code.Name("call.thorough") if variable == THOROUGH else super().variable(variable)
@@ -66,6 +73,8 @@ class HostLowerer(StatementLowerer):
             case steps.Hold(array=array):
                 held = call("call.hold", self.array(array), *map(self.expr, array.shape), types=(array.element,))
                 self.emit(code.Let(self.array(step.held).text, held))
+                if array in self.places_of_arguments:
+                    self.places_of_arguments[step.held] = self.places_of_arguments[array]
             case steps.NewCell(cell=cell):
                 self.emit(
                     code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
@@ -73,6 +82,7 @@ class HostLowerer(StatementLowerer):
             case steps.Read():
                 self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.cell))))
             case steps.Stage():
+                self.announce_writes(step)
                 self.launch(step)
             case steps.Scan():
                 self.scan(step.offsets)
@@ -84,6 +94,14 @@ class HostLowerer(StatementLowerer):
                 self.find_repeats(step.array, step.invariant)
             case steps.Tests():
                 self.test_together(step)
+
+    def announce_writes(self, stage: steps.Stage) -> None:
+        """The CPU's runtime repeats a call that failed, but never one that has written to an argument."""
+        if self.announces_writes:
+            places = {self.places_of_arguments.get(array) for array in arrays_written(stage.body)}
+            self.emit(
+                *(code.Do(call("call.will_write", place)) for place in sorted(p for p in places if p is not None))
+            )
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]

@@ -39,6 +39,7 @@ class Lowered:
 def lower(op: ir.Op) -> Lowered:
     context = Context(op)
     cpu, cuda = CpuHost(context, make_plan(op, "cpu")), CudaHost(context, make_plan(op, "cuda"))
+    cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
 
     # The host's own statements keep their guards, so their tests matter only if an argument could be changed first.

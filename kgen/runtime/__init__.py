@@ -3,7 +3,7 @@
 It knows nothing of the compiler, and imports CuPy only when it is given CuPy's arrays.
 """
 
-INTERFACE = 1
+INTERFACE = 2
 """Goes up whenever generated code and the runtime, its headers included, stop fitting together."""
 
 

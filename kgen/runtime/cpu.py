@@ -9,9 +9,9 @@ import struct
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from kgen.runtime.errors import ToolchainError
 from kgen.runtime.faults import Faulted, read_record
 from kgen.runtime.groups import Run
 from kgen.runtime.modes import MODE
-from kgen.runtime.signature import ArrayArgument, ScalarArgument
+from kgen.runtime.signature import ArrayArgument, ScalarArgument, Signature
 from kgen.runtime.widths import LARGE_CALL, WIDEST, Choice, Widths
 
 _DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY = range(4)
@@ -87,6 +87,22 @@ def empty_pool() -> int:
     return int(native().empty_pool()) if _loaded else 0
 
 
+class Exhausted(Exception):
+    """A run had no memory, and has written to no argument. Like one that is `Faulted`, it may be repeated."""
+
+
+def out_of_memory(signature: Signature) -> MemoryError:
+    return MemoryError(f"{signature.name}: there isn't memory for its results and scratch arrays")
+
+
+def _fail_after_writing(signature: Signature, status: int, written: int) -> NoReturn:
+    """The schedule puts whatever can fail ahead of the first write, so this is a last defence."""
+    error = out_of_memory(signature) if status == _OUT_OF_MEMORY else RuntimeError(f"{signature.name}: a check failed")
+    names = [argument.name for index, argument in signature.arrays() if argument.mutable and written >> index % 64 & 1]
+    error.add_note(f"{', '.join(names)} may be partly written")
+    raise error
+
+
 class _Word(int):
     """An integer that is already in its 64 bits. No caller's argument has this type."""
 
@@ -102,8 +118,11 @@ class CpuOp:
         """Each with the objects that it points to."""
         self.learned: list[bytes] = []
 
-    def entry(self, slow_path: Callable[..., Any], after_fault: Callable[..., Any]) -> Callable[..., Any]:
-        return native().make_entry(self.learned, MODE, slow_path, after_fault)  # type: ignore[no-any-return]
+    def entry(
+        self, signature: Signature, slow_path: Callable[..., Any], after_fault: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        after_writing = partial(_fail_after_writing, signature)
+        return native().make_entry(self.learned, MODE, slow_path, after_fault, after_writing)  # type: ignore[no-any-return]
 
     def address(self, instance: Instance) -> int:
         if instance not in self.addresses:
@@ -123,11 +142,13 @@ class CpuOp:
         # A recipe for the Python number that stands in for a typed scalar would give its type to every such number.
         is_faithful = all(objects[index] is arguments[index] for index in binding.typing_scalars)
         recipe = self.recipe(binding, objects, choice, is_ordinary=is_faithful and not (careful or deterministic))
-        status, outcome = module.run(recipe, objects, thorough, deterministic)
+        status, written, outcome = module.run(recipe, objects, thorough, deterministic)
+        if status != _DONE and written and binding.passes_tests:  # or else they are copies, and this is the only run
+            _fail_after_writing(binding.signature, status, written)
         if status == _FAULTED:
             raise Faulted(read_record(outcome))
         if status == _OUT_OF_MEMORY:
-            raise MemoryError(f"{binding.signature.name}: there isn't memory for its results and scratch arrays")
+            raise Exhausted
         assert status == _DONE, "the extension module declined a call that Python had bound"
         return outcome
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kgen.runtime.binding import Binding, Instance
-from kgen.runtime.cpu import CpuOp
+from kgen.runtime.cpu import CpuOp, Exhausted, out_of_memory
 from kgen.runtime.cuda_call import CudaCall
 from kgen.runtime.cuda_op import CudaOp
 from kgen.runtime.debug import log_refusal
@@ -82,6 +82,8 @@ class Op:
                     results = self.packed(self.cuda.run(binding.memory, binding, arguments, done))  # type: ignore[arg-type]
             except Faulted as faulted:
                 raise error_for(binding, faulted.fault) from None
+            except Exhausted:
+                raise out_of_memory(self.signature) from None
         except KernelError as error:
             log_refusal(error)
             raise error.with_traceback(None) from None
@@ -93,13 +95,15 @@ class Op:
     def on_cpu(self, binding: Binding, arguments: Sequence[Any], has_faulted: bool) -> Any:
         """The fast run only notices a fault. A thorough one finds the first, unless loops were reordered."""
         if self.call == self.slow_path:
-            self.call = self.cpu.entry(self.slow_path, lambda *again: self.slow_path(*again, has_faulted=True))
+            self.call = self.cpu.entry(
+                self.signature, self.slow_path, lambda *again: self.slow_path(*again, has_faulted=True)
+            )
         deterministic = MODE.get(ORDINARY).deterministic
         if binding.passes_tests:
             if not has_faulted:
                 try:
                     return self.cpu.run(binding, arguments, False, False, deterministic)
-                except (Faulted, MemoryError):
+                except (Faulted, Exhausted):
                     pass
             try:
                 return self.cpu.run(binding, arguments, False, True, deterministic)

@@ -68,6 +68,7 @@ struct Call {
     const bool thorough = frame.thorough;
     bool agrees = true;
     Status status = Status::done;
+    u64 to_write = 0;
 
     KG_INLINE i64 extent(int argument, int axis) const { return frame.arguments[argument].shape[axis]; }
     KG_INLINE i64 word(int argument) const { return frame.arguments[argument].word; }
@@ -94,14 +95,18 @@ struct Call {
     }
 
     template <class T, class... Extents> KG_INLINE Buffer<T, sizeof...(Extents)> result(int index, bool zeroed, Extents... extents) {
-        allocatable(extents...);
+        if (KG_UNLIKELY(!is_allocatable(extents...))) throw Stop{Status::out_of_memory};
         auto view = dense_view(static_cast<T*>(nullptr), extents...);
         view.data = static_cast<T*>(frame.make_result(frame, index, view.shape.of, zeroed));
         if (!view.data) throw Stop{Status::out_of_memory};
         return buffer_of(view);
     }
     template <class T, class... Extents> KG_INLINE Scratch<T, sizeof...(Extents)> scratch(bool zeroed, Extents... extents) {
-        return Scratch<T, sizeof...(Extents)>(frame, zeroed, i64(extents)...);
+        return Scratch<T, sizeof...(Extents)>(frame, Need::required, zeroed, i64(extents)...);
+    }
+    // Its `data` is null if there is no memory.
+    template <class T, class... Extents> KG_INLINE Scratch<T, sizeof...(Extents)> try_scratch(bool zeroed, Extents... extents) {
+        return Scratch<T, sizeof...(Extents)>(frame, Need::optional, zeroed, i64(extents)...);
     }
     // Where an array is accumulated: in itself, or for 16-bit floats in f32 beside it.
     template <class T, int Rank, class... Extents> KG_INLINE auto hold(const Buffer<T, Rank>& array, Extents... extents) {
@@ -121,6 +126,9 @@ struct Call {
         __atomic_load(&status, &now, __ATOMIC_RELAXED);
         return now != Status::done;
     }
+
+    // Of the next launch. What is allocated before that may still fail harmlessly.
+    KG_INLINE void will_write(int argument) { to_write |= 1ull << argument % 64; }
 
     KG_INLINE Tally tally() const { return Tally(); }
     KG_INLINE void release_gil() { frame.release_gil(frame); }
@@ -147,6 +155,7 @@ struct Call {
     }
 
     template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Split& split, const Arguments& arguments) {
+        frame.written |= to_write;
         // By value, so that a worker finds it all in neighbouring cache lines.
         each_task(split.tasks, [this, &frame = frame, kernel, split, arguments](int index) {
             Task task{*this, frame, split, index};

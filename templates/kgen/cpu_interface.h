@@ -23,6 +23,7 @@ struct Frame {
     bool thorough;       // one thread, and no fused check: the fault that is recorded is the first
     bool deterministic;  // float results must not depend on the number of threads
     int threads;
+    u64 written;  // the arguments that a kernel may have written, as bits modulo 64. The call can't then be repeated
     // These give null when there is no memory.
     void* (*make_result)(Frame& frame, int index, const i64* shape, bool zeroed);
     void* (*allocate)(i64 bytes, bool zeroed, int threads);

@@ -8,11 +8,12 @@ namespace kg {
 // Thrown to end a call early.
 struct Stop { Status status; };
 
-template <class... Extents> KG_INLINE i64 allocatable(Extents... extents) {
-    const i64 elements = count(i64(extents)...);
-    if (KG_UNLIKELY(elements > size_limit || (false || ... || (extents > size_limit)))) throw Stop{Status::out_of_memory};
-    return elements;
+template <class... Extents> KG_INLINE bool is_allocatable(Extents... extents) {
+    return count(i64(extents)...) <= size_limit && (true && ... && (extents <= size_limit));
 }
+
+// Whether a call ends when there is no memory, or goes on with a null address.
+enum class Need { required, optional };
 
 class Allocation {
     static constexpr i64 small_bytes = 1024;
@@ -23,14 +24,15 @@ class Allocation {
 public:
     void* const address;
 
-    Allocation(Frame& frame, i64 bytes, bool zeroed)
-        : frame(frame), bytes(bytes), address(bytes <= small_bytes ? small : frame.allocate(bytes, zeroed, frame.threads)) {
-        if (!address) throw Stop{Status::out_of_memory};
+    // `bytes` is negative for more than there can be.
+    Allocation(Frame& frame, Need need, i64 bytes, bool zeroed)
+        : frame(frame), bytes(bytes), address(bytes < 0 ? nullptr : bytes <= small_bytes ? small : frame.allocate(bytes, zeroed, frame.threads)) {
+        if (!address && need == Need::required) throw Stop{Status::out_of_memory};
         if (zeroed && address == small) __builtin_memset(small, 0, bytes);
     }
     Allocation(const Allocation&) = delete;
     ~Allocation() {
-        if (address != small) frame.release(address, bytes);
+        if (address && address != small) frame.release(address, bytes);
     }
 };
 
@@ -38,7 +40,8 @@ template <class T, int Rank> struct Scratch : Buffer<T, Rank> {
     Allocation allocation;
 
     template <class... Extents>
-    KG_INLINE Scratch(Frame& frame, bool zeroed, Extents... extents) : allocation(frame, allocatable(extents...) * i64(sizeof(T)), zeroed) {
+    KG_INLINE Scratch(Frame& frame, Need need, bool zeroed, Extents... extents)
+        : allocation(frame, need, is_allocatable(extents...) ? count(extents...) * i64(sizeof(T)) : -1, zeroed) {
         Buffer<T, Rank>::operator=(buffer_of(dense_view(static_cast<T*>(allocation.address), extents...)));
     }
 };
@@ -50,7 +53,7 @@ template <class T, i64 Elements, bool Small = (Elements <= (128 << 10) / i64(siz
     KG_INLINE explicit Local(Frame&) {}
 };
 template <class T, i64 Elements> struct Local<T, Elements, false> : Scratch<T, 1> {
-    explicit Local(Frame& frame) : Scratch<T, 1>(frame, false, Elements) {}
+    explicit Local(Frame& frame) : Scratch<T, 1>(frame, Need::required, false, Elements) {}
 };
 
 }  // namespace kg

@@ -83,7 +83,7 @@ inline kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& ru
     run.arguments = bound.arguments, run.threads = thread_pool::threads;
     run.make_result = make_result, run.release_gil = release_gil, run.run = thread_pool::run;
     run.allocate = memory_pool::allocate, run.release = memory_pool::release;
-    run.recipe = &recipe, run.objects = objects, run.released = nullptr;
+    run.recipe = &recipe, run.objects = objects, run.released = nullptr, run.written = 0;
     for (i64 index = 0; index < recipe.result_count; ++index) run.results[index] = nullptr;
     const kg::Status status = recipe.instance(run);
     run.take_gil();
@@ -108,7 +108,7 @@ inline kg::Status follow_any(PyObject* recipes, PyObject* const* objects, Py_ssi
 }
 
 // An op's entry point, bound to (its recipes, the context variable that is set in special modes, the slow path,
-// the slow path for a call that faulted).
+// the slow path for a call that faulted, what raises for a call that failed after writing to an argument).
 PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
     PyObject *const recipes = PyTuple_GET_ITEM(self, 0), *mode;
     if (PyContextVar_Get(PyTuple_GET_ITEM(self, 1), nullptr, &mode) < 0) return nullptr;
@@ -122,6 +122,7 @@ PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
         if (views.take(count)) status = follow_any(recipes, views.objects, count, run);
         if (status == kg::Status::done) return views.finish(*run.recipe, run.results) ? gather_results(run) : nullptr;
     }
+    if (status != kg::Status::declined && run.written) return PyObject_CallFunction(PyTuple_GET_ITEM(self, 4), "iK", int(status), run.written);
     return PyObject_Vectorcall(PyTuple_GET_ITEM(self, status == kg::Status::faulted ? 3 : 2), objects, count, nullptr);
 }
 
@@ -129,17 +130,17 @@ PyMethodDef entry_definition = {"enter", reinterpret_cast<PyCFunction>(enter), M
 
 PyObject* make_entry(PyObject*, PyObject* state) { return PyCFunction_New(&entry_definition, state); }
 
-// The slow path's call: returns the status, with the results or the fault's record.
+// The slow path's call: returns the status and the arguments written, with the results or the fault's record.
 PyObject* run_recipe(PyObject*, PyObject* arguments) {
     PyObject *recipe, *objects;
     int thorough, deterministic;
     if (!PyArg_ParseTuple(arguments, "SO!pp", &recipe, &PyTuple_Type, &objects, &thorough, &deterministic)) return nullptr;
     Run run;
     run.trusted = true, run.thorough = thorough, run.deterministic = deterministic;
-    run.fault = {};
+    run.fault = {}, run.written = 0;
     const kg::Status status = follow(recipe_in(recipe), &PyTuple_GET_ITEM(objects, 0), run);
-    if (status == kg::Status::done) return Py_BuildValue("iN", int(status), gather_results(run));
-    return Py_BuildValue("iy#", int(status), reinterpret_cast<const char*>(&run.fault), Py_ssize_t(sizeof run.fault));
+    if (status == kg::Status::done) return Py_BuildValue("iKN", int(status), run.written, gather_results(run));
+    return Py_BuildValue("iKy#", int(status), run.written, reinterpret_cast<const char*>(&run.fault), Py_ssize_t(sizeof run.fault));
 }
 
 PyObject* start(PyObject*, PyObject* threads) {
