@@ -1,4 +1,9 @@
-"""One call on a GPU or in the simulator: the `call` that a generated host program drives."""
+"""One call on a GPU or in the simulator: the `call` that a generated host program drives.
+
+A call that runs out of memory must leave its `mut` arguments as they were. So from the first launch that is given one,
+launches are held back until the program ends, when it has all its memory. Where they can't wait that long, the
+arguments are backed up first.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +14,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from kgen.runtime import launch_shapes
+from kgen.runtime import launch_shapes, sorting
 from kgen.runtime.binding import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
 from kgen.runtime.deferral import MOST_LAUNCHES, Deferred
-from kgen.runtime.devices import Device, Grid
+from kgen.runtime.devices import Device, Grid, Source
 from kgen.runtime.elements import dtype_of
 from kgen.runtime.faults import Fault, Faulted
 from kgen.runtime.groups import collapsed_strides, dense_strides
@@ -21,8 +26,14 @@ from kgen.runtime.host_math import BLOCK_LIMIT, WARP, cdiv
 from kgen.runtime.records import Record, take_record
 from kgen.runtime.tracing import max, min
 
-Progress = tuple[tuple[Any, ...], tuple[Any, ...]]
-"""How far a script came: the arrays that it allocated, and the values that it read."""
+Backups = tuple[tuple[Any, Any], ...]
+"""Each `mut` argument, and a copy from before the call's first write."""
+Progress = tuple[tuple[Any, ...], tuple[Any, ...], Backups]
+"""How far a script came: the arrays that it allocated, the values that it read, and what it backed up."""
+_MOST_HELD_LAUNCHES, _MOST_HELD_ARRAYS = 4096, 64
+"""Only a loop on the host comes to more."""
+_DEFAULT_STACK_BYTES = 1024
+"""For a thread that needs more, the driver allocates at the launch."""
 
 
 class Buffer(NamedTuple):
@@ -31,6 +42,28 @@ class Buffer(NamedTuple):
     array: Any
     address: int
     strides: tuple[int, ...]
+    is_mutable: bool = False
+    """Whether it is a `mut` argument."""
+
+
+class _Held(NamedTuple):
+    launch: tuple[Any, str, Grid, bytes]
+    arguments: Sequence[Buffer | int]
+    """Keeps its scratch from being freed."""
+
+
+def has_mutable(arguments: Sequence[Buffer | int]) -> bool:
+    return any(isinstance(argument, Buffer) and argument.is_mutable for argument in arguments)
+
+
+def restore(device: Device, backups: Backups) -> None:
+    for array, backup in backups:
+        device.assign(array, backup)
+
+
+def refuse_midway(name: str, error: MemoryError) -> NoReturn:
+    problem = f"{name}: the GPU refused a launch, and earlier ones may have changed the `mut` arguments: {error}"
+    raise RuntimeError(problem) from error
 
 
 def _refuse_capture(name: str) -> NoReturn:
@@ -44,7 +77,7 @@ class CudaCall:
     def __init__(
         self,
         device: Device,
-        load: Callable[[Instance], Any],
+        load: Callable[[Instance | Source], Any],
         binding: Binding,
         instance: Instance,
         thorough: bool,
@@ -66,10 +99,13 @@ class CudaCall:
         self.made: list[Any] = []
         self.known: list[Any] = []
         """While values are left here, the program only catches up with what a script has done."""
+        self.held: list[_Held] = []
+        self.held_arrays = 0
+        self.backups: Backups = ()
 
     def run(self, host_program: Callable[[CudaCall], None], done: Progress | None = None) -> CudaCall:
         if done:
-            self.made, self.known = map(list, done)
+            self.made, self.known, self.backups = list(done[0]), list(done[1]), done[2]
         used = [*self.binding.values, *self.binding.staged.values()]
         if self.device.stream().is_capturing():
             if not self.deferred:
@@ -80,8 +116,11 @@ class CudaCall:
             self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: outline, used)
         try:
             host_program(self)
-        except MemoryError:
-            self.wait_if_needed()  # a fault came first, and may be why so much was asked for
+            self.release_held()
+        except BaseException as error:
+            restore(self.device, self.backups)
+            if isinstance(error, MemoryError):
+                self.wait_if_needed()  # a fault came first, and may be why so much was asked for
             raise
         self.wait_if_needed()
         return self
@@ -100,8 +139,10 @@ class CudaCall:
         if array is None:
             return Buffer(None, 0, (0,) * rank)
         if array.flags.c_contiguous:
-            return Buffer(array, self.address(array), dense_strides(self.binding.shapes[index]))
-        return Buffer(array, self.address(array), collapsed_strides(array, self.binding.split.runs[index]) or ())
+            strides = dense_strides(self.binding.shapes[index])
+        else:
+            strides = collapsed_strides(array, self.binding.split.runs[index]) or ()
+        return Buffer(array, self.address(array), strides, self.binding.array_argument(index).mutable)
 
     def address(self, array: Any) -> int:
         return self.device.address(array)
@@ -119,6 +160,7 @@ class CudaCall:
     def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, int]:
         array = self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed)
         self.allocations += 1
+        self.held_arrays += bool(self.held)
         if self.captured is not None:
             self.captured.append(array)
         return array, self.device.address(array)
@@ -155,6 +197,8 @@ class CudaCall:
             problem = f"a thread's own arrays need {used} bytes, but a GPU allows {most}"
             cure = "Make one array before the loop, with an axis for the loop's variable"
             raise MemoryError(f"{self.binding.signature.name}: {problem}. {cure}")
+        if used > _DEFAULT_STACK_BYTES:
+            self.stop_holding()
         return grid
 
     def is_flat(self, row: int) -> bool:
@@ -207,17 +251,61 @@ class CudaCall:
         words = [self.launches]
         for argument in arguments:
             words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
-        self.send(self.load(self.instance), kernel, grid, can_fail or bool(self.setting(0) & CAREFUL), words)
+        can_fail = can_fail or bool(self.setting(0) & CAREFUL)
+        self.send(self.load(self.instance), kernel, grid, can_fail, words, arguments)
 
-    def send(self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int]) -> None:
+    def send(
+        self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int], arguments: Sequence[Buffer | int]
+    ) -> None:
         if can_fail and not self.record_address:
             self.record = take_record(self.device)
             self.record_address = self.record.address
-        if not self.known:
-            packed = struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
-            self.device.launch(module, kernel, grid, packed)
+        if self.known:
+            return
+        launch = module, kernel, grid, struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
+        if self.backups or not (self.held or has_mutable(arguments)):
+            self.device.launch(*launch)
+            return
+        self.held.append(_Held(launch, arguments))
+        if len(self.held) == _MOST_HELD_LAUNCHES or self.held_arrays > _MOST_HELD_ARRAYS:
+            self.stop_holding()
+
+    def mutable_arguments(self) -> list[Any]:
+        binding = self.binding
+        return [binding.values[index] for index in binding.shapes if binding.array_argument(index).mutable]
+
+    def stop_holding(self) -> None:
+        """Lets the launches go, though the call may yet run out of memory."""
+        if not self.held:
+            return
+        self.backups = tuple((array, self.device.dense_copy(array)) for array in self.mutable_arguments())
+        if self.captured is not None:
+            self.captured.append(self.backups)
+        self.release_held()
+
+    def release_held(self) -> None:
+        held, self.held = self.held, []
+        for sent, (launch, _) in enumerate(held):
+            try:
+                self.device.launch(*launch)
+            except MemoryError as error:
+                if sent and not self.backups:
+                    refuse_midway(self.binding.signature.name, error)
+                raise
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
+        dtype, count = self.outline_of(keys)
+        if dtype.kind == "f" and count:
+            words = [0, keys.address, count]
+            self.send(self.load(sorting.nan_unifier(dtype)), sorting.KERNEL, self.threads(count), False, words, (keys,))
+        self.sort(keys, order)
+
+    def outline_of(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
+        """Its dtype and size."""
+        return scratch.array.dtype, scratch.array.size
+
+    def sort(self, keys: Buffer, order: Buffer) -> None:
+        self.stop_holding()  # the sort allocates for itself
         if not self.known:
             self.device.argsort(keys.array, order.array)
 
@@ -226,6 +314,7 @@ class CudaCall:
             self.end_wait(self.record, self.record.failed_launch(self.device.stream()))
 
     def read(self, cell: Buffer) -> Any:
+        self.stop_holding()
         record = self.record or take_record(self.device)
         if self.known:
             failed_launch, value = 0, self.known.pop(0)
@@ -244,5 +333,6 @@ class CudaCall:
 
     def fail(self, site: int, value: Any, low: int | None, high: int | None, *position: int) -> NoReturn:
         """A guard of the host's. A kernel that was launched before it may have failed first."""
+        self.release_held()
         self.wait_if_needed()
         raise Faulted(Fault(site, value, low, high, position))

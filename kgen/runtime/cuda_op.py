@@ -48,7 +48,7 @@ class CudaOp:
     ) -> None:
         self.source, self.host_program, self.fuses = source, host_program, fuses
         self.widths = Widths()
-        self.modules: dict[tuple[str, Instance], Any] = {}
+        self.modules: dict[tuple[str, Instance | Source], Any] = {}
         self.recipes: dict[Hashable, _Recipe] = {}
         self.describers: dict[type, Callable[[Any], Hashable]] = {}
 
@@ -81,10 +81,11 @@ class CudaOp:
         record.give_back()
         return outcome
 
-    def load(self, device: Device, instance: Instance) -> Any:
-        module = self.modules.get((device.name, instance))
+    def load(self, device: Device, code: Instance | Source) -> Any:
+        module = self.modules.get((device.name, code))
         if module is None:
-            module = self.modules[device.name, instance] = device.load(self.source(instance))
+            source = code if isinstance(code, Source) else self.source(code)
+            module = self.modules[device.name, code] = device.load(source)
         return module
 
     def instance(self, binding: Binding, mode: Mode) -> Instance:
@@ -100,8 +101,9 @@ class CudaOp:
             binding.values[index] is value if index in binding.shapes else _is_plain(value)
             for index, value in enumerate(arguments)
         )
-        if is_as_given and binding.passes_tests and call.thorough == bool(mode.deferred) and traced_call.is_short(call):
-            with _LEARNING, suppress(TooLong):
+        is_usual = binding.passes_tests and call.thorough == bool(mode.deferred)
+        if is_as_given and is_usual and traced_call.is_short(call):
+            with _LEARNING, suppress(TooLong, MemoryError):  # the call itself has succeeded
                 self.learn(call, arguments, mode)
         return call.results
 

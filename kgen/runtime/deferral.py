@@ -1,8 +1,9 @@
 """Faults that are looked for later: the object that `kgen.deferred()` gives.
 
-The block's calls on one stream share a record, which keeps the first fault and halts every launch after it. Streams
-don't share one, since all threads of a launch must agree on whether it is halted. The record is zeroed outside any
-graph, so a fault outlasts further replays until it has been raised.
+The block's calls on one stream share a record, which keeps the first fault and halts every launch after it. Work that
+may run at the same time never shares one, since all threads of a launch must agree on whether it is halted. So each
+stream has its own, and so has each graph, which may be replayed on any stream. The record is zeroed outside any graph,
+so a fault outlasts further replays until it has been raised.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from kgen.runtime.binding import Binding
 from kgen.runtime.debug import log_refusal
 from kgen.runtime.devices import Device, Event, Stream
 from kgen.runtime.faults import error_for
-from kgen.runtime.records import Record, take_record
+from kgen.runtime.records import Record, stock_records, take_record
 
 _LAUNCH_BITS = 24
 """A launch's number is its call's, and below that its own place in the call."""
@@ -28,13 +29,13 @@ _CAPTURED: set[Deferred] = set()
 
 @dataclass(slots=True)
 class _Watch:
-    """One stream's calls, by number, as far as they are needed to word an error."""
+    """One stream's or graph's calls, by number, as far as they are needed to word an error."""
 
     device: Device
     stream: Stream
     record: Record
+    is_graph: bool
     queued: dict[int, Callable[[], Binding]] = field(default_factory=dict)
-    captured: dict[int, Callable[[], Binding]] = field(default_factory=dict)
     mark: tuple[Event, int] | None = None
     """An event, and the first call after it."""
 
@@ -54,57 +55,56 @@ class Deferred:
         self.thread: int | None = get_ident()
         """Whose calls are deferred. A task or thread can inherit the mode and outlive the block, and must then
         raise its own errors."""
-        self._watches: dict[tuple[Device, int], _Watch] = {}
+        self._watches: dict[tuple[Device, int, int | None], _Watch] = {}
+        """By device, stream and capture."""
         self._calls = 0
         self._kept: list[Any] = []
 
     def check(self) -> None:
         """Waits for the block's calls and their replays, and raises the first fault since the last check."""
-        if self._is_capturing():
-            raise RuntimeError("errors.check() waits for the GPU, so it can't be called while a graph is captured")
-        errors = {}
-        for key, watch in list(self._watches.items()):
-            with watch.device.current():
-                if watch.captured:  # a graph may be replayed on any stream
-                    watch.device.synchronize()
-                if launch := watch.record.failed_launch(watch.stream):
-                    call = launch >> _LAUNCH_BITS
-                    outline = watch.captured.get(call) or watch.queued[call]
-                    errors[call] = error_for(outline(), watch.record.take_fault())
-            watch.queued, watch.mark = {}, None
-            if not watch.captured:
-                self._watches.pop(key).record.give_back()
-        if not self._watches:
-            self._calls = 0
-        if errors:
-            log_refusal(error := errors[min(errors)])
-            raise error
+        self._settle(keeps_graphs=True)
 
     def release(self) -> None:
         """Checks once more, and lets go of the arrays that captured calls use. Their graphs must not run again."""
-        try:
-            self.check()
-        finally:
-            if not self._is_capturing():
-                while self._watches:
-                    self._watches.popitem()[1].record.give_back()
-                self._kept = []
-                _CAPTURED.discard(self)
+        self._settle(keeps_graphs=False)
+
+    def _settle(self, keeps_graphs: bool) -> None:
+        """A record is given back only after a wait for all that uses it."""
+        if self._is_capturing():
+            raise RuntimeError("errors.check() waits for the GPU, so it can't be called while a graph is captured")
+        for device in {watch.device for watch in self._watches.values() if watch.is_graph}:
+            device.synchronize()
+        errors = {}
+        for key, watch in list(self._watches.items()):
+            with watch.device.current():
+                if launch := watch.record.failed_launch(watch.stream):
+                    call = launch >> _LAUNCH_BITS
+                    errors[call] = error_for(watch.queued[call](), watch.record.take_fault())
+            if not (watch.is_graph and keeps_graphs):
+                self._watches.pop(key).record.give_back()
+        if not self._watches:
+            self._calls, self._kept = 0, []
+            _CAPTURED.discard(self)
+        if errors:
+            log_refusal(error := errors[min(errors)])
+            raise error
 
     def enrol(
         self, device: Device, stream: Stream, outline: Callable[[], Binding], arrays: Sequence[Any]
     ) -> tuple[int, int]:
         """Returns the call's record and number. By the call's end, `arrays` has all that it uses."""
-        watch = self._watches.get((device, stream.ptr))
+        capture = device.capture_number(stream) if stream.is_capturing() else None
+        watch = self._watches.get(key := (device, stream.ptr, capture))
         if watch is None:
-            watch = self._watches[device, stream.ptr] = _Watch(device, stream, take_record(device))
+            watch = self._watches[key] = _Watch(device, stream, take_record(device), capture is not None)
         self._calls = call = self._calls + 1
-        if stream.is_capturing():
-            watch.captured[call] = outline
+        watch.queued[call] = outline
+        if watch.is_graph:
             self._kept.append(arrays)
             _CAPTURED.add(self)
         else:
-            watch.queued[call] = outline
+            if not device.spare_records:
+                stock_records(device)
             if not len(watch.queued) % _FORGET_EVERY:
                 watch.forget_finished(call)
         return watch.record.address, call << _LAUNCH_BITS

@@ -5,7 +5,8 @@ CuPy launches on the current device and stream, and checks nothing about a kerne
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
@@ -43,6 +44,14 @@ class Gpu:
     def synchronize(self) -> None:
         self.current().synchronize()
 
+    def capture_number(self, stream: Stream) -> int:
+        from cuda.bindings import driver  # CuPy doesn't wrap this call
+
+        status, _, number, *_ = driver.cuStreamGetCaptureInfo(stream.ptr)
+        if status:
+            raise RuntimeError(f"{self.name} can't say which graph its stream is being captured into: {status!r}")
+        return int(number)
+
     @cached_property
     def aside(self) -> Any:
         """Never entered: leaving a stream makes CuPy 14.2 forget the caller's `stream.use()`."""
@@ -50,11 +59,13 @@ class Gpu:
 
     def reserve(self, size: int) -> tuple[Any, int]:
         # Past the allocator: what CuPy's or PyTorch's pool hands out may still be in use on the current stream.
-        memory = cupy.cuda.Memory(size)
+        with _raising_memory_error(f"{self.name} has no room for the records of faults"):
+            memory = cupy.cuda.Memory(size)
         return memory, memory.ptr
 
     def pinned(self, size: int) -> np.ndarray[Any, Any]:
-        return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+        with _raising_memory_error("there is no pinned memory for the records of faults"):
+            return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def clear(self, address: int, size: int) -> None:
         runtime.memsetAsync(address, 0, size, self.aside.ptr)
@@ -104,7 +115,7 @@ class Gpu:
 
     def load(self, source: Source) -> Any:
         # From a file, since CuPy flushes denormals in whatever it compiles itself.
-        return cupy.RawModule(path=str(nvrtc.cached_cubin(source, f"sm_{self.current().compute_capability}")))
+        return cupy.RawModule(path=str(nvrtc.cached_module(source, f"sm_{self.current().compute_capability}")))
 
     def launch(self, module: Any, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         function = self._kernels.get((module, kernel))
@@ -116,13 +127,10 @@ class Gpu:
         try:
             # A NumPy scalar goes by value.
             function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes)
-        except cupy.cuda.driver.CUDADriverError as error:
-            if error.status != _OUT_OF_MEMORY:
-                raise
+        except cupy.cuda.driver.CUDADriverError:
             # The driver sets aside a stack for every thread that the GPU can hold, however small the grid.
-            raise MemoryError(
-                f"{kernel}: {self.name} has no room for the kernel and its threads' own arrays"
-            ) from error
+            with _raising_memory_error(f"{kernel}: {self.name} has no room for the kernel and its threads' own arrays"):
+                raise
 
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
         for target, source, size in copies:
@@ -131,6 +139,16 @@ class Gpu:
 
     def argsort(self, keys: Any, order: Any) -> None:
         cupy.copyto(order, cupy.argsort(keys))
+
+
+@contextmanager
+def _raising_memory_error(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (cupy.cuda.driver.CUDADriverError, runtime.CUDARuntimeError) as error:
+        if error.status != _OUT_OF_MEMORY:
+            raise
+        raise MemoryError(problem) from error
 
 
 def _as_words(array: Any, width: int) -> Any:

@@ -6,6 +6,7 @@ memory, so a wait is one small copy and one synchronisation.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ class Record:
 def stock_records(device: Device) -> None:
     """Some graph captures forbid allocation, so a call that warms up leaves records for them."""
     if len(device.spare_records) < _AT_A_TIME // 2 and not device.stream().is_capturing():
-        device.spare_records += _new_records(device)
+        with suppress(MemoryError):  # the call itself needs none of them
+            device.spare_records += _new_records(device)
 
 
 def take_record(device: Device) -> Record:

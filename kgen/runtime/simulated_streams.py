@@ -5,6 +5,7 @@ A stream is as late as CUDA allows: its work runs only when something waits for 
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
 from collections import deque
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 Work = Callable[[], object]
+_GRAPH_NUMBERS = itertools.count(1)
 
 
 class Streams(threading.local):
@@ -29,7 +31,7 @@ class Stream:
     def __init__(self, streams: Streams) -> None:
         self.ptr, self._streams = id(self), streams
         self._queue: deque[Work] = deque()
-        self._in_use: list[Any] = []
+        self._running = threading.RLock()
         self._graph: Graph | None = None
 
     def __enter__(self) -> Stream:
@@ -43,18 +45,18 @@ class Stream:
         (self._graph.work if self._graph else self._queue).append(work)
 
     def uses(self, memory: Any) -> None:
-        """Memory that is freed is reused in its stream's order, but a graph has no such protection."""
+        """Keeps memory for the work that is queued, as a pool that reuses it in order does. No graph has that."""
         if self._graph:
             self._graph.memory.append(weakref.ref(memory))
         else:
-            self._in_use.append(memory)
+            self._queue.append(lambda: memory)
 
     def synchronize(self) -> None:
         if self._graph:
             raise RuntimeError("a GPU would not have waited for a stream that is being captured")
-        while self._queue:
-            self._queue.popleft()()
-        self._in_use.clear()
+        with self._running:
+            while self._queue:
+                self._queue.popleft()()
 
     def record(self) -> Event:
         event = Event()
@@ -63,6 +65,9 @@ class Stream:
 
     def is_capturing(self) -> bool:
         return self._graph is not None
+
+    def capture_number(self) -> int:
+        return self._graph.number if self._graph else 0
 
     def begin_capture(self) -> None:
         self._graph = Graph(self._streams)
@@ -86,7 +91,7 @@ class DefaultStream(Stream):
 
 class Graph:
     def __init__(self, streams: Streams) -> None:
-        self._streams = streams
+        self._streams, self.number = streams, next(_GRAPH_NUMBERS)
         self.work: list[Work] = []
         self.memory: list[weakref.ref[Any]] = []
 
@@ -95,6 +100,7 @@ class Graph:
         alive = [reference() for reference in self.memory]
         if any(memory is None for memory in alive):
             raise RuntimeError("a GPU would have run the graph on memory that has been freed")
-        stream.uses(alive)
         for work in self.work:
             stream.enqueue(work)
+        for memory in alive:
+            stream.uses(memory)

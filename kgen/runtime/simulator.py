@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import random
+import struct
 import threading
 import weakref
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from kgen.runtime import cxx
 from kgen.runtime.devices import HostMemory, Source
 from kgen.runtime.host_math import GRID_LIMIT, cdiv
 from kgen.runtime.simulated_streams import DefaultStream, Stream, Streams
+from kgen.runtime.sorting import radix_argsort
 
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
 _JUNK = 0xA5
@@ -59,6 +61,8 @@ class Simulator(HostMemory):
         self.aside = DefaultStream(self._streams)
         self._side_streams: list[Stream] = []
         self._memory: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        """By the addresses that were given out."""
         self._reserved: list[Any] = []
 
     def new_stream(self) -> Stream:
@@ -72,6 +76,9 @@ class Simulator(HostMemory):
     def synchronize(self) -> None:
         for stream in self._side_streams:
             stream.synchronize()
+
+    def capture_number(self, stream: Stream) -> int:
+        return stream.capture_number()
 
     def is_current(self) -> bool:
         return True
@@ -88,16 +95,17 @@ class Simulator(HostMemory):
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
-        self.stream().uses(owner)
         if self.metered:
             self._memory[id(owner)] = owner
-        return super().address(array)
+        self._owners[address := super().address(array)] = owner
+        return address
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
         array = np.empty(shape, dtype)
         array.reshape(-1).view(np.uint8)[:] = _JUNK
         if zeroed:
             self.stream().enqueue(partial(ctypes.memset, self.address(array), 0, array.nbytes))
+            self.stream().uses(array)
             self.sectors += self.metered * cdiv(array.nbytes, _SECTOR)
         return array
 
@@ -128,7 +136,11 @@ class Simulator(HostMemory):
     def launch(self, module: ctypes.CDLL, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         if getattr(module, f"kg_size_{kernel}")() != len(arguments):
             raise RuntimeError(f"a GPU would not have run {kernel}: the arguments' size isn't the kernel's")
-        self.stream().enqueue(partial(self._run, module, kernel, grid, arguments))
+        stream = self.stream()
+        stream.enqueue(partial(self._run, module, kernel, grid, arguments))
+        for (word,) in struct.iter_unpack("Q", arguments):
+            if (owner := self._owners.get(word)) is not None:
+                stream.uses(owner)
 
     def _run(self, module: ctypes.CDLL, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None:
         entry = ctypes.cast(getattr(module, f"kg_enter_{kernel}"), ctypes.c_void_p)
@@ -152,4 +164,4 @@ class Simulator(HostMemory):
             ctypes.memmove(*copy)
 
     def argsort(self, keys: Any, order: Any) -> None:
-        self.stream().enqueue(lambda: np.copyto(order, np.argsort(keys, kind="stable")))
+        self.stream().enqueue(lambda: np.copyto(order, radix_argsort(keys)))

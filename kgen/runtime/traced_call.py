@@ -10,6 +10,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from textwrap import indent
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +19,7 @@ import numpy as np
 from kgen.runtime import overlap
 from kgen.runtime.binding import Binding, Instance
 from kgen.runtime.conversion import SIZE_LIMIT
-from kgen.runtime.cuda_call import Buffer, CudaCall, Progress
+from kgen.runtime.cuda_call import Backups, Buffer, CudaCall, Progress, has_mutable, refuse_midway, restore
 from kgen.runtime.devices import Grid
 from kgen.runtime.elements import fitted, integer_range, is_float
 from kgen.runtime.groups import collapsed_strides
@@ -114,8 +115,11 @@ class TracedCall(CudaCall):
         self.making: list[str] = []
         self.steps: list[str] = []
         self.must_wait = False
-        names = ("address", "number") if self.deferred else ("record.address", "0")
-        self.opening_words: list[Any] = [Traced(self.trace, name, None) for name in names]
+        self.after_write: int | None = None
+        """Where the steps go on after the first launch that is given a `mut` argument."""
+        self.earlier_backups: Backups = ()
+        """Those from before the last read."""
+        self.outlines: dict[str, tuple[np.dtype[Any], Any]] = {}
 
     def write(self, host_program: Callable[[CudaCall], None]) -> None:
         host_program(self)
@@ -126,12 +130,30 @@ class TracedCall(CudaCall):
     def flush(self, *last: str) -> None:
         texts = ["\n ".join(("try:", *self.making)) + f"\nexcept MemoryError:\n {LEAVE}"] if self.making else []
         if self.deferred:
-            used = *(self.binding.values[index].itself for index in self.binding.shapes), *self.arrays
+            used = *(self.binding.values[index].itself for index in self.binding.shapes), *self.arrays, self.backups
             operands = partial, self.model.binding.outline().with_shapes, self.binding.shapes_and_scalars(), used
             texts.append(self.trace.format("address, number = record.enrol(device, stream, {}({}, {}), {})", *operands))
-        for text in (*texts, *self.steps, *last):
+        texts = [self.restoring(text, self.earlier_backups) for text in texts]
+        if self.after_write is not None and self.steps[self.after_write :] and not self.backups:
+            later = indent("\n".join(self.steps[self.after_write :]), " ")
+            refusal = self.trace.format("{}({}, error)", refuse_midway, self.binding.signature.name)
+            self.steps[self.after_write :] = [f"try:\n{later}\nexcept MemoryError as error:\n {refusal}"]
+        texts.append(self.restoring("\n".join((*self.steps, *last)), self.backups))
+        for text in texts:
             self.trace.add(Line(text))
-        self.making, self.steps = [], []
+        self.making, self.steps, self.earlier_backups = [], [], self.backups
+
+    def restoring(self, text: str, backups: Backups) -> str:
+        if not backups:
+            return text
+        undo = self.trace.format("{}(device, {})", restore, backups)
+        return f"try:\n{indent(text, ' ')}\nexcept BaseException:\n {undo}\n raise"
+
+    def stop_holding(self) -> None:
+        if self.after_write is not None and not self.backups:
+            arrays = enumerate(self.mutable_arguments())
+            self.backups = tuple((array.itself, Traced(self.trace, f"b{turn}", None)) for turn, array in arrays)
+            self.making += (self.trace.format("{1} = device.dense_copy({0})", *pair) for pair in self.backups)
 
     def address(self, array: Any) -> Any:
         return array.address
@@ -139,25 +161,37 @@ class TracedCall(CudaCall):
     def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, Any]:
         array, address = (Traced(self.trace, f"{letter}{len(self.arrays)}", dtype) for letter in "np")
         self.arrays.append(array)
+        self.outlines[array.text] = dtype, shape
         template = "{0} = device.allocate({2}, {3}, {4}); {1} = device.address({0})"
         self.making.append(self.trace.format(template, array, address, tuple(shape), dtype, zeroed))
         return array, address
 
-    def send(self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int]) -> None:
+    def send(
+        self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int], arguments: Sequence[Buffer | int]
+    ) -> None:
         self.must_wait |= bool(can_fail)
-        words = self.opening_words + words
-        template = "device.launch({}, {}, {}, {}{})"
-        self.steps.append(self.trace.format(template, module, kernel, grid, _packer(len(words)), tuple(words)))
+        # A launch that nothing waits for outlasts the call's hold on the record, and so must not look at it.
+        names = ("address", "number") if self.deferred else ("record.address" if self.must_wait else "0", "0")
+        packed: tuple[Any, ...] = *(Traced(self.trace, name, None) for name in names), *words
+        step = self.trace.format("device.launch({}, {}, {}, {}{})", module, kernel, grid, _packer(len(packed)), packed)
+        self.steps.append(step)
+        if self.after_write is None and has_mutable(arguments):
+            self.after_write = len(self.steps)
 
-    def argsort(self, keys: Buffer, order: Buffer) -> None:
-        arrays = (getattr(buffer.array, "itself", buffer.array) for buffer in (keys, order))
-        self.steps.append(self.trace.format("device.argsort({}, {})", *arrays))
+    def outline_of(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
+        dtype, shape = self.outlines[scratch.array.text]
+        return dtype, math.prod(shape)
+
+    def sort(self, keys: Buffer, order: Buffer) -> None:
+        self.stop_holding()
+        self.steps.append(self.trace.format("device.argsort({}, {})", keys.array, order.array))
 
     def read(self, cell: Buffer) -> Any:
+        self.stop_holding()
         turn = len(self.values_read)
         self.values_read.append(value := Traced(self.trace, f"v{turn}", self.model.values_read[turn]))
         read = self.trace.format("failed, {} = record.read_with(stream, {}, {})", value, cell.address, cell.array.value)
-        progress: Progress = tuple(self.arrays), tuple(self.values_read)
+        progress: Progress = tuple(self.arrays), tuple(self.values_read), self.backups
         self.flush(read, f"if failed:{_ON_FAULT}", self.trace.format("done = {}", progress))
         self.must_wait = False
         return value

@@ -220,3 +220,15 @@ def test_faults_use_up_no_records(driver):
     for mode in (contextlib.nullcontext, kgen.deferred) * 70:
         with pytest.raises(kgen.BoundsError), mode():
             ops.gather(x, bad)
+
+
+def test_a_gpu_newer_than_nvrtc_gets_ptx():
+    source = Source("sum", 'extern "C" __global__ void sum(float* x) { x[0] = x[1] * x[2] + x[3]; }', ())
+    path = nvrtc.cached_module(source, "sm_990")
+    text = path.read_text()
+    assert (path.suffix, f".target {nvrtc.architectures()[-1]}\n" in text) == (".ptx", True)
+    assert "mul.rn.f32" in text  # which the driver may not fuse either
+    assert nvrtc.target_for("sm_91") == "compute_90"
+    assert nvrtc.cached_module(source, "sm_90").suffix == ".cubin"
+    with pytest.raises(kgen.ToolchainError, match="can't compile for sm_60"):
+        nvrtc.cached_module(source, "sm_60")

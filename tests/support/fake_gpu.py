@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 import pytest
+from cuda.bindings import driver as driver_api
 from cupy._core._scalar import CScalar
 from cupy.cuda import runtime
 
@@ -24,6 +25,7 @@ from kgen.runtime.devices import Grid
 from kgen.runtime.op import op_of
 from kgen.runtime.simulated_streams import Stream, Streams
 from kgen.runtime.simulator import Simulator
+from kgen.runtime.sorting import radix_argsort
 from tests.support.cubins import kernels_of
 
 # An H100's.
@@ -90,6 +92,11 @@ class FakeDriver:
         assert kind == runtime.memcpyDeviceToHost and not self.stream_at(stream).is_capturing()
         self.stream_at(stream).enqueue(partial(ctypes.memmove, target, source, size))
 
+    def capture_info(self, pointer):
+        number = self.stream_at(pointer).capture_number()
+        status = driver_api.CUstreamCaptureStatus(bool(number))
+        return driver_api.CUresult.CUDA_SUCCESS, status, driver_api.cuuint64_t(number), None, [], [], 0
+
     def attribute(self, attribute, device):
         return {runtime.cudaDevAttrMaxSharedMemoryPerBlockOptin: MOST_SHARED_BYTES}[attribute]
 
@@ -153,10 +160,10 @@ class FakeDevice:
 class FakeStream(Stream):
     def __init__(self, driver, streams):
         super().__init__(streams)
-        self.driver, self.device, self._lock = driver, driver.devices[-1], threading.Lock()
+        self.driver, self.device = driver, driver.devices[-1]
 
     def synchronize(self):
-        with self._lock:
+        with self._running:
             self.driver.waits += 1
             super().synchronize()
 
@@ -219,7 +226,7 @@ def installed():
             "asanyarray": as_array,
             "asnumpy": lambda array: driver.download(array) if isinstance(array, cupy.ndarray) else np.asarray(array),
             "copyto": driver.copy,
-            "argsort": driver.like(partial(np.argsort, kind="stable")),
+            "argsort": driver.like(radix_argsort),
             **{name: driver.like(getattr(np, name)) for name in ("array", "unravel_index")},
             "zeros": zeros,
         },
@@ -230,6 +237,7 @@ def installed():
             "Memory": driver.reserve,
             "alloc_pinned_memory": lambda size: driver.reserve(size)._owner,
         },
+        driver_api: {"cuStreamGetCaptureInfo": driver.capture_info},
         runtime: {
             "getDevice": lambda: driver.devices[-1],
             "getDeviceCount": lambda: DEVICES,

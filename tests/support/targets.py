@@ -126,8 +126,8 @@ def cupy(request):
         if not cupy.is_available():
             pytest.skip("no CUDA device")
         if request.config.getoption("--no-gpu-pool") and not request.config.getoption("--fake-gpu"):
-            # In pairs of bytes, which is how a 1-byte atomic reaches them.
-            cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size + size % 2), 0))
+            # In whole words: ptxas widens a 16-bit compare-and-swap to the 4 bytes around it.
+            cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size + -size % 4), 0))
         yield cupy
 
 
