@@ -45,7 +45,7 @@ class Gpu:
         self.current().synchronize()
 
     def capture_number(self, stream: Stream) -> int:
-        from cuda.bindings import driver  # CuPy doesn't wrap this call
+        from cuda.bindings import driver  # type: ignore[import-untyped,unused-ignore]  # CuPy lacks this call
 
         status, _, number, *_ = driver.cuStreamGetCaptureInfo(stream.ptr)
         if status:
