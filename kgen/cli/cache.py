@@ -3,7 +3,16 @@
 import click
 
 from kgen.cli.console import counted, megabytes, reporting_errors
-from kgen.runtime import cache as store
+from kgen.runtime.cache import cache_folder
+
+
+def summary() -> str:
+    from kgen.runtime import cache_upkeep
+
+    folder = cache_folder()
+    files, size = cache_upkeep.usage(folder)
+    limit = cache_upkeep.size_limit()
+    return f"{click.format_filename(folder)}: {counted(files, 'file')}, {megabytes(size)} of {megabytes(limit)}"
 
 
 @click.group()
@@ -12,10 +21,17 @@ def cache() -> None:
 
 
 @cache.command()
+def info() -> None:
+    """Prints the cache's folder, what it holds, and its limit."""
+    with reporting_errors():
+        click.echo(summary())
+
+
+@cache.command()
 def clear() -> None:
     """Deletes what kgen wrote to its cache, and nothing else in that folder."""
+    from kgen.runtime import cache_upkeep
+
     with reporting_errors():
-        removed, size = store.clear()
-    click.echo(
-        f"Removed {counted(removed, 'file')}, {megabytes(size)}, from {click.format_filename(store.cache_folder())}."
-    )
+        removed, size = cache_upkeep.clear(cache_folder())
+    click.echo(f"Removed {counted(removed, 'file')}, {megabytes(size)}, from {click.format_filename(cache_folder())}.")

@@ -6,7 +6,6 @@ import importlib
 import platform
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,8 @@ import click
 import numpy as np
 
 import kgen
-from kgen.cli.console import counted, megabytes
+from kgen.cli.cache import summary
+from kgen.cli.console import counted
 from kgen.runtime import cache, cpu, cxx, nvrtc
 from kgen.runtime.errors import ToolchainError
 
@@ -58,9 +58,11 @@ def _headers() -> str:
 
 
 def _cache() -> str:
-    with cache.writing() as folder, tempfile.TemporaryFile(dir=folder):
-        files, size = cache.usage()
-    return f"{folder}: {counted(files, 'file')}, {megabytes(size)}"
+    from kgen.runtime.cache_upkeep import has_locks
+
+    with cache.writing() as folder:
+        is_locking = has_locks(folder)
+    return summary() + "\nno file locks here, so processes that start together may each compile" * (not is_locking)
 
 
 def _runtime() -> str:

@@ -1,16 +1,15 @@
 """Compiled code on disk, named by all that went into it.
 
 An entry is moved into place whole, with a checksum beside it, so a process that is killed or a file that is damaged
-costs only another compilation.
+costs only another compilation. Locks only save processes from making one entry twice.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from kgen.folders import TEMPLATES
 from kgen.runtime.errors import ToolchainError
 
 HYPOTHESIS_FOLDER = "kgen-hypothesis"
-_OWN_NAME = re.compile(rf"kgen-[0-9a-f]{{32}}\.\w+|{HYPOTHESIS_FOLDER}")
-"""KGEN_CACHE_DIR may be a folder that holds other things too."""
 
 
 def cache_folder() -> Path:
@@ -51,24 +48,25 @@ def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
     """The file that `make` writes, given `inputs` and the support headers."""
     entry = cache_folder() / f"kgen-{_digest(repr((inputs, _headers_digest())).encode())[:32]}{suffix}"
     checksum = entry.with_suffix(".sha256")
+    with suppress(OSError):
+        os.utime(entry)  # marks it as used, which eviction must be able to see before the checksum is read
     if _is_whole(entry, checksum):
         return entry
 
-    import tempfile
+    from kgen.runtime import cache_upkeep
 
-    import filelock
-
-    with (
-        writing() as parent,
-        filelock.FileLock(entry.with_suffix(".lock")),
-        tempfile.TemporaryDirectory(prefix=f"{entry.stem}.", dir=parent) as folder,
-    ):
+    limit = cache_upkeep.size_limit()
+    with writing(), cache_upkeep.locked(entry.with_suffix(".lock"), wait=True), cache_upkeep.workshop(entry) as folder:
         if not _is_whole(entry, checksum):
             made, its_checksum = Path(folder, entry.name), Path(folder, checksum.name)
             make(made)
             its_checksum.write_bytes(_digest(made.read_bytes()).encode())
-            made.replace(entry)
-            its_checksum.replace(checksum)
+            if not _is_whole(entry, checksum):  # without locks, another process may have made and loaded it
+                made.replace(entry)
+                its_checksum.replace(checksum)
+    with suppress(OSError):
+        cache_upkeep.make_room(entry, limit)
+        os.utime(entry)
     return entry
 
 
@@ -83,43 +81,3 @@ def writing() -> Iterator[Path]:
         raise ToolchainError(
             f"can't write to the cache in {folder} ({error}): set KGEN_CACHE_DIR to another folder"
         ) from None
-
-
-def _own_paths() -> list[Path]:
-    return sorted(path for path in cache_folder().glob("kgen-*") if _OWN_NAME.fullmatch(path.name))
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def _sizes(path: Path) -> list[int]:
-    """Of the file, or of those in the folder. Another process may be removing them."""
-    with suppress(FileNotFoundError):
-        return [size for one in path.iterdir() for size in _sizes(one)] if _is_folder(path) else [path.lstat().st_size]
-    return []
-
-
-def usage() -> tuple[int, int]:
-    """How many files kgen has in the cache, and their bytes."""
-    sizes = [size for path in _own_paths() for size in _sizes(path)]
-    return len(sizes), sum(sizes)
-
-
-def clear() -> tuple[int, int]:
-    """Removes kgen's files, but for entries that are being made. Returns how many went, and their bytes."""
-    import shutil
-
-    import filelock
-
-    sizes: list[int] = []
-    # An entry's lock goes last.
-    for path in sorted(_own_paths(), key=lambda path: path.suffix == ".lock"):
-        lock = path.with_suffix(".lock")
-        with suppress(filelock.Timeout), filelock.FileLock(lock, timeout=0) if lock.exists() else nullcontext():
-            sizes += _sizes(path)
-            if _is_folder(path):
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
-    return len(sizes), sum(sizes)
