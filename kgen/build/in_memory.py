@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from kgen import ir
+from kgen.build.interrupts import insisting
 from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source
@@ -46,5 +47,6 @@ class Compiled(SimpleNamespace):
 def compile(text: str) -> Compiled:
     """The ops of a spec, as attributes. Raises `kgen.SpecError` if it has mistakes."""
     compiled = Compiled(text)
-    vars(compiled).update({op.name: load(op) for op in prove_text(text)})
+    with insisting():
+        vars(compiled).update({op.name: load(op) for op in prove_text(text)})
     return compiled

@@ -7,12 +7,12 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from kgen.build.interrupts import in_threads
 from kgen.build.specs import BuildError, BuiltOp, Spec, build_spec
 from kgen.diagnostics import Diagnostic, Span, SpecError
 from kgen.emit.package import is_generated, render_package
@@ -62,8 +62,7 @@ def package_files(ops: Sequence[BuiltOp]) -> dict[str, str]:
 def compile_for(ops: Sequence[BuiltOp], architecture: str) -> Iterator[Path]:
     """Compiles the instance that each `.cu` file gives as it stands, which has all of its kernels."""
     sources = [Source(name, text, ()) for op in ops for name, text in op.files.items() if name.endswith(".cu")]
-    with ThreadPoolExecutor() as pool:
-        yield from pool.map(partial(nvrtc.cached_cubin, architecture=architecture), sources)
+    return in_threads(partial(nvrtc.cached_cubin, architecture=architecture), sources)
 
 
 class Change(NamedTuple):

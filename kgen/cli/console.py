@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import click
 
+from kgen.build.interrupts import insisting
 from kgen.build.specs import BuildError
 from kgen.diagnostics import SpecError
 from kgen.runtime.errors import ToolchainError
@@ -53,7 +54,8 @@ def counted(count: int, noun: str) -> str:
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     try:
-        yield
+        with insisting():
+            yield
     except SpecError as error:
         click.echo(f"{error}\n\n{counted(len(error.diagnostics), 'error')}", err=True)
         sys.exit(1)

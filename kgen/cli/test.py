@@ -6,12 +6,14 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from kgen.build.interrupts import in_processes
 from kgen.cli.console import chosen_names, progress, reporting_errors
 from kgen.runtime.cache import HYPOTHESIS_FOLDER, cache_folder
 from kgen.runtime.cpu import thread_count
@@ -57,8 +59,8 @@ def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jo
         subjects = find_ops(*paths)
         chosen = [subjects[name] for name in chosen_names(names, subjects)]
         targets = target_names(targets)
-        with progress("Testing", len(chosen)) as track:
-            for report in track(_reports(chosen, Options(targets, **budget), jobs)):
+        with progress("Testing", len(chosen)) as track, _reports(chosen, Options(targets, **budget), jobs) as reports:
+            for report in track(reports):
                 statuses[report.status] += 1
                 print(report if report.status == "passed" else f"\n{report}\n", flush=True)
     click.echo(f"{', '.join(f'{count} {status}' for status, count in statuses.items())}, on {', '.join(targets)}.")
@@ -66,16 +68,8 @@ def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jo
         sys.exit(1)
 
 
-def _reports(subjects: Sequence[Subject], options: Options, jobs: int) -> Iterator[Report]:
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
+def _reports(subjects: Sequence[Subject], options: Options, jobs: int) -> AbstractContextManager[Iterator[Report]]:
     from kgen.testing.checking import examine
 
     run = partial(examine, options=options)
-    if min(jobs, len(subjects)) == 1:
-        yield from map(run, subjects)
-        return
-    # CUDA doesn't survive a fork.
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(run, subjects)
+    return nullcontext(map(run, subjects)) if min(jobs, len(subjects)) == 1 else in_processes(run, subjects, jobs)

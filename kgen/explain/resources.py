@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
+from kgen.build.interrupts import in_threads
 from kgen.runtime import nvrtc
 from kgen.runtime.devices import Source
 
@@ -21,9 +23,9 @@ class Resources:
 
 def resources_of(name: str, cuda: str, architecture: str) -> list[Resources]:
     """For the instance that the `.cu` text gives as it stands."""
-    log = nvrtc.compile_cubin(Source(name, cuda, ()), architecture).log
+    (compiled,) = in_threads(partial(nvrtc.compile_cubin, architecture=architecture), [Source(name, cuda, ())])
     found = []
-    for report in log.split("Compiling entry function '")[1:]:
+    for report in compiled.log.split("Compiling entry function '")[1:]:
         units = ("registers", "bytes smem", "bytes spill stores")
         amounts = (sum(map(int, re.findall(rf"(\d+) {unit}", report))) for unit in units)
         found.append(Resources(architecture, report.partition("'")[0], *amounts))

@@ -9,7 +9,9 @@ quick, and settles nearly everything. Only what then seems possible is asked aga
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
@@ -23,6 +25,7 @@ Status = Literal["possible", "impossible", "unknown"]
 
 _LINEAR_EFFORT = 400_000
 _NON_LINEAR_EFFORT = 50_000
+_RETRY_SECONDS = 0.01
 _FORMULAS = frozenset({">=0", "==0", "not", "and", "or"})
 _PATTERNS = {
     ">=0": "(>= {0} 0)",
@@ -62,10 +65,35 @@ def solve(formulas: Sequence[Term], watch: Sequence[Term] = ()) -> Answer:
 
 @lru_cache(maxsize=1024)
 def _ask(script: str, watched: int, effort: int) -> tuple[Status, tuple[int, ...]]:
-    context = z3.Context()
+    """Ctrl-C reaches only the main thread, and only between calls of Z3. So that thread just waits for another."""
+    contexts: list[z3.Context] = []
+
+    def run() -> tuple[Status, tuple[int, ...]]:
+        try:
+            contexts.append(z3.Context())
+            return _check(contexts[0], script, watched, effort)
+        finally:
+            contexts.clear()
+
+    if threading.current_thread() is not threading.main_thread():
+        return run()
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(run)
+        try:
+            return answer.result()
+        finally:
+            # Z3 forgets an interruption that comes before it has started.
+            while not answer.done():
+                for context in contexts[:]:
+                    context.interrupt()
+                wait([answer], _RETRY_SECONDS)
+
+
+def _check(context: z3.Context, script: str, watched: int, effort: int) -> tuple[Status, tuple[int, ...]]:
     solver = z3.SimpleSolver(ctx=context)
     # `arith.nl.nra` is the complete non-linear procedure, whose steps can each take very long.
-    solver.set("rlimit", effort, "arith.nl.nra", False)
+    # With `ctrl_c`, Z3 would take the signal for itself, and answer `unknown`.
+    solver.set("rlimit", effort, "arith.nl.nra", False, "ctrl_c", False)
     solver.from_string(script)
     result = solver.check()
     if result != z3.sat:

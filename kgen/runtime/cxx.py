@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from kgen.folders import TEMPLATES
@@ -14,6 +15,8 @@ from kgen.runtime import cxx_flags
 from kgen.runtime.cache import cached
 from kgen.runtime.devices import Source
 from kgen.runtime.errors import ToolchainError
+
+_STOPPING_SECONDS = 0.2
 
 
 def compiler() -> list[str]:
@@ -26,6 +29,33 @@ def compiler() -> list[str]:
         cure = "Install one (`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), or set CXX to one"
         raise ToolchainError(f"kgen compiles ops at their first call, but {problem}. {cure}.")
     return [found, *command[1:]]
+
+
+def _run(command: Sequence[str]) -> tuple[int, str]:
+    """The exit status, and the messages. However this call or this process ends, the compiler's processes end too."""
+    import signal
+    from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+
+    # The watchdog leads their group, and its input ends when this process dies.
+    watching = ["/bin/sh", "-c", "read line; kill -TERM 0"]
+    with Popen(watching, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, process_group=0) as watchdog:
+        try:
+            run = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE, process_group=watchdog.pid)
+        except OSError:
+            watchdog.kill()
+            raise
+        with run:
+            try:
+                messages = run.communicate()[1]
+            except BaseException:
+                os.killpg(watchdog.pid, signal.SIGTERM)  # lets the compiler remove its temporary files
+                with suppress(TimeoutExpired):
+                    run.wait(_STOPPING_SECONDS)
+                with suppress(OSError):
+                    os.killpg(watchdog.pid, signal.SIGKILL)
+                raise
+        watchdog.kill()
+    return run.returncode, messages.decode(errors="replace")
 
 
 def shared_library(source: Source, flags: Sequence[str], also_depends_on: object = None) -> Path:
@@ -43,20 +73,16 @@ def shared_library(source: Source, flags: Sequence[str], also_depends_on: object
         command += ["-undefined", "dynamic_lookup"]
 
     def make(library: Path) -> None:
-        import subprocess
-
         text = library.with_suffix(".cpp")
         text.write_text(source.text, encoding="utf-8")
         whole_command = [*command, f"-I{TEMPLATES}", str(text), "-o", str(library)]
         try:
-            run = subprocess.run(
-                whole_command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-            )
+            status, messages = _run(whole_command)
         except OSError as error:
             raise ToolchainError(f"can't run the C++ compiler {program[0]}: {error}") from None
-        if run.returncode or not library.exists():
+        if status or not library.exists():
             raise ToolchainError(
-                f"the C++ compiler failed on {source.name}:\n{shlex.join(whole_command)}\n{run.stderr[:4000]}"
+                f"the C++ compiler failed on {source.name}:\n{shlex.join(whole_command)}\n{messages[:4000]}"
             )
 
     installed = os.stat(program[0])
