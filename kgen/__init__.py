@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kgen.runtime.cpu import empty_pool
+from kgen.runtime.cpu import empty_pool, get_num_threads, set_num_threads
 from kgen.runtime.debug import debug_arguments
 from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, ToolchainError
 from kgen.runtime.modes import deferred, deterministic, simulate
@@ -28,6 +28,8 @@ __all__ = [
     "deferred",
     "deterministic",
     "empty_pool",
+    "get_num_threads",
+    "set_num_threads",
     "simulate",
     "supports",
 ]

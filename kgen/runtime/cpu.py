@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
-import os
+import operator
 import struct
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,24 +25,18 @@ from kgen.runtime.faults import Faulted, read_record
 from kgen.runtime.groups import Run
 from kgen.runtime.modes import MODE
 from kgen.runtime.signature import ArrayArgument, ScalarArgument, Signature
+from kgen.runtime.threads import thread_count as thread_count
+from kgen.runtime.threads import usable_cores
 from kgen.runtime.widths import LARGE_CALL, WIDEST, Choice, Widths
 
-_DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY = range(4)
+_DONE, _DECLINED, _FAULTED, _OUT_OF_MEMORY, _INTERRUPTED = range(5)
 _SAME_OBJECT, _ARRAY, _INTEGER, _REAL = range(4)
 _MAX_AXES = 64
+_MOST_THREADS = 256
 _HUGE_CALL = 1 << 18
 """In elements of its largest argument. Smaller calls run faster without the code that prefetches."""
 _PLAIN_AXIS = Run(-1, 0, 1)
 _STARTING = threading.Lock()
-
-
-def thread_count() -> int:
-    chosen = os.environ.get("KGEN_NUM_THREADS")
-    if not chosen:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not chosen.strip().isdecimal() or not 1 <= int(chosen) < 1 << 31:
-        raise ValueError(f"KGEN_NUM_THREADS is {chosen!r}, but must be a positive integer")
-    return int(chosen)
 
 
 def python_headers() -> Path:
@@ -58,12 +52,12 @@ def python_headers() -> Path:
 
 
 _loaded: list[Any] = []
+_chosen_threads: int | None = None
 
 
 def native() -> Any:
     """The extension module. There is one thread pool, so it must be started once."""
     if not _loaded:
-        threads = thread_count()
         flags = ["-O2", f"-I{python_headers()}", f"-I{np.get_include()}"]
         library = cxx.shared_library(
             Source("kgen's runtime", '#include "native/module.cpp"\n', ()), flags, (sys.version, np.__version__)
@@ -72,10 +66,29 @@ def native() -> Any:
             if not _loaded:
                 spec = importlib.util.spec_from_file_location("kgen_native", library)
                 assert spec
-                module = importlib.util.module_from_spec(spec)
-                module.start(threads)
-                _loaded.append(module)
+                _loaded.append(importlib.util.module_from_spec(spec))
+    if not _loaded[0].threads():  # at first, and in a forked child
+        _loaded[0].set_threads(get_num_threads(), usable_cores())
     return _loaded[0]
+
+
+def get_num_threads() -> int:
+    """How many threads a large CPU call uses, its caller's included."""
+    return (_loaded and _loaded[0].threads()) or min(_chosen_threads or thread_count(), _MOST_THREADS)
+
+
+def set_num_threads(count: int | None) -> None:
+    """Sets that number, up to 256, for the whole process and its forks. `None` reads the default afresh."""
+    global _chosen_threads
+    if count is not None:
+        if isinstance(count, bool) or not hasattr(count, "__index__"):
+            raise TypeError(f"the number of threads must be an integer or None, not {count!r}")
+        if (count := operator.index(count)) < 1:
+            raise ValueError(f"the number of threads must be at least 1, not {count}")
+    threads = min(count or thread_count(), _MOST_THREADS)
+    _chosen_threads = count
+    if _loaded:
+        _loaded[0].set_threads(threads, usable_cores())
 
 
 def native_if_loaded() -> Any:
@@ -84,7 +97,7 @@ def native_if_loaded() -> Any:
 
 def empty_pool() -> int:
     """Gives the memory that is kept for large CPU results back to the system, and returns how many bytes that was."""
-    return int(native().empty_pool()) if _loaded else 0
+    return int(_loaded[0].empty_pool()) if _loaded else 0
 
 
 class Exhausted(Exception):
@@ -95,12 +108,23 @@ def out_of_memory(signature: Signature) -> MemoryError:
     return MemoryError(f"{signature.name}: there isn't memory for its results and scratch arrays")
 
 
-def _fail_after_writing(signature: Signature, status: int, written: int) -> NoReturn:
-    """The schedule puts whatever can fail ahead of the first write, so this is a last defence."""
-    error = out_of_memory(signature) if status == _OUT_OF_MEMORY else RuntimeError(f"{signature.name}: a check failed")
-    names = [argument.name for index, argument in signature.arrays() if argument.mutable and written >> index % 64 & 1]
-    error.add_note(f"{', '.join(names)} may be partly written")
-    raise error
+def say_partly_written(error: BaseException, signature: Signature, places: Container[int]) -> None:
+    if names := [argument.name for index, argument in signature.arrays() if argument.mutable and index in places]:
+        message = f"{signature.name} was stopped, and {' and '.join(names)} may be partly written"
+        if isinstance(error, KeyboardInterrupt) and not error.args:
+            error.args = (message,)
+        else:
+            error.add_note(message)
+
+
+def _give_up(signature: Signature, copied: Container[int], status: int, written: int, raised: Any) -> NoReturn:
+    """For a run that can't be repeated. The schedule puts all that can fail before the first write, but for Ctrl-C."""
+    if status != _INTERRUPTED:
+        is_memory = status == _OUT_OF_MEMORY
+        raised = out_of_memory(signature) if is_memory else RuntimeError(f"{signature.name}: a check failed")
+    places = [index for index, _ in signature.arrays() if written >> index % 64 & 1 and index not in copied]
+    say_partly_written(raised, signature, places)
+    raise raised
 
 
 class _Word(int):
@@ -121,8 +145,7 @@ class CpuOp:
     def entry(
         self, signature: Signature, slow_path: Callable[..., Any], after_fault: Callable[..., Any]
     ) -> Callable[..., Any]:
-        after_writing = partial(_fail_after_writing, signature)
-        return native().make_entry(self.learned, MODE, slow_path, after_fault, after_writing)  # type: ignore[no-any-return]
+        return native().make_entry(self.learned, MODE, slow_path, after_fault, partial(_give_up, signature, ()))  # type: ignore[no-any-return]
 
     def address(self, instance: Instance) -> int:
         if instance not in self.addresses:
@@ -143,8 +166,9 @@ class CpuOp:
         is_faithful = all(objects[index] is arguments[index] for index in binding.typing_scalars)
         recipe = self.recipe(binding, objects, choice, is_ordinary=is_faithful and not (careful or deterministic))
         status, written, outcome = module.run(recipe, objects, thorough, deterministic)
-        if status != _DONE and written and binding.passes_tests:  # or else they are copies, and this is the only run
-            _fail_after_writing(binding.signature, status, written)
+        # A call that fails a host test works on copies, and has only this run.
+        if status == _INTERRUPTED or (status != _DONE and written and binding.passes_tests):
+            _give_up(binding.signature, binding.staged, status, written, outcome)
         if status == _FAULTED:
             raise Faulted(read_record(outcome))
         if status == _OUT_OF_MEMORY:

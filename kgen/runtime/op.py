@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kgen.runtime import float_mode
 from kgen.runtime.binding import Binding, Instance
 from kgen.runtime.cpu import CpuOp, Exhausted, out_of_memory
 from kgen.runtime.cuda_call import CudaCall
@@ -64,6 +65,9 @@ class Op:
         return Binding(self.signature, self.bind_sizes, arguments)
 
     def slow_path(self, *arguments: Any, has_faulted: bool = False) -> Any:
+        if not float_mode.is_default():
+            with float_mode.default_float_mode():
+                return self.slow_path(*arguments, has_faulted=has_faulted)
         done = self.cuda.recall(arguments) if self.cuda.recipes else None
         if isinstance(done, list):
             return self.packed(done)

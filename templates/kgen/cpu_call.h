@@ -1,6 +1,7 @@
 // A call on the CPU: binding, allocation, and cutting a kernel's nest into tasks for the thread pool.
 //
-// Tasks only notice that something failed. The call is then repeated thoroughly, on one thread, to find what.
+// Tasks only notice that something failed, and the others are then abandoned. The call is repeated thoroughly, on one
+// thread, to find what.
 #pragma once
 #include "kgen/cpu_memory.h"
 
@@ -67,7 +68,6 @@ struct Call {
     Frame& frame;
     const bool thorough = frame.thorough;
     bool agrees = true;
-    Status status = Status::done;
     u64 to_write = 0;
 
     KG_INLINE i64 extent(int argument, int axis) const { return frame.arguments[argument].shape[axis]; }
@@ -90,15 +90,15 @@ struct Call {
     KG_INLINE i64 multiply(i64 a, i64 b) { return agrees &= !__builtin_mul_overflow(a, b, &a), a; }
     KG_INLINE i64 negatable(i64 a) { return agrees &= !negate_overflows(a), a; }
     KG_INLINE bool declines() {
-        if (!agrees && !frame.trusted) status = Status::declined;
-        return status == Status::declined;
+        if (agrees || frame.trusted) return false;
+        return frame.stop(Status::declined), true;
     }
 
     template <class T, class... Extents> KG_INLINE Buffer<T, sizeof...(Extents)> result(int index, bool zeroed, Extents... extents) {
-        if (KG_UNLIKELY(!is_allocatable(extents...))) throw Stop{Status::out_of_memory};
+        if (KG_UNLIKELY(!is_allocatable(extents...))) frame.abandon(Status::out_of_memory);
         auto view = dense_view(static_cast<T*>(nullptr), extents...);
         view.data = static_cast<T*>(frame.make_result(frame, index, view.shape.of, zeroed));
-        if (!view.data) throw Stop{Status::out_of_memory};
+        if (!view.data) frame.abandon(Status::out_of_memory);
         return buffer_of(view);
     }
     template <class T, class... Extents> KG_INLINE Scratch<T, sizeof...(Extents)> scratch(bool zeroed, Extents... extents) {
@@ -117,15 +117,9 @@ struct Call {
 
     template <int Depth> __attribute__((noinline, cold)) void record(Report<Depth> report) {
         if (thorough) write(frame.fault, report);
-        stop(Status::faulted);
+        frame.stop(Status::faulted);
     }
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) { record(report(site, operands...)); }
-    void stop(Status why) { __atomic_store(&status, &why, __ATOMIC_RELAXED); }
-    KG_INLINE bool stopped() const {
-        Status now;
-        __atomic_load(&status, &now, __ATOMIC_RELAXED);
-        return now != Status::done;
-    }
 
     // Of the next launch. What is allocated before that may still fail harmlessly.
     KG_INLINE void will_write(int argument) { to_write |= 1ull << argument % 64; }
@@ -149,23 +143,21 @@ struct Call {
         return split;
     }
 
+    // Returns only if every task has run to its end.
     template <class Body> KG_INLINE void each_task(int tasks, Body body) {
         if (tasks == 1) body(0);
-        else frame.run([](void* context, int index) { (*static_cast<Body*>(context))(index); }, &body, tasks);
+        else frame.run(frame, [](void* context, int index) { (*static_cast<Body*>(context))(index); }, &body, tasks);
+        if (KG_UNLIKELY(frame.has_stopped())) frame.leave();
     }
 
     template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Split& split, const Arguments& arguments) {
         frame.written |= to_write;
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
         // By value, so that a worker finds it all in neighbouring cache lines.
         each_task(split.tasks, [this, &frame = frame, kernel, split, arguments](int index) {
             Task task{*this, frame, split, index};
-            try {
-                if (!stopped()) kernel(arguments, task);
-            } catch (Stop why) {
-                stop(why.status);
-            }
+            kernel(arguments, task);
         });
-        if (stopped()) throw Stop{status};
     }
 };
 
@@ -179,12 +171,8 @@ KG_INLINE f64 per(f64 total, f64 iterations) { return total / max(iterations, 1.
 
 KG_INLINE Status enter(Frame& frame, void (*host_program)(Call&)) {
     Call call{frame};
-    try {
-        host_program(call);
-    } catch (Stop why) {
-        return why.status;
-    }
-    return call.status;
+    host_program(call);
+    return frame.status;
 }
 
 }  // namespace kg

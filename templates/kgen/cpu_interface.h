@@ -1,4 +1,7 @@
 // What passes between the extension module (native/module.cpp) and an op's compiled instance, which knows no Python.
+//
+// An instance may be abandoned at any instruction, with no destructor run (native/preemption.h). So it must take no
+// lock, throw nothing, and get its memory from the frame.
 #pragma once
 #include "kgen/fault.h"
 
@@ -13,9 +16,16 @@ struct Argument {
 };
 
 // Declined: the arguments don't suit this instance, and nothing was done.
-enum class Status : int { done, declined, faulted, out_of_memory };
+enum class Status : int { done, declined, faulted, out_of_memory, interrupted };
 
 using Job = void (*)(void* context, int task);
+
+// Scratch memory. The thread that allocates it must release it.
+struct Block {
+    void* address;
+    i64 bytes;
+    Block* earlier;  // the runtime's
+};
 
 struct Frame {
     const Argument* arguments;
@@ -24,13 +34,28 @@ struct Frame {
     bool deterministic;  // float results must not depend on the number of threads
     int threads;
     u64 written;  // the arguments that a kernel may have written, as bits modulo 64. The call can't then be repeated
-    // These give null when there is no memory.
+    Status status;
+    // None of these returns if the call has stopped. The first two give a null address when there is no memory.
     void* (*make_result)(Frame& frame, int index, const i64* shape, bool zeroed);
-    void* (*allocate)(i64 bytes, bool zeroed, int threads);
-    void (*release)(void* block, i64 bytes);
-    void (*run)(Job job, void* context, int tasks);
+    void (*allocate)(Frame& frame, Block& block, bool zeroed);
+    void (*release)(Block& block);
+    void (*run)(Frame& frame, Job job, void* context, int tasks);
     void (*release_gil)(Frame& frame);
+    void (*shielded)(void (*work)(void* context), void* context);  // for work that must not be abandoned midway
     Fault fault;
+
+    KG_INLINE void stop(Status why) { __atomic_store(&status, &why, __ATOMIC_RELEASE); }
+    KG_INLINE bool has_stopped() const {
+        Status now;
+        __atomic_load(&status, &now, __ATOMIC_RELAXED);
+        return now != Status::done;
+    }
+    // Leaves the task or the host program at once.
+    [[noreturn]] __attribute__((noinline, cold)) void leave() {
+        shielded([](void*) {}, nullptr);
+        __builtin_unreachable();
+    }
+    [[noreturn]] KG_INLINE void abandon(Status why) { stop(why), leave(); }
 };
 
 using Instance = Status (*)(Frame& frame);

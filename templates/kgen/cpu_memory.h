@@ -5,9 +5,6 @@
 
 namespace kg {
 
-// Thrown to end a call early.
-struct Stop { Status status; };
-
 template <class... Extents> KG_INLINE bool is_allocatable(Extents... extents) {
     return count(i64(extents)...) <= size_limit && (true && ... && (extents <= size_limit));
 }
@@ -19,20 +16,26 @@ class Allocation {
     static constexpr i64 small_bytes = 1024;
     alignas(64) char small[small_bytes];
     Frame& frame;
-    i64 bytes;
+    Block block;
+
+    KG_INLINE void* from_frame(i64 bytes, bool zeroed) {
+        block.bytes = bytes;
+        frame.allocate(frame, block, zeroed);
+        return block.address;
+    }
 
 public:
     void* const address;
 
     // `bytes` is negative for more than there can be.
     Allocation(Frame& frame, Need need, i64 bytes, bool zeroed)
-        : frame(frame), bytes(bytes), address(bytes < 0 ? nullptr : bytes <= small_bytes ? small : frame.allocate(bytes, zeroed, frame.threads)) {
-        if (!address && need == Need::required) throw Stop{Status::out_of_memory};
+        : frame(frame), address(bytes < 0 ? nullptr : bytes <= small_bytes ? small : from_frame(bytes, zeroed)) {
+        if (!address && need == Need::required) frame.abandon(Status::out_of_memory);
         if (zeroed && address == small) __builtin_memset(small, 0, bytes);
     }
     Allocation(const Allocation&) = delete;
     ~Allocation() {
-        if (address && address != small) frame.release(address, bytes);
+        if (address && address != small) frame.release(block);
     }
 };
 

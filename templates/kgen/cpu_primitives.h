@@ -34,7 +34,6 @@ template <class Overflowed> void scan(Call& call, View<i64, 1> terms, Overflowed
             data[p] = total;
         }
     });
-    if (call.stopped()) throw Stop{call.status};
 }
 
 // Integers that are in the order of the keys, with NaN last and the two zeros equal.
@@ -160,7 +159,7 @@ template <class T, int Rank, class Padding> void find_repeats(Call& call, i64 si
         }
         if (KG_UNLIKELY(repeated)) {
             fail_at(call, site, array, unravel(p, array.shape));
-            throw Stop{Status::faulted};
+            call.frame.leave();
         }
     }
 }

@@ -83,24 +83,25 @@ char* map(i64 bytes) {
     return address;
 }
 
-void zero(Block block, int threads) {
-    if (block.bytes < (threads > 1 ? large / 8 : 8 * large)) {
+void zero(preemption::Watched& call, Block block) {
+    if (block.bytes < (call.threads > 1 ? large / 8 : 8 * large)) {
         memset(block.address, 0, block.bytes);
         return;
     }
+    struct Stretches : Block { int count; } stretches{block, thread_pool::peek(thread_pool::wanted_threads)};
     const kg::Job zero_stretch = [](void* context, int task) {
-        const Block& whole = *static_cast<Block*>(context);
-        const i64 start = whole.bytes * task / thread_pool::threads, stop = whole.bytes * (task + 1) / thread_pool::threads;
+        const Stretches& whole = *static_cast<Stretches*>(context);
+        const i64 start = whole.bytes * task / whole.count, stop = whole.bytes * (task + 1) / whole.count;
         memset(whole.address + start, 0, stop - start);
     };
-    thread_pool::run(zero_stretch, &block, thread_pool::threads);
+    thread_pool::run(*preemption::known_thread(), call, zero_stretch, &stretches, stretches.count);
 }
 
-void* allocate(i64 bytes, bool zeroed, int threads) {
+void* allocate(preemption::Watched& call, i64 bytes, bool zeroed) {
     void* address = bytes < worth_keeping ? nullptr : reuse(rounded(bytes));
     if (!address && rounded(bytes) >= huge_page) return map(rounded(bytes));
     if (!address && posix_memalign(&address, 64, bytes < worth_keeping ? bytes : rounded(bytes))) return nullptr;
-    if (zeroed) zero({static_cast<char*>(address), bytes}, threads);
+    if (zeroed) zero(call, {static_cast<char*>(address), bytes});
     return address;
 }
 

@@ -1,30 +1,21 @@
 // The one extension module behind every op's CPU entry point. It is compiled at first use, like the ops.
+#undef _FORTIFY_SOURCE  // its `siglongjmp` refuses to go from one stack to another
 #define PY_SSIZE_T_CLEAN
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <Python.h>
 #include <numpy/ndarrayobject.h>
 
 #include "native/recipe.h"
+#include "native/running.h"
 #include "native/tensors.h"
 
 namespace {
 
-struct Run : kg::Frame {
+struct Run : Running {
     const Recipe* recipe;
     PyObject* const* objects;
     PyObject* results[max_arguments];
-    PyThreadState* released;
-
-    void take_gil() {
-        if (released) PyEval_RestoreThread(released);
-        released = nullptr;
-    }
 };
-
-void release_gil(kg::Frame& frame) {
-    Run& run = static_cast<Run&>(frame);
-    if (!run.released) run.released = PyEval_SaveThread();
-}
 
 void release_capsule(PyObject* capsule) {
     memory_pool::release(PyCapsule_GetPointer(capsule, "kgen.result"), reinterpret_cast<i64>(PyCapsule_GetContext(capsule)));
@@ -32,8 +23,8 @@ void release_capsule(PyObject* capsule) {
 
 PyObject* new_array(Run& run, PyArray_Descr* dtype, int ndim, const npy_intp* shape, i64 bytes, bool zeroed) {
     void* data = nullptr;
-    if (bytes >= memory_pool::large) release_gil(run);
-    if (bytes >= memory_pool::worth_keeping && !(data = memory_pool::allocate(bytes, zeroed, run.threads))) return nullptr;
+    if (bytes >= memory_pool::large) run.drop_gil();
+    if (bytes >= memory_pool::worth_keeping && !(data = memory_pool::allocate(run, bytes, zeroed))) return nullptr;
     run.take_gil();
     Py_INCREF(dtype);
     PyObject* array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, nullptr, data, data ? NPY_ARRAY_CARRAY : 0, nullptr);
@@ -60,7 +51,10 @@ void* make_result(kg::Frame& frame, int index, const i64* extents, bool zeroed) 
         if (group.argument < 0) shape[ndim++] = extents[axis];
         else for (i64 i = 0; i < group.count; ++i) shape[ndim++] = PyArray_DIM(as_array(run.objects[group.argument]), group.first + i);
     }
-    run.results[index] = new_array(run, result.dtype, ndim, shape, i64(bytes), zeroed);
+    preemption::shielded(*run.caller, [&] {
+        run.results[index] = new_array(run, result.dtype, ndim, shape, i64(bytes), zeroed);
+        if (!run.results[index]) run.take_gil(), PyErr_Clear();
+    });
     return run.results[index] ? PyArray_DATA(as_array(run.results[index])) : nullptr;
 }
 
@@ -77,26 +71,20 @@ PyObject* gather_results(Run& run) {
 }
 
 // `run` comes with its three flags set.
-inline kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& run) {
+KG_INLINE kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& run) {
     Bound bound;
     if (!bind(recipe, objects, run.trusted, bound)) return kg::Status::declined;
-    run.arguments = bound.arguments, run.threads = thread_pool::threads;
-    run.make_result = make_result, run.release_gil = release_gil, run.run = thread_pool::run;
-    run.allocate = memory_pool::allocate, run.release = memory_pool::release;
-    run.recipe = &recipe, run.objects = objects, run.released = nullptr, run.written = 0;
+    run.arguments = bound.arguments, run.make_result = make_result, run.recipe = &recipe, run.objects = objects;
     for (i64 index = 0; index < recipe.result_count; ++index) run.results[index] = nullptr;
-    const kg::Status status = recipe.instance(run);
-    run.take_gil();
-    if (status != kg::Status::done) {
+    const kg::Status status = run_instance(recipe.instance, run);
+    if (status != kg::Status::done)
         for (i64 index = 0; index < recipe.result_count; ++index) Py_XDECREF(run.results[index]);
-        PyErr_Clear();
-    }
     return status;
 }
 
 const Recipe& recipe_in(PyObject* bytes) { return *reinterpret_cast<const Recipe*>(PyBytes_AS_STRING(bytes)); }
 
-inline kg::Status follow_any(PyObject* recipes, PyObject* const* objects, Py_ssize_t count, Run& run) {
+__attribute__((noinline)) kg::Status follow_any(PyObject* recipes, PyObject* const* objects, Py_ssize_t count, Run& run) {
     run.trusted = run.thorough = run.deterministic = false;
     kg::Status status = kg::Status::declined;
     // Recipes are only ever added, so the one in use outlives a release of the GIL.
@@ -108,21 +96,24 @@ inline kg::Status follow_any(PyObject* recipes, PyObject* const* objects, Py_ssi
 }
 
 // An op's entry point, bound to (its recipes, the context variable that is set in special modes, the slow path,
-// the slow path for a call that faulted, what raises for a call that failed after writing to an argument).
+// the slow path for a call that faulted, what raises for one that was interrupted or has written to an argument).
 PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
     PyObject *const recipes = PyTuple_GET_ITEM(self, 0), *mode;
     if (PyContextVar_Get(PyTuple_GET_ITEM(self, 1), nullptr, &mode) < 0) return nullptr;
-    const bool is_ordinary = !mode;
+    const bool is_ordinary = !mode && thread_pool::wanted_threads;
     Py_XDECREF(mode);
+    const DefaultFloatMode float_mode;
     Run run;
-    kg::Status status = is_ordinary ? follow_any(recipes, objects, count, run) : kg::Status::declined;
+    const auto try_recipes = [&](PyObject* const* arrays) { return with_room(run, [&] { return follow_any(recipes, arrays, count, run); }); };
+    kg::Status status = is_ordinary ? try_recipes(objects) : kg::Status::declined;
     if (status == kg::Status::done) return gather_results(run);
     if (status == kg::Status::declined && is_ordinary && tensors::known && count <= max_arguments) {
         tensors::Views views(objects);
-        if (views.take(count)) status = follow_any(recipes, views.objects, count, run);
+        if (views.take(count)) status = try_recipes(views.objects);
         if (status == kg::Status::done) return views.finish(*run.recipe, run.results) ? gather_results(run) : nullptr;
     }
-    if (status != kg::Status::declined && run.written) return PyObject_CallFunction(PyTuple_GET_ITEM(self, 4), "iK", int(status), run.written);
+    if (status == kg::Status::interrupted) return PyObject_CallFunction(PyTuple_GET_ITEM(self, 4), "iKN", int(status), run.written, run.raised);
+    if (status != kg::Status::declined && run.written) return PyObject_CallFunction(PyTuple_GET_ITEM(self, 4), "iKO", int(status), run.written, Py_None);
     return PyObject_Vectorcall(PyTuple_GET_ITEM(self, status == kg::Status::faulted ? 3 : 2), objects, count, nullptr);
 }
 
@@ -130,24 +121,29 @@ PyMethodDef entry_definition = {"enter", reinterpret_cast<PyCFunction>(enter), M
 
 PyObject* make_entry(PyObject*, PyObject* state) { return PyCFunction_New(&entry_definition, state); }
 
-// The slow path's call: returns the status and the arguments written, with the results or the fault's record.
+// The slow path's call: returns the status and the arguments written, with the results, the exception
+// or the fault's record.
 PyObject* run_recipe(PyObject*, PyObject* arguments) {
     PyObject *recipe, *objects;
     int thorough, deterministic;
     if (!PyArg_ParseTuple(arguments, "SO!pp", &recipe, &PyTuple_Type, &objects, &thorough, &deterministic)) return nullptr;
     Run run;
     run.trusted = true, run.thorough = thorough, run.deterministic = deterministic;
-    run.fault = {}, run.written = 0;
-    const kg::Status status = follow(recipe_in(recipe), &PyTuple_GET_ITEM(objects, 0), run);
+    run.fault = {};
+    const DefaultFloatMode float_mode;
+    const kg::Status status = with_room(run, [&]() __attribute__((noinline)) { return follow(recipe_in(recipe), &PyTuple_GET_ITEM(objects, 0), run); });
     if (status == kg::Status::done) return Py_BuildValue("iKN", int(status), run.written, gather_results(run));
+    if (status == kg::Status::interrupted) return Py_BuildValue("iKN", int(status), run.written, run.raised);
     return Py_BuildValue("iKy#", int(status), run.written, reinterpret_cast<const char*>(&run.fault), Py_ssize_t(sizeof run.fault));
 }
 
-PyObject* start(PyObject*, PyObject* threads) {
-    const long wanted = PyLong_AsLong(threads);
-    if (PyErr_Occurred()) return nullptr;
-    thread_pool::threads = int(wanted < thread_pool::max_threads ? wanted : thread_pool::max_threads);
-    pthread_atfork(memory_pool::before_fork, memory_pool::after_fork, [] { memory_pool::after_fork(), thread_pool::forget(); });
+PyObject* threads(PyObject*, PyObject*) { return PyLong_FromLong(thread_pool::wanted_threads); }
+
+PyObject* set_threads(PyObject*, PyObject* arguments) {
+    int threads, cores;
+    if (!PyArg_ParseTuple(arguments, "ii", &threads, &cores)) return nullptr;
+    __atomic_store_n(&thread_pool::wanted_threads, kg::min(threads, thread_pool::max_threads), __ATOMIC_RELAXED);
+    __atomic_store_n(&thread_pool::cores, cores, __ATOMIC_RELAXED);
     Py_RETURN_NONE;
 }
 
@@ -156,7 +152,8 @@ PyObject* empty_pool(PyObject*, PyObject*) { return PyLong_FromLongLong(memory_p
 PyMethodDef methods[] = {
     {"make_entry", make_entry, METH_VARARGS, nullptr},
     {"run", run_recipe, METH_VARARGS, nullptr},
-    {"start", start, METH_O, nullptr},
+    {"threads", threads, METH_NOARGS, nullptr},
+    {"set_threads", set_threads, METH_VARARGS, nullptr},
     {"learn_tensors", tensors::learn, METH_O, nullptr},
     {"empty_pool", empty_pool, METH_NOARGS, nullptr},
     {},
@@ -168,5 +165,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kgen_native", nullptr, -1, met
 
 PyMODINIT_FUNC PyInit_kgen_native() {
     import_array();
+    if (!preemption::start()) return PyErr_NoMemory();
+    pthread_atfork(memory_pool::before_fork, memory_pool::after_fork, [] { memory_pool::after_fork(), thread_pool::forget(), preemption::forget(); });
     return PyModule_Create(&definition);
 }

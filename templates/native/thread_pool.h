@@ -9,18 +9,20 @@
 #include <signal.h>
 #include <time.h>
 
-#include "kgen/cpu_interface.h"
+#include "native/float_mode.h"
+#include "native/preemption.h"
 
 namespace thread_pool {
 
 constexpr int max_threads = 256;
-constexpr i64 spin_nanoseconds = 200000;
+constexpr i64 spin_nanoseconds = 200'000, nap_after_nanoseconds = 2'000'000, longest_nap_nanoseconds = 2'000'000;
 
 struct alignas(128) Counter { u64 value; };
 
 struct alignas(128) Desk {
     u64 stretch;  // the end in the high half, the next task in the low
     u64 job_number;
+    preemption::Watched* call;
     kg::Job job;
     void* context;
 };
@@ -28,15 +30,23 @@ struct alignas(128) Desk {
 struct State {
     pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
-    int workers = 0;
+    pthread_cond_t wake = PTHREAD_COND_INITIALIZER, resized = PTHREAD_COND_INITIALIZER;
+    int workers = 0, threads = 1;  // workers past the number of threads are parked
+    bool is_crowded = false;       // there are more threads than cores
     u64 jobs = 0, left_to_workers = 0;
+    int started = 0;
+    pthread_t handles[max_threads]{};
     Counter sleepers{}, finished_by_workers{};
     Desk desks[max_threads]{};
 };
 
 State state;
-int threads = 1;
+u64 forks = 0;
+
+// Python sets these, under the GIL. There are no threads until it has, nor in a forked child until it has again.
+int wanted_threads = 0, cores = 1;
+
+template <class T> T peek(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_RELAXED); }
 
 inline void relax() {
 #if defined(__x86_64__)
@@ -52,86 +62,146 @@ inline i64 now() {
     return time.tv_sec * 1000000000ll + time.tv_nsec;
 }
 
+inline void run_task(preemption::Thread& thread, preemption::Watched& call, kg::Job job, void* context, int task) {
+    preemption::attempt(thread, call, [=] { job(context, task); });
+}
+
+bool has_tasks(u64 stretch) { return u32(stretch) < stretch >> 32; }
+
 // The job stays as it is from a successful claim until that task is reported as finished.
-u64 clear_desk(Desk& desk) {
+u64 clear_desk(preemption::Thread& thread, Desk& desk) {
     u64 finished = 0;
-    for (u64 seen = __atomic_load_n(&desk.stretch, __ATOMIC_RELAXED); u32(seen) < seen >> 32;) {
+    for (u64 seen = peek(desk.stretch); has_tasks(seen);) {
         if (!__atomic_compare_exchange_n(&desk.stretch, &seen, seen + 1, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
-        desk.job(desk.context, int(u32(seen++)));
+        run_task(thread, *desk.call, desk.job, desk.context, int(u32(seen++)));
         ++finished;
     }
     return finished;
 }
 
-void await_job(const Desk& desk, u64 last) {
-    const auto idle = [&] { return __atomic_load_n(&desk.job_number, __ATOMIC_SEQ_CST) == last; };
-    for (const i64 deadline = now() + spin_nanoseconds; now() < deadline;)
+// In a crowd each wakes the next, and only while there is work: most would get a core too late to find any.
+void wake_sleepers() {
+    if (!__atomic_load_n(&state.sleepers.value, __ATOMIC_SEQ_CST)) return;
+    pthread_mutex_lock(&state.sleep_lock);
+    pthread_mutex_unlock(&state.sleep_lock);
+    (peek(state.is_crowded) ? pthread_cond_signal : pthread_cond_broadcast)(&state.wake);
+}
+
+// Spinning yields, since another process may be waiting for the core.
+void await_job(int self, u64 last) {
+    const auto idle = [&] { return __atomic_load_n(&state.desks[self].job_number, __ATOMIC_SEQ_CST) == last; };
+    for (const i64 deadline = now() + spin_nanoseconds; !peek(state.is_crowded) && now() < deadline; sched_yield())
         for (int spin = 0; spin < 256; ++spin, relax())
             if (!idle()) return;
     pthread_mutex_lock(&state.sleep_lock);
     __atomic_add_fetch(&state.sleepers.value, 1, __ATOMIC_SEQ_CST);
-    while (idle()) pthread_cond_wait(&state.wake, &state.sleep_lock);
+    while (idle() && self < state.threads) {
+        pthread_cond_wait(&state.wake, &state.sleep_lock);
+        if (state.is_crowded) break;
+    }
     __atomic_sub_fetch(&state.sleepers.value, 1, __ATOMIC_SEQ_CST);
+    while (self >= state.threads) pthread_cond_wait(&state.resized, &state.sleep_lock);
     pthread_mutex_unlock(&state.sleep_lock);
 }
 
 void* work(void* number) {
     const int self = int(reinterpret_cast<i64>(number));
+    const DefaultFloatMode mode;
+    preemption::Thread thread;
+    while (pthread_setspecific(preemption::thread_key, &thread)) sleep(1);  // there is no memory
     while (true) {
         const u64 job_number = __atomic_load_n(&state.desks[self].job_number, __ATOMIC_SEQ_CST);
-        for (int offset = 0; offset < threads; ++offset)
-            if (const u64 finished = clear_desk(state.desks[(self + offset) % threads]))
-                __atomic_add_fetch(&state.finished_by_workers.value, finished, __ATOMIC_RELEASE);
-        await_job(state.desks[self], job_number);
+        const int threads = peek(state.threads);
+        bool wakes_next = peek(state.is_crowded);
+        for (int offset = 0; offset < threads && self < threads; ++offset) {
+            Desk& desk = state.desks[(self + offset) % threads];
+            if (wakes_next && has_tasks(peek(desk.stretch))) wake_sleepers(), wakes_next = false;
+            if (const u64 finished = clear_desk(thread, desk)) __atomic_add_fetch(&state.finished_by_workers.value, finished, __ATOMIC_RELEASE);
+        }
+        await_job(self, job_number);
     }
 }
 
-// A thread that can't be started is done without. Signals stay with the program's own threads.
+// A thread that can't be started is done without. Signals, but for their ticks, stay with the program's own threads.
 void start_workers() {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 8 << 20);
+    pthread_attr_setstacksize(&attributes, stacks::own_bytes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    for (pthread_t thread; state.workers < threads - 1;) pthread_create(&thread, &attributes, work, reinterpret_cast<void*>(i64(++state.workers)));
+    while (state.workers < state.threads - 1)
+        state.started += !pthread_create(&state.handles[state.started], &attributes, work, reinterpret_cast<void*>(i64(++state.workers)));
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-void run(kg::Job job, void* context, int tasks) {
-    if (threads == 1 || pthread_mutex_trylock(&state.in_use)) {
-        for (int task = 0; task < tasks; ++task) job(context, task);
+void resize(int threads, bool is_crowded) {
+    pthread_mutex_lock(&state.sleep_lock);
+    __atomic_store_n(&state.threads, threads, __ATOMIC_RELAXED);
+    __atomic_store_n(&state.is_crowded, is_crowded, __ATOMIC_RELAXED);
+    pthread_mutex_unlock(&state.sleep_lock);
+    pthread_cond_broadcast(&state.wake), pthread_cond_broadcast(&state.resized);
+    start_workers();
+}
+
+// Naps are a small part of the wait so far, so they add little to it.
+template <class IsOver> void await_workers(preemption::Watched& call, IsOver is_over) {
+    for (int spin = 0; spin < 2048; ++spin, relax())
+        if (is_over()) return;
+    bool has_hurried = false;
+    for (const i64 start = now(); !is_over();) {
+        const i64 waited = now() - start;
+        if (waited < nap_after_nanoseconds) {
+            sched_yield();
+            continue;
+        }
+        call.look_around(call);
+        // Where cores are short, their own ticks may be long in coming.
+        if (call.has_stopped() && !has_hurried) {
+            for (int index = 0; index < state.started; ++index) pthread_kill(state.handles[index], preemption::tick_signal);
+            has_hurried = true;
+        }
+        const timespec nap{0, long(waited / 64 < longest_nap_nanoseconds ? waited / 64 : longest_nap_nanoseconds)};
+        nanosleep(&nap, nullptr);
+    }
+}
+
+// Shielded. Once the call has stopped, the tasks that are left end at once.
+void run(preemption::Thread& thread, preemption::Watched& call, kg::Job job, void* context, int tasks) {
+    const int threads = peek(wanted_threads);
+    if (threads <= 1 || &thread != call.caller || pthread_mutex_trylock(&state.in_use)) {
+        for (int task = 0; task < tasks; ++task) run_task(thread, call, job, context, task);
         return;
     }
-    if (!state.workers) start_workers();
+    if (const bool is_crowded = threads > peek(cores); threads != state.threads || is_crowded != state.is_crowded) resize(threads, is_crowded);
     ++state.jobs;
-    for (int thread = threads - 1; thread >= 0; --thread) {
-        const u64 start = (tasks * thread + threads - 1) / threads, stop = (tasks * (thread + 1) + threads - 1) / threads;
-        Desk& desk = state.desks[thread];
+    for (int index = threads - 1; index >= 0; --index) {
+        const u64 start = (tasks * index + threads - 1) / threads, stop = (tasks * (index + 1) + threads - 1) / threads;
+        Desk& desk = state.desks[index];
         if (start == stop) continue;
-        desk.job = job, desk.context = context;
+        desk.call = &call, desk.job = job, desk.context = context;
         __atomic_store_n(&desk.stretch, stop << 32 | start, __ATOMIC_RELEASE);
         __atomic_store_n(&desk.job_number, state.jobs, __ATOMIC_RELEASE);
     }
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&state.sleepers.value, __ATOMIC_SEQ_CST)) {
-        pthread_mutex_lock(&state.sleep_lock);
-        pthread_mutex_unlock(&state.sleep_lock);
-        pthread_cond_broadcast(&state.wake);
-    }
-    state.left_to_workers += tasks;
-    const auto all_finished = [] { return __atomic_load_n(&state.finished_by_workers.value, __ATOMIC_ACQUIRE) == state.left_to_workers; };
-    for (int thread = 0; thread < threads && (thread == 0 || !all_finished()); ++thread) state.left_to_workers -= clear_desk(state.desks[thread]);
-    for (u64 spin = 0; !all_finished(); ++spin) {
-        if (spin < 2048) relax();
-        else sched_yield();
-    }
+    wake_sleepers();
+    u64 due = state.left_to_workers + tasks;
+    // A signal handler that this thread runs meanwhile may fork, and the child has no workers to wait for.
+    const u64 forks_before = forks;
+    const auto is_over = [&] { return __atomic_load_n(&state.finished_by_workers.value, __ATOMIC_ACQUIRE) == due || forks != forks_before; };
+    for (int index = 0; index < threads && (index == 0 || !is_over()); ++index) due -= clear_desk(thread, state.desks[index]);
+    await_workers(call, is_over);
+    if (forks != forks_before) return;
+    state.left_to_workers = due;
     pthread_mutex_unlock(&state.in_use);
 }
 
-// A forked child has none of the workers, and starts its own.
-void forget() { state = State(); }
+// A forked child has none of the workers, and starts its own. Its limits may differ too.
+void forget() {
+    new (&state) State;
+    ++forks, wanted_threads = 0;
+}
 
 }  // namespace thread_pool

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "simulator/fibres.h"
+#include "native/fibres.h"
 #include "simulator/races.h"
 #include "simulator/traffic.h"
 

@@ -1,4 +1,4 @@
-// Cooperative threads for the simulator. `swapcontext` makes a system call a switch, so x86-64 has its own.
+// Cooperative threads, each on a stack of its own. `swapcontext` makes a system call a switch, so x86-64 has its own.
 #pragma once
 #include <stddef.h>
 
