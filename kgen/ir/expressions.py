@@ -75,6 +75,9 @@ class Array:
     shape: tuple[Expr, ...]
     space: Literal["argument", "result", "scratch", "shared", "private"]
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # far quicker than hashing the type and shape too
+
 
 @dataclass(frozen=True)
 class Const:
@@ -98,6 +101,9 @@ class Var:
 
     name: str
     type: Type = I64
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 @dataclass(frozen=True)

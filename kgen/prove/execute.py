@@ -23,6 +23,7 @@ from kgen.prove.terms import FALSE, ONE, ZERO, Symbol, Term, cdiv, equal, extrem
 from kgen.prove.values import is_whole
 from kgen.prove.verifying import Verified, same_position, verify
 
+_MOST_WEIGHT = 128
 _ENDLESS = lift(1 << 128)
 """More iterations than any `while` runs."""
 
@@ -56,7 +57,7 @@ class Execution(Evaluator):
     def _statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Declare(variable, value) | ir.Assign(variable, value):
-                self.state.values[variable] = self.value(value)
+                self.state.values[variable] = self._light(variable, self.value(value), self.state)
             case ir.Store(target, value):
                 stored = self.value(value)
                 self._store(target.array, self.subscripts(target), stored)
@@ -88,6 +89,14 @@ class Execution(Evaluator):
                 self._allocate(statement.array, scans.offsets(statement.check, self._terms(statement), self))
             case ir.Argsort():
                 self._allocate(statement.array, scans.argsort(statement.term.type, self._terms(statement), self))
+
+    def _light(self, variable: ir.Var, value: Term, state: State) -> Term:
+        """A symbol that equals a heavy value, so that no question holds the whole of a long computation."""
+        if value.weight <= _MOST_WEIGHT:
+            return value
+        symbol = self.knowledge.symbol(variable.name, lift(value.low), lift(value.high))()
+        state.assume(equal(symbol, value))
+        return symbol
 
     def _allocate(self, array: ir.Array, contents: Symbol) -> None:
         self.state.assume(within_limit(self.shape(array)))
@@ -153,8 +162,13 @@ class Execution(Evaluator):
             return other if one.path.reach is FALSE else one
         learned = implies(condition, one.path.since(before)) & implies(~condition, other.path.since(before))
         joined = State(replace(before.assuming(learned), reach=one.path.reach | other.path.reach))
-        for variable in filter(other.values.__contains__, one.values):
-            joined.values[variable] = select(condition, one.values[variable], other.values[variable])
+        # Few variables differ, and these operations on dicts and sets hash none of the others.
+        joined.values = one.values | other.values
+        for (variable, value), other_value in zip(one.values.items(), list(joined.values.values()), strict=False):
+            if value is not other_value:
+                joined.values[variable] = self._light(variable, select(condition, value, other_value), joined)
+        for variable in set(one.values) ^ set(other.values):
+            del joined.values[variable]
         for array in filter(other.contents.__contains__, one.contents):
             first, second = one.contents[array], other.contents[array]
             joined.contents[array] = first if first is second else self.unknown(array.name, array.element)

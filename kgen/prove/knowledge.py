@@ -9,10 +9,12 @@ The `in` range of an array is no law: the back end may check it load by load, so
 
 from __future__ import annotations
 
+import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kgen.ir import Expr
 from kgen.prove.solver import Answer, solve
@@ -22,6 +24,7 @@ _DEPTH = 4
 _MOST_INSTANCES = 200
 _MOST_PAIRED = 24
 _MOST_FACTS = 48
+_MOST_FLAGS = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +33,19 @@ class _Law:
     at: Callable[[Term], Term]
 
 
+class _Profile(NamedTuple):
+    subjects: frozenset[Term]
+    """The loads and unknown values that a formula is about."""
+    size: int
+    is_flag: bool
+
+
 class Knowledge:
     def __init__(self) -> None:
         self.serial = 0
         """That of the youngest symbol."""
         self._laws: defaultdict[Symbol, list[_Law]] = defaultdict(list)
-        self._profiles: dict[Term, tuple[frozenset[Term], int]] = {}
+        self._profiles: dict[Term, _Profile] = {}
         self._pair_laws: defaultdict[Symbol, list[tuple[Term, Callable[[Term, Term], Term]]]] = defaultdict(list)
 
     def symbol(
@@ -71,9 +81,9 @@ class Knowledge:
         self._laws[symbol].append(_Law(symbol() > 0, lambda _: formula()))
         return symbol() > 0
 
-    def instances(self, formulas: Sequence[Term], mark: int = 0) -> list[Term]:
-        """Instances of the laws younger than `mark`, for a question about `formulas`."""
-        seen: set[Term] = set()
+    def instances(self, formulas: Sequence[Term], mark: int = 0, flags: Collection[Term] = ()) -> list[Term]:
+        """Instances of the laws younger than `mark`, for a question about `formulas`, with `flags` in force too."""
+        seen: set[Term] = set(flags)
         met: list[Term] = []
         found: list[Term] = []
         # A law doesn't fire on what it brought in itself, or a step from each position to the next would never end.
@@ -92,51 +102,61 @@ class Knowledge:
             room = _MOST_INSTANCES - len(found)
             layer = [(implies(law.flag, law.at(term)), (*origin, law)) for term, law, origin in due[:room]]
             found += [instance for instance, _ in layer]
-        for symbol, laws in self._pair_laws.items():
+        for symbol in filter({term.symbol for term in met}.__contains__, self._pair_laws):
+            laws = self._pair_laws[symbol]
             pairs = list(itertools.combinations([t for t in met if t.symbol is symbol][-_MOST_PAIRED:], 2))
             found += [
                 implies(flag, at(*pair)) for flag, at in laws if flag in seen and flag.age > mark for pair in pairs
             ]
         return found
 
-    def self_contained(self, facts: Sequence[Term], about: Sequence[Term], mark: int) -> Term:
+    def self_contained(self, facts: Collection[Term], about: Sequence[Term], mark: int) -> Term:
         """`facts` with what the laws of a loop's body say about them. Twins have no laws, so a `Copy` starts here."""
         facts = self.relevant(facts, about)
         return all_of([*facts, *self.instances(facts, mark)])
 
-    def solve(self, facts: Sequence[Term], question: Term, watch: Sequence[Term] = ()) -> Answer:
+    def solve(self, facts: Collection[Term], question: Term, watch: Sequence[Term] = ()) -> Answer:
         """Whether `question` can hold beside `facts`. Only `impossible` is certain, as not all is told the solver."""
         formulas = [*self.relevant(facts, [question]), question]
         return solve([*self.instances(formulas), *formulas], watch)
 
-    def rules_out(self, facts: Sequence[Term], question: Term) -> bool:
+    def rules_out(self, facts: Collection[Term], question: Term) -> bool:
         return self.solve(facts, question).status == "impossible"
 
-    def proves(self, facts: Sequence[Term], goal: Term) -> bool:
+    def proves(self, facts: Collection[Term], goal: Term) -> bool:
+        if goal is TRUE:
+            return True
         known = set(facts)
         left = all_of(part for part in parts_of("and", goal) if known.isdisjoint(parts_of("or", part)))
         return left is TRUE or self.rules_out(facts, ~left)
 
-    def relevant(self, facts: Sequence[Term], about: Sequence[Term]) -> Sequence[Term]:
+    def relevant(self, facts: Collection[Term], about: Sequence[Term]) -> Sequence[Term]:
         """Of a long path, the facts nearest to the terms in `about`: questions must not grow with the op."""
         if len(facts) <= _MOST_FACTS:
-            return facts
-        asked = {subject for term in about for subject in self._profile(term)[0]}
+            return list(facts)
+        asked = {subject for term in about for subject in self._profile(term).subjects}
+        flags: list[Term] = []
+        tiers: list[list[Term]] = [[], [], []]
+        profiles = self._profiles
+        for fact in facts:
+            subjects, _, is_flag = profiles.get(fact) or self._profile(fact)
+            (flags if is_flag else tiers[0 if subjects <= asked else 2 if asked.isdisjoint(subjects) else 1]).append(
+                fact
+            )
+        nearest: list[Term] = []
+        for tier in tiers:
+            nearest += heapq.nsmallest(_MOST_FACTS - len(nearest), reversed(tier), key=lambda fact: profiles[fact].size)
+        if len(flags) > _MOST_FLAGS:
+            formulas = [*flags[-_MOST_FLAGS:], *nearest, *about]
+            used = set(subterms([*formulas, *self.instances(formulas, flags=flags)]))
+            flags = list(filter(used.__contains__, flags))
+        return flags + nearest
 
-        def distance(fact: Term) -> tuple[int, int]:
-            subjects, size = self._profile(fact)
-            return 0 if subjects <= asked else 2 if asked.isdisjoint(subjects) else 1, size
-
-        flags = [fact for fact in facts if _is_flag(fact)]
-        others = sorted((fact for fact in reversed(facts) if not _is_flag(fact)), key=distance)
-        return flags + others[:_MOST_FACTS]
-
-    def _profile(self, formula: Term) -> tuple[frozenset[Term], int]:
-        """The loads and unknown values that a formula is about, and its size."""
+    def _profile(self, formula: Term) -> _Profile:
         if formula not in self._profiles:
             terms = list(subterms([formula]))
             subjects = (term for term in terms if term.op == "apply" and term.symbol.role in ("argument", "unknown"))
-            self._profiles[formula] = frozenset(subjects), len(terms)
+            self._profiles[formula] = _Profile(frozenset(subjects), len(terms), _is_flag(formula))
         return self._profiles[formula]
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kgen.diagnostics import Span
@@ -26,22 +27,50 @@ class Range:
         return implies(within(point, self.start, self.stop), substitute(formula, {self.counter: point}))
 
 
+class Facts:
+    """An ordered set of formulas. Every claim keeps one, so each shares its chunks with the set that it grew from."""
+
+    _CHUNK = 64
+
+    def __init__(self, full: tuple[dict[Term, None], ...] = (), last: tuple[Term, ...] = ()) -> None:
+        self._full, self._last = full, last
+
+    def __len__(self) -> int:
+        return len(self._full) * self._CHUNK + len(self._last)
+
+    def __iter__(self) -> Iterator[Term]:
+        return itertools.chain(*self._full, self._last)
+
+    def __contains__(self, fact: object) -> bool:
+        return fact in self._last or any(fact in chunk for chunk in self._full)
+
+    def plus(self, facts: Iterable[Term]) -> Facts:
+        full, last = self._full, (*self._last, *(fact for fact in facts if fact not in self))
+        while len(last) >= self._CHUNK:
+            full, last = (*full, dict.fromkeys(last[: self._CHUNK])), last[self._CHUNK :]
+        return Facts(full, last)
+
+    def after(self, count: int) -> Iterator[Term]:
+        chunks, rest = divmod(count, self._CHUNK)
+        return itertools.islice(Facts(self._full[chunks:], self._last), rest, None)
+
+
 @dataclass(frozen=True, eq=False)
 class Path:
-    facts: tuple[Term, ...] = ()
+    facts: Facts = field(default_factory=Facts)
     """All that holds here: the branches taken, the checks passed, and the flags of the laws in force."""
     reach: Term = TRUE
     """Exactly when an iteration of `ranges` gets here, unless the call has raised before."""
     ranges: tuple[Range, ...] = ()
 
     def assuming(self, formula: Term) -> Path:
-        return replace(self, facts=self.facts + tuple(f for f in parts_of("and", formula) if f not in self.facts))
+        return replace(self, facts=self.facts.plus(parts_of("and", formula)))
 
     def taking(self, condition: Term) -> Path:
         return replace(self.assuming(condition), reach=self.reach & condition)
 
     def since(self, earlier: Path) -> Term:
-        return all_of(self.facts[len(earlier.facts) :])
+        return all_of(self.facts.after(len(earlier.facts)))
 
 
 @dataclass

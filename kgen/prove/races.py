@@ -8,17 +8,19 @@ was known when its access was made, since the access happens even if a later che
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from kgen import ir
 from kgen.diagnostics import Diagnostic
 from kgen.prove.examples import describe_call, small_model
 from kgen.prove.execute import Execution
-from kgen.prove.paths import Access, ParallelRun
-from kgen.prove.terms import FALSE, Copy, Term, all_of, applications, equal, parts_of
+from kgen.prove.paths import Access, Facts, ParallelRun, Path
+from kgen.prove.terms import FALSE, ONE, Copy, Term, all_of, applications, equal, lift, linear, parts_of
 from kgen.prove.verifying import same_position
 
+_FEW_ACCESSES = 8
 _VERBS = {"load": "reads", "store": "stores to", "last": "does `last=` on"}
 
 
@@ -33,31 +35,112 @@ def independence(execution: Execution) -> Independence:
     uncontended = set()
     for parallel in execution.parallel_runs:
         for array, accesses in _shared_accesses(parallel):
-            accumulated, contended = any(access.operator not in ("load", "store") for access in accesses), False
-            for first, second in itertools.combinations_with_replacement(accesses, 2):
-                if _conflict(first, second):
-                    # Inner loops come first, and one message for an access is enough.
-                    if second.span not in races and (meeting := _Meeting(execution, parallel, first, second)).may_be():
-                        races[second.span] = meeting.diagnostic()
-                elif accumulated and not contended:
-                    contended = _Meeting(execution, parallel, first, second).may_be()
-            if accumulated and not contended:
-                uncontended.add((parallel.loop.variable.name, array.name))
+            pairs = _Pairs(execution, parallel, accesses)
+            for first, second in pairs.suspects(conflicting=True):
+                # Inner loops come first, and one message for an access is enough.
+                if second.span not in races and (meeting := _Meeting(execution, parallel, first, second)).may_be():
+                    races[second.span] = meeting.diagnostic()
+            if any(access.operator not in ("load", "store") for access in accesses):
+                meetings = (_Meeting(execution, parallel, *pair) for pair in pairs.suspects(conflicting=False))
+                if not any(meeting.may_be() for meeting in meetings):
+                    uncontended.add((parallel.loop.variable.name, array.name))
     return Independence(list(races.values()), frozenset(uncontended))
 
 
 def _shared_accesses(parallel: ParallelRun) -> Iterator[tuple[ir.Array, list[Access]]]:
-    for array in parallel.run.entry.contents:
-        accesses = [access for access in parallel.run.accesses if access.target == array]
+    by_target: defaultdict[ir.Array | ir.Var, list[Access]] = defaultdict(list)
+    for access in parallel.run.accesses:
+        by_target[access.target].append(access)
+    for array in filter(by_target.__contains__, parallel.run.entry.contents):
         is_own = array.space == "private" and parallel.loop.kind == "threads"
-        if not is_own and any(access.operator != "load" for access in accesses):
-            yield array, accesses
+        if not is_own and any(access.operator != "load" for access in by_target[array]):
+            yield array, by_target[array]
+
+
+class _Pairs:
+    """The pairs of one array's accesses, of which an unrolled loop has too many to try each.
+
+    Accesses whose subscripts differ only by what is fixed in the loop, such as `4 * i`, `4 * i + 1` and `4 * i + K`,
+    are a family. One access with unknown coefficients stands for them all, and usually clears all their pairs at once.
+    """
+
+    def __init__(self, execution: Execution, parallel: ParallelRun, accesses: Sequence[Access]) -> None:
+        self._execution, self._parallel, self._accesses = execution, parallel, accesses
+        self._order = {access: number for number, access in enumerate(accesses)}
+
+    def suspects(self, conflicting: bool) -> Iterator[tuple[Access, Access]]:
+        """The pairs that may meet, of those that conflict or of the others. Each pair is in the order of the body."""
+        pairs: Iterable[tuple[Access, Access]]
+        if len(self._accesses) <= _FEW_ACCESSES:
+            pairs = itertools.combinations_with_replacement(self._accesses, 2)
+        elif self._has_own_row():
+            pairs = ()
+        else:
+            pairs = self._by_families(conflicting)
+        return (pair for pair in pairs if _conflict(*pair) == conflicting)
+
+    def _has_own_row(self) -> bool:
+        """Whether, on some axis, every subscript is the loop's variable."""
+        axes = zip(*(access.indices for access in self._accesses), strict=True)
+        return any(set(indices) == {self._parallel.range.counter} for indices in axes)
+
+    def _by_families(self, conflicting: bool) -> Iterator[tuple[Access, Access]]:
+        by_operator: defaultdict[str, defaultdict[tuple[Term, ...], list[Access]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for access in self._accesses:
+            by_operator[access.operator][tuple(map(self._varying, access.indices))].append(access)
+        for (operator, ones), (other_operator, others) in itertools.combinations_with_replacement(
+            by_operator.items(), 2
+        ):
+            if conflicting and not _may_conflict(operator, other_operator):
+                continue
+            families = (
+                itertools.combinations_with_replacement(ones.values(), 2)
+                if ones is others
+                else itertools.product(ones.values(), others.values())
+            )
+            for one, other in families:
+                if len(one) * len(other) == 1 or self._families_may_meet(one, other):
+                    pairs = (
+                        itertools.combinations_with_replacement(one, 2)
+                        if one is other
+                        else itertools.product(one, other)
+                    )
+                    yield from ((a, b) if self._order[a] <= self._order[b] else (b, a) for a, b in pairs)
+
+    def _varying(self, index: Term) -> Term:
+        return linear(
+            (term, factor) for term, factor in index.polynomial[0].items() if term.age > self._parallel.run.mark
+        )
+
+    def _families_may_meet(self, one: Sequence[Access], other: Sequence[Access]) -> bool:
+        return _Meeting(self._execution, self._parallel, self._any_of(one), self._any_of(other)).may_be()
+
+    def _any_of(self, family: Sequence[Access]) -> Access:
+        """An access that may be each of `family`, and knows only what all of them do."""
+        first, indices = family[0], []
+        for axis, index in enumerate(first.indices):
+            indices.append(varying := self._varying(index))
+            offsets = [(access.indices[axis] - varying).polynomial for access in family]
+            factors = [monomials | {ONE: constant} for monomials, constant in offsets]
+            for term in dict.fromkeys(itertools.chain(*factors)):
+                low, high = (lift(end(each.get(term, 0) for each in factors)) for end in (min, max))
+                indices[-1] += term * (low if low is high else self._execution.knowledge.symbol("factor", low, high)())
+        shared = list(first.path.facts)
+        for access in family[1:]:
+            shared = list(filter(access.path.facts.__contains__, shared))
+        return replace(first, indices=indices, path=Path(Facts().plus(shared)))
+
+
+def _may_conflict(one: str, other: str) -> bool:
+    return one == other == "store" or (one != other and {one, other} != {"+", "-"})
 
 
 def _conflict(first: Access, second: Access) -> bool:
     if first.operator == second.operator == "store":
         return not (first.value is second.value and first.value.age == 0)
-    return first.operator != second.operator and {first.operator, second.operator} != {"+", "-"}
+    return _may_conflict(first.operator, second.operator)
 
 
 def _is_update(first: Access, second: Access) -> bool:

@@ -77,5 +77,5 @@ def bind(op: ir.Op, evaluator: Evaluator) -> Signature:
         # For any other size this equation says only what the shapes do.
         if any(extent.argument in signature.present for extent in find(size.value, ir.Extent)):
             state.assume(equal(signature.sizes[size.variable], evaluator.value(size.value)))
-    signature.facts = state.path.facts
+    signature.facts = tuple(state.path.facts)
     return signature

@@ -48,12 +48,14 @@ class Symbol:
 
 
 class Term:
-    __slots__ = ("__weakref__", "age", "args", "digest", "high", "low", "op", "payload")
+    __slots__ = ("__weakref__", "age", "args", "digest", "high", "low", "op", "payload", "weight")
 
     def __init__(self, op: str, args: tuple[Term, ...], payload: Symbol | tuple[int, ...], low: int, high: int) -> None:
         self.op, self.args, self.payload, self.low, self.high = op, args, payload, low, high
         own = (payload.name, payload.serial) if isinstance(payload, Symbol) else payload
         self.age: int = max([payload.serial if isinstance(payload, Symbol) else 0, *(arg.age for arg in args)])
+        self.weight: int = len(args) + max((arg.weight for arg in args), default=0)
+        """How many operands lie along its heaviest path."""
         # Orders operands the same way in every run, unlike an address or a string's hash.
         self.digest: int = zlib.crc32(repr((op, own, [arg.digest for arg in args])).encode())
 
