@@ -22,11 +22,16 @@ class Mode(NamedTuple):
 ORDINARY = Mode()
 MODE: ContextVar[Mode] = ContextVar("kgen.mode")
 """Unset for ordinary calls, which is all that the native entry point looks at."""
+_STANDS_IN_FOR: ContextVar[tuple[int, Deferred | None]] = ContextVar("kgen.stands_in_for")
+"""A thread, and the block of another thread whose work it is doing."""
 
 
 def current_mode() -> Mode:
     mode = MODE.get(ORDINARY)
-    return mode._replace(deferred=None) if mode.deferred and mode.deferred.thread != get_ident() else mode
+    if not mode.deferred or mode.deferred.thread == get_ident():
+        return mode
+    is_standing_in = mode.deferred.thread is not None and _STANDS_IN_FOR.get(None) == (get_ident(), mode.deferred)
+    return mode if is_standing_in else mode._replace(deferred=None)
 
 
 @contextmanager
@@ -36,6 +41,21 @@ def _entered(mode: Mode) -> Iterator[None]:
         yield
     finally:
         MODE.reset(token)
+
+
+@contextmanager
+def resumed(earlier: Mode) -> Iterator[None]:
+    """Adds the modes of an earlier call, made on any thread. Errors are deferred only while its block lasts."""
+    now = current_mode()
+    block = earlier.deferred if earlier.deferred and earlier.deferred.thread is not None else now.deferred
+    token = _STANDS_IN_FOR.set((get_ident(), block))
+    try:
+        with _entered(Mode(earlier.simulator or now.simulator, earlier.deterministic or now.deterministic, block)):
+            yield
+    finally:
+        _STANDS_IN_FOR.reset(token)
+    if block and block.thread is None:  # it ended meanwhile, perhaps before these calls were made
+        block.end_block()
 
 
 @contextmanager

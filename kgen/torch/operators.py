@@ -5,21 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-import json
-import marshal
 import re
-import zlib
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._library.autograd import make_autograd_impl
 from torch._library.custom_ops import CustomOpDef
 
-from kgen.runtime.elements import is_float
 from kgen.runtime.errors import ArgumentError, refusal
 from kgen.runtime.op import Op, op_of
-from kgen.runtime.signature import Argument, ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
-from kgen.runtime.tensors import needs_gradient
+from kgen.runtime.signature import ScalarArgument
+from kgen.runtime.tensors import is_forward_mode, needs_gradient
+from kgen.torch import graphs, schemas
 from kgen.torch.eager import is_recorded, is_unwatched
 from kgen.torch.fakes import fake_results
 from kgen.torch.gradients import Backward, Gradient
@@ -40,11 +39,11 @@ _REGISTERED: dict[_Recipe, Operator] = {}
 
 
 def _needing_the_dispatcher(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a method that changes what an eager call does."""
+    """For a method that changes what a call does, in ways that no key of a cache can describe."""
 
     @functools.wraps(method)
     def wrapper(self: Operator, /, *arguments: Any, **keywords: Any) -> Any:
-        self._may_skip_dispatcher = False
+        self._may_skip_dispatcher, self._cache_key = False, uuid.uuid4().hex
         return method(self, *arguments, **keywords)
 
     return wrapper
@@ -67,16 +66,26 @@ class Operator(CustomOpDef):
         takes_tensor = {*self._tensor_scalars, *dict(signature.arrays())}
         self._numbers = [index for index in range(len(signature.arguments)) if index not in takes_tensor]
         self._mutates = any(argument.mutable for _, argument in signature.arrays())
-        self._order = _schema_order(signature)
-        gradient = Gradient(signature, self._order, recipe.backward) if recipe.backward else None
-        namespace, _, name = (recipe.name or _unused_name(self.kgen_op, recipe.backward)).partition("::")
-        super().__init__(namespace, name, self._schema_text(), recipe.op)
+        self._order = schemas.result_order(signature)
+        types = schemas.argument_types(signature, self._defaults, self._tensor_scalars)
+        full_name = recipe.name or _unused_name(self.kgen_op)
+        gradient = Gradient(signature, types, self._order, recipe.backward, full_name) if recipe.backward else None
+        namespace, _, name = full_name.partition("::")
+        schema = schemas.schema_text(signature, types, self._defaults)
+        super().__init__(namespace, name, schema, recipe.op, graphs.TAGS)
+        if not signature.results:
+            torch.fx.node.has_side_effect(self._opoverload)
+        autograd = functools.partial(self._autograd_kernel, make_autograd_impl(self._opoverload, self))
+        for key in ("AutogradCPU", "AutogradCUDA"):
+            self._lib.impl(name, autograd, key, with_keyset=True)  # type: ignore[no-untyped-call]
         self.register_kernel(None, self._kernel)
         self.register_fake(self._fake)
         if gradient:
             self.register_autograd(gradient.backward, setup_context=gradient.save)
         self._recording = gradient.function(self._run).apply if gradient else None
         self._may_skip_dispatcher = True
+        self._cache_key = f"{self.kgen_op.stamp} {schema} {gradient and gradient.opaque.name}"
+        """All that a compiled graph takes for granted of an operator. PyTorch's caches know only its name."""
         _REGISTERED[recipe] = self
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -93,12 +102,17 @@ class Operator(CustomOpDef):
             bound.apply_defaults()
             arguments = bound.args
         values = self._with_tensor_scalars(list(arguments))
-        for index, value in enumerate(values):
-            # Autograd would take an operator that mutates, or that has no rule for tangents, for a constant.
-            if isinstance(value, torch.Tensor) and needs_gradient(torch, value, backward=self._mutates):
-                problem = "needs a gradient that this operator can't give: pass a .detach()"
+        for index in self._numbers:  # the dispatcher takes the number out of a tensor before autograd sees it
+            if isinstance(values[index], torch.Tensor) and _may_need_gradient(values[index]):
+                problem = "may need a gradient, which a number can't have: list it in tensor_scalars, or pass .item()"
                 raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
-        return self._in_specs_order(super().__call__(*values))  # type: ignore[no-untyped-call]
+        results = super().__call__(*values)  # type: ignore[no-untyped-call]
+        if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+            made = values if results is None else results if isinstance(results, tuple) else [results]
+            # A subclass would need a rule of its own for the operator behind `keep`.
+            if plain := [one for one in made if type(one) in (torch.Tensor, torch.nn.Parameter)]:
+                graphs.keep(plain[:1], self._cache_key)
+        return self._in_specs_order(results)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _restore, tuple(self._recipe)
@@ -136,6 +150,21 @@ class Operator(CustomOpDef):
         results = self.kgen_op.call(*values)
         return tuple(map(results.__getitem__, self._order)) if isinstance(results, tuple) else results
 
+    def _autograd_kernel(self, proceed: Callable[..., Any], keys: Any, *arguments: Any) -> Any:
+        """Autograd would take an operator that mutates, or that has no rule for tangents, for a constant.
+
+        Each of nested `torch.func` transforms comes here in turn, with the tensors as it alone sees them.
+        """
+        has_tangents = is_forward_mode() or torch._C._are_functorch_transforms_active()
+        for index, value in enumerate(arguments) if has_tangents or self._mutates else ():
+            if isinstance(value, torch.Tensor) and (
+                (self._mutates and is_recorded([value]))
+                or (has_tangents and torch._unpack_dual(value, 0)[1] is not None)
+            ):
+                problem = "needs a gradient that this operator can't give: pass a .detach()"
+                raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
+        return proceed(keys, *arguments)
+
     def _kernel(self, *arguments: Any) -> Any:
         with torch.no_grad():
             return self._run(*arguments, *self._defaults[len(arguments) :])
@@ -144,38 +173,12 @@ class Operator(CustomOpDef):
         results = fake_results(self.kgen_op, (*arguments, *self._defaults[len(arguments) :]))
         return tuple(results[index] for index in self._order) if len(results) > 1 else next(iter(results), None)
 
-    def _schema_text(self) -> str:
-        signature, parameters = self.kgen_op.signature, []
-        for index, (argument, default) in enumerate(zip(signature.arguments, self._defaults, strict=True)):
-            kind = "Tensor" if index in self._tensor_scalars else _schema_type(argument, index)
-            name = argument.name if argument.name.isascii() else f"argument_{index}"
-            parameters.append(f"{kind}{'?' * (default is None)} {name}")
-        # PyTorch's grammar has no default for a tensor but None, nor any infinity.
-        for index, default in reversed(list(enumerate(self._defaults))):
-            is_spellable = isinstance(default, int | str) and index not in self._tensor_scalars
-            if not (default is None or (is_spellable and str(default).isascii())):
-                break
-            parameters[index] += f"={json.dumps(default) if isinstance(default, str) else default}"
-        results = ", ".join("Tensor" for _ in signature.results)
-        return f"({', '.join(parameters)}) -> {results if len(signature.results) == 1 else f'({results})'}"
 
-
-def _schema_order(signature: Signature) -> list[int]:
-    """Results that may be floats go first: `opcheck` adds the others to the first, in place."""
-    choices = dict(signature.types)
-    is_whole = [not any(map(is_float, choices.get(one.element, (one.element,)))) for one in signature.results]
-    return sorted(range(len(is_whole)), key=is_whole.__getitem__)
-
-
-def _schema_type(argument: Argument, index: int) -> str:
-    match argument:
-        case ArrayArgument():
-            return f"Tensor(a{index}!)" if argument.mutable else "Tensor"
-        case ChoiceArgument():
-            return "str"
-        case RankArgument() | ScalarArgument(role="static"):
-            return "int"
-    return "SymInt" if argument.element in ("i8", "i16", "i32", "i64") else "Scalar"
+def _may_need_gradient(tensor: torch.Tensor) -> bool:
+    """Inside a transform, nothing tells whether an outer one is differentiating it."""
+    if torch._C._are_functorch_transforms_active() and tensor.is_floating_point():
+        return torch.compiler.is_dynamo_compiling() or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return needs_gradient(torch, tensor)
 
 
 def custom_op(
@@ -212,9 +215,7 @@ def _restore(*arguments: Any) -> Operator:
     return _REGISTERED.get(recipe) or Operator(recipe)
 
 
-def _unused_name(op: Op, backward: Backward | None) -> str:
-    """It changes with the op and with `backward`, since `torch.compile` caches graphs on disk by operators' names."""
-    code = zlib.crc32(marshal.dumps(getattr(backward, "__code__", None), 2))
-    stem = f"{op.signature.name if op.signature.name.isascii() else 'op'}_{op.stamp}_{code:x}"
+def _unused_name(op: Op) -> str:
+    stem = f"{op.signature.name if op.signature.name.isascii() else 'op'}_{op.stamp}"
     names = (f"{stem}_{number}" for number in itertools.count())
     return "kgen::" + next(name for name in names if not hasattr(torch.ops.kgen, name))
