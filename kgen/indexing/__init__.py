@@ -21,6 +21,7 @@ import numpy as np
 
 from kgen import ops
 from kgen.indexing.arguments import Array, Call, Index, IndicesError, Shape, axes_covered, is_mask
+from kgen.runtime.admission import MAX_AXES, has_possible_span
 from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError
 
 __all__ = ["IndicesError", "index", "index_backward", "index_put"]
@@ -66,8 +67,7 @@ def index_put(x: Array, indices: Sequence[Any], values: Any, accumulate: bool = 
         return
     selection = _Selection(call, x, call.entries(x.shape, indices))
     values = call.values(values, x, selection.result_shape)
-    target, places, axis = selection.places()
-    (ops.index_add if accumulate else ops.index_store)(target, places, values, axis)
+    (selection.add if accumulate else selection.store)(values)
 
 
 def index_backward(grad: Array, shape: Sequence[int], indices: Sequence[Any]) -> Array:
@@ -75,17 +75,14 @@ def index_backward(grad: Array, shape: Sequence[int], indices: Sequence[Any]) ->
     call = Call("index_backward", ("grad", "shape", "indices"), grad)
     if call.is_foreign:
         return call.on_view(index_backward, grad, shape, indices)
-    if min(shape, default=0) < 0:
-        raise call.refusal("shape", "invalid_size", f"shape {tuple(shape)} has a negative extent")
-    total = call.library.zeros(tuple(shape), grad.dtype.newbyteorder("="))
+    total = call.library.zeros(call.shape(shape), grad.dtype.newbyteorder("="))
     if _put_plainly(call, total, indices, grad, True) or _put_masked(total, indices, grad):
         return total
     selection = _Selection(call, total, call.entries(total.shape, indices))
     if grad.shape != selection.result_shape:
         message = f"grad has shape {grad.shape}, but the indices select {selection.result_shape}"
         raise call.refusal("grad", "invalid_size", message)
-    target, places, axis = selection.places()
-    ops.index_add(target, places, grad, axis)
+    selection.add(grad)
     return total
 
 
@@ -97,6 +94,7 @@ def _plain_shape(x: Array, indices: Any) -> Shape | None:
     if type(first) is not type(x) or type(last) is not type(x) or first.dtype not in _PLAIN_INDEX_DTYPES:
         return None
     is_plain = x.flags.c_contiguous or (len(row) <= 1 and _has_whole_strides(x))
+    is_plain = is_plain and first.ndim + len(row) <= MAX_AXES
     return first.shape + row if is_plain and first.dtype == last.dtype and first.shape == last.shape else None
 
 
@@ -105,6 +103,8 @@ def _masked_rows(x: Array, indices: Any) -> Array | None:
     if type(indices) not in (list, tuple) or len(indices) != 1 or type(mask := indices[0]) is not type(x):
         return None
     if mask.dtype.kind != "b" or mask.shape != x.shape[: mask.ndim]:
+        return None
+    if not (mask.flags.c_contiguous or has_possible_span(mask)):
         return None
     merges = x.flags.c_contiguous or (_merges(x, 0, mask.ndim) and _merges(x, mask.ndim, x.ndim))
     return x.reshape((mask.size, *x.shape[mask.ndim :])) if merges else None
@@ -147,6 +147,7 @@ class _Selection:
     def __init__(self, call: Call, x: Array, entries: list[Array]) -> None:
         self._call = call
         if all(entry is None for entry in entries):
+            call.check_rank("indices", x.ndim + 1)
             x, entries = x[None], [call.library.zeros((), np.int64)]
         x, per_axis = self._without_masks(x, entries)
         indexed = [axis for axis, entry in enumerate(per_axis) if entry]
@@ -158,12 +159,12 @@ class _Selection:
         self.whole_axes_merge = _merges(self.x, 0, self.axis) and _merges(self.x, self._end, x.ndim)
 
         shapes = [entry.positions.shape for entry in self.indices]
-        try:
-            self.shape = np.broadcast_shapes(*shapes)
-        except ValueError:
+        if (shape := _broadcast(shapes)) is None:
             message = f"indices of shapes {', '.join(map(str, shapes))} don't broadcast"
-            raise call.refusal("indices", "invalid_size", message) from None
+            raise call.refusal("indices", "invalid_size", message)
+        self.shape = shape
         self.result_shape = (*self.x.shape[: self.axis], *self.shape, *self.x.shape[self._end :])
+        call.check_rank("indices", len(self.result_shape))
         if 0 in self.shape:
             self._check_scalars()
 
@@ -196,13 +197,33 @@ class _Selection:
         positions = entry.positions
         return positions if positions.shape == self.shape else self._call.library.broadcast_to(positions, self.shape)
 
+    def store(self, values: Array) -> None:
+        target, places, axis = self.places()
+        ops.index_store(target, places, values, axis)
+
+    def add(self, values: Array) -> None:
+        """As in NumPy, the sum of bools is whether any is true."""
+        if values.dtype.kind != "b":
+            target, places, axis = self.places()
+            ops.index_add(target, places, values, axis)
+        elif not self.x.size:
+            self.store(values)
+        else:
+            target, places = self._element_places()
+            chosen, library = ops.gather(places.reshape(-1), ops.mask_positions(values)), self._call.library
+            ops.index_store(target, chosen, library.broadcast_to(library.asarray(True), chosen.shape))
+
     def places(self) -> tuple[Array, Array, int]:
         """A view of `x`, checked positions, and the axis of the view along which they make the selection."""
         x, axis, end = self.x, self.axis, self._end
         if self.whole_axes_merge and _merges(x, axis, end):
             steps = [math.prod(x.shape[later:end]) for later in range(axis + 1, end + 1)]
             return _merged(x, axis, end), self._fold(steps), axis
+        return *self._element_places(), 0
 
+    def _element_places(self) -> tuple[Array, Array]:
+        """A flat view of the memory under `x`, and the checked position in it of each selected element."""
+        x, axis, end = self.x, self.axis, self._end
         steps = [stride // x.itemsize for stride in x.strides]
         places = self._fold(steps[axis:end])
         for before in range(axis):
@@ -211,7 +232,7 @@ class _Selection:
             places = ops.index_spread(places, x.shape[after], steps[after], places.ndim)
         ascending = x[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
         span = 1 + sum((extent - 1) * abs(step) for extent, step in zip(x.shape, steps, strict=True))
-        return self._call.library.lib.stride_tricks.as_strided(ascending, (span,), (x.itemsize,)), places, 0
+        return self._call.library.lib.stride_tricks.as_strided(ascending, (span,), (x.itemsize,)), places
 
     def _fold(self, steps: Sequence[int]) -> Array:
         places = None
@@ -226,6 +247,12 @@ class _Selection:
             yield
         except BoundsError as error:
             raise self._call.restated(error, entries) from None
+
+
+def _broadcast(shapes: Sequence[Shape]) -> Shape | None:
+    """`numpy.broadcast_shapes` takes only half as many axes as an array can have."""
+    extents = [set(axis) - {1} for axis in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
+    return None if any(len(axis) > 1 for axis in extents) else tuple(max(axis, default=1) for axis in reversed(extents))
 
 
 def _has_whole_strides(x: Array) -> bool:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from kgen.runtime.admission import MAX_AXES, NoMemory, admitted, is_literal
 from kgen.runtime.devices import HOST, memory_of
 from kgen.runtime.errors import ArgumentError, BoundsError, KernelError
-from kgen.runtime.foreign import adopted, return_loan
+from kgen.runtime.foreign import return_loan
 from kgen.runtime.tensor_calls import call_on_tensors
 from kgen.runtime.tensors import Unusable, is_tensor
 
@@ -43,13 +46,16 @@ class Call:
         self._parameters = parameters
         self.library: Any = np
         self.is_foreign = False
-        if not isinstance(first, np.ndarray):
+        """Whether it is anything but exactly a NumPy or a CuPy array."""
+        if type(first) is not np.ndarray:
             cupy = sys.modules.get("cupy")  # whoever has its arrays has imported it
-            self.is_foreign = not (cupy and isinstance(first, cupy.ndarray))
+            self.is_foreign = not (cupy and type(first) is cupy.ndarray)
             self.library = np if self.is_foreign else cupy
+        if not (self.is_foreign or first.flags.c_contiguous):
+            self._admit(parameters[0], parameters[0], first)
 
     def on_view(self, function: Callable[..., Any], first: Any, *others: Any, is_written: bool = False) -> Any:
-        """Makes the call again, with a NumPy or CuPy view of another library's array."""
+        """Makes the call again, with a plain view of a subclass or of another library's array."""
         name = self._parameters[0]
         if is_tensor(first):
 
@@ -57,32 +63,45 @@ class Call:
                 return self.refusal(name, status, f"{name} {problem}")
 
             return call_on_tensors(function, (first, *others), {0: is_written}, refusal)
-        view = self._adopt(name, name, first, is_written)
-        if view is first and hasattr(first, "__array__") and not is_written:
-            view = np.asanyarray(first)
-        memory = memory_of(view)
-        if memory is None:
+        view = None if is_literal(first) else self._admit(name, name, first, is_written)
+        if view is None or (view.dtype.kind in "OSU" and not hasattr(first, "dtype")):
             status = "invalid_pointer" if first is None else "type_mismatch"
             raise self.refusal(name, status, f"{name} must be an array, not {type(first).__name__}")
         result = function(view, *others)
-        if memory is not HOST:
+        if memory_of(first) is None and (memory := memory_of(view)) is not HOST:
             return_loan(memory)
         return result
 
-    def _adopt(self, argument: str, subject: str, value: Any, is_written: bool = False) -> Any:
+    def _admit(self, argument: str, subject: str, value: Any, is_written: bool = False) -> Array:
+        """None if it is to be written, and has no memory to write to."""
         try:
-            return adopted(value, is_written)
+            return admitted(value, is_written)
+        except NoMemory:
+            return None
         except Unusable as unusable:
             raise self.refusal(argument, unusable.status, f"{subject} {unusable.problem}") from None
 
     def _array(self, argument: str, subject: str, value: Any) -> Array:
         """NumPy's, or that of the call's library."""
-        if memory_of(value) is None:
-            value = self._adopt(argument, subject, value)
-        memory = memory_of(value)
-        if self.library is np and memory not in (None, HOST):
+        array = self._admit(argument, subject, value)
+        if self.library is np and type(array) is not np.ndarray:
             raise self.refusal(argument, "invalid_value", f"{subject} is on a GPU, but {self._parameters[0]} isn't")
-        return value if memory else np.asarray(value)
+        return array
+
+    def shape(self, extents: Any) -> Shape:
+        try:
+            shape = tuple(map(operator.index, extents))
+        except TypeError:
+            raise self.refusal("shape", "type_mismatch", f"shape must be integers, not {extents!r}") from None
+        if min(shape, default=0) < 0:
+            raise self.refusal("shape", "invalid_size", f"shape {shape} has a negative extent")
+        self.check_rank("shape", len(shape))
+        return shape
+
+    def check_rank(self, argument: str, rank: int) -> None:
+        if rank > MAX_AXES:
+            message = f"{argument} would take {rank} axes, but an array has at most {MAX_AXES}"
+            raise self.refusal(argument, "invalid_size", message)
 
     def error(
         self, kind: type[KernelError], argument: str, status: str, message: str, **attributes: Any
@@ -107,6 +126,7 @@ class Call:
         axes = [0, *itertools.accumulate(map(axes_covered, entries))]
         if axes[-1] > len(shape):
             raise self.refusal("indices", "invalid_size", f"the indices cover {axes[-1]} axes of {len(shape)}")
+        self.check_rank("indices", len(shape) + sum(is_mask(entry) and not entry.ndim for entry in entries))
         for number, (entry, (start, stop)) in enumerate(zip(entries, itertools.pairwise(axes), strict=True)):
             if is_mask(entry) and entry.shape != shape[start:stop]:
                 message = f"the mask indices[{number}] has shape {entry.shape}, but covers axes {shape[start:stop]}"
@@ -114,8 +134,8 @@ class Call:
         return entries
 
     def _entry(self, number: int, entry: Any) -> Array:
-        array = entry if isinstance(entry, self.library.ndarray) else self._foreign_entry(number, entry)
-        if array.size == 0 and isinstance(entry, list | tuple):
+        array = self._array("indices", f"indices[{number}]", self._as_meant(entry))
+        if array.size == 0 and is_literal(entry):
             array = array.astype(np.int64)
         if array.dtype.kind not in "biu":
             given = array.dtype if array.dtype != object else type(entry).__name__
@@ -123,29 +143,49 @@ class Call:
             raise self.refusal("indices", "type_mismatch", message)
         return array if isinstance(array, self.library.ndarray) else self.library.asarray(array)
 
-    def _foreign_entry(self, number: int, entry: Any) -> Array:
+    def _as_meant(self, entry: Any) -> Any:
         if is_tensor(entry) and entry.dtype is sys.modules["torch"].uint8:
             _warn_caller(f"{self._name}: a uint8 tensor as a mask is deprecated, as in PyTorch: pass a bool tensor")
-            entry = entry.bool()
-        return self._array("indices", f"indices[{number}]", entry)
+            return entry.bool()
+        if hasattr(type(entry), "__index__") and not (isinstance(entry, int) or hasattr(entry, "shape")):
+            with suppress(TypeError):  # as in NumPy, it may then still be a sequence
+                return operator.index(entry)
+        return entry
 
     def values(self, values: Any, x: Array, shape: Shape) -> Array:
         """`values` in the dtype of `x`, broadcast to `shape`, and apart from `x` in memory."""
         if values is None:
             raise self.refusal("values", "invalid_pointer", "values is None")
-        given = self.library.asanyarray(self._array("values", "values", values))
+        given = self._array("values", "values", values)
+        is_exact = x.dtype.kind in "biu"
+        if is_literal(values) and given.dtype == object and all(isinstance(one, int | float) for one in given.flat):
+            given = self._fitted(given, x.dtype)
+        elif is_literal(values) and given.dtype == np.float64 and is_exact:  # integers among floats were rounded
+            given = self._fitted(np.array(values, dtype=object), x.dtype)
         if given.dtype.kind not in "biuf" and given.dtype.name != "bfloat16":
             raise self.refusal("values", "type_mismatch", f"values must be real numbers, not {given.dtype}")
+        given = self.library.asarray(given)
         with np.errstate(invalid="ignore"):
             converted = given.astype(x.dtype, copy=self.library.may_share_memory(given, x))
-        if given.dtype != x.dtype and x.dtype.kind in "biu" and not (converted == given).all():
-            raise self.refusal("values", "invalid_value", f"values has an element that {x.dtype} can't hold")
+        if given.dtype != x.dtype and is_exact and not (converted == given).all():
+            raise self._cannot_hold(x.dtype)
         spare = max(given.ndim - len(shape), 0)
         try:
             return self.library.broadcast_to(converted.reshape(given.shape[spare:]), shape)
         except ValueError:
             message = f"values has shape {given.shape}, which doesn't broadcast to {shape}"
             raise self.refusal("values", "invalid_size", message) from None
+
+    def _fitted(self, numbers: Array, dtype: np.dtype[Any]) -> Array:
+        """For an array of Python's numbers."""
+        with suppress(OverflowError, ValueError):
+            converted = numbers.astype(dtype if dtype.kind in "biu" else np.float64)
+            if dtype.kind not in "biu" or (converted == numbers).all():
+                return converted
+        raise self._cannot_hold(dtype)
+
+    def _cannot_hold(self, dtype: np.dtype[Any]) -> KernelError:
+        return self.refusal("values", "invalid_value", f"values has an element that {dtype} can't hold")
 
     def restated(self, error: BoundsError, entries: Sequence[Index]) -> KernelError:
         """A bad index in an op's arguments `i` and `j`, which are `entries`, in the caller's terms."""

@@ -9,7 +9,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from kgen.runtime import overlap
+from kgen.runtime import overlap, spans
 from kgen.runtime.conversion import SIZE_LIMIT, Conversion
 from kgen.runtime.errors import refusal
 from kgen.runtime.groups import collapsed_strides, split_axes
@@ -75,6 +75,11 @@ class Binding:
         for index, shape in self.shapes.items():
             if max((math.prod(shape), *shape)) > SIZE_LIMIT:
                 raise refusal(self.signature, index, "invalid_size", "has more than 2**48 elements")
+            # Conversion has seen to this, but a script skips that, and keeps only the tests that are made here.
+            array = self.values[index]
+            is_strided = not array.flags.c_contiguous
+            if is_strided and spans.reach(array.shape, array.strides) > spans.SPAN_LIMIT and array.size:
+                raise refusal(self.signature, index, "invalid_size", spans.IMPOSSIBLE)
 
     def check_groups(self) -> None:
         for first, later in self.split.pairs:

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from kgen.runtime.admission import admitted, described, is_literal
 from kgen.runtime.devices import HOST, Memory, memory_of
 from kgen.runtime.elements import dtype_name, dtype_of, element_of, fitted, is_float
 from kgen.runtime.errors import refusal
-from kgen.runtime.foreign import adopted
 from kgen.runtime.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
 from kgen.runtime.tensors import Unusable, is_tensor
 
 SIZE_LIMIT = 1 << 48
-_NESTING = (list, tuple, np.ndarray)
 _PREFERRED = {"b": ("bool",), "i": ("i64", "i32", "u64", "f64", "f32"), "f": ("f64", "f32", "bf16", "f16")}
 
 
@@ -64,9 +63,9 @@ class Conversion:
     def refuse(self, index: int, status: str, problem: str, **attributes: Any) -> Exception:
         return refusal(self.signature, index, status, problem, **attributes)
 
-    def adopt(self, index: int, is_written: bool = False) -> Any:
+    def admit(self, index: int, is_written: bool = False) -> Any:
         try:
-            return adopted(self.values[index], is_written)
+            return admitted(self.values[index], is_written)
         except Unusable as unusable:
             raise self.refuse(index, unusable.status, unusable.problem) from None
 
@@ -77,16 +76,15 @@ class Conversion:
             raise self.refuse(
                 index,
                 "invalid_value",
-                f"is {_described(value)}, but must be one of {options}",
+                f"is {described(value)}, but must be one of {options}",
                 value=value if isinstance(value, str) else None,
             )
         self.values[index] = argument.options[argument.options.index(value)]
 
     def number(self, index: int) -> float:
         value = self.values[index]
-        if getattr(value, "shape", None) == () and not _is_masked(type(value)):
-            view = value if memory_of(value) else self.adopt(index)  # `item` alone would drop a gradient
-            view = view if memory_of(view) else self.converted(index)
+        if getattr(value, "shape", None) == ():
+            view = self.admit(index)  # `item` alone would drop a gradient or a mask
             # Dates and long doubles have items too, which would lose their unit or their digits.
             if (element := element_of(view.dtype)) is None:
                 raise self.refuse(index, "type_mismatch", f"has dtype {view.dtype}, which kgen has no type for")
@@ -95,7 +93,7 @@ class Conversion:
         elif not hasattr(value, "shape") and not isinstance(value, int) and hasattr(type(value), "__index__"):
             value = operator.index(value)
         if not isinstance(value, int | float):
-            raise self.refuse(index, "type_mismatch", f"must be a number, not {_described(value)}")
+            raise self.refuse(index, "type_mismatch", f"must be a number, not {described(value)}")
         return value
 
     def integer(self, index: int) -> int:
@@ -109,45 +107,20 @@ class Conversion:
         value = self.values[index]
         if value is None:
             raise self.refuse(index, "invalid_pointer", "is None, but must be an array")
-        memory = memory_of(value)
-        if memory is None:
-            value = self.values[index] = self.adopt(index, argument.mutable)
-            memory = memory_of(value)
-            self.is_lent |= memory not in (None, HOST)
-        if argument.mutable and memory is None:
-            raise self.refuse(
-                index, "type_mismatch", f"is updated in place, so it must be an array, not {_described(value)}"
-            )
-        if memory in (None, HOST) and type(value) is not np.ndarray:
-            is_list = isinstance(value, list | tuple | range | int | float) and not isinstance(value, np.generic)
-            self.values[index] = self.host_array(index, is_list)
-            if is_list:
-                return False
-        self.place(index, memory or HOST)
+        array = self.values[index] = self.admit(index, argument.mutable)
+        if is_literal(value):
+            return False
+        memory = memory_of(array) or HOST
+        if memory_of(value) is None:
+            if array.shape == () and element_of(array.dtype) is None:
+                raise self.refuse(index, "type_mismatch", f"must be an array, not {described(value)}")
+            self.is_lent |= memory is not HOST
+        self.place(index, memory)
         if any(derived.name == argument.element for derived in self.signature.derived):
             self.of_derived_types.append((index, argument))
         else:
             self.bind_type(index, argument)
         return True
-
-    def converted(self, index: int) -> Any:
-        try:
-            return np.asanyarray(self.values[index])
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise self.refuse(index, "type_mismatch", f"can't be made an array: {error}") from None
-
-    def host_array(self, index: int, is_list: bool) -> Any:
-        value, array = self.values[index], self.converted(index)
-        leaves = _leaf_types(value) if is_list else {type(array)}
-        if any(map(_is_masked, leaves)):
-            problem = "is a masked array, whose mask would be ignored: pass .filled(...)"
-            raise self.refuse(index, "type_mismatch", problem)
-        if not is_list and memory_of(value) is None and array.shape == () and element_of(array.dtype) is None:
-            raise self.refuse(index, "type_mismatch", f"must be an array, not {_described(value)}")
-        # NumPy makes floats of integers that no one integer type holds.
-        if array.dtype == np.float64 and array.size and all(issubclass(leaf, int | np.integer) for leaf in leaves):
-            return np.frompyfunc(int, 1, 1)(np.array(value, dtype=object))
-        return np.asarray(array)
 
     def place(self, index: int, memory: Memory) -> None:
         if self.first_array is None:
@@ -189,11 +162,11 @@ class Conversion:
         value, element = self.values[index], self.types.get(argument.element, argument.element)
         if argument.role != "value" and not 0 <= value <= SIZE_LIMIT:
             problem = "can't be negative" if value < 0 else "can't be above 2**48"
-            raise self.refuse(index, "invalid_size", f"is {_described(value)}, but a size {problem}", value=value)
+            raise self.refuse(index, "invalid_size", f"is {described(value)}, but a size {problem}", value=value)
         self.values[index] = fitted(value, element)
         if self.values[index] is None:
             raise self.refuse(
-                index, "invalid_value", f"is {_described(value)}, which doesn't fit {dtype_name(element)}", value=value
+                index, "invalid_value", f"is {described(value)}, which doesn't fit {dtype_name(element)}", value=value
             )
 
     def fit_list(self, index: int, argument: ArrayArgument) -> None:
@@ -206,19 +179,9 @@ class Conversion:
         finite = array[np.isfinite(array)] if kind == "f" else array
         for extreme in np.array([finite.min(), finite.max()], array.dtype).tolist() if finite.size else ():
             if fitted(extreme, element) is None:
-                problem = f"holds {_described(extreme)}, which doesn't fit {dtype_name(element)}"
+                problem = f"holds {described(extreme)}, which doesn't fit {dtype_name(element)}"
                 raise self.refuse(index, "invalid_value", problem, value=extreme)
         self.values[index] = self.memory.upload(array.astype(dtype_of(element)))
-
-
-def _leaf_types(value: Any) -> set[type]:
-    """The types of the numbers in nested lists. A subclass of NumPy's array stands for itself."""
-    if type(value) is np.ndarray:
-        return {value.dtype.type}
-    if not isinstance(value, list | tuple):
-        return {int if isinstance(value, range) else type(value)}
-    types = set(map(type, value))
-    return set().union(*map(_leaf_types, value)) if any(issubclass(one, _NESTING) for one in types) else types
 
 
 def _kind_of(array: Any) -> str:
@@ -227,17 +190,6 @@ def _kind_of(array: Any) -> str:
         return "i" if all(isinstance(item, int) for item in array.flat) else "O"
     element = element_of(array.dtype)
     return "O" if element is None else "f" if is_float(element) else element[0].replace("u", "i")
-
-
-def _is_masked(kind: type) -> bool:
-    """Asks in an order that spares most callers the import of `numpy.ma`."""
-    return kind is not np.ndarray and issubclass(kind, np.ndarray) and issubclass(kind, np.ma.MaskedArray)
-
-
-def _described(value: object) -> str:
-    if isinstance(value, int) and value.bit_length() > 128:
-        return f"an integer of {value.bit_length()} bits"
-    return repr(value) if value is None or isinstance(value, int | float | str) else f"a {type(value).__name__}"
 
 
 def _listed(elements: Sequence[str]) -> str:

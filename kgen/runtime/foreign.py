@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from kgen.runtime.devices import require_cupy
+from kgen.runtime.dlpack import Inspected
 from kgen.runtime.modes import MODE, ORDINARY
-from kgen.runtime.tensors import Bridge, Unusable, is_forward_mode, is_tensor
+from kgen.runtime.tensors import Bridge, Unusable, is_tensor
 
+CONVERSION_ERRORS = BufferError, LookupError, OverflowError, RuntimeError, TypeError, ValueError
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 _OWN = (list, tuple, range, int, float, bytes, type, np.generic)
 
@@ -18,21 +21,21 @@ def adopted(value: Any, is_written: bool = False) -> Any:
     """A view of `value`, or `value` itself if it offers no memory. `__array__` doesn't count: it may give a copy."""
     if is_tensor(value):
         return Bridge().array(value, is_written)
-    if isinstance(value, list | tuple) and is_forward_mode():  # NumPy would drop the tangents of tensors in it
-        for item in value:
-            adopted(item)
     if isinstance(value, _OWN):
         return value
     try:
         kind, number = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, None)
         if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) or hasattr(value, "__cuda_array_interface__"):
             return _on_gpu(value, number, is_written)
-        if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__") or _is_buffer(value):
+        interface = getattr(value, "__array_interface__", None)
+        if isinstance(interface, dict) and interface.get("mask") is not None:
+            raise Unusable("type_mismatch", "has a mask in its __array_interface__, which would be ignored")
+        if interface is not None or hasattr(value, "__array_struct__") or _is_buffer(value):
             return np.asanyarray(value)
         if kind is None or (hasattr(value, "__array__") and not is_written):  # NumPy takes no bf16 through DLPack
             return value
-        return np.from_dlpack(value, copy=False) if is_written else np.from_dlpack(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        return np.from_dlpack(Inspected(value), copy=False) if is_written else np.from_dlpack(Inspected(value))
+    except CONVERSION_ERRORS as error:
         wanted = "is updated in place, but it lends no writable memory" if is_written else "can't be made an array"
         raise Unusable("type_mismatch", f"{wanted}: {error}") from None
 
@@ -58,7 +61,21 @@ def _on_gpu(value: Any, number: int | None, is_written: bool) -> Any:
     # CuPy has no read-only arrays, so only the owner's word will do.
     if is_written and getattr(value, "__cuda_array_interface__", {"data": (0, True)})["data"][1]:
         raise Unusable("invalid_value", "is updated in place, but it doesn't say that it may be written to")
-    if number is None:
-        return cupy.asarray(value)
-    with cupy.cuda.Device(number):
-        return cupy.from_dlpack(value)
+    if number is not None:
+        with cupy.cuda.Device(number):
+            return cupy.from_dlpack(Inspected(value))
+    address = value.__cuda_array_interface__["data"][0]
+    with cupy.cuda.Device(_device_at(cupy, address)):  # `asarray` copies to the current device
+        view = cupy.asarray(value)
+    if is_written and view.size and view.data.ptr != address:
+        raise Unusable("invalid_value", "is updated in place, but CuPy can only copy it")
+    return view
+
+
+def _device_at(cupy: Any, address: int) -> int:
+    """The current one for an address that no device has, such as that of an empty array."""
+    runtime = cupy.cuda.runtime
+    with suppress(runtime.CUDARuntimeError):
+        if address and (number := runtime.pointerGetAttributes(address).device) >= 0:
+            return int(number)
+    return int(runtime.getDevice())

@@ -14,11 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from kgen.runtime import spans
 from kgen.runtime.devices import require_cupy
 from kgen.runtime.elements import dtype_of, element_named
 
 _WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
-_NAMES = "_current_level", "requires_grad", "is_cpu", "is_neg", "dtype", "data_ptr", "storage_offset", "shape", "stride"
+_NAMES = (
+    *("_current_level", "requires_grad", "is_cpu", "is_neg", "is_inference", "dtype", "data_ptr", "storage_offset"),
+    *("shape", "stride", "untyped_storage", "nbytes"),
+)
 _DTYPES: dict[Any, np.dtype[Any]] = {}
 """Those of PyTorch's that have been met. The extension module reads it too."""
 
@@ -53,11 +57,11 @@ def is_forward_mode() -> bool:
     return getattr(sys.modules.get("torch.autograd.forward_ad"), "_current_level", -1) >= 0
 
 
-def needs_gradient(torch: Any, tensor: Any, backward: bool = True) -> bool:
-    """Whether it has a tangent of forward mode or, with `backward`, autograd is recording it."""
+def needs_gradient(torch: Any, tensor: Any) -> bool:
+    """Whether it has a tangent of forward mode, or autograd is recording it."""
     if is_forward_mode() and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         return True
-    return bool(backward and tensor.requires_grad and torch.is_grad_enabled())
+    return bool(tensor.requires_grad and torch.is_grad_enabled())
 
 
 class Bridge:
@@ -72,19 +76,24 @@ class Bridge:
         if needs_gradient(self.torch, tensor):
             raise Unusable("invalid_value", f"needs a gradient, which this call would drop: {_WAY_OUT}")
         dtype = dtype_for(tensor.dtype)
-        if tensor.is_neg():  # its memory holds the values with the other sign
-            if is_written:
-                raise Unusable("invalid_value", "is updated in place, but it is a negated view")
-            tensor = tensor.resolve_neg()
         if not (tensor.is_cpu or tensor.is_cuda):
             raise Unusable("invalid_value", f"is on {tensor.device}, where kgen can't run")
         if self._is_tracing():
             raise Unusable("invalid_value", "is being traced, which would miss this call: use kgen.torch.custom_op")
         address = self._address(tensor)
-        strides = None if tensor.is_contiguous() else tuple(step * dtype.itemsize for step in tensor.stride())
+        if is_written and tensor.is_inference() and not self.torch.is_inference_mode_enabled():
+            problem = "is updated in place, but it is an inference tensor, outside torch.inference_mode()"
+            raise Unusable("invalid_value", f"{problem}: pass a .clone()")
+        if tensor.is_neg():  # its memory holds the values with the other sign
+            if is_written:
+                raise Unusable("invalid_value", "is updated in place, but it is a negated view")
+            return self.array(tensor.resolve_neg())
+        strides = None
+        if not tensor.is_contiguous():  # the stride of a single element can be anything
+            axes = zip(tensor.shape, tensor.stride(), strict=True)
+            strides = tuple(step * dtype.itemsize * (length > 1) for length, step in axes)
         if tensor.is_cuda:
-            reach = sum(max(length - 1, 0) * step for length, step in zip(tensor.shape, tensor.stride(), strict=True))
-            pointer = _pointer(tensor, (reach + 1) * dtype.itemsize if address else 0)
+            pointer = _pointer(tensor, _span(tensor) if address else 0)
             return require_cupy().ndarray(tuple(tensor.shape), dtype, pointer, strides)
         if not address:
             return np.empty(tensor.shape, dtype)
@@ -102,8 +111,11 @@ class Bridge:
         try:
             if is_plain and tensor.layout is torch.strided and not tensor.is_nested:
                 address: int = tensor.data_ptr()
-                if address != tensor.storage_offset() * tensor.element_size() or not tensor.numel():
+                start, held = tensor.storage_offset() * tensor.element_size(), tensor.untyped_storage().nbytes()
+                if not tensor.numel() or (address != start and start + _span(tensor) <= held):
                     return address
+                if address != start:
+                    raise Unusable("invalid_size", f"reaches beyond the {held} bytes of its storage")
                 if address:
                     raise Unusable("invalid_value", "is a view of a storage that has been freed")
         except RuntimeError:  # inside torch.func's transforms
@@ -127,7 +139,8 @@ class Bridge:
         """Lets the extension module take plain CPU tensors itself. The order is that of templates/native/tensors.h."""
         torch, autograd = self.torch, self.torch.autograd
         watchers = torch._C._is_tracing, torch._C._is_torch_function_mode_enabled
-        functions = torch.from_numpy, self.tensor, self.has_written, torch.is_grad_enabled, *watchers
+        states = torch.is_grad_enabled, torch.is_inference_mode_enabled, torch._C._get_deterministic_algorithms
+        functions = torch.from_numpy, self.tensor, self.has_written, *states, *watchers
         native.learn_tensors((torch.Tensor, torch.nn.Parameter, _DTYPES, *functions, autograd.forward_ad, *_NAMES))
 
     def has_written(self, tensor: Any) -> None:
@@ -160,6 +173,11 @@ class Bridge:
             finally:
                 if cupy.cuda.get_current_stream() is not before:  # CuPy 14.2 has forgotten the caller's `use()`
                     before.use()
+
+
+def _span(tensor: Any) -> int:
+    """In bytes."""
+    return int((spans.reach(tensor.shape, tensor.stride()) + 1) * tensor.element_size())
 
 
 def _pointer(tensor: Any, size: int) -> Any:

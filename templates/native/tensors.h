@@ -8,8 +8,9 @@ namespace tensors {
 
 // The items of the tuple that `Bridge.teach` hands over.
 enum Item {
-    tensor_type, parameter_type, dtypes, from_numpy, from_any_array, increment_version, is_grad_enabled, is_tracing,
-    has_mode, forward_ad, current_level, requires_grad, is_cpu, is_neg, dtype, data_ptr, storage_offset, shape, stride,
+    tensor_type, parameter_type, dtypes, from_numpy, from_any_array, increment_version, is_grad_enabled,
+    is_inference_mode, is_deterministic, is_tracing, has_mode, forward_ad, current_level, requires_grad, is_cpu, is_neg,
+    is_inference, dtype, data_ptr, storage_offset, shape, stride, untyped_storage, nbytes,
 };
 
 PyObject* known = nullptr;
@@ -35,7 +36,8 @@ bool is_tensor(PyObject* object) {
 
 bool nothing_watches() {
     const Owned level = attribute(item(forward_ad), current_level);
-    return level && PyLong_AsLong(level) < 0 && ask(is_tracing) == Py_False && ask(has_mode) == Py_False;
+    return level && PyLong_AsLong(level) < 0 && ask(is_tracing) == Py_False && ask(has_mode) == Py_False &&
+           ask(is_deterministic) == Py_False;
 }
 
 // The array doesn't keep the tensor alive: the caller's arguments do.
@@ -53,20 +55,33 @@ PyObject* view_of(PyObject* tensor) {
     if (!extents) return nullptr;
     const Owned steps = method(tensor, stride);
     if (!steps || PyTuple_GET_SIZE(extents.object) > NPY_MAXDIMS) return nullptr;
+    const Owned storage = method(tensor, untyped_storage);
+    if (!storage) return nullptr;
+    const Owned held = method(storage, nbytes);
+    if (!held) return nullptr;
 
     npy_intp lengths[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     const int ndim = int(PyTuple_GET_SIZE(extents.object));
+    const i64 size = PyDataType_ELSIZE(ours), start = PyLong_AsLongLong(offset);
+    i64 last = start, reach;  // in elements of the storage
     bool is_empty = false;
     for (int axis = 0; axis < ndim; ++axis) {
+        const i64 step = PyLong_AsLongLong(PyTuple_GET_ITEM(steps.object, axis));
         lengths[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(extents.object, axis));
-        strides[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(steps.object, axis)) * PyDataType_ELSIZE(ours);
         is_empty |= lengths[axis] == 0;
+        if (__builtin_mul_overflow(step, size, &strides[axis]) || __builtin_mul_overflow(step, lengths[axis] - 1, &reach) ||
+            __builtin_add_overflow(last, reach, &last))
+            return nullptr;
     }
     void* const data = PyLong_AsVoidPtr(address);
-    const bool has_storage = reinterpret_cast<i64>(data) != PyLong_AsLongLong(offset) * PyDataType_ELSIZE(ours);
-    if (PyErr_Occurred() || !(has_storage || is_empty)) return nullptr;
+    const bool is_held = last < PyLong_AsLongLong(held) / size && reinterpret_cast<i64>(data) != start * size;
+    if (PyErr_Occurred() || !(is_held || is_empty)) return nullptr;
+    // No recipe that writes takes a read-only array, so Python gets to word the refusal.
+    const bool is_writable = method(tensor, is_inference) == Py_False || (!PyErr_Occurred() && ask(is_inference_mode) == Py_True);
+    if (PyErr_Occurred() || (!data && !is_writable)) return nullptr;
     Py_INCREF(ours);
-    return PyArray_NewFromDescr(&PyArray_Type, ours, ndim, lengths, data ? strides : nullptr, data, data ? NPY_ARRAY_WRITEABLE : 0, nullptr);
+    return PyArray_NewFromDescr(&PyArray_Type, ours, ndim, lengths, data ? strides : nullptr, data,
+                                data && is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr);
 }
 
 // A call's arguments, with arrays in place of tensors.

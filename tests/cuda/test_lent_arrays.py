@@ -40,3 +40,34 @@ def test_only_an_array_that_says_so_is_written(driver, x):
             ops.kv_cache_write(lender, [1.0], [0])
     ops.kv_cache_write(by_interface(x, False), [1.0], [1])
     assert driver.download(x).tolist() == [10, 1, 30]
+
+
+def test_an_array_on_another_gpu_is_written_where_it_is(driver, monkeypatch):
+    def as_array(value):
+        """As CuPy's, which copies to the current device."""
+        is_here = value.array.data.device_id == driver.devices[-1]
+        return value.array if is_here else driver.upload(driver.on_host(value.array))
+
+    with cupy.cuda.Device(1):
+        x, values, slots = map(driver.upload, ([10.0, 20.0], [1.0], [1]))
+    monkeypatch.setattr(cupy, "asarray", as_array)
+    monkeypatch.setattr(cupy.cuda.runtime, "pointerGetAttributes", lambda address: SimpleNamespace(device=1))
+    ops.kv_cache_write(by_interface(x, False), values, slots)
+    assert driver.on_host(x).tolist() == [10, 1]
+    monkeypatch.setattr(cupy.cuda.runtime, "pointerGetAttributes", lambda address: SimpleNamespace(device=-2))
+    with pytest.raises(kgen.ArgumentError, match="CuPy can only copy it"):
+        ops.kv_cache_write(by_interface(x, False), [1.0], [0])
+
+
+def test_a_span_that_cannot_exist(x):
+    view = cupy.ndarray((4,), x.dtype, x.data, (2**60,))
+    for value in (view, by_dlpack(view), by_interface(view, True)):
+        with pytest.raises(kgen.ArgumentError, match="reach beyond any memory"):
+            ops.gather(value, [0])
+
+
+def test_a_subclass_is_a_plain_array(driver, x):
+    class Flat(cupy.ndarray):
+        shape = (1,)
+
+    assert driver.download(ops.gather(x.view(type=Flat), [2])).tolist() == [30]

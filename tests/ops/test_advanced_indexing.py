@@ -185,3 +185,46 @@ def test_a_large_strided_x_is_not_copied(indices):
         tracemalloc.stop()
     assert peak < x.nbytes / 10
     assert (x[as_key(indices)] == 2).all()
+
+
+class One:
+    def __index__(self):
+        return 1
+
+
+def test_an_object_with_index_is_an_integer(target):
+    assert_same(target(index, CUBE, [One(), None, [0, 2]]), CUBE[One(), :, [0, 2]])
+    assert target(index_backward, np.ones(2), [One()], [[0, 0]]).tolist() == [2]
+    with pytest.raises(IndexError, match="must be integers"):
+        target(index, CUBE, [[One()]])
+
+
+@pytest.mark.parametrize("indices", [[[1, 1, 0]], [None, [2, 2], [-1, 3]], [CUBE % 5 < 2], [[]], [True]], ids=str)
+def test_bools_add_up_as_in_numpy(target, indices):
+    random = np.random.default_rng(0)
+    x = (random.random((2, 3, 8)) < 0.3)[:, ::-1, ::2]
+    key = as_key([np.array(entry, int) if np.size(entry) == 0 else entry for entry in indices])
+    values, total = random.random(x[key].shape) < 0.4, np.zeros_like(x)
+    np.add.at(total, key, values)
+    assert_same(target(index_backward, values, x.shape, indices), total)
+    expected = x | total
+    target(index_put, x, indices, values, True)
+    assert_same(x, expected)
+
+
+def test_as_many_axes_as_numpy_has():
+    deep = np.zeros((1,) * 64, np.int64)
+    assert index(np.ones(2), [deep.astype(np.int8)]).shape == deep.shape
+    for x, indices in ((np.ones(1), [True] * 80), (np.ones((1, 1), np.int64), [deep]), (CUBE, [deep, 0])):
+        with pytest.raises(kgen.indexing.IndicesError, match="at most 64"):
+            index(x, indices)
+
+
+def test_listed_integers_are_not_rounded(target):
+    x = np.zeros(2, np.uint64)
+    for values in ([2**63 + 1, 1], [2**53 + 1, 1.0]):
+        target(index_put, x, [None], values)
+        assert x.tolist() == values
+    for values in ([2**64, 1], [np.nan, 1], [2**63, -1]):
+        with pytest.raises(kgen.ArgumentError, match="can't hold"):
+            target(index_put, x, [None], values)

@@ -8,6 +8,7 @@ import pytest
 
 import kgen
 from kgen import ops
+from kgen.runtime.modes import current_mode
 from tests.support.probes import probes
 
 torch = pytest.importorskip("torch")
@@ -170,3 +171,58 @@ def test_a_call_follows_pytorchs_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(200_000_000)
         assert ops.gather(x.add_(1), idx).tolist() == [1, 1]
+
+
+def test_an_inference_tensor_is_written_only_in_inference_mode(device):
+    values, slot = torch.ones(1, device=device), torch.tensor([1], device=device)
+    operator = kgen.torch.custom_op(ops.kv_cache_write)
+    for write in (ops.kv_cache_write, operator, lambda x, values, slot: kgen.indexing.index_put(x, [slot], values)):
+        with torch.inference_mode():
+            cache = torch.zeros(3, device=device)
+            for _ in TWICE:
+                write(cache, values, slot)
+        with pytest.raises(kgen.ArgumentError, match="is an inference tensor"):
+            write(cache, 2 * values, slot)
+        assert ops.gather(cache, slot).tolist() == [1]
+
+
+def test_a_tensor_that_outgrows_its_storage():
+    for x in (torch.ones(8), torch.ones(16)[::2]):
+        for _ in TWICE:
+            ops.gather(x, IDX)
+        x.untyped_storage().resize_(28)
+        with pytest.raises(kgen.ArgumentError, match="beyond the 28 bytes of its storage"):
+            ops.gather(x, IDX)
+    assert ops.gather(torch.arange(6.0).as_strided((3, 1), (2, 2**62)), IDX).tolist() == [[4], [0]]
+
+
+@pytest.fixture
+def deterministic_algorithms():
+    yield lambda: torch._C._set_deterministic_algorithms(True)  # the public function imports Inductor
+    torch._C._set_deterministic_algorithms(False)
+
+
+def test_pytorchs_deterministic_flag_is_honoured(deterministic_algorithms, monkeypatch):
+    generator = torch.Generator().manual_seed(0)
+    values, ids = torch.randn(2000, generator=generator), torch.randint(4, (2000,), generator=generator)
+    for _ in TWICE:
+        ops.scatter_add(values, ids, 4)
+    deterministic_algorithms()
+    adders = [
+        lambda: ops.scatter_add(values, ids, 4),
+        lambda: kgen.torch.scatter_add(values, ids, 4),
+        lambda: kgen.indexing.index_backward(values, (4,), [ids]),
+        lambda: torch.autograd.grad(kgen.torch.gather(x := torch.ones(4, requires_grad=True), ids), x, values)[0],
+    ]
+    for add in adders:
+        sums = set()
+        for seed in range(3):
+            with kgen.simulate(seed):
+                sums.add(tuple(add().tolist()))
+        assert len(sums) == 1
+
+    modes, op = [], ops.scatter_add.kgen_op
+    on_cpu = op.on_cpu
+    monkeypatch.setattr(op, "on_cpu", lambda *given: modes.append(current_mode().deterministic) or on_cpu(*given))
+    ops.scatter_add(values, ids, 4)
+    assert modes == [True], "a warm call must not take the extension module's way"
