@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator, MutableMapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import MutableMapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import traceback
 from torch.utils.checkpoint import CheckpointPolicy
 
 from kgen.runtime.modes import Mode, current_mode
@@ -36,8 +34,8 @@ def keep(tensors: Sequence[torch.Tensor], key: str) -> None:
 
 def modes_as_tensor() -> torch.Tensor:
     """The modes that the forward graph runs in. Only tensors reach the backward graph."""
-    with _noting(recompute=CheckpointPolicy.MUST_SAVE):
-        tensor: torch.Tensor = _MODES()
+    tensor: torch.Tensor = _MODES()
+    _annotate(_MODES, recompute=CheckpointPolicy.MUST_SAVE)
     keep([tensor], "")
     return tensor
 
@@ -64,29 +62,29 @@ def _number(value: object, known: MutableMapping[int, Any]) -> int:
     return id(value)
 
 
-@contextmanager
-def _noting(**meta: Any) -> Iterator[None]:
-    """Gives `meta` to the nodes that are traced meanwhile."""
-    current = traceback.get_current_meta()
-    before = dict(current)
-    current.update(meta)
-    try:
-        yield
-    finally:
-        current.clear()
-        current.update(before)
+def _annotate(operator: Any, **meta: Any) -> None:
+    """Gives `meta` to the call of `operator` that was just traced, if any was."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    if mode := get_proxy_mode():
+        for node in mode.tracer.graph.find_nodes(op="call_function", target=operator, sort=False)[-1:]:
+            node.meta.update(meta)
 
 
-def _keep_in_its_own_graph(keys: Any, *arguments: Any) -> None:
-    """The partitioner would copy a side effect, and all that leads to it, to the backward graph as well."""
-    is_forward = torch._C._current_graph_task_id() < 0 and is_traced_for_compiling()
-    placed = _noting(partitioner_tag="must_be_in_forward") if is_forward else nullcontext()
-    with placed, torch._C._AutoDispatchBelowAutograd():
+def forbid_repeating(operator: Any) -> None:
+    """After a call with a side effect, which would be copied to the backward graph with all that leads to it."""
+    if is_traced_for_compiling() and torch._C._current_graph_task_id() < 0:
+        _annotate(operator, partitioner_tag="must_be_in_forward")
+
+
+def _keep_once(keys: Any, *arguments: Any) -> None:
+    with torch._C._AutoDispatchBelowAutograd():
         _KEEP.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+    forbid_repeating(_KEEP)
 
 
 _LIBRARY.impl("_keep", lambda tensors, key: None, "CompositeExplicitAutograd")
-_LIBRARY.impl("_keep", _keep_in_its_own_graph, "Autograd", with_keyset=True)
+_LIBRARY.impl("_keep", _keep_once, "Autograd", with_keyset=True)
 torch.library.register_fake(_KEEP, lambda tensors, key: None, lib=_LIBRARY)
 torch.library.register_vmap(_KEEP, lambda _, axes, tensors, key: (_KEEP(tensors, key), None), lib=_LIBRARY)
 torch.fx.node.has_side_effect(_KEEP)

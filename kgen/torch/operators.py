@@ -65,7 +65,8 @@ class Operator(CustomOpDef):
         self._tensor_scalars = [signature.index_of(name) for name in recipe.tensor_scalars]
         takes_tensor = {*self._tensor_scalars, *dict(signature.arrays())}
         self._numbers = [index for index in range(len(signature.arguments)) if index not in takes_tensor]
-        self._mutates = any(argument.mutable for _, argument in signature.arrays())
+        self._written = [index for index, argument in signature.arrays() if argument.mutable]
+        self._only_checks = not (signature.results or self._written)
         self._order = schemas.result_order(signature)
         types = schemas.argument_types(signature, self._defaults, self._tensor_scalars)
         full_name = recipe.name or _unused_name(self.kgen_op)
@@ -73,7 +74,7 @@ class Operator(CustomOpDef):
         namespace, _, name = full_name.partition("::")
         schema = schemas.schema_text(signature, types, self._defaults)
         super().__init__(namespace, name, schema, recipe.op, graphs.TAGS)
-        if not signature.results:
+        if self._only_checks:
             torch.fx.node.has_side_effect(self._opoverload)
         autograd = functools.partial(self._autograd_kernel, make_autograd_impl(self._opoverload, self))
         for key in ("AutogradCPU", "AutogradCUDA"):
@@ -108,7 +109,7 @@ class Operator(CustomOpDef):
                 raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
         results = super().__call__(*values)  # type: ignore[no-untyped-call]
         if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
-            made = values if results is None else results if isinstance(results, tuple) else [results]
+            made = [*(results if isinstance(results, tuple) else [results]), *(values[i] for i in self._written)]
             # A subclass would need a rule of its own for the operator behind `keep`.
             if plain := [one for one in made if type(one) in (torch.Tensor, torch.nn.Parameter)]:
                 graphs.keep(plain[:1], self._cache_key)
@@ -156,14 +157,17 @@ class Operator(CustomOpDef):
         Each of nested `torch.func` transforms comes here in turn, with the tensors as it alone sees them.
         """
         has_tangents = is_forward_mode() or torch._C._are_functorch_transforms_active()
-        for index, value in enumerate(arguments) if has_tangents or self._mutates else ():
+        for index, value in enumerate(arguments) if has_tangents or self._written else ():
             if isinstance(value, torch.Tensor) and (
-                (self._mutates and is_recorded([value]))
+                (self._written and is_recorded([value]))
                 or (has_tangents and torch._unpack_dual(value, 0)[1] is not None)
             ):
                 problem = "needs a gradient that this operator can't give: pass a .detach()"
                 raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
-        return proceed(keys, *arguments)
+        results = proceed(keys, *arguments)
+        if self._only_checks:
+            graphs.forbid_repeating(self._opoverload)
+        return results
 
     def _kernel(self, *arguments: Any) -> Any:
         with torch.no_grad():

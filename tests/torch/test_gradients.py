@@ -10,7 +10,7 @@ from kgen import ops
 from kgen.runtime.modes import current_mode
 
 torch = pytest.importorskip("torch")
-func = torch.func
+func, checkpoint = torch.func, pytest.importorskip("torch.utils.checkpoint").checkpoint
 custom_op = kgen.torch.custom_op
 IDX = torch.tensor([0, 0, 2])
 RUNNERS = {"eager": lambda f: f, "compiled": functools.partial(torch.compile, backend="aot_eager", fullgraph=True)}
@@ -186,17 +186,30 @@ def test_the_backward_graph_does_not_repeat_the_forward_call(own):
         return graph
 
     scaled = custom_op(own.scaled, lambda grad_out, x: {"x": grad_out * x})
+    check = custom_op(own.check)
+
+    def step(x):
+        check(x.long(), 2)
+        return scaled(x).sum()
+
     backend = aot_autograd(fw_compiler=note, partition_fn=min_cut_rematerialization_partition)
     with pytest.warns(UserWarning, match="boxed"):
-        torch.compile(lambda x: scaled(x).sum(), backend=backend, fullgraph=True)(ones()).backward()
+        torch.compile(step, backend=backend, fullgraph=True)(ones()).backward()
     forward, (backward,) = called
-    assert scaled._opoverload in forward and "backward" in backward.name()
+    assert {scaled._opoverload, check._opoverload} < set(forward) and "backward" in backward.name()
     assert all(torch.Tag.cudagraph_unsafe in target.tags for target in (*forward, backward))
 
 
-def test_operators_inside_pytorchs_own_control_flow():
-    from torch.utils.checkpoint import checkpoint
+def test_a_compiled_checkpoint_keeps_the_modes(own):
+    seen = []
+    scaled = custom_op(own.scaled, lambda grad_out: seen.append(current_mode().deterministic) or {"x": grad_out})
+    with kgen.deterministic():
+        out = RUNNERS["compiled"](lambda x: checkpoint(lambda y: scaled(y).square(), x, use_reentrant=False))(ones())
+    out.sum().backward()
+    assert seen == [True]
 
+
+def test_operators_inside_pytorchs_own_control_flow():
     def take(x):
         return kgen.torch.gather(x, IDX).square()
 
