@@ -17,6 +17,7 @@ from kgen.runtime.tensors import Unusable, is_tensor
 
 MAX_AXES = 64
 """NumPy's limit."""
+_NUMBERS = frozenset({bool, int, float})
 _SINGLE = (int, float, complex, str, bytes, type(None), type, np.generic)
 
 
@@ -26,7 +27,7 @@ class NoMemory(Unusable):
 
 def admitted(value: Any, is_written: bool = False) -> Any:
     """A view of `value`, or an array of what it lists. Integers that no one dtype holds stay Python's objects."""
-    if type(value) is np.ndarray and value.flags.c_contiguous:
+    if type(value) is np.ndarray and (value.flags.c_contiguous or _is_plainly_short(value)):
         return value
     view = value if memory_of(value) else adopted(value, is_written)
     if memory_of(view):
@@ -62,6 +63,12 @@ def described(value: object) -> str:
     return repr(value) if value is None or isinstance(value, int | float | str) else f"a {type(value).__name__}"
 
 
+def _is_plainly_short(array: Any) -> bool:
+    """Spares most views the look at their address, which is slow."""
+    strides = array.strides
+    return bool(min(strides) >= 0 and max(strides) * array.size < spans.SPAN_LIMIT)
+
+
 def _plain(array: Any) -> Any:
     if memory_of(array) is not HOST:
         kind = require_cupy().ndarray
@@ -77,24 +84,25 @@ def _plain(array: Any) -> Any:
 
 def _with_plain_arrays(value: Any, leaves: set[type], depth: int) -> Any:
     """Admits the arrays in nested sequences before NumPy reads them, and adds the types of the numbers to `leaves`."""
-    if isinstance(value, (*_SINGLE, range)):
-        leaves.add(int if isinstance(value, range) else type(value))
-        return value
     if depth > MAX_AXES:
         raise ValueError(f"it is nested more than {MAX_AXES} deep")
-    if is_tensor(value):
-        np.asarray(value)  # PyTorch's own refusals, as of a tensor on a GPU, come first
-    view = value if memory_of(value) else adopted(value)
-    if memory_of(view) or hasattr(view, "__array__"):
-        array = _plain(view if memory_of(view) else np.asanyarray(view))
-        leaves.add(array.dtype.type)
-        return array
-    if isinstance(value, Mapping) or not (hasattr(value, "__len__") and hasattr(value, "__getitem__")):
-        leaves.add(type(value))
-        return value
-    items = value if type(value) in (list, tuple) else list(value)
-    kinds = set(map(type, items))
-    if all(issubclass(kind, _SINGLE) for kind in kinds):
+    if type(value) not in (list, tuple):
+        if isinstance(value, (*_SINGLE, range)):
+            leaves.add(int if isinstance(value, range) else type(value))
+            return value
+        if is_tensor(value):
+            np.asarray(value)  # PyTorch's own refusals, as of a tensor on a GPU, come first
+        view = value if memory_of(value) else adopted(value)
+        if memory_of(view) or hasattr(view, "__array__"):
+            array = admitted(view if memory_of(view) else np.asanyarray(view))
+            leaves.add(array.dtype.type)
+            return array
+        if isinstance(value, Mapping) or not (hasattr(value, "__len__") and hasattr(value, "__getitem__")):
+            leaves.add(type(value))
+            return value
+        value = list(value)
+    kinds = set(map(type, value))
+    if kinds <= _NUMBERS or all(issubclass(kind, _SINGLE) for kind in kinds):
         leaves |= kinds
-        return items
-    return [_with_plain_arrays(item, leaves, depth + 1) for item in items]
+        return value
+    return [_with_plain_arrays(item, leaves, depth + 1) for item in value]

@@ -36,7 +36,7 @@ def modes_as_tensor() -> torch.Tensor:
     """The modes that the forward graph runs in. Only tensors reach the backward graph."""
     tensor: torch.Tensor = _MODES()
     _annotate(_MODES, recompute=CheckpointPolicy.MUST_SAVE)
-    keep([tensor], "")
+    forbid_repeating(_MODES)
     return tensor
 
 
@@ -90,3 +90,4 @@ torch.library.register_vmap(_KEEP, lambda _, axes, tensors, key: (_KEEP(tensors,
 torch.fx.node.has_side_effect(_KEEP)
 _LIBRARY.impl("_modes", _pack_modes, "CompositeExplicitAutograd")
 torch.library.register_fake(_MODES, lambda: torch.empty(3, dtype=torch.int64, device="cpu"), lib=_LIBRARY)
+torch.fx.node.has_side_effect(_MODES)  # or it would move to the backward graph, where its result is used
