@@ -57,6 +57,10 @@ class HostLowerer(StatementLowerer):
                 self.step(step)
         return tuple(statements)
 
+    def turn(self, body: steps.Steps) -> code.Block:
+        """The body of a loop."""
+        return self.sequence(body)
+
     def step(self, step: steps.Step) -> None:
         match step:
             case steps.Compute():
@@ -65,9 +69,9 @@ class HostLowerer(StatementLowerer):
                 self.emit(code.If(self.expr(step.condition), self.sequence(step.then), self.sequence(step.otherwise)))
             case steps.Count(axis=axis):
                 header = self.loop_header(axis.variable, axis.start, axis.stop, step.step)
-                self.emit(dataclasses.replace(header, body=self.sequence(step.body)))
+                self.emit(dataclasses.replace(header, body=self.turn(step.body)))
             case steps.Repeat():
-                self.emit(code.While(code.Literal(True), self.sequence(step.body)))
+                self.emit(code.While(code.Literal(True), self.turn(step.body)))
             case steps.Reserve():
                 self.reserve(step.array, self.expr(step.zeroed))
             case steps.Hold(array=array):

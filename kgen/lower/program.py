@@ -10,7 +10,7 @@ from kgen.lower import code
 from kgen.lower.binding import BindingLowerer
 from kgen.lower.context import Context, Setting, Site
 from kgen.lower.cpu import CpuHost
-from kgen.lower.cuda import CudaHost
+from kgen.lower.overtaking import OvertakingHost
 from kgen.schedule.stages import make_plan
 
 
@@ -38,7 +38,7 @@ class Lowered:
 
 def lower(op: ir.Op) -> Lowered:
     context = Context(op)
-    cpu, cuda = CpuHost(context, make_plan(op, "cpu")), CudaHost(context, make_plan(op, "cuda"))
+    cpu, cuda = CpuHost(context, make_plan(op, "cpu")), OvertakingHost(context, make_plan(op, "cuda"))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
 

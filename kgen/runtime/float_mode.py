@@ -1,4 +1,4 @@
-"""IEEE's default arithmetic for Python's part of a call, though another library has set flush-to-zero or a rounding mode.
+"""IEEE's default arithmetic for Python's part of a call, whatever mode another library has left the thread in.
 
 A GPU's calls need no C++ compiler, so this doesn't use templates/native/float_mode.h.
 """

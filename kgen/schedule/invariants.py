@@ -11,6 +11,7 @@ from kgen.ir.printer import format_expr
 from kgen.ir.walk import arrays_written
 from kgen.schedule import terms
 from kgen.schedule.coverage import reads_all
+from kgen.schedule.endless import endless_loops
 from kgen.schedule.plan import Axis, Target
 from kgen.schedule.terms import FALSE, ONE, ZERO, helper
 
@@ -34,9 +35,10 @@ def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
 def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
     """The arguments' ranges that the body tests as it loads, each with the condition that it then tests them all.
 
-    An op that writes to an argument must know before it starts, and fuses nothing.
+    An op that writes to an argument must know before it starts, and fuses nothing. Nor does one that might never come
+    to the load.
     """
-    if any(array.space == "argument" for array in arrays_written(op.body)):
+    if any(array.space == "argument" for array in arrays_written(op.body)) or endless_loops(op, op.body):
         return {}
     found = {}
     for verify in opening(op):

@@ -22,6 +22,15 @@ struct Launch {
 
 template <class T> KG_INLINE T read_fresh(const T& word) { return *static_cast<const volatile T*>(&word); }
 
+// Whether the report of this `version` comes no later than that place. It holds only if the version hasn't changed since.
+KG_INLINE bool is_beaten(const Fault& fault, u64 version, i64 iteration, i64 part) {
+    __threadfence();
+    const i64 first = read_fresh(fault.iteration);
+    const bool is_earlier = version && (first < iteration || (first == iteration && read_fresh(fault.part) <= part));
+    __threadfence();
+    return is_earlier;
+}
+
 // A sequence lock. Losers leave without taking it, so a launch in which every thread fails stays quick.
 template <int Depth>
 __device__ __noinline__ void offer(Launch launch, i64 iteration, i64 part, Report<Depth> report) {
@@ -29,11 +38,7 @@ __device__ __noinline__ void offer(Launch launch, i64 iteration, i64 part, Repor
     while (true) {
         const u64 version = read_fresh(fault.version);
         if (version & 1) continue;
-        __threadfence();
-        const i64 first = read_fresh(fault.iteration);
-        const bool beaten = version && (first < iteration || (first == iteration && read_fresh(fault.part) <= part));
-        __threadfence();
-        if (beaten) {
+        if (is_beaten(fault, version, iteration, part)) {
             if (read_fresh(fault.version) == version) return;
         } else if (atomicCAS(&fault.version, version, version + 1) == version) {
             __threadfence();
@@ -48,6 +53,16 @@ __device__ __noinline__ void offer(Launch launch, i64 iteration, i64 part, Repor
     }
 }
 
+struct Turns { i64 first, stop, step; };
+
+// Recasts a grid-stride loop so that each block has one stretch of it. A GPU starts blocks in order, but a later one
+// only when there is room. So an endless iteration can then never keep an earlier one from starting.
+KG_INLINE Turns in_order_of_blocks(i64 start, i64 first, i64 stop, i64 step, bool stays) {
+    if (stays || stop - start <= step) return {first, stop, step};
+    const i64 of_block = step / gridDim.x, stretch = (stop - start + step - 1) / step * of_block;
+    return {first + blockIdx.x * (stretch - of_block), kg::min(stop, start + (blockIdx.x + 1) * stretch), of_block};
+}
+
 struct Task {
     Launch launch;
     i64 iteration = 0;  // of the kernel's nest
@@ -55,6 +70,7 @@ struct Task {
     i64 earlier = 0;    // more than the iterations of the kernel's earlier nests, if it has several
     bool failed = false;
     bool strayed = false;  // whether it has loaded a value outside its range
+    u32 own_turns = 0, team_turns = 0;
 
     // The same in every thread: a fault of this launch doesn't halt it, since an earlier one may yet be found.
     // A graph may bring the launch that failed round again, after halting the checks that it relies on. So a halted
@@ -71,6 +87,22 @@ struct Task {
     KG_INLINE bool goes_on_to(i64 nest) {
         earlier = nest << 49;  // an array has at most 2^48 elements
         return !failed;
+    }
+
+    // See kgen/lower/overtaking.py. A loop asks at each turn, and if so leaves as it would after a fault.
+    static constexpr u32 turns_between_looks = 128;
+    KG_INLINE bool is_overtaken() { return ++own_turns % turns_between_looks == 0 && (failed = sees_fault_before(part)); }
+    template <class Team> KG_INLINE bool is_overtaken(const Team& team) {
+        return ++team_turns % turns_between_looks == 0 && (failed = team.sync_any(sees_fault_before(0)));
+    }
+    KG_INLINE bool sees_fault_before(i64 own_part) const {
+        if (!launch.fault) return false;
+#ifndef __CUDACC__
+        simulator::machine->yield();
+#endif
+        const u64 version = read_fresh(launch.fault->version);
+        if (!version || version & 1) return false;
+        return is_beaten(*launch.fault, version, earlier + iteration, own_part - 1) && read_fresh(launch.fault->version) == version;
     }
 
     // For the thread that has seen every block arrive.

@@ -28,6 +28,7 @@ struct Machine {
     void (*start_atomic)(const void* at, u64 bytes);
     void (*end_atomic)();
     void (*fence)();
+    void (*yield)();  // lets other threads and blocks run, as they would beside a long loop
     void (*touch)(const void* at, u64 bytes, bool is_store);
 };
 

@@ -2,7 +2,7 @@
 //
 // Blocks and threads start in an order that the seed shuffles, and a thread runs until it waits or ends, so a
 // missing barrier shows as a wrong result. What a GPU refuses, or leaves undefined, is refused.
-// Not reentrant.
+// A thread in a long loop yields, and a few blocks then take turns. Not reentrant.
 #define KG_SIMULATOR_ITSELF
 #include "simulator/cuda.h"
 
@@ -10,15 +10,18 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "native/fibres.h"
 #include "simulator/races.h"
+#include "simulator/statics.h"
 #include "simulator/traffic.h"
 
 namespace {
 
 using kg::simulator::Span, kg::simulator::Touch;
 
-constexpr int max_threads = 1024;
+constexpr int max_threads = 1024, max_resident_blocks = 16;
 constexpr u64 max_shared_bytes = 227 << 10, max_argument_bytes = 32764;
 constexpr size_t stack_bytes = 1 << 20;  // CUDA allows a thread half of this
 
@@ -31,12 +34,24 @@ struct Launch {
 };
 
 struct Thread {
-    enum State { unborn, ready, waiting, asking, ended } state;  // one that is asking wants its active mask
+    enum State { unborn, ready, yielding, waiting, asking, ended } state;  // one that is asking wants its active mask
     int fibre;
     u32 mask;  // of the lanes that it waits for; 0 at a block's barrier
     u64 offered;
     int source;
     u64 received;
+};
+
+// One that has started, and not ended.
+struct Block {
+    u32 index, living, order[max_threads];
+    u64 number;  // to `races`
+    Thread threads[max_threads];
+    kg::Fibre fibres[max_threads];
+    char *stacks, *shared;
+    int started_fibres, idle_fibres[max_threads], idle_count;
+    u32 at_barrier, at_warp_meeting[max_threads / 32];
+    kg::simulator::Statics statics;
 };
 
 kg::simulator::Machine machine;
@@ -45,11 +60,9 @@ kg::simulator::Traffic traffic;
 kg::simulator::Races races;
 bool is_in_atomic;
 const char* refusal;
-Thread threads[max_threads];
-kg::Fibre scheduler, fibres[max_threads];
-char* stacks;
-int started_fibres, idle_fibres[max_threads], idle_count;
-u32 at_barrier, at_warp_meeting[max_threads / 32];
+kg::Fibre scheduler;
+Block resident[max_resident_blocks], *block;
+std::vector<u32> block_order;
 u64 random_state;
 
 u64 next_random() {
@@ -68,12 +81,12 @@ void shuffle_order(u32* order, u32 size) {
 }
 
 u64 wait(Thread& thread) {
-    kg::switch_fibre(fibres[thread.fibre], scheduler);
+    kg::switch_fibre(block->fibres[thread.fibre], scheduler);
     return thread.received;
 }
 
 Thread& arrive(u32 mask, u64 offered, int source) {
-    Thread& thread = threads[machine.thread.x];
+    Thread& thread = block->threads[machine.thread.x];
     thread = {Thread::waiting, thread.fibre, mask, offered, source, 0};
     return thread;
 }
@@ -96,10 +109,10 @@ void release(Thread* first, u32 count, u32 mask) {
 
 bool block_any(bool flag) {
     Thread& thread = arrive(0, flag, -1);
-    if (++at_barrier == machine.block_size.x) {
-        at_barrier = 0;
+    if (++block->at_barrier == machine.block_size.x) {
+        block->at_barrier = 0;
         races.barrier();
-        release(threads, machine.block_size.x, 0);
+        release(block->threads, machine.block_size.x, 0);
     }
     return wait(thread);
 }
@@ -109,14 +122,14 @@ u64 meet_lanes(u32 mask, u64 value, int source) {
     if (!(mask >> lane & 1) || (source >= 0 && !(mask >> source & 1))) refusal = "a warp operation names an absent lane";
     if (mask == 1u << lane) return source == kg::simulator::equal_lanes ? mask : value;
     Thread& thread = arrive(mask, value, source);
-    at_warp_meeting[warp] |= 1u << lane;
+    block->at_warp_meeting[warp] |= 1u << lane;
     // A lane that is at another meeting may still come to this one.
-    bool is_complete = (at_warp_meeting[warp] & mask) == mask;
-    for (u32 other = 0; is_complete && other < 32; ++other) is_complete = !(mask >> other & 1) || threads[32 * warp + other].mask == mask;
+    bool is_complete = (block->at_warp_meeting[warp] & mask) == mask;
+    for (u32 other = 0; is_complete && other < 32; ++other) is_complete = !(mask >> other & 1) || block->threads[32 * warp + other].mask == mask;
     if (is_complete) {
-        at_warp_meeting[warp] &= ~mask;
+        block->at_warp_meeting[warp] &= ~mask;
         if (source == kg::simulator::no_lane && launch->array_count) races.warp_barrier(warp, mask);
-        release(threads + 32 * warp, 32, mask);
+        release(block->threads + 32 * warp, 32, mask);
     }
     return wait(thread);
 }
@@ -131,11 +144,11 @@ u32 active_lanes() {
 bool answer_asking_lanes() {
     bool answered = false;
     for (u32 first = 0; first < machine.block_size.x; ++first) {
-        if (threads[first].state != Thread::asking) continue;
-        Thread* const warp = threads + first / 32 * 32;
+        if (block->threads[first].state != Thread::asking) continue;
+        Thread* const warp = block->threads + first / 32 * 32;
         u32 mask = 0;
-        for (u32 lane = first % 32; lane < 32 && warp + lane < threads + machine.block_size.x; ++lane)
-            mask |= u32(warp[lane].state == Thread::asking && warp[lane].offered == threads[first].offered) << lane;
+        for (u32 lane = first % 32; lane < 32 && warp + lane < block->threads + machine.block_size.x; ++lane)
+            mask |= u32(warp[lane].state == Thread::asking && warp[lane].offered == block->threads[first].offered) << lane;
         if (next_random() % 64 == 0) mask &= u32(next_random()) | 1u << first % 32;
         for (u32 lane = 0; lane < 32; ++lane)
             if (mask >> lane & 1) warp[lane].received = mask, warp[lane].state = Thread::ready;
@@ -144,10 +157,16 @@ bool answer_asking_lanes() {
     return answered;
 }
 
+void yield() {
+    Thread& thread = block->threads[machine.thread.x];
+    thread.state = Thread::yielding;
+    wait(thread);
+}
+
 // The thread never runs again.
 void stop_thread(const char* reason) {
     refusal = reason;
-    wait(threads[machine.thread.x]);
+    wait(block->threads[machine.thread.x]);
 }
 
 void expect_aligned(const void* at, u64 bytes) {
@@ -168,7 +187,7 @@ void end_atomic() { is_in_atomic = false; }
 void fence() { races.fence(machine.thread.x); }
 
 void touch(const void* at, u64 bytes, bool is_store) {
-    if (is_within(at, stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
+    if (is_within(at, block->stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
     if (is_within(at, launch->arguments, launch->argument_bytes)) return;
     const u64 address = reinterpret_cast<u64>(at);
     const Span* const array = find_span(launch->arrays, launch->array_count, address, bytes);
@@ -184,36 +203,94 @@ void touch(const void* at, u64 bytes, bool is_store) {
 void run_threads_forever() {
     while (true) {
         launch->kernel(&machine, launch->arguments);
-        Thread& thread = threads[machine.thread.x];
+        Thread& thread = block->threads[machine.thread.x];
         thread.state = Thread::ended;
-        idle_fibres[idle_count++] = thread.fibre;
+        block->idle_fibres[block->idle_count++] = thread.fibre;
         wait(thread);
     }
 }
 
 int take_fibre() {
-    if (idle_count) return idle_fibres[--idle_count];
-    kg::start_fibre(fibres[started_fibres], stacks + started_fibres * stack_bytes, stack_bytes, run_threads_forever);
-    return started_fibres++;
+    if (block->idle_count) return block->idle_fibres[--block->idle_count];
+    kg::start_fibre(block->fibres[block->started_fibres], block->stacks + block->started_fibres * stack_bytes, stack_bytes, run_threads_forever);
+    return block->started_fibres++;
 }
 
+// False if there is no memory for it.
+bool start_block(u32 index) {
+    if (!block->stacks) {
+        void* mapped = mmap(0, max_threads * stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (mapped == MAP_FAILED) return false;
+        block->stacks = static_cast<char*>(mapped);
+    }
+    free(block->shared);
+    if (!(block->shared = static_cast<char*>(malloc(launch->shared))) && launch->shared) return false;
+    memset(block->shared, 0xa5, launch->shared);
+    block->index = index, block->number = races.new_block(), block->living = machine.block_size.x;
+    block->started_fibres = block->idle_count = block->at_barrier = 0;
+    memset(block->at_warp_meeting, 0, sizeof block->at_warp_meeting);
+    shuffle_order(block->order, block->living);
+    for (u32 i = 0; i < block->living; ++i) block->threads[i].state = Thread::unborn;
+    return true;
+}
+
+// Until it ends, or some of its threads have yielded and the others wait.
 void run_block() {
     const u32 size = machine.block_size.x;
-    u32 order[max_threads];
-    shuffle_order(order, size);
-    for (u32 i = 0; i < size; ++i) threads[i].state = Thread::unborn;
-    for (u32 living = size; living && !refusal;) {
+    machine.block.x = block->index, machine.shared = block->shared;
+    for (u32 i = 0; i < size; ++i)
+        if (block->threads[i].state == Thread::yielding) block->threads[i].state = Thread::ready;
+    for (bool has_yielded = false; block->living && !refusal;) {
         bool moved = false;
         for (u32 i = 0; i < size && !refusal; ++i) {
-            Thread& thread = threads[order[i]];
+            Thread& thread = block->threads[block->order[i]];
             if (thread.state != Thread::unborn && thread.state != Thread::ready) continue;
             if (thread.state == Thread::unborn) thread.fibre = take_fibre();
-            machine.thread.x = order[i];
-            kg::switch_fibre(scheduler, fibres[thread.fibre]);
-            living -= thread.state == Thread::ended;
+            machine.thread.x = block->order[i];
+            kg::switch_fibre(scheduler, block->fibres[thread.fibre]);
+            block->living -= thread.state == Thread::ended;
+            has_yielded |= thread.state == Thread::yielding;
             moved = true;
         }
-        if (!moved && !answer_asking_lanes()) refusal = "threads wait at a barrier that others never reach";
+        if (moved || answer_asking_lanes()) continue;
+        if (has_yielded) return;
+        refusal = "threads wait at a barrier that others never reach";
+    }
+}
+
+// Gives the place a new block if it has none, and says whether it now has one.
+bool enter_block(u64& started) {
+    const bool is_new = !block->living;
+    if (!is_new) block->statics.restore(reinterpret_cast<void*>(launch->kernel));
+    else if (started == launch->blocks || !start_block(block_order[started])) return false;
+    started += is_new;
+    races.enter_block(block->number, is_new);
+    return true;
+}
+
+void leave_block() {
+    if (block->living) block->statics.save(reinterpret_cast<void*>(launch->kernel));
+    const u64 sectors = traffic.end_block();
+    launch->sectors += sectors;
+    if (sectors > launch->most_sectors_of_a_block) launch->most_sectors_of_a_block = sectors;
+}
+
+void run_grid() {
+    int place = 0, empty_in_a_row = 0;
+    bool is_in_order = false;
+    for (u64 started = 0, ended = 0; ended < launch->blocks && !refusal;) {
+        block = resident + place;
+        if (enter_block(started)) {
+            run_block();
+            leave_block();
+            empty_in_a_row = 0;
+            if (!block->living && ++ended) continue;
+            // Kernels that yield count on what every GPU does: a block that waits for room has no later one ahead of it.
+            if (!is_in_order) std::sort(block_order.begin() + started, block_order.end()), is_in_order = true;
+        } else if (++empty_in_a_row == max_resident_blocks) {
+            refusal = "there is no memory for the threads' stacks";
+        }
+        place = (place + 1) % max_resident_blocks;
     }
 }
 
@@ -221,33 +298,17 @@ void run_block() {
 
 // Returns null, or why a GPU would not have run the launch.
 KG_EXPORT const char* kg_simulate(Launch* wanted) {
-    const u64 blocks = wanted->blocks, block_size = wanted->threads, shared = wanted->shared;
+    const u64 blocks = wanted->blocks, block_size = wanted->threads;
     if (!blocks || blocks >> 31 || !block_size || block_size > max_threads) return "the grid or the block has an illegal size";
-    if (shared > max_shared_bytes) return "it asks for too much shared memory";
+    if (wanted->shared > max_shared_bytes) return "it asks for too much shared memory";
     if (wanted->argument_bytes > max_argument_bytes) return "its arguments are too large";
-    if (!stacks) {
-        void* mapped = mmap(0, max_threads * stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (mapped == MAP_FAILED) return "there is no memory for the threads' stacks";
-        stacks = static_cast<char*>(mapped);
-    }
     launch = wanted, random_state = wanted->seed, refusal = nullptr, is_in_atomic = false;
-    started_fibres = idle_count = at_barrier = 0;
-    memset(at_warp_meeting, 0, sizeof at_warp_meeting);
-    machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, static_cast<char*>(malloc(shared)),
-               block_any, meet_lanes, active_lanes, expect_aligned, start_atomic, end_atomic, fence, touch};
-    u32* order = static_cast<u32*>(malloc(blocks * sizeof(u32)));
-    shuffle_order(order, blocks);
-    for (u32 i = 0; i < blocks && !refusal; ++i) {
-        memset(machine.shared, 0xa5, shared);
-        machine.block.x = order[i];
-        races.start_block();
-        run_block();
-        const u64 sectors = traffic.end_block();
-        launch->sectors += sectors;
-        if (sectors > launch->most_sectors_of_a_block) launch->most_sectors_of_a_block = sectors;
-    }
+    machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, nullptr,
+               block_any, meet_lanes, active_lanes, expect_aligned, start_atomic, end_atomic, fence, yield, touch};
+    for (Block& place : resident) place.living = 0;
+    block_order.resize(blocks);
+    shuffle_order(block_order.data(), blocks);
+    run_grid();
     races.end_launch();
-    free(order);
-    free(machine.shared);
     return refusal;
 }

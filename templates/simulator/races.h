@@ -25,10 +25,10 @@ class Races {
 
     std::unordered_map<u64, History[page_bytes]> pages;
     std::vector<u64> released_at{0};  // by block
-    u64 now = 1, acquired_at = 0, barrier_at = 0, met_at[1024][32] = {};
+    u64 block = 0, now = 1, acquired_at = 0, barrier_at = 0, met_at[1024][32] = {};
     Access last_fence{}, last_atomic{};
 
-    Access by(u32 thread) const { return {now, released_at.size() - 1, thread}; }
+    Access by(u32 thread) const { return {now, block, thread}; }
 
     static bool is_same_thread(Access a, Access b) { return a.block == b.block && a.thread == b.thread; }
 
@@ -41,7 +41,11 @@ class Races {
     }
 
 public:
-    void start_block() { released_at.push_back(0), acquired_at = 0, last_fence = last_atomic = {}; }
+    u64 new_block() { return released_at.push_back(0), released_at.size() - 1; }
+    void enter_block(u64 number, bool is_new) {
+        block = number, last_fence = last_atomic = {};
+        if (is_new) acquired_at = 0;
+    }
     void end_launch() { pages.clear(), released_at.resize(1); }
     void barrier() { barrier_at = ++now; }
 
@@ -52,7 +56,7 @@ public:
 
     void atomic(u32 thread) {
         last_atomic = by(thread);
-        if (is_same_thread(last_atomic, last_fence)) released_at.back() = last_fence.time;
+        if (is_same_thread(last_atomic, last_fence)) released_at[block] = last_fence.time;
     }
 
     void warp_barrier(u32 warp, u32 mask) {
