@@ -205,7 +205,8 @@ class _Selection:
         """As in NumPy, the sum of bools is whether any is true."""
         if values.dtype.kind != "b":
             target, places, axis = self.places()
-            ops.index_add(target, places, values, axis)
+            with self._call.modes():
+                ops.index_add(target, places, values, axis)
         elif not self.x.size:
             self.store(values)
         else:

@@ -7,7 +7,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from kgen.runtime.devices import HOST, memory_of
 from kgen.runtime.errors import ArgumentError, BoundsError, KernelError
 from kgen.runtime.foreign import return_loan
 from kgen.runtime.tensor_calls import call_on_tensors
-from kgen.runtime.tensors import Unusable, is_tensor
+from kgen.runtime.tensors import Bridge, Unusable, is_tensor
 
 Array = Any
 """A NumPy or a CuPy array."""
@@ -45,6 +45,7 @@ class Call:
         self._name = name
         self._parameters = parameters
         self.library: Any = np
+        self._has_tensors = False
         self.is_foreign = False
         """Whether it is anything but exactly a NumPy or a CuPy array."""
         if type(first) is not np.ndarray:
@@ -64,7 +65,7 @@ class Call:
 
             return call_on_tensors(function, (first, *others), {0: is_written}, refusal)
         view = None if is_literal(first) else self._admit(name, name, first, is_written)
-        if view is None or (view.dtype.kind in "OSU" and not hasattr(first, "dtype")):
+        if view is None or (view.dtype.kind in "OSU" and not view.ndim):
             status = "invalid_pointer" if first is None else "type_mismatch"
             raise self.refusal(name, status, f"{name} must be an array, not {type(first).__name__}")
         result = function(view, *others)
@@ -86,7 +87,15 @@ class Call:
         array = self._admit(argument, subject, value)
         if self.library is np and type(array) is not np.ndarray:
             raise self.refusal(argument, "invalid_value", f"{subject} is on a GPU, but {self._parameters[0]} isn't")
+        if is_tensor(value):
+            self._has_tensors = True
+            if value.is_cuda:
+                Bridge().wait_for(value)
         return array
+
+    def modes(self) -> AbstractContextManager[None]:
+        """Those that a tensor among the indices and values brings with it."""
+        return Bridge().modes() if self._has_tensors else nullcontext()
 
     def shape(self, extents: Any) -> Shape:
         try:
@@ -135,7 +144,7 @@ class Call:
 
     def _entry(self, number: int, entry: Any) -> Array:
         array = self._array("indices", f"indices[{number}]", self._as_meant(entry))
-        if array.size == 0 and is_literal(entry):
+        if array.size == 0 and not hasattr(entry, "dtype"):
             array = array.astype(np.int64)
         if array.dtype.kind not in "biu":
             given = array.dtype if array.dtype != object else type(entry).__name__
@@ -147,7 +156,7 @@ class Call:
         if is_tensor(entry) and entry.dtype is sys.modules["torch"].uint8:
             _warn_caller(f"{self._name}: a uint8 tensor as a mask is deprecated, as in PyTorch: pass a bool tensor")
             return entry.bool()
-        if hasattr(type(entry), "__index__") and not (isinstance(entry, int) or hasattr(entry, "shape")):
+        if hasattr(type(entry), "__index__") and not (isinstance(entry, int) or hasattr(entry, "dtype")):
             with suppress(TypeError):  # as in NumPy, it may then still be a sequence
                 return operator.index(entry)
         return entry

@@ -69,13 +69,18 @@ def _is_plainly_short(array: Any) -> bool:
     return bool(min(strides) >= 0 and max(strides) * array.size < spans.SPAN_LIMIT)
 
 
+def _refuse_mask(array: object) -> None:
+    """Asks in an order that spares most callers the import of `numpy.ma`."""
+    if type(array) is not np.ndarray and isinstance(array, np.ndarray) and isinstance(array, np.ma.MaskedArray):
+        raise Unusable("type_mismatch", "is a masked array, whose mask would be ignored: pass .filled(...)")
+
+
 def _plain(array: Any) -> Any:
     if memory_of(array) is not HOST:
         kind = require_cupy().ndarray
         array = array if type(array) is kind else kind.view(array, type=kind)
-    elif type(array) is not np.ndarray:  # asked first, since `numpy.ma` is slow to import
-        if isinstance(array, np.ma.MaskedArray):
-            raise Unusable("type_mismatch", "is a masked array, whose mask would be ignored: pass .filled(...)")
+    else:
+        _refuse_mask(array)
         array = np.asarray(array)
     if not has_possible_span(array):
         raise Unusable("invalid_size", spans.IMPOSSIBLE)
@@ -94,6 +99,7 @@ def _with_plain_arrays(value: Any, leaves: set[type], depth: int) -> Any:
             np.asarray(value)  # PyTorch's own refusals, as of a tensor on a GPU, come first
         view = value if memory_of(value) else adopted(value)
         if memory_of(view) or hasattr(view, "__array__"):
+            _refuse_mask(getattr(view, "_meta", None))  # the kind of a Dask array, whose `__array__` drops a mask
             array = admitted(view if memory_of(view) else np.asanyarray(view))
             leaves.add(array.dtype.type)
             return array

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from kgen.runtime.devices import require_cupy
 from kgen.runtime.dlpack import Inspected
@@ -27,9 +28,8 @@ def adopted(value: Any, is_written: bool = False) -> Any:
         kind, number = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, None)
         if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) or hasattr(value, "__cuda_array_interface__"):
             return _on_gpu(value, number, is_written)
-        interface = getattr(value, "__array_interface__", None)
-        if isinstance(interface, dict) and interface.get("mask") is not None:
-            raise Unusable("type_mismatch", "has a mask in its __array_interface__, which would be ignored")
+        if isinstance(interface := getattr(value, "__array_interface__", None), dict):
+            return _by_interface(value, interface)
         if interface is not None or hasattr(value, "__array_struct__") or _is_buffer(value):
             return np.asanyarray(value)
         if kind is None or (hasattr(value, "__array__") and not is_written):  # NumPy takes no bf16 through DLPack
@@ -45,6 +45,18 @@ def return_loan(device: Any) -> None:
     if MODE.get(ORDINARY).deferred is None:
         with device.current():
             device.stream().synchronize()
+
+
+def _by_interface(value: Any, interface: dict[str, Any]) -> Any:
+    """NumPy ignores a mask, and the size of a buffer that is given as the data."""
+    if interface.get("mask") is not None:
+        raise Unusable("type_mismatch", "has a mask in its __array_interface__, which would be ignored")
+    array, data = np.asanyarray(value), interface.get("data")
+    if array.size and _is_buffer(data) and not _is_buffer(value):
+        (low, high), (start, stop) = byte_bounds(array), byte_bounds(np.frombuffer(data, np.uint8))
+        if low < start or high > stop:
+            raise Unusable("invalid_size", f"reaches beyond the {stop - start} bytes of its buffer")
+    return array
 
 
 def _is_buffer(value: Any) -> bool:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 from kgen.runtime.cpu import native_if_loaded
 from kgen.runtime.debug import log_refusal
 from kgen.runtime.errors import KernelError
-from kgen.runtime.modes import deterministic
 from kgen.runtime.signature import Signature
 from kgen.runtime.tensors import Bridge, Unusable, is_tensor
 
@@ -39,8 +37,7 @@ def call_on_tensors(
         except Unusable as unusable:
             log_refusal(error := refusal(index, unusable.status, unusable.problem))
             raise error from None
-    is_deterministic = bridge.torch.are_deterministic_algorithms_enabled()
-    with bridge.beside(arguments[min(tensors)]), deterministic() if is_deterministic else nullcontext():
+    with bridge.beside(arguments[min(tensors)]), bridge.modes():
         results = call(*arrays)
     if native := native_if_loaded():
         bridge.teach(native)

@@ -9,7 +9,7 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from kgen.runtime import spans
 from kgen.runtime.devices import require_cupy
 from kgen.runtime.elements import dtype_of, element_named
+from kgen.runtime.modes import deterministic
 
 _WAY_OUT = "call the op through kgen.torch.custom_op, or pass a .detach()"
 _NAMES = (
@@ -146,6 +147,18 @@ class Bridge:
     def has_written(self, tensor: Any) -> None:
         """Lets autograd notice, if it had saved the old values."""
         self.torch.autograd.graph.increment_version(tensor)
+
+    def modes(self) -> AbstractContextManager[None]:
+        """Those that PyTorch's settings ask for."""
+        return deterministic() if self.torch.are_deterministic_algorithms_enabled() else nullcontext()
+
+    def wait_for(self, tensor: Any) -> None:
+        """Lets CuPy's current stream read a CUDA tensor, if it isn't PyTorch's."""
+        cuda = require_cupy().cuda
+        with cuda.Device(tensor.get_device()):
+            stream = cuda.Stream.from_external(self.torch.cuda.current_stream(tensor.device))
+            if stream.ptr != cuda.get_current_stream().ptr:
+                stream.synchronize()
 
     @contextmanager
     def beside(self, tensor: Any) -> Iterator[None]:

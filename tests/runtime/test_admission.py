@@ -114,6 +114,20 @@ def test_a_dlpack_stride_that_wraps_to_a_small_one():
         ops.gather(SimpleNamespace(__dlpack__=export, __dlpack_device__=x.__dlpack_device__), [1])
 
 
+@pytest.mark.parametrize("excess", [{"shape": (5,)}, {"strides": (2,)}, {"strides": (-1,)}, {"offset": 1}], ids=str)
+def test_an_interface_that_outgrows_its_buffer(excess):
+    interface = {"version": 3, "shape": (4,), "typestr": "|u1", "data": b"abcd"}
+    assert ops.gather(SimpleNamespace(__array_interface__=interface), [3]).tobytes() == b"d"
+    with pytest.raises(kgen.ArgumentError, match="beyond the 4 bytes of its buffer"):
+        ops.gather(SimpleNamespace(__array_interface__=interface | excess), [0])
+
+
+def test_a_masked_dask_array():
+    lazy = pytest.importorskip("dask.array").from_array(np.ma.array([0, 1], mask=[0, 1]), asarray=False)
+    with pytest.raises(kgen.ArgumentError, match="is a masked array"):
+        ops.gather(lazy, [1])
+
+
 def test_a_stride_that_is_never_taken_may_be_anything():
     x = np.arange(4.0)
     assert ops.gather(as_strided(x, (2, 1), (16, 2**62)), [1]).tolist() == [[2]]

@@ -120,3 +120,11 @@ def test_indexing(cuda):
     assert set(cuda.launches) == {cuda.stream.ptr}
     with pytest.raises(kgen.ArgumentError, match=r"indices\[0\] is on a GPU, but x isn't"):
         kgen.indexing.index(torch.zeros(3), [on_gpu([0])])
+
+
+def test_indexing_a_cupy_array_waits_for_pytorchs_stream(cuda, driver):
+    x, idx = driver.upload([10.0, 20.0, 30.0]), on_gpu([0])
+    theirs = driver.new_stream(non_blocking=True, ptr=cuda.stream.ptr)
+    theirs.enqueue(lambda: idx.fill_(2))
+    cupy.cuda.Stream.from_external = lambda _: theirs
+    assert driver.download(kgen.indexing.index(x, [idx])).tolist() == [30]

@@ -212,6 +212,7 @@ def test_pytorchs_deterministic_flag_is_honoured(deterministic_algorithms, monke
         lambda: ops.scatter_add(values, ids, 4),
         lambda: kgen.torch.scatter_add(values, ids, 4),
         lambda: kgen.indexing.index_backward(values, (4,), [ids]),
+        lambda: kgen.indexing.index_backward(values.numpy(), (4,), [ids]),
         lambda: torch.autograd.grad(kgen.torch.gather(x := torch.ones(4, requires_grad=True), ids), x, values)[0],
     ]
     for add in adders:
