@@ -51,7 +51,8 @@ def _by_interface(value: Any, interface: dict[str, Any]) -> Any:
     """NumPy ignores a mask, and the size of a buffer that is given as the data."""
     if interface.get("mask") is not None:
         raise Unusable("type_mismatch", "has a mask in its __array_interface__, which would be ignored")
-    array, data = np.asanyarray(value), interface.get("data")
+    array = np.asanyarray(value)
+    data: Any = interface.get("data")
     if array.size and _is_buffer(data) and not _is_buffer(value):
         (low, high), (start, stop) = byte_bounds(array), byte_bounds(np.frombuffer(data, np.uint8))
         if low < start or high > stop:
