@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kgen import ir
-from kgen.ir.walk import arrays_written, checks_in
+from kgen.ir.walk import arrays_written, checks_in, find
 from kgen.lower import code
 from kgen.lower.binding import BindingLowerer
 from kgen.lower.context import Context, Setting, Site
 from kgen.lower.cpu import CpuHost
 from kgen.lower.overtaking import OvertakingHost
+from kgen.lower.progress import with_side_effects
 from kgen.schedule.stages import make_plan
 
 
@@ -41,6 +42,10 @@ def lower(op: ir.Op) -> Lowered:
     cpu, cuda = CpuHost(context, make_plan(op, "cpu")), OvertakingHost(context, make_plan(op, "cuda"))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
+    if find(op.body, ir.While):
+        cpu_steps = with_side_effects(cpu_steps)
+        for host in (cpu, cuda):
+            host.kernels = [replace(kernel, body=with_side_effects(kernel.body)) for kernel in host.kernels]
 
     # The host's own statements keep their guards, so their tests matter only if an argument could be changed first.
     writes_arguments = any(array.space == "argument" for array in arrays_written(op.body))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from kgen.runtime import float_mode
 from kgen.runtime.binding import Binding, Instance
-from kgen.runtime.cpu import CpuOp, Exhausted, out_of_memory
+from kgen.runtime.cpu import CpuOp, Exhausted, out_of_memory, say_partly_written
 from kgen.runtime.cuda_call import CudaCall
 from kgen.runtime.cuda_op import CudaOp
 from kgen.runtime.debug import log_refusal
@@ -68,7 +68,11 @@ class Op:
         if not float_mode.is_default():
             with float_mode.default_float_mode():
                 return self.slow_path(*arguments, has_faulted=has_faulted)
-        done = self.cuda.recall(arguments) if self.cuda.recipes else None
+        try:
+            done = self.cuda.recall(arguments) if self.cuda.recipes else None
+        except KeyboardInterrupt as interrupt:
+            self.doubt_mutable(interrupt, arguments)
+            raise
         if isinstance(done, list):
             return self.packed(done)
         if tensors := tensors_among(self.signature, arguments):
@@ -88,13 +92,25 @@ class Op:
                 raise error_for(binding, faulted.fault) from None
             except Exhausted:
                 raise out_of_memory(self.signature) from None
+            except KeyboardInterrupt as interrupt:
+                if binding.memory is not HOST:  # a run on the CPU knows what it has written
+                    self.doubt_mutable(interrupt, arguments)
+                raise
         except KernelError as error:
             log_refusal(error)
             raise error.with_traceback(None) from None
-        binding.commit()
+        try:
+            binding.commit()
+        except KeyboardInterrupt as interrupt:
+            self.doubt_mutable(interrupt, arguments)
+            raise
         if binding.is_lent and binding.memory is not HOST:
             return_loan(binding.memory)
         return results
+
+    def doubt_mutable(self, interrupt: KeyboardInterrupt, arguments: Sequence[Any]) -> None:
+        passed = [index for index, value in enumerate(arguments) if value is not None]
+        say_partly_written(interrupt, self.signature, passed)
 
     def on_cpu(self, binding: Binding, arguments: Sequence[Any], has_faulted: bool) -> Any:
         """The fast run only notices a fault. A thorough one finds the first, unless loops were reordered."""

@@ -748,6 +748,7 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
             hops_lanes(k - k_first) = i64(0);
         }
         while (true) {
+            asm volatile("" ::);
             i64 busy = 0;
             for (i64 k = k_first; k < k_last; ++k) {
                 const bool is_busy = hops_lanes(k - k_first) < 5;
