@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from kgen import ir
 
@@ -181,6 +182,25 @@ class Kernel:
 
 def call(function: str, *arguments: Expr | int, types: tuple[ir.Type | Expr, ...] = ()) -> Call:
     return Call(function, tuple(Literal(a) if isinstance(a, int) else a for a in arguments), types)
+
+
+def _blocks_of(statement: Statement) -> dict[str, Block]:
+    return {name: getattr(statement, name) for name in ("body", "then", "otherwise") if hasattr(statement, name)}
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in _blocks_of(statement).values():
+            yield from walk(inner)
+
+
+def rewrite(block: Block, change: Callable[[Statement], Statement]) -> Block:
+    """From the inside out."""
+    return tuple(
+        change(replace(statement, **{name: rewrite(inner, change) for name, inner in _blocks_of(statement).items()}))  # type: ignore[arg-type]
+        for statement in block
+    )
 
 
 def bare(expr: Expr) -> Expr:

@@ -83,7 +83,8 @@ class OvertakingHost(CudaHost):
         self.opening.append(code.Let(turns.text, code.Literal(0)))
         wait = (
             code.Set(turns, code.Literal(0)),
-            *(code.Do(call(f"call.{f}")) for f in ("stop_holding", "wait_if_needed")),
+            code.Do(call("call.stop_holding")),
+            code.Do(call("call.wait_if_needed")),
         )
         is_due = code.Infix("==", turns, code.Literal(_HOST_TURNS_BETWEEN_WAITS))
         return (code.Set(turns, code.Literal(1), "+="), code.If(is_due, wait), *turn)

@@ -12,6 +12,7 @@ from kgen.lower.context import Context, Setting, Site
 from kgen.lower.cpu import CpuHost
 from kgen.lower.overtaking import OvertakingHost
 from kgen.lower.progress import with_side_effects
+from kgen.lower.stack_use import within_stack
 from kgen.schedule.stages import make_plan
 
 
@@ -42,6 +43,7 @@ def lower(op: ir.Op) -> Lowered:
     cpu, cuda = CpuHost(context, make_plan(op, "cpu")), OvertakingHost(context, make_plan(op, "cuda"))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
+    cpu.kernels = [replace(kernel, body=within_stack(kernel.body)) for kernel in cpu.kernels]
     if find(op.body, ir.While):
         cpu_steps = with_side_effects(cpu_steps)
         for host in (cpu, cuda):

@@ -11,16 +11,6 @@ _SIDE_EFFECT = code.Do(code.Name('asm volatile("" ::)'))
 
 
 def with_side_effects(block: code.Block) -> code.Block:
-    return tuple(map(_marked, block))
-
-
-def _marked(statement: code.Statement) -> code.Statement:
-    match statement:
-        case code.While():
-            return replace(statement, body=(_SIDE_EFFECT, *with_side_effects(statement.body)))
-        case code.For() | code.Scope() | code.Closure():
-            return replace(statement, body=with_side_effects(statement.body))
-        case code.If():
-            then, otherwise = map(with_side_effects, (statement.then, statement.otherwise))
-            return replace(statement, then=then, otherwise=otherwise)
-    return statement
+    return code.rewrite(
+        block, lambda one: replace(one, body=(_SIDE_EFFECT, *one.body)) if isinstance(one, code.While) else one
+    )

@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 def _control_groups() -> Iterator[Path]:
     """The folders of the process's cgroups, of v1 and v2, and of those above them, whose limits hold too."""
-    paths = {}
+    paths: dict[str, PurePosixPath] = {}
     for line in _lines(_PROCESS / "cgroup"):
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), PurePosixPath(path))

@@ -50,12 +50,12 @@ template <class T, int Rank> struct Scratch : Buffer<T, Rank> {
 };
 
 // An array of one iteration, of constant size: on the stack, where the compiler sees that nothing else
-// reaches it, unless it is large.
-template <class T, i64 Elements, bool Small = (Elements <= (128 << 10) / i64(sizeof(T)))> struct Local {
+// reaches it, unless it is large. Together a kernel's take at most half of the stack that native/stacks.h promises.
+template <class T, i64 Elements, int Sharers = 16, bool Small = (Elements <= (2 << 20) / Sharers / i64(sizeof(T)))> struct Local {
     alignas(64) T data[Elements > 0 ? Elements : 1];
     KG_INLINE explicit Local(Frame&) {}
 };
-template <class T, i64 Elements> struct Local<T, Elements, false> : Scratch<T, 1> {
+template <class T, i64 Elements, int Sharers> struct Local<T, Elements, Sharers, false> : Scratch<T, 1> {
     explicit Local(Frame& frame) : Scratch<T, 1>(frame, Need::required, false, Elements) {}
 };
 

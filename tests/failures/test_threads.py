@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -143,6 +144,20 @@ thread.join()
 
 def test_calls_on_the_smallest_stack(compiler):
     assert output_of(start(SMALL_STACK)).split() == ["3.0", "True"] * 3 + ["3"]
+
+
+def test_a_kernel_with_more_arrays_than_a_stack_holds(compiler):
+    names = [f"a{number}" for number in range(36)]
+    lines = [f"{name} = zeros(f64, 16000)" for name in names] + [f"{name}[at[i]] = 1" for name in names]
+    lines.append(f"out[i] = {' + '.join(f'{name}[at[0]]' for name in names)}")
+    header = "op many(at: i64[N] in 0..16000) -> (out: f64[N]):\n    parallel i in 0..N:"
+    many = kgen.compile("\n        ".join([header, *lines])).many
+    before = threading.stack_size(4352 << 10)  # just enough that the call stays on it
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(many, [5, 6, 5]).result().tolist() == [36, 0, 36]
+    finally:
+        threading.stack_size(before)
 
 
 # Where glibc's fenv_t has the control register, and its bits for: flushing, and rounding up, down and to zero.
