@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from kgen.ir.expressions import Array, Check, Expr, Load, Var
+from kgen.ir.op import Op
 from kgen.ir.statements import Accumulate, Assign, Compete, Statement, Store
 
 Node = Expr | Statement
@@ -15,6 +17,19 @@ _NODE_CLASSES = frozenset(get_args(Node))
 _FIELDS = {node_class: [field.name for field in dataclasses.fields(node_class)] for node_class in _NODE_CLASSES}
 _N = TypeVar("_N")
 _T = TypeVar("_T", bound=Tree)
+
+
+def once_per_op(analyse: Callable[[Op], _N]) -> Callable[[Op], _N]:
+    """For a question about a whole op that is asked for each of its parts. The op keeps the answer."""
+
+    @functools.wraps(analyse)
+    def recall(op: Op) -> _N:
+        answers: dict[object, _N] = vars(op).setdefault("_answers", {})
+        if recall not in answers:
+            answers[recall] = analyse(op)
+        return answers[recall]
+
+    return recall
 
 
 def children(tree: Tree) -> list[Node]:

@@ -66,7 +66,7 @@ def verify(statement: ir.Verify, evaluator: Evaluator, earlier: Sequence[Verifie
         state.assume(flag)
     elif check.kind == "unique":
         goal = distinct(one, other, shape, allowed)
-        needs = all_of(_has_room(verified.allowed, count) for verified in before_it if verified.check.kind == "range")
+        needs = all_of(has_room(verified.allowed, count) for verified in before_it if verified.check.kind == "range")
         state.assume(knowledge.add_pair_law(contents, lambda a, b: distinct(a, b, shape, allowed)))
     else:
         needs = TRUE
@@ -83,7 +83,7 @@ def verify(statement: ir.Verify, evaluator: Evaluator, earlier: Sequence[Verifie
     return Verified(array, check, allowed, implies(before.reach, needs))
 
 
-def _has_room(allowed: Allowed, count: Term) -> Term:
+def has_room(allowed: Allowed, count: Term) -> Term:
     if allowed.low is None or allowed.high is None or allowed.padding is not None:
         return TRUE
     return (count <= 0) | (count <= allowed.high - allowed.low)

@@ -162,3 +162,46 @@ def test_kernels_have_their_own_names(explain):
     told = re.findall(r"kernel (f_\w+)", json.dumps(op["schedules"]["cuda"]))
     assert len(told) > 1
     assert told == re.findall(r"KG_KERNEL\((\w+)\)", op["cuda"])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "statement", "advice"),
+    [
+        ("p: i64[K + 1] partitions 0..N", "out[i] = x[p[i]]", None),
+        ("p: i64[K + 1] partitions 0..M, y: f32[M]", "out[i] = x[p[i]]", "p in 0..N"),
+        ("p: i64[K] in N..", "out[i] = x[p[i]]", None),
+        ("p: i64[K] in 0..", "out[i] = x[p[i]]", "p in 0..N"),
+        ("p: u8[K]", "out[i] = x[p[i]]", "p in 0..N"),
+        ("p: i64[K]", "if p[i] != -1: out[i] = x[p[i]]", "p in 0..N or -1"),
+        ("p: i64[K]", "if p[i] < 0: out[i] = x[p[i] + N]", None),
+        ("p: unique i64[K], y: f32[K]", "out[i] = y[p[i] + 1]", None),
+        ("p: unique i64[K] in 1..K + 1, y: f32[K]", "out[i] = y[p[i]]", None),
+        ("p: unique i64[K], y: f32[K]", "out[i] = y[p[i]]", "p in 0..K"),
+        ("p: i64[K]", "out[i] = x[max(min(p[i], N - 1), 0)]", None),
+        ("p: i64[K] in 5..", "out[i] = x[max(min(p[i], 4), 3)]", None),
+        ("p: i64[K], k: i64", "out[i] = x[min(max(p[i], k, 0), N - 1)]", None),
+        ("p: i64[K], k: i64", "out[i] = x[max(min(p[i], k), 0)]", "p in 0..N"),
+        ("p: i64[K]", "out[i] = 7 // p[i]", "p in 1.."),
+        ("p: i64[K] in -9..1", "out[i] = 7 // p[i]", None),
+    ],
+)
+def test_advice_can_be_met_and_bears_on_the_access(explain, parameters, statement, advice):
+    spec = f"op f(x: f32[N], {parameters}) -> (out: f32[K]):\n    parallel i in 0..K:\n        {statement}\n"
+    guarded = [mark for mark in json.loads(explain(spec, "--json"))[0]["marks"] if mark["verdict"] == "guarded"]
+    assert {mark["remedy"] for mark in guarded if mark["kind"] != "overflow"} == {advice}
+
+
+def test_advice_heeds_a_later_demand(explain):
+    spec = (
+        "op f(x: f32[N], p: i64[K]) -> (out: f32[K]):\n    parallel i in 0..K:\n        out[i] = x[abs(p[i])]\n"
+        "    require all(p[i] < 0 for i in 0..K)\n"
+    )
+    assert "guarded, axis 0 of x" in (text := explain(spec)) and "would prove" not in text
+
+
+def test_advice_inside_a_while(explain):
+    spec = (
+        "op f(x: f32[N], p: i64[K], k: i64) -> (out: f32[K]):\n    left = k\n    while left > 0:\n        left -= 1\n"
+        "        parallel i in 0..K:\n            out[i] += x[p[i]]\n"
+    )
+    assert "`p in 0..N` would prove it" in explain(spec)
