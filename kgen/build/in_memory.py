@@ -9,10 +9,9 @@ from typing import Any
 
 from kgen import ir
 from kgen.build.interrupts import insisting
-from kgen.build.pipeline import proved_ops
+from kgen.build.pipeline import files_of, proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source
-from kgen.emit.files import render_op
 from kgen.runtime.portable import PortableOp, Texts
 
 
@@ -23,7 +22,7 @@ def prove_text(text: str) -> list[ir.Op]:
 
 
 def load(op: ir.Op) -> Callable[..., Any]:
-    files = render_op(op)
+    files = files_of(op)
     return PortableOp(Texts(op.name, *(files[op.name + suffix] for suffix in (".py", ".cu", ".cpp"))))
 
 

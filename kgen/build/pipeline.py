@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from kgen import ir
 from kgen.check import Checked
-from kgen.diagnostics import SpecError
+from kgen.diagnostics import Diagnostic, SpecError
+from kgen.emit.files import render_op
 from kgen.ir.walk import checks_in
 from kgen.prove import prove
 
@@ -17,12 +19,30 @@ def proved_ops(checked: Checked) -> list[ir.Op]:
     ops, diagnostics = [], list(checked.diagnostics)
     for op in checked.ops:
         try:
-            ops.append(prove(op))
+            with _refusing_depth(op):
+                ops.append(prove(op))
         except SpecError as error:
             diagnostics += error.diagnostics
     if diagnostics:
         raise SpecError(diagnostics)
     return ops
+
+
+def files_of(op: ir.Op) -> dict[str, str]:
+    """A proved op's files, by name. Python has accepted its module."""
+    with _refusing_depth(op):
+        files = render_op(op)
+        compile(files[f"{op.name}.py"], f"{op.name}.py", "exec")
+    return files
+
+
+@contextmanager
+def _refusing_depth(op: ir.Op) -> Iterator[None]:
+    try:
+        yield
+    except (RecursionError, SyntaxError) as error:
+        message = f"`{op.name}` is too deep for Python: {error}"
+        raise SpecError([Diagnostic(op.span, message, "split it into smaller loops or ops")]) from error
 
 
 def count_verdicts(op: ir.Op, kinds: Iterable[str]) -> list[int]:

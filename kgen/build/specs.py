@@ -108,9 +108,8 @@ def build_spec(spec: Spec) -> list[BuiltOp]:
 
 def _compile(spec: Spec, entry: Path) -> None:
     from kgen import ir
-    from kgen.build.pipeline import count_verdicts, proved_ops
+    from kgen.build.pipeline import count_verdicts, files_of, proved_ops
     from kgen.check import check_source
-    from kgen.emit.files import render_op
     from kgen.syntax import read_source
 
     checked = check_source(read_source(spec.path, spec.name), spec.path.parent)
@@ -120,7 +119,7 @@ def _compile(spec: Spec, entry: Path) -> None:
         BuiltOp(
             op.name,
             [op.span.line, op.span.column, op.span.end_column],
-            render_op(op),
+            files_of(op),
             count_verdicts(op, {"subscript"}),
             count_verdicts(op, ir.OBLIGATIONS - {"subscript"}),
         )

@@ -38,14 +38,19 @@ def _python_body(printer: PythonPrinter, lowered: Lowered, block: code.Block) ->
                 setting.name, value if setting.equals is None else code.Infix("==", value, code.Literal(setting.equals))
             )
         )
-    lines: list[str] = []
-    read: set[str] = set()
-    for statement in reversed((*opening, *block)):
+    printed = [(statement, list(printer.statement(statement))) for statement in (*opening, *block)]
+    parts = printer.take_parts()
+    read, kept = _names_in(parts), []
+    for statement, lines in reversed(printed):
         is_fetch = statement in opening or (isinstance(statement, code.Let) and _is_fetch(statement.value))
         if not (is_fetch and statement.name not in read):  # type: ignore[union-attr]
-            lines[:0] = printed = list(printer.statement(statement))
-            read.update(re.findall(r"(?<![\w.\"])\w+", " ".join(printed)))
-    return lines or ["pass"]
+            kept.append(lines)
+            read |= _names_in(lines)
+    return parts + [line for lines in reversed(kept) for line in lines] or ["pass"]
+
+
+def _names_in(lines: list[str]) -> set[str]:
+    return set(re.findall(r"(?<![\w.\"])\w+", " ".join(lines)))
 
 
 def _is_fetch(value: code.Expr) -> bool:

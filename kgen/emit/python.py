@@ -4,12 +4,28 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from kgen import ir
 from kgen.emit.printer import Printer, indented
 from kgen.emit.templates import literal
 from kgen.ir import types
 from kgen.lower import code
+
+_MOST_LOOPS, _MOST_LEVELS = 16, 64
+"""Nested in one function. CPython refuses more than 20 and 100."""
+
+
+@dataclass
+class _Function:
+    """The one being printed: the host program, or a *part* of it that lay too deep and is now a local function."""
+
+    is_part: bool = False
+    loops: int = 0
+    levels: int = 0
+    assigned: dict[str, None] = field(default_factory=dict)
+    jumps: dict[str, None] = field(default_factory=dict)
+    """Those that leave a part. It returns their text, for its caller to make them."""
 
 
 class PythonPrinter(Printer):
@@ -18,6 +34,13 @@ class PythonPrinter(Printer):
     def __init__(self, type_names: Mapping[str, str], runtime: str) -> None:
         super().__init__(type_names)
         self.runtime = runtime
+        self._function = _Function()
+        self._parts: list[list[str]] = []
+
+    def take_parts(self) -> list[str]:
+        """The definitions that must come before the statements printed since the last call."""
+        parts, self._parts = self._parts, []
+        return [line for part in parts for line in part]
 
     def type(self, type_: ir.Type) -> str:
         match type_:
@@ -58,14 +81,44 @@ class PythonPrinter(Printer):
                 return f"({self.listed(expr.items)}{',' * (len(expr.items) == 1)})"
         raise AssertionError(f"a host program has no use for {expr}")
 
-    def suite(self, header: str, block: code.Block) -> Iterator[str]:
-        yield from (f"{header}:", *indented(self.block(block) or ["pass"]))
+    def suite(self, header: str, block: code.Block, is_loop: bool = False) -> Iterator[str]:
+        function = self._function
+        function.loops, function.levels = function.loops + is_loop, function.levels + 1
+        is_full = function.loops >= _MOST_LOOPS or function.levels >= _MOST_LEVELS
+        lines = self._part(block) if is_full and block else self.block(block)
+        function.loops, function.levels = function.loops - is_loop, function.levels - 1
+        yield from (f"{header}:", *indented(lines or ["pass"]))
+
+    def _part(self, block: code.Block) -> list[str]:
+        """The lines that call it."""
+        caller, self._function = self._function, _Function(is_part=True)
+        lines = self.block(block)
+        part, self._function = self._function, caller
+        name = f"_part{len(self._parts) + 1}"
+        self._parts.append(
+            [
+                *(f"{variable} = None" for variable in part.assigned),
+                f"def {name}() -> object:",
+                *indented((*(f"nonlocal {variable}" for variable in part.assigned), *lines, "return None")),
+            ]
+        )
+        return [f"_jump = {name}()", *(f'if _jump == "{jump}": {self._jump(jump)}' for jump in part.jumps)]
+
+    def _jump(self, text: str) -> str:
+        function = self._function
+        if function.is_part and (text == "return" or not function.loops):
+            function.jumps[text] = None
+            return f'return "{text}"'
+        return text
 
     def statement(self, statement: code.Statement) -> Iterator[str]:
         match statement:
             case code.Let():
+                self._function.assigned[statement.name] = None
                 yield f"{statement.name} = {self.expr(statement.value)}"
             case code.Set():
+                if isinstance(statement.target, code.Name) and statement.target.text.isidentifier():
+                    self._function.assigned[statement.target.text] = None
                 yield f"{self.expr(statement.target)} {statement.operator} {self.expr(statement.value)}"
             case code.Do():
                 yield self.expr(statement.call)
@@ -79,11 +132,14 @@ class PythonPrinter(Printer):
                 yield f"if {self.expr(statement.fails)}:  # {statement.comment}"
                 yield from indented(self.block(statement.then))
             case code.For():
+                self._function.assigned[statement.variable] = None
                 bounds = self.listed(filter(None, (statement.start, statement.stop, statement.step)))
-                yield from self.suite(f"for {statement.variable} in {self.runtime}.steps({bounds})", statement.body)
+                yield from self.suite(
+                    f"for {statement.variable} in {self.runtime}.steps({bounds})", statement.body, is_loop=True
+                )
             case code.While():
-                yield from self.suite(f"while {self.expr(statement.condition)}", statement.body)
+                yield from self.suite(f"while {self.expr(statement.condition)}", statement.body, is_loop=True)
             case code.Jump():
-                yield statement.text
+                yield self._jump(statement.text)
             case _:
                 raise AssertionError(f"a host program has no use for {statement}")

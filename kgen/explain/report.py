@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.emit.files import render_op
+from kgen.build.pipeline import files_of
 from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
 from kgen.explain.schedules import Step, schedule_of
@@ -58,7 +58,7 @@ class Explanation:
 
 def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
     """`op` must have been proved."""
-    cuda = render_op(op)[f"{op.name}.cu"]
+    cuda = files_of(op)[f"{op.name}.cu"]
     spans = (check.span for check in checks_in(op.body) if check.kind in ir.OBLIGATIONS)
     marked = {Line(span.source.name, span.line, span.line_text) for span in spans}
     own = _lines_of(op)

@@ -140,16 +140,15 @@ class Knowledge:
         profiles = self._profiles
         for fact in facts:
             subjects, _, is_flag = profiles.get(fact) or self._profile(fact)
-            (flags if is_flag else tiers[0 if subjects <= asked else 2 if asked.isdisjoint(subjects) else 1]).append(
-                fact
-            )
+            tier = tiers[0 if subjects <= asked else 2 if asked.isdisjoint(subjects) else 1]
+            (flags if is_flag else tier).append(fact)
         nearest: list[Term] = []
         for tier in tiers:
             nearest += heapq.nsmallest(_MOST_FACTS - len(nearest), reversed(tier), key=lambda fact: profiles[fact].size)
-        if len(flags) > _MOST_FLAGS:
+        if len(flags) > _MOST_FLAGS:  # keeps the latest, and those whose laws fire
             formulas = [*flags[-_MOST_FLAGS:], *nearest, *about]
             used = set(subterms([*formulas, *self.instances(formulas, flags=flags)]))
-            flags = list(filter(used.__contains__, flags))
+            flags = [flag for flag in flags if not used.isdisjoint(flag.args[0].polynomial[0])]
         return flags + nearest
 
     def _profile(self, formula: Term) -> _Profile:

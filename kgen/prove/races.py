@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kgen import ir
@@ -35,7 +35,7 @@ def independence(execution: Execution) -> Independence:
     uncontended = set()
     for parallel in execution.parallel_runs:
         for array, accesses in _shared_accesses(parallel):
-            pairs = _Pairs(execution, parallel, accesses)
+            pairs = _Pairs(execution, parallel, accesses, races)
             for first, second in pairs.suspects(conflicting=True):
                 # Inner loops come first, and one message for an access is enough.
                 if second.span not in races and (meeting := _Meeting(execution, parallel, first, second)).may_be():
@@ -64,7 +64,10 @@ class _Pairs:
     are a family. One access with unknown coefficients stands for them all, and usually clears all their pairs at once.
     """
 
-    def __init__(self, execution: Execution, parallel: ParallelRun, accesses: Sequence[Access]) -> None:
+    def __init__(
+        self, execution: Execution, parallel: ParallelRun, accesses: Sequence[Access], reported: Container[object]
+    ) -> None:
+        self._reported = reported
         self._execution, self._parallel, self._accesses = execution, parallel, accesses
         self._order = {access: number for number, access in enumerate(accesses)}
 
@@ -101,21 +104,31 @@ class _Pairs:
                 else itertools.product(ones.values(), others.values())
             )
             for one, other in families:
-                if len(one) * len(other) == 1 or self._families_may_meet(one, other):
-                    pairs = (
-                        itertools.combinations_with_replacement(one, 2)
-                        if one is other
-                        else itertools.product(one, other)
-                    )
-                    yield from ((a, b) if self._order[a] <= self._order[b] else (b, a) for a, b in pairs)
+                yield from self._narrowed(one, other, conflicting)
+
+    def _narrowed(self, one: list[Access], other: list[Access], conflicting: bool) -> Iterator[tuple[Access, Access]]:
+        """Halves two families, or one with itself, until they are cleared or a single pair is left."""
+        if len(one) == len(other) == 1:
+            first, second = sorted((*one, *other), key=self._order.__getitem__)
+            yield first, second
+            return
+        if conflicting and all(access.span in self._reported for access in (*one, *other)):
+            return
+        if _Meeting(self._execution, self._parallel, self._any_of(one), self._any_of(other)).may_be():
+            smaller, larger = sorted((one, other), key=len)
+            halves = larger[: len(larger) // 2], larger[len(larger) // 2 :]
+            pairs = (
+                itertools.combinations_with_replacement(halves, 2)
+                if one is other
+                else ((smaller, half) for half in halves)
+            )
+            for pair in pairs:
+                yield from self._narrowed(*pair, conflicting)
 
     def _varying(self, index: Term) -> Term:
         return linear(
             (term, factor) for term, factor in index.polynomial[0].items() if term.age > self._parallel.run.mark
         )
-
-    def _families_may_meet(self, one: Sequence[Access], other: Sequence[Access]) -> bool:
-        return _Meeting(self._execution, self._parallel, self._any_of(one), self._any_of(other)).may_be()
 
     def _any_of(self, family: Sequence[Access]) -> Access:
         """An access that may be each of `family`, and knows only what all of them do."""

@@ -7,16 +7,19 @@ that is a loop's variable becomes ALL when that loop spans the axis.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.ir.walk import arrays_read, assigned_in, children, find, substitute, variables_in, writes_in
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, children, find, once_per_op, substitute, variables_in
 from kgen.schedule import terms
 from kgen.schedule.scalars import is_computable
 from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
 
 ALL = ir.Var("@all")
+_MOST_WAYS = 16
+"""Conditions that are kept for one subscript. With fewer, it is only said to be reached less often."""
 
 
 @dataclass(frozen=True)
@@ -51,23 +54,19 @@ def reads_all(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
 
 def zero_fills(op: ir.Op, body: ir.Block) -> dict[ir.Array, ir.Expr]:
     """For the arrays allocated outside all loops and branches, when each needs its zeros."""
-    return {
-        statement.array: terms.negation(_stores_all(op, body[index + 1 :], statement.array))
-        for index, statement in enumerate(body)
-        if isinstance(statement, ir.Allocate)
-    }
-
-
-def _stores_all(op: ir.Op, block: ir.Block, array: ir.Array) -> ir.Expr:
-    """Whether `block` stores every element before anything can read one."""
-    for statement in block:
-        if array in arrays_read(statement) or any(target == array for target, _ in terms.accumulations(statement)):
-            break
-        if any(verify.subject == array for verify in find(statement, ir.Verify)):
-            break
-        if any(target.array == array for target in writes_in(statement)):
-            return _Coverage(op, statement, array, _overwritten).condition
-    return FALSE
+    fills: dict[ir.Array, ir.Expr] = {}
+    unused: set[object] = set()
+    for statement in body:
+        if isinstance(statement, ir.Allocate):
+            fills[statement.array] = TRUE
+            unused.add(statement.array)
+        elif unused:
+            unused -= arrays_read(statement) | {target for target, _ in terms.accumulations(statement)}
+            unused -= {verify.subject for verify in find(statement, ir.Verify)}
+            for array in arrays_written(statement) & unused:
+                fills[array] = terms.negation(_Coverage(op, statement, array, _overwritten).condition)
+                unused.remove(array)
+    return fills
 
 
 def _overwritten(statement: ir.Statement) -> list[ir.Load]:
@@ -83,42 +82,50 @@ def _unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
         yield expr
 
 
+@once_per_op
+def _lasting(
+    op: ir.Op,
+) -> tuple[dict[ir.Array | ir.Var, ir.Expr | None], dict[ir.Array, ir.Offsets], dict[ir.Var, ir.Expr]]:
+    """The partitions, scans and definitions that hold throughout the op."""
+    written, changing = arrays_written(op.body), assigned_in(op.body)
+    partitions = {
+        verify.subject: verify.high
+        for verify in op.body
+        if isinstance(verify, ir.Verify) and verify.check.kind == "partitions" and verify.low == ZERO
+        if verify.subject not in written
+    }
+    scans = {
+        scan.array: scan
+        for scan in op.body
+        if isinstance(scan, ir.Offsets) and not scan.body and not variables_in(scan.term) & changing
+        if not {scan.array, *arrays_read(scan.term)} & written
+    }
+    definitions = {
+        declare.variable: declare.value
+        for declare in find(op.body, ir.Declare)
+        if declare.variable not in changing and not variables_in(declare.value) & changing
+        if not arrays_read(declare.value) & written
+    }
+    return partitions, scans, definitions
+
+
 class _Coverage:
     def __init__(
         self, op: ir.Op, statement: ir.Statement, array: ir.Array, accesses: Callable[[ir.Statement], Iterable[ir.Load]]
     ) -> None:
         self.op, self.array, self.accesses = op, array, accesses
         self.known = terms.signature_variables(op)
-        written = {target.array for target in writes_in(op.body)}
-        self.partitions = {
-            verify.subject: verify.high
-            for verify in op.body
-            if isinstance(verify, ir.Verify) and verify.check.kind == "partitions" and verify.low == ZERO
-            if verify.subject not in written
-        }
-        changing = assigned_in(op.body)
-        self.scans = {
-            scan.array: scan
-            for scan in op.body
-            if isinstance(scan, ir.Offsets) and not scan.body and not variables_in(scan.term) & changing
-            if not {scan.array, *arrays_read(scan.term)} & written
-        }
-        self.definitions: dict[ir.Var, ir.Expr] = {
-            declare.variable: declare.value
-            for declare in find(op.body, ir.Declare)
-            if declare.variable not in changing and not variables_in(declare.value) & changing
-            if not arrays_read(declare.value) & written
-        }
+        self.partitions, self.scans, self.definitions = _lasting(op)
         self.condition = self.block((statement,)).get((ALL,) * len(array.shape), FALSE)
 
     def block(self, block: ir.Block) -> Reached:
-        reached: Reached = {}
+        ways: defaultdict[tuple[Subscript, ...], list[ir.Expr]] = defaultdict(list)
         for statement in block:
             for indices, condition in self.statement(statement):
-                reached[indices] = terms.either(reached.get(indices, FALSE), condition)
+                ways[indices] += [condition] * (condition != FALSE)
             if any(terms.jumps_out_of((statement,))):
                 break
-        return reached
+        return {indices: TRUE if TRUE in some else terms.either(*some[:_MOST_WAYS]) for indices, some in ways.items()}
 
     def statement(self, statement: ir.Statement) -> Iterable[tuple[tuple[Subscript, ...], ir.Expr]]:
         if not isinstance(statement, ir.Offsets | ir.Argsort):

@@ -67,8 +67,8 @@ def place_scalars(op: ir.Op, body: ir.Block) -> Scalars:
     host = {
         variable for variable in terms.signature_variables(op) | terms.declared_in(body) if variable.type in _HOST_TYPES
     }
-    while demoted := host & _on_device(body, host, in_shapes - changing):
-        host -= demoted
+    while _demote(body, host, in_shapes - changing):
+        pass
 
     static = {size.variable for size in op.sizes if size.static}
     static |= {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role == "static"}
@@ -90,12 +90,13 @@ def place_scalars(op: ir.Op, body: ir.Block) -> Scalars:
     return Scalars(frozenset(host), frozenset(cells), tuple(dict.fromkeys(recomputed)), frozenset(static))
 
 
-def _on_device(body: ir.Block, host: Set[ir.Var], read_back: Set[ir.Var]) -> set[ir.Var]:
-    found: set[ir.Var] = set()
+def _demote(body: ir.Block, host: set[ir.Var], read_back: Set[ir.Var]) -> bool:
+    """Takes what must be on the device out of `host`, and says whether there was any."""
+    before = len(host)
     for statement in _top_level(body, host):
         if isinstance(statement, ir.Declare | ir.Assign):
             if statement.variable not in read_back and not is_computable(statement.value, host):
-                found.add(statement.variable)
+                host.discard(statement.variable)
         elif not is_host_control(statement, host):
-            found |= assigned_in(statement) | terms.declared_in(statement)
-    return found
+            host -= assigned_in(statement) | terms.declared_in(statement)
+    return len(host) < before
