@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3e44b32b7bc5f83b",
+    stamp="581bc23093730d0a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="97f23acb226cdc58",
+    stamp="5dfec1a9a6eb2344",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -29,17 +29,26 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     threads = packs_2 if (call.thorough or not (0 < D and 0 < cols)) else 0
     call.launch("csr_spmm_grad_x_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, cols, threads)
     d_x = call.result(T, 0, True, cols, D)
-    d_x_held = call.hold(T, d_x, cols, D)
-    if kg.is_among(T, "f16", "bf16"):
-        packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-        call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_3), False, d_x, d_x_held, cols, D)
-    count = kg.extent(0, R)
-    lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
-    pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
-    call.launch_in_pieces("csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ)
-    if kg.is_among(T, "f16", "bf16"):
-        packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
-        call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_4), False, d_x_held, d_x, cols, D)
+    if kg.is_among(T, "f16", "bf16", "f32") and kg.count(cols, D) <= 65536:
+        d_x_wide1 = call.scratch("f64", True, cols, D)
+        count = kg.extent(0, R)
+        lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
+        pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
+        call.launch_in_pieces("csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_wide1, data, grad, R, D, cols, NNZ)
+        packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
+        call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), False, d_x_wide1, d_x, cols, D)
+    else:
+        d_x_held = call.hold(T, d_x, cols, D)
+        if kg.is_among(T, "f16", "bf16"):
+            packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_4), False, d_x, d_x_held, cols, D)
+        count_2 = kg.extent(0, R)
+        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
+        pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
+        call.launch_in_pieces("csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ)
+        if kg.is_among(T, "f16", "bf16"):
+            packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_5), False, d_x_held, d_x, cols, D)
 
 
 _op = kg.Op(
@@ -81,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="75bdec65b4a81372",
+    stamp="949b583bfcb6ad43",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

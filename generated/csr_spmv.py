@@ -63,6 +63,7 @@ _op = kg.Op(
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, variables=("p",), mentions=("C",)),
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, mentions=("C",)),
             kg.Site("overflow", 4, "data[k] * x[indices[k]]", variables=("r", "k")),
+            kg.Site("total", 4, "sum(data[k] * x[indices[k]] for k in indptr[r]..indptr[r + 1])", variables=("r",)),
             kg.Site("cast", 4, "sum(data[k] * x[indices[k]] for k in indptr[r]..indptr[r + 1])", variables=("r",)),
         ),
         lines=(
@@ -74,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cf5b0f6c4add3ace",
+    stamp="436453a51df12302",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c49063318a14e6eb",
+    stamp="4f8da2f29c8cfb97",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

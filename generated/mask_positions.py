@@ -40,7 +40,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="788e91645d096635",
+    stamp="6dabe749bddbf5cf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -51,7 +51,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4b7a25420a77247c",
+    stamp="c9f06b0803a7270e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

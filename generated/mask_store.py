@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c6b28a5cba8ff68c",
+    stamp="d766ca1f6605335e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

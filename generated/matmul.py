@@ -21,16 +21,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     N = call.size(6)
     a = call.array(T, 2, 0)
     b = call.array(T, 2, 1)
-    if kg.below(split_k, 1):  # line 36: range
+    if kg.below(split_k, 1):  # line 37: range
         call.fail(0, split_k, 1, None)
         return
     c = call.result(T, 0, True, M, N)
-    splits = kg.min(split_k, kg.cdiv(K, 16))
+    splits = kg.min(kg.min(split_k, kg.cdiv(K, 16)), 128)
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
         packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
         call.launch("matmul_widen_c", call.threads(packs), False, c, c_held, M, N)
-    call.launch("matmul_loop_39", call.with_locals(call.blocks(kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c_held, splits, M, N, K)
+    call.launch("matmul_loop_40", call.with_locals(call.blocks(kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c_held, splits, M, N, K)
     if kg.is_among(T, "f16", "bf16"):
         packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
         call.launch("matmul_round_c", call.threads(packs_2), False, c_held, c, M, N)
@@ -59,11 +59,11 @@ _op = kg.Op(
             kg.Site("range", 0, "split_k: i64 in 1.. = 1", subject="split_k", argument=2),
         ),
         lines=(
-            kg.Line("specs/matmul.kg", 36, "op matmul[T: float](a: T[M, K], b: T[K, N], split_k: i64 in 1.. = 1) -> (c: T[M, N]):"),
+            kg.Line("specs/matmul.kg", 37, "op matmul[T: float](a: T[M, K], b: T[K, N], split_k: i64 in 1.. = 1) -> (c: T[M, N]):"),
         ),
     ),
     module_file=__file__,
-    stamp="c4f98a29455f5d9a",
+    stamp="5f3eb7f47f60a613",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -79,7 +79,7 @@ def matmul(
 ) -> kg.Array:
     """Multiplies matrices of any shape. Up to `split_k` blocks share the work on each tile of the result.
 
-    Declared at specs/matmul.kg:36:
+    Declared at specs/matmul.kg:37:
 
         op matmul[T: float](a: T[M, K], b: T[K, N], split_k: i64 in 1.. = 1) -> (c: T[M, N]):
     """

@@ -20,10 +20,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     a = call.array(T, 2, 0)
     b = call.array(T, 2, 1)
     c = call.result(T, 0, True, M, N)
-    if not (kg.modulo(M, 128) == 0 and kg.modulo(N, 128) == 0 and kg.modulo(K, 128) == 0):  # line 54: require
+    if not (kg.modulo(M, 128) == 0 and kg.modulo(N, 128) == 0 and kg.modulo(K, 128) == 0):  # line 55: require
         call.fail(0, None, None, None)
         return
-    call.launch("matmul_exact_tiles_loop_55", call.with_locals(call.blocks(kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c, M, N, K)
+    call.launch("matmul_exact_tiles_loop_56", call.with_locals(call.blocks(kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c, M, N, K)
 
 
 _op = kg.Op(
@@ -48,12 +48,12 @@ _op = kg.Op(
             kg.Site("require", 1, "require M % TILE == 0 and N % TILE == 0 and K % TILE == 0, \"M, N and K must be multiples of 128\"", message="M, N and K must be multiples of 128", mentions=("K", "M", "N")),
         ),
         lines=(
-            kg.Line("specs/matmul.kg", 52, "op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):"),
-            kg.Line("specs/matmul.kg", 54, "    require M % TILE == 0 and N % TILE == 0 and K % TILE == 0, \"M, N and K must be multiples of 128\""),
+            kg.Line("specs/matmul.kg", 53, "op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):"),
+            kg.Line("specs/matmul.kg", 55, "    require M % TILE == 0 and N % TILE == 0 and K % TILE == 0, \"M, N and K must be multiples of 128\""),
         ),
     ),
     module_file=__file__,
-    stamp="131fd5f66b2c4a13",
+    stamp="653c2abd957198f6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -68,7 +68,7 @@ def matmul_exact_tiles(
 ) -> kg.Array:
     """Multiplies matrices made of whole tiles, with no padding and no guard.
 
-    Declared at specs/matmul.kg:52:
+    Declared at specs/matmul.kg:53:
 
         op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):
     """

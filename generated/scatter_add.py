@@ -22,21 +22,34 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
         call.launch("scatter_add_check_idx", call.threads(packs), True, idx, K, size)
     out = call.result(T, 0, True, size, D)
-    out_held = call.hold(T, out, size, D)
-    if kg.is_among(T, "f16", "bf16"):
-        packs_2 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-        call.launch("scatter_add_widen_out", call.threads(packs_2), False, out, out_held, size, D)
-    if call.is_flat(5):
-        packs_3 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-        grid = call.copying(packs_3, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
-        call.launch("scatter_add_loop_19_flat", grid, True, grid.shared_bytes, out_held, idx, values, K, size, D)
+    if kg.is_among(T, "i8", "i16", "i32", "i64") or (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128 and (kg.count(size, D) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, D)) > kg.count(128, size, D))):
+        out_wide1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), True, size, D)
+        if call.is_flat(5):
+            packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), size, D),))
+            call.launch("scatter_add_loop_19_flat", grid, True, grid.shared_bytes, out_wide1, idx, values, K, size, D)
+        else:
+            packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
+            grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), size, D),))
+            call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
+        packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("scatter_add_narrow_out", call.threads(packs_4), not kg.is_among(T, "f16", "bf16", "f32", "f64"), out_wide1, out, size, D)
     else:
-        packs_4 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-        grid_2 = call.copying(packs_4, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
-        call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_held, idx, values, K, D, size)
-    if kg.is_among(T, "f16", "bf16"):
-        packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
-        call.launch("scatter_add_round_out", call.threads(packs_5), False, out_held, out, size, D)
+        out_held = call.hold(T, out, size, D)
+        if kg.is_among(T, "f16", "bf16"):
+            packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("scatter_add_widen_out", call.threads(packs_5), False, out, out_held, size, D)
+        if call.is_flat(5):
+            packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+            call.launch("scatter_add_loop_19_2_flat", grid_3, True, grid_3.shared_bytes, out_held, idx, values, K, size, D)
+        else:
+            packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+            call.launch("scatter_add_loop_19_2", grid_4, True, grid_4.shared_bytes, out_held, idx, values, K, D, size)
+        if kg.is_among(T, "f16", "bf16"):
+            packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("scatter_add_round_out", call.threads(packs_8), False, out_held, out, size, D)
 
 
 _op = kg.Op(
@@ -61,15 +74,17 @@ _op = kg.Op(
         sites=(
             kg.Site("range", 1, "idx: I[K] in 0..size", subject="idx", argument=1, variables=("p",)),
             kg.Site("range", 1, "idx: I[K] in 0..size", subject="idx", argument=1),
+            kg.Site("total", 3, "out[idx[k], d] += values[k, d]", subject="out", variables=("i0", "i1")),
         ),
         lines=(
             kg.Line("specs/indexing.kg", 14, "    values: T[K, *D],"),
             kg.Line("specs/indexing.kg", 15, "    idx: I[K] in 0..size,"),
             kg.Line("specs/indexing.kg", 16, "    size: size,"),
+            kg.Line("specs/indexing.kg", 20, "        out[idx[k], d] += values[k, d]"),
         ),
     ),
     module_file=__file__,
-    stamp="c5f3fce1de6947c9",
+    stamp="ea9aa2ce088daf0c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -37,7 +37,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_halves, N, segments)
         if N >= 4294967296:
             call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_halves, N, segments)
-    packs_4 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    packs_4 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
     lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
     call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_halves, stops_halves, out, values, segments, D, N)
@@ -68,6 +68,7 @@ _op = kg.Op(
             kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, variables=("end",)),
             kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, message="it must be non-decreasing", variables=("p",)),
             kg.Site("require", 4, "require T is float, \"a mean needs values of a float type\"", message="a mean needs values of a float type"),
+            kg.Site("total", 5, "sum(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 5, "sum(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 6, "min(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("cast", 7, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
@@ -86,7 +87,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f8ac5f70d2422b78",
+    stamp="10d97b12ccb94ce7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="be95dcdcdc114377",
+    stamp="cef6017bd395dacf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="294e37cb27185bcf",
+    stamp="b8d9d1569e81db3c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

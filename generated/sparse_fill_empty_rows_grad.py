@@ -22,11 +22,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     d_values = call.result(T, 0, False, N)
     d_default_value = call.result(T, 1, False)
     claimed = call.scratch("bool", True, M)
-    sum = call.scratch({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
+    sum_exact1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
     call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), True, reverse_index_map, grad_values, d_values, claimed, N, M)
+    sum = call.scratch({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
-    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum, claimed, grad_values, d_default_value, M)
+    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum_exact1, sum, claimed, grad_values, d_default_value, M)
 
 
 class Results(kg.NamedTuple):
@@ -56,6 +57,7 @@ _op = kg.Op(
         sites=(
             kg.Site("range", 0, "reverse_index_map: I[N] in 0..M", subject="reverse_index_map", argument=0, variables=("p",), mentions=("M",)),
             kg.Site("range", 0, "reverse_index_map: I[N] in 0..M", subject="reverse_index_map", argument=0, mentions=("M",)),
+            kg.Site("total", 2, "sum(grad_values[j] for j in 0..M if not claimed[j])"),
             kg.Site("cast", 2, "sum(grad_values[j] for j in 0..M if not claimed[j])"),
         ),
         lines=(
@@ -65,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9134b5dd447cf073",
+    stamp="5032556eb37fe25f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -74,6 +74,8 @@ class Context:
         """The optional arguments known to be passed."""
         self.implications: dict[ir.Var, tuple[frozenset[str], frozenset[str]]] = {}
         """Those known to be passed when a bool is true, and when it is false."""
+        self.counted: dict[ir.Var, ir.Var] = {}
+        """For a loop that counts from 0 in place of the spec's, the spec's variable."""
         self.changing: set[ir.Var] = set()
         self.signature_sizes: set[ir.Var] = set()
         self.static: set[ir.Var] = set()

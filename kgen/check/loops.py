@@ -126,7 +126,8 @@ def name_iteration(ctx: Context, loop: Enclosing, binding: tree.Binding, over: R
         span = binding.span
         distance = sizes.checked(ctx, "*", loop.variable, over.step, span) if over.step else loop.variable
         value = distance if over.origin == sizes.ZERO else sizes.checked(ctx, "+", over.origin, distance, span)
-        loop.variable = variables.declare(ctx, ctx.variable(binding.name.text), value, span)
+        counter, loop.variable = loop.variable, variables.declare(ctx, ctx.variable(binding.name.text), value, span)
+        ctx.counted[counter] = loop.variable
     ctx.bind(binding.name.text, Fixed(loop.variable, "a loop's variable"))
 
 

@@ -9,6 +9,7 @@ from kgen.check import invariants, signatures, sizes, statements, variables
 from kgen.check.context import Context
 from kgen.check.mistakes import Mistake, TooLarge, suggest
 from kgen.check.results import Results
+from kgen.check.totals import with_totals_settled
 from kgen.check.values import Scope, View
 from kgen.diagnostics import Diagnostic
 from kgen.syntax import limits, tree
@@ -50,7 +51,7 @@ def _op(ctx: Context, node: tree.Op) -> ir.Op:
         tuple(signature.parameters.values()),
         tuple(signature.sizes),
         tuple(signature.results.values()),
-        body,
+        with_totals_settled(body, ctx.counted),
         node.span,
         must_prove=bool(node.decorators),
     )

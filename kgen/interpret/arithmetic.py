@@ -46,7 +46,18 @@ INTEGER_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 DIVISIONS = frozenset({"/", "//", "%", "cdiv"})
 
-_FLOAT_OPERATORS = INTEGER_OPERATORS | {"/": np.divide, "**": np.power, "min": np.minimum, "max": np.maximum}
+
+def _minimum(left: Any, right: Any) -> Any:
+    """NaN if either is, and -0.0 is less than 0.0."""
+    return left if left == right and np.signbit(left) else right if left == right else np.minimum(left, right)
+
+
+_FLOAT_OPERATORS = INTEGER_OPERATORS | {
+    "/": np.divide,
+    "**": lambda base, exponent: base * base if exponent == 2 else np.float_power(base, exponent).astype(base.dtype),
+    "min": _minimum,
+    "max": lambda left, right: -_minimum(-left, -right),
+}
 
 # The other math functions are NumPy's of the same name.
 _MATH: dict[str, Callable[..., Any]] = {"round": np.rint, "rsqrt": lambda x: 1 / np.sqrt(x), "erf": math.erf}
@@ -139,12 +150,17 @@ def _power(base: int, exponent: int, element: Element) -> Scalar:
 
 
 def accumulated(symbol: str, total: Scalar, value: Scalar, element: Element) -> Scalar:
-    """`total` after an accumulation, which never fails. `element` is neither f16 nor bf16."""
+    """`total` after an accumulation, which never fails: a signed one is exact. `element` is neither f16 nor bf16."""
     if symbol == "last":
         return value
-    if element.is_integer:
-        return wrapped(INTEGER_OPERATORS[symbol](total, value), element)
-    return binary(symbol, total, value, element)
+    if not element.is_integer:
+        return binary(symbol, total, value, element)
+    exact: int = INTEGER_OPERATORS[symbol](total, value)
+    return wrapped(exact, element) if element.kind == "unsigned" else exact
+
+
+def fits(total: Scalar, element: Element) -> bool:
+    return element.kind != "signed" or total == wrapped(int(total), element)
 
 
 def math_function(name: str, arguments: list[Scalar], element: Element) -> Scalar:

@@ -17,21 +17,23 @@ class State:
     def __init__(self, types: Mapping[str, ir.Element], arguments: Mapping[str, object]) -> None:
         self._types = types
         self._arguments = arguments
-        self._arrays: dict[str, defaultdict[Index, Memory]] = {}
+        self.arrays: dict[str, defaultdict[Index, Memory]] = {}
         self.variables: dict[str, Any] = {}
         self.thread: Index = ()
         """The variables of the enclosing `threads` loops, which pick a copy of each private array."""
+        self.totals: dict[ir.Array | ir.Var, ir.Check] = {}
+        """The check of each subject's latest region."""
 
     def element(self, type_: ir.Type) -> ir.Element:
         return resolve(type_, self._types)
 
     def allocate(self, array: ir.Array) -> Memory:
         element, shape = self.element(array.element), tuple(map(self.value, array.shape))
-        self._arrays[array.name] = defaultdict(lambda: Memory(element, shape))
+        self.arrays[array.name] = defaultdict(lambda: Memory(element, shape))
         return self.memory(array)
 
     def memory(self, array: ir.Array) -> Memory:
-        return self._arrays[array.name][self.thread if array.space == "private" else ()]
+        return self.arrays[array.name][self.thread if array.space == "private" else ()]
 
     def fault(self, check: ir.Check, value: Scalar | None = None, bounds: Bounds | None = None) -> Fault:
         return Fault(check, tuple(self.variables[variable.name] for variable in check.position), value, bounds)
@@ -53,6 +55,8 @@ class State:
                 return arithmetic.cast(expr.value, self.element(expr.type))
             case ir.Load():
                 memory, index = self.locate(expr)
+                if index in memory.misfits:
+                    raise Fault(self.totals[expr.array], (), None, memory.element.bounds)
                 return memory.load(index)
             case ir.Binary() | ir.Cast() | ir.Unary():
                 try:

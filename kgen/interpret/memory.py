@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kgen.interpret.arithmetic import accumulated, dtype_of, rounded
+from kgen.interpret.arithmetic import accumulated, dtype_of, fits, rounded
 from kgen.interpret.faults import Scalar
 from kgen.ir import SIZE_LIMIT, Element
 from kgen.ir.types import derive, resolve
@@ -18,7 +18,7 @@ Index = tuple[int, ...]
 
 
 class Memory:
-    """f16 and bf16 are kept as f32, so that accumulations can go unrounded until `settle`."""
+    """Until they are settled, f16 and bf16 totals go unrounded, in f32, and signed totals that don't fit are kept apart."""
 
     def __init__(self, element: Element, shape: Index) -> None:
         if max((*shape, math.prod(shape))) > SIZE_LIMIT:
@@ -28,6 +28,8 @@ class Memory:
         self._held = resolve(derive("held", element), {})
         # Flat, since NumPy refuses some shapes that hold no element.
         self._cells = np.zeros(math.prod(shape), dtype_of(self._held))
+        self.misfits: dict[Index, Scalar] = {}
+        self._unrounded: set[Index] = set()
 
     def _offset(self, index: Index) -> int:
         offset = 0
@@ -44,13 +46,24 @@ class Memory:
 
     def store(self, index: Index, value: Scalar) -> None:
         self._cells[self._offset(index)] = value
+        self.misfits.pop(index, None)
+
+    def total(self, index: Index) -> Scalar:
+        return self.misfits.get(index, self._cells.item(self._offset(index)))
 
     def accumulate(self, index: Index, operator: str, value: Scalar) -> None:
-        self.store(index, accumulated(operator, self._cells.item(self._offset(index)), value, self._held))
-
-    def settle(self) -> None:
+        total = accumulated(operator, self.total(index), value, self._held)
+        if fits(total, self.element):
+            self.store(index, total)
+        else:
+            self.misfits[index] = total
         if self._held != self.element:
-            self.fill(self.to_numpy())
+            self._unrounded.add(index)
+
+    def round(self) -> None:
+        while self._unrounded:
+            index = self._unrounded.pop()
+            self.store(index, self.load(index))
 
     def items(self) -> Iterator[tuple[Index, Scalar]]:
         """Every element, in row-major order."""

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from kgen import ir
 from kgen.interpret import arithmetic
 from kgen.interpret.expressions import State
-from kgen.interpret.faults import OutOfSteps
+from kgen.interpret.faults import Fault, OutOfSteps
 from kgen.interpret.invariants import verify
-from kgen.interpret.memory import Memory
+from kgen.ir.walk import regions
 
 Jump = ir.Break | ir.Continue | None
 
@@ -60,15 +60,19 @@ class _Runner:
         self._state = state
         self._steps_left = math.inf if max_steps is None else max_steps
         self._parallel_depth = 0
-        self._unsettled: set[Memory] = set()
+        self._local: set[ir.Array] = set()
+        """The arrays that were allocated inside a parallel loop."""
 
     def run(self, block: ir.Block) -> Jump:
         """Returns the `break` or `continue` that ended the block early, if any."""
         self._step()
-        for statement in block:
+        for statement, settles in regions(block):
             self._step()
+            self._state.totals |= {settle.subject: settle.check for settle in settles if settle.check}
             if jump := self._execute(statement):
                 return jump
+            for settle in settles:
+                self._settle(settle)
         return None
 
     def _step(self) -> None:
@@ -92,6 +96,8 @@ class _Runner:
             case ir.Allocate():
                 fill = None if statement.fill is None else state.value(statement.fill)
                 memory = state.allocate(statement.array)
+                if self._parallel_depth:
+                    self._local.add(statement.array)
                 if fill is not None:
                     memory.fill(fill)
             case ir.Loop():
@@ -119,20 +125,35 @@ class _Runner:
         return None
 
     @contextmanager
-    def _holding(self, parallel: bool) -> Iterator[None]:
-        """Rounds what was accumulated once no parallel loop is left around it."""
+    def _inside(self, parallel: bool) -> Iterator[None]:
         self._parallel_depth += parallel
         yield
         self._parallel_depth -= parallel
-        while self._unsettled and not self._parallel_depth:
-            self._unsettled.pop().settle()
+
+    def _settle(self, settle: ir.Settle) -> None:
+        state, subject, check = self._state, settle.subject, settle.check
+        if isinstance(subject, ir.Var):
+            element = state.element(subject.type)
+            if check and not arithmetic.fits(state.value(subject), element):
+                raise state.fault(check, None, element.bounds)
+        elif subject.name in state.arrays:  # an optional one may be absent
+            memory = state.memory(subject)
+            if check and memory.misfits:
+                bounds = memory.element.bounds
+                raise (
+                    Fault(check, min(memory.misfits), None, bounds)
+                    if settle.whole
+                    else state.fault(check, None, bounds)
+                )
+            if subject not in self._local:
+                memory.round()
 
     def _loop(self, loop: ir.Loop) -> None:
         state = self._state
         start, stop = state.value(loop.start), state.value(loop.stop)
         step = 1 if loop.step is None else state.value(loop.step)
         outer_thread = state.thread
-        with self._holding(loop.is_parallel):
+        with self._inside(loop.is_parallel):
             for value in range(start, stop, step):
                 state.variables[loop.variable.name] = value
                 if loop.kind == "threads":
@@ -150,10 +171,6 @@ class _Runner:
             return
         memory, index = state.locate(target)
         memory.accumulate(index, statement.operator, state.value(statement.value))
-        if self._parallel_depth:
-            self._unsettled.add(memory)
-        else:
-            memory.store(index, memory.load(index))  # a load rounds
 
     def _compete(self, statement: ir.Compete) -> None:
         state = self._state
@@ -166,7 +183,7 @@ class _Runner:
 
     def _terms(self, statement: ir.Offsets | ir.Argsort) -> list[Any]:
         terms = []
-        with self._holding(parallel=True):
+        with self._inside(parallel=True):
             for value in range(self._state.value(statement.count)):
                 self._state.variables[statement.variable.name] = value
                 self.run(statement.body)

@@ -7,7 +7,7 @@ node's own checks in order. Equality ignores checks, so equal expressions comput
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from kgen.diagnostics import Span
 from kgen.ir.types import BOOL, I64, Element, Type
@@ -15,9 +15,9 @@ from kgen.ir.types import BOOL, I64, Element, Type
 SIZE_LIMIT = 1 << 48
 """No size, and no array's number of elements, is larger."""
 
-Obligation = Literal["subscript", "overflow", "division", "shift", "exponent", "cast"]
+Obligation = Literal["subscript", "overflow", "division", "shift", "exponent", "cast", "total"]
 Demand = Literal["range", "sorted", "unique", "partitions", "require", "size", "shape"]
-OBLIGATIONS: frozenset[str] = frozenset({"subscript", "overflow", "division", "shift", "exponent", "cast"})
+OBLIGATIONS: frozenset[str] = frozenset(get_args(Obligation))
 
 Operator = Literal["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^", "min", "max", "cdiv"]
 Comparison = Literal["<", "<=", ">", ">=", "==", "!="]
@@ -47,6 +47,7 @@ class Check:
     | range | the element or scalar | `(low, high)`, None for an open end |
     | sorted, unique, partitions | the element | |
     | cast | the operand | the target's bounds |
+    | total | | the target's bounds |
     | shift | the count | `(0, bits)` |
     | exponent, size | the negative number | |
     | overflow, division, require, shape | | |

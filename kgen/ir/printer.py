@@ -146,6 +146,8 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
             yield f"{_text(target)} = {_text(value)}"
         case ir.Accumulate(target, operator, value):
             yield f"{_text(target)} {operator}= {_text(value)}"
+        case ir.Settle(subject, whole):
+            yield f"settle {'all of ' * whole}{subject.name}"
         case ir.Compete(operator, found, best, winner, value, candidate):
             yield f"{found.name}, {best.name}, {winner.name} arg{operator}= {_text(value)} at {candidate.name}"
         case ir.Allocate(array, fill):

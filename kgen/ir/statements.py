@@ -45,19 +45,37 @@ class Store:
 
 @dataclass(frozen=True)
 class Accumulate:
-    """The target's subscripts are evaluated and checked before `value`. Integers wrap at the target's width.
+    """The target's subscripts are evaluated and checked before `value`. Unsigned integers wrap at the target's width.
 
     `value` has the target's type or its `wide`; for `min`, `max` and `last` it is known to fit.
-    A variable is the target only when it is from outside an enclosing parallel loop, which then doesn't read it
-    and uses one operator on it (`+` and `-` count as one), never `last`. Otherwise `acc += v` is an `Assign`.
+    In a spec's IR, a variable is the target only when it is from outside an enclosing parallel loop, which then doesn't
+    read it and uses one operator on it (`+` and `-` count as one), never `last`. Otherwise `acc += v` is an `Assign`.
 
-    An f16 or bf16 array that a parallel loop accumulates into is held in f32 until the outermost one ends,
-    or for all its life if it is allocated inside one. Loads and stores round meanwhile.
+    Signed totals are exact, and those of f16 and bf16 are held in f32, until a `Settle`. With `fuses`, a float `value`
+    that is a product is added without being rounded first.
     """
 
     target: Load | Var
     operator: Accumulation
     value: Expr
+    span: Span
+    fuses: bool = False
+
+
+@dataclass(frozen=True)
+class Settle:
+    """Ends the accumulations into `subject` of its *region*: the statement before it, other `Settle`s aside.
+
+    A signed total must now fit its type, or `check` fails. It fails too at a load in the region, if the total so far
+    doesn't fit. An f16 or bf16 total is rounded, unless its array was allocated inside a parallel loop.
+    A region that isn't `whole` reaches one element, and no other iteration of a loop around it does. One that is
+    stands outside every parallel loop that its array does, and reports the lowest element's index as the position.
+    A statement's `Settle`s are in this order: single elements, whole arrays, variables.
+    """
+
+    subject: Array | Var
+    whole: bool
+    check: Check | None
     span: Span
 
 
@@ -111,6 +129,8 @@ class Loop:
     body: Block
     span: Span
     step: Expr | None = None
+    label: str | None = None
+    """What a loop that isn't the spec's own is for."""
 
     @property
     def is_parallel(self) -> bool:
@@ -205,6 +225,7 @@ Statement = (
     | Assign
     | Store
     | Accumulate
+    | Settle
     | Compete
     | Allocate
     | Loop

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Literal
 
 Kind = Literal["bool", "signed", "unsigned", "float"]
-Rule = Literal["wide", "total", "floating", "held", "common"]
+Rule = Literal["wide", "total", "floating", "held", "exact", "extended", "common"]
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,13 @@ I8, I16, I32, I64 = (Element(f"i{bits}", "signed", bits) for bits in (8, 16, 32,
 U8, U16, U32, U64 = (Element(f"u{bits}", "unsigned", bits) for bits in (8, 16, 32, 64))
 F16, F32, F64 = (Element(f"f{bits}", "float", bits) for bits in (16, 32, 64))
 BF16 = Element("bf16", "float", 16)
+I128 = Element("i128", "signed", 128)
+"""For totals alone: no spec can name it."""
 
 INTEGERS = (I8, I16, I32, I64, U8, U16, U32, U64)
 FLOATS = (F16, BF16, F32, F64)
+HALVES = (F16, BF16)
+SIGNED = (I8, I16, I32, I64)
 ELEMENTS = {element.name: element for element in (BOOL, *INTEGERS, *FLOATS)}
 CLASSES = {
     "any": (BOOL, *INTEGERS, *FLOATS),
@@ -72,8 +76,12 @@ def _apply(rule: Rule, first: Element, second: Element | None = None) -> Element
     match rule:
         case "held":  # what an array holds while it is accumulated into
             return held
+        case "exact":  # what holds any signed total
+            return I128 if first.kind == "signed" else held
+        case "extended":  # what holds a long float sum
+            return F64 if first.kind == "float" else first
         case "wide":  # what it computes in
-            return I64 if first.kind == "signed" else held
+            return I64 if first in SIGNED else held
         case "total":  # what `sum` and `prod` give
             return held if first.kind == "float" else U64 if first.kind == "unsigned" else I64
         case "floating":  # what `/` and `sqrt` give, and a float literal beside it

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from kgen.ir.expressions import Array, Check, Expr, Load, Var
 from kgen.ir.op import Op
-from kgen.ir.statements import Accumulate, Assign, Compete, Statement, Store
+from kgen.ir.statements import Accumulate, Assign, Block, Compete, Settle, Statement, Store
 
 Node = Expr | Statement
 Tree = Node | tuple[Node, ...]
@@ -127,3 +128,11 @@ def arrays_written(tree: Tree) -> set[Array]:
 
 def arrays_read(tree: Tree) -> set[Array]:
     return {load.array for load in reads_in(tree)}
+
+
+def regions(block: Block) -> Iterator[tuple[Statement, tuple[Settle, ...]]]:
+    """Each statement but the `Settle`s, with those that follow it."""
+    for index, statement in enumerate(block):
+        if not isinstance(statement, Settle):
+            following = (block[later] for later in range(index + 1, len(block)))
+            yield statement, tuple(itertools.takewhile(lambda one: isinstance(one, Settle), following))  # type: ignore[arg-type]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from kgen import ir
 from kgen.ir import types
 from kgen.ir.walk import find, reads_in, walk
@@ -12,7 +14,7 @@ from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
-from kgen.schedule import terms
+from kgen.schedule import sums, terms
 from kgen.schedule.cpu.mapping import CpuMapping, map_to_cpu
 from kgen.schedule.cpu.prefetch import follows_indices
 from kgen.schedule.cpu.ragged import Vectors, in_vectors, uneven_variables
@@ -118,15 +120,21 @@ class CpuKernel(KernelLowerer):
         is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
         self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
         if vectors := in_vectors(self.op, self.stage, loop, self.uneven):
+            # It looks after its own sum, and adds the result.
+            self.make_room({subject: 1 for subject in sums.narrow_sums(loop) if subject in self.carries})
             self.vector_loop(loop, vectors)
         else:
-            sums = _float_sums(loop) if is_innermost and follows_indices(loop) else []
-            with self.partial_results(sums, f"kg::staggered<{_turns(loop)}>") as partials:
-                super().loop(loop)
-            for reduction, parts in zip(sums, partials, strict=True):
-                total = call(f"{parts.text}.total")
-                self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
+            super().loop(loop)
         self.half_cast = outer
+
+    def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
+        is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
+        staggered = _float_sums(loop) if is_innermost and follows_indices(loop) else []
+        with self.partial_results(staggered, f"kg::staggered<{_turns(loop)}>") as partials:
+            super().part_of_loop(loop, part, opening)
+        for reduction, parts in zip(staggered, partials, strict=True):
+            total = call(f"{parts.text}.total")
+            self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
 
     def vector_loop(self, loop: ir.Loop, vectors: Vectors) -> None:
         position = self.variable(loop.variable).text
@@ -180,10 +188,10 @@ class CpuKernel(KernelLowerer):
                 return None
         if not terms.outer_assigned(loop):
             return "KG_INDEPENDENT"
-        sums = [reduction.variable for reduction in _float_sums(loop)]
-        if inner or set(sums) != terms.outer_assigned(loop):
+        totals = [reduction.variable for reduction in _float_sums(loop)]
+        if inner or set(totals) != terms.outer_assigned(loop):
             return None
-        names = ((self.partials.get(variable) or self.variable(variable)).text for variable in sums)
+        names = ((self.partials.get(variable) or self.variable(variable)).text for variable in totals)
         return f"#pragma omp simd reduction(+ : {', '.join(names)})"
 
 
@@ -206,10 +214,12 @@ class CpuHost(HostLowerer):
             split = self.named(call("call.split", work, is_steady, *_axes(self, stage.nest)), "split")
         copies: dict[ir.Array, code.Name] = {}
         if sharing:
-            split = self.named(call("kg::share", _CALL, split, self.contention(sharing)), "split")
+            split = self.named(call("kg::share", _CALL, split, self.contention(stage, sharing)), "split")
             for array in sharing.copied:
                 copies[array] = code.Name(self.names.fresh(f"{self.array(array).text}_copies"))
                 self.emit(code.Let(copies[array].text, call("kg::copies", _CALL, split, self.view(array))))
+            if copies:
+                split = self.named(call("kg::if_copied", split, *copies.values()), "split")
 
         lowerer = CpuKernel(self.context, self.plan, mapping, copies)
         arguments = self.add_kernel(lowerer, lowerer.lower(name))
@@ -221,10 +231,11 @@ class CpuHost(HostLowerer):
                 code.Do(call("kg::merge", _CALL, split, operator, self.view(array), self.context.layout(array), copy))
             )
 
-    def contention(self, sharing: Sharing) -> code.Expr:
+    def contention(self, stage: Stage, sharing: Sharing) -> code.Expr:
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
         row = self.expr(terms.extent_of(sharing.row)) if sharing.row else code.Literal(1)
-        rounds = [array.element for array in sharing.copied]
+        # The number of copies is that of the tasks, which also groups the terms of the stage's reductions.
+        rounds = [*(array.element for array in sharing.copied), *(r.variable.type for r in reductions_in(stage.body))]
         fields = (
             call("kg::sum_of", *sizes),
             row,

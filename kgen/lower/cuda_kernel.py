@@ -14,6 +14,7 @@ from kgen import ir
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_written, assigned_in, find, variables_in
 from kgen.lower import code
+from kgen.lower.carries import Terms
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
@@ -161,6 +162,7 @@ class CudaKernel(KernelLowerer):
             if self.is_uniform:
                 self.emit(code.Let(self.names["parts_done@"], code.Literal(0), ir.I64, changes=True))
             self.locate(nest, starts, extents, flat)
+            self.make_room(self.own_terms(whole))
             self.emit(*self.block(self.mapping.body))
 
         def lower_loop(start: code.Expr, stop: code.Expr, width: code.Expr | None = None) -> None:
@@ -183,7 +185,11 @@ class CudaKernel(KernelLowerer):
             first = code.Infix("+", start, code.Infix("*", index, width)) if width else index
             self.emit(code.For(flat.text, first, stop, tuple(body), code.Infix("*", teams, width) if width else teams))
 
-        self.sweep(count, extents[-1], lower_loop)
+        whole = ir.Loop(
+            "parallel", ir.Var("iteration@"), terms.ZERO, ir.Var("count@"), self.mapping.body, self.stage.span
+        )
+        with self.carrying(whole):
+            self.sweep(count, extents[-1], lower_loop)
         self.report_strays()
 
     def sweep(self, count: code.Expr, row: code.Expr, lower_loop: Callable[..., None]) -> None:
@@ -221,12 +227,20 @@ class CudaKernel(KernelLowerer):
             return
         nest, body = terms.rectangle(self.op, loop)
         starts, extents, count = self.measure(nest)
+        # As one loop. In a block each thread has its own element of a private array, and gets a term at most.
+        flat = (
+            loop
+            if len(nest) == 1
+            else dataclasses.replace(loop, variable=ir.Var("part@"), stop=ir.Var("count@"), body=body)
+        )
         parts_done, part = code.Name(self.names["parts_done@"]), code.Name(self.names.fresh("part"))
 
         def lower_iteration() -> None:
             self.is_uniform = False
             self.emit(code.Set(code.Name("task.part"), code.Infix("+", parts_done, part)))
             self.locate(nest, starts, extents, part)
+            if loop.variable not in self.mapping.batched:
+                self.make_room(self.own_terms(flat))
             self.emit(*self.block(body))
             self.is_uniform = True
 
@@ -237,7 +251,7 @@ class CudaKernel(KernelLowerer):
             with self.collecting() as inner:
                 lower_iteration()
             if loop.variable in self.mapping.batched:
-                self.in_batches(part, first, stop, partials, tuple(inner))
+                self.in_batches(part, first, stop, partials, tuple(inner), self.own_terms(flat))
             else:
                 self.emit(code.For(part.text, first, stop, tuple(inner), code.Name("team.size")))
 
@@ -254,7 +268,7 @@ class CudaKernel(KernelLowerer):
         if self.mapping.waits_before(loop):
             self.emit(_SYNC)
         reductions = self.team_reductions(body)
-        with self.partial_results(reductions) as partials:
+        with self.partial_results(reductions) as partials, self.carrying(flat):
             self.with_exit("loop_ended", lower_loop)
         if self.guards > guards:
             self.emit(code.Set(_FAILED, call("team.sync_any", _FAILED)), code.If(_FAILED, (self.leave(),)))
@@ -266,6 +280,7 @@ class CudaKernel(KernelLowerer):
         if is_cut:
             has_ended = call(f"{self.pieces}.finish", _TEAM, *(results[0] if results else ()))
             self.emit(code.If(code.negated(has_ended), (_NEXT,)))
+        self.make_room({r.variable: 1 for r in reductions if r.variable in self.carries})
         for reduction, partial in zip(reductions, partials, strict=True):
             self.commit(reduction, partial)
 
@@ -273,7 +288,13 @@ class CudaKernel(KernelLowerer):
         return [r for r in reductions_in(body) if r.variable in self.local_variables]
 
     def in_batches(
-        self, part: code.Name, first: code.Expr, stop: code.Expr, partials: list[code.Name], body: code.Block
+        self,
+        part: code.Name,
+        first: code.Expr,
+        stop: code.Expr,
+        partials: list[code.Name],
+        body: code.Block,
+        counts: Terms,
     ) -> None:
         """A trip past the end repeats the last and is undone, so that no branch comes between the trips' loads."""
         batch, trip, wanted = (code.Name(self.names.fresh(wish)) for wish in ("batch", "trip", "wanted"))
@@ -287,8 +308,10 @@ class CudaKernel(KernelLowerer):
             code.If(code.Infix(">=", wanted, stop), tuple(code.Set(*pair) for pair in before.items())),
         )
         trips = code.For(trip.text, code.Literal(0), in_flight, body, directive=UNROLL)
+        with self.collecting() as room:
+            self.make_room(counts, in_flight)
         self.emit(
-            code.For(batch.text, first, stop, (trips,), code.Infix("*", in_flight, size), directive=f"{UNROLL} 1")
+            code.For(batch.text, first, stop, (*room, trips), code.Infix("*", in_flight, size), directive=f"{UNROLL} 1")
         )
 
     def in_rounds(self, loop: ir.Loop, part: code.Name, count: code.Expr, lower_iteration: Callable[[], None]) -> None:
@@ -327,9 +350,12 @@ class CudaKernel(KernelLowerer):
         before, after = self.mapping.waits_before(region), self.mapping.waits_after(region)
         self.emit(*[_SYNC] * before, *statements, *[_SYNC] * after)
 
+    def is_atomic(self, accumulation: ir.Accumulate) -> bool:
+        return isinstance(accumulation.target, ir.Load) and accumulation.target.array in self.mapping.contended
+
     def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
         target = accumulation.target
-        if not isinstance(target, ir.Load) or target.array not in self.mapping.contended:
+        if not isinstance(target, ir.Load) or not self.is_atomic(accumulation):
             return super().update(accumulation, place, value)
         assert isinstance(place, code.Call)
         if accumulation.operator != "last":

@@ -19,6 +19,7 @@ from kgen.lower.statements import functor
 from kgen.schedule import terms
 from kgen.schedule.cuda.mapping import CudaMapping
 from kgen.schedule.plan import Plan
+from kgen.schedule.sums import Subject
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,15 @@ class PackedKernel(CudaKernel):
         if isinstance(target, ir.Var) and target in self.packing.variables and target in self.partials:
             return code.Name(f"{self.partials[target].text}[{self.slot.text}]")
         return super().place(target)
+
+    def whole_place(self, subject: Subject) -> code.Expr:
+        if isinstance(subject, ir.Var) and subject in self.packing.variables and not self.is_in_slot:
+            return self.partials.get(subject) or code.Name(self.names[subject.name])
+        return super().whole_place(subject)
+
+    def terms_at_once(self, subject: Subject, count: code.Expr) -> code.Expr:
+        is_for_all_slots = subject not in self.packing.variables and not self.is_in_slot and self.is_in_nest
+        return code.Infix("*", count, self.width) if is_for_all_slots else count
 
     def element(self, load: ir.Load) -> code.Expr:
         return self.loaded.get(load) or super().element(load)

@@ -190,7 +190,7 @@ class ExpressionLowerer:
             return call("kg::negate" if unary.operator == "-" else "kg::invert", operand)
         return code.Prefix(unary.operator, operand)
 
-    def binary(self, binary: ir.Binary) -> code.Expr:
+    def checked_operands(self, binary: ir.Binary) -> tuple[code.Expr, code.Expr]:
         operator, left, right = binary.operator, self.expr(binary.left), self.expr(binary.right)
         for check in self.live_for_integers(binary.checks, binary.left.type):
             if check.kind == "overflow":
@@ -206,6 +206,10 @@ class ExpressionLowerer:
                 case _:
                     bits = call("kg::width", types=(binary.type,))
                     self.guard(check, call("kg::outside", right, bits), right, code.Literal(0), bits)
+        return left, right
+
+    def binary(self, binary: ir.Binary) -> code.Expr:
+        operator, (left, right) = binary.operator, self.checked_operands(binary)
         is_plain = operator in ("+", "-", "*", "&", "|", "^") and not types.possible(binary.type) & _PROMOTED
         if not (is_plain or (operator == "/" and types.kinds(binary.left.type) == {"float"})):
             return call(f"kg::{_FUNCTIONS[operator]}", left, right)
@@ -216,7 +220,12 @@ class ExpressionLowerer:
         for check in self.live_for_integers(cast.checks, cast.type):
             operand = self.named(operand)
             ends = (call(f"kg::{end}", types=(cast.type,)) for end in ("lowest", "highest"))
-            self.guard(check, call("kg::misfits", operand, types=(cast.type,)), operand, *ends)
+            self.guard(
+                check,
+                call("kg::misfits", operand, types=(cast.type,)),
+                NONE if check.kind == "total" else operand,
+                *ends,
+            )
         if (types.possible(cast.type) | types.possible(cast.operand.type)) & {types.F16, types.BF16}:
             return call(self.half_cast, operand, types=(cast.type,))
         return code.Convert(cast.type, operand)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from kgen import ir
+from kgen.ir import types
 from kgen.ir.walk import arrays_written, rewrite
 from kgen.lower import code
 from kgen.lower.code import call
@@ -14,6 +15,7 @@ from kgen.lower.kernel import Argument, KernelLowerer
 from kgen.lower.names import kernel_name
 from kgen.lower.statements import StatementLowerer
 from kgen.schedule import plan as steps
+from kgen.schedule import terms
 from kgen.schedule.plan import THOROUGH, Plan
 from kgen.schedule.terms import unchecked
 
@@ -30,12 +32,12 @@ class HostLowerer(StatementLowerer):
         self.checks_in_kernels: set[ir.Check] = set()
         self.opening: list[code.Statement] = []
         """What the call must know before the first step."""
-        self.places_of_arguments = {
-            parameter.array: index
+        self.arguments_behind: dict[ir.Array, tuple[int, ir.Expr]] = {
+            parameter.array: (index, terms.TRUE)
             for index, parameter in enumerate(self.op.parameters)
             if isinstance(parameter, ir.ArrayParameter)
         }
-        """Also of the arrays that may be an argument under another name."""
+        """For each array that may be an argument, perhaps under another name: its place, and when it is."""
 
     def variable(self, variable: ir.Var) -> code.Name:
         return code.Name("call.thorough") if variable == THOROUGH else super().variable(variable)
@@ -74,11 +76,8 @@ class HostLowerer(StatementLowerer):
                 self.emit(code.While(code.Literal(True), self.turn(step.body)))
             case steps.Reserve():
                 self.reserve(step.array, self.expr(step.zeroed))
-            case steps.Hold(array=array):
-                held = call("call.hold", self.array(array), *map(self.expr, array.shape), types=(array.element,))
-                self.emit(code.Let(self.array(step.held).text, held))
-                if array in self.places_of_arguments:
-                    self.places_of_arguments[step.held] = self.places_of_arguments[array]
+            case steps.Hold():
+                self.hold(step)
             case steps.NewCell(cell=cell):
                 self.emit(
                     code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
@@ -99,13 +98,25 @@ class HostLowerer(StatementLowerer):
             case steps.Tests():
                 self.test_together(step)
 
+    def hold(self, hold: steps.Hold) -> None:
+        held, array, extents = hold.held, hold.array, tuple(map(self.expr, hold.array.shape))
+        if types.same(held.element, array.element):
+            is_new = self.named(self.expr(hold.is_new), "is_copied")
+            wanted = (code.Conditional(is_new, extent, code.Literal(0)) for extent in extents)
+            storage = self.named(call("call.scratch", code.Literal(False), *wanted, types=(array.element,)), "storage")
+            made: code.Expr = code.Conditional(is_new, storage, self.array(array))
+        else:
+            made = call("call.hold", self.array(array), *extents, types=(array.element,))
+        self.emit(code.Let(self.array(held).text, made))
+        if argument := self.arguments_behind.get(array):
+            self.arguments_behind[held] = argument[0], terms.both(argument[1], terms.negation(hold.is_new))
+
     def announce_writes(self, stage: steps.Stage) -> None:
         """The CPU's runtime repeats a call that failed, but never one that has written to an argument."""
-        if self.announces_writes:
-            places = {self.places_of_arguments.get(array) for array in arrays_written(stage.body)}
-            self.emit(
-                *(code.Do(call("call.will_write", place)) for place in sorted(p for p in places if p is not None))
-            )
+        written = arrays_written(stage.body) if self.announces_writes else set()
+        for place, condition in (self.arguments_behind[array] for array in self.arguments_behind if array in written):
+            announce = code.Do(call("call.will_write", place))
+            self.emit(announce if condition == terms.TRUE else code.If(self.expr(condition), (announce,)))
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]

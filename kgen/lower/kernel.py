@@ -10,9 +10,10 @@ from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir.walk import arrays_written, find, variables_in
 from kgen.lower import code
+from kgen.lower.carries import CarryLowerer
 from kgen.lower.code import call
 from kgen.lower.context import Context
-from kgen.lower.statements import StatementLowerer, best_of, functor
+from kgen.lower.statements import best_of, functor
 from kgen.schedule import terms
 from kgen.schedule.plan import Plan, Stage
 
@@ -49,13 +50,12 @@ def describe(span: Span) -> str:
     return f"{span.source.name}:{span.line} | {span.line_text.strip()}"
 
 
-class KernelLowerer(StatementLowerer):
+class KernelLowerer(CarryLowerer):
     """The body is lowered first. What it then mentions from outside becomes the kernel's arguments."""
 
     def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
-        super().__init__(context, body, stage.fused)
+        super().__init__(context, plan, stage, body)
         self.scalars, self.stage = plan.scalars, stage
-        self.local_arrays = terms.allocated_in(body)
         self.local_variables = terms.declared_in(body)
         self.written = arrays_written(body)
         self.arguments: dict[code.Field, Argument] = {}
@@ -80,7 +80,10 @@ class KernelLowerer(StatementLowerer):
     @contextmanager
     def partial_results(self, reductions: list[Reduction], wrapper: str = "") -> Iterator[list[code.Name]]:
         """Inside, the reductions go to variables of this thread's own, which it yields."""
-        outer = self.partials
+        outer, carries = self.partials, self.carries
+        self.carries = {
+            subject: carries[subject] for subject in carries if subject not in {r.variable for r in reductions}
+        }
         names = [code.Name(self.names.fresh(f"{ir.spelled(r.variable.name)}_partial")) for r in reductions]
         for name, reduction in zip(names, reductions, strict=True):
             self.emit(
@@ -88,7 +91,7 @@ class KernelLowerer(StatementLowerer):
             )
         self.partials = outer | {reduction.variable: name for reduction, name in zip(reductions, names, strict=True)}
         yield names
-        self.partials = outer
+        self.partials, self.carries = outer, carries
 
     def commit(self, reduction: Reduction, result: code.Expr) -> None:
         if isinstance(reduction.step, ir.Compete):

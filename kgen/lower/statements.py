@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 from kgen import ir
 from kgen.ir import types
@@ -80,16 +81,35 @@ class StatementLowerer(ExpressionLowerer):
 
     def accumulate(self, accumulation: ir.Accumulate) -> None:
         place = self.place(accumulation.target)
-        self.write(accumulation, self.update(accumulation, place, self.operand(accumulation)))
+        fused = None if self.is_atomic(accumulation) else self.fused_operand(accumulation)
+        self.write(accumulation, self.update(accumulation, place, fused or self.operand(accumulation)))
 
     def operand_type(self, accumulation: ir.Accumulate) -> ir.Type:
+        """The lowest signed value has no negative in its own type."""
         if accumulation.operator == "last":
             return accumulation.target.type
-        return types.wide(accumulation.value.type) if accumulation.operator == "-" else accumulation.value.type
+        if accumulation.operator != "-":
+            return accumulation.value.type
+        is_exact = types.I128 in types.possible(accumulation.target.type)
+        return types.derive("exact" if is_exact else "wide", accumulation.value.type)
 
     def operand(self, accumulation: ir.Accumulate) -> code.Expr:
         value = self.expr(terms.converted(accumulation.value, self.operand_type(accumulation)))
         return call("kg::negate", value) if accumulation.operator == "-" else value
+
+    def fused_operand(self, accumulation: ir.Accumulate) -> code.Expr | None:
+        """A product that, if it is of floats, isn't yet rounded."""
+        product = accumulation.value
+        while isinstance(product, ir.Cast) and not any(map(self.is_live, product.checks)) and _keeps_floats(product):
+            product = product.operand
+        if not (accumulation.fuses and isinstance(product, ir.Binary) and product.operator == "*"):
+            return None
+        left, right = self.checked_operands(product)
+        function = "kg::negated_product" if accumulation.operator == "-" else "kg::product"
+        return call(function, left, right, types=(product.type, self.operand_type(accumulation)))
+
+    def is_atomic(self, accumulation: ir.Accumulate) -> bool:
+        return False
 
     def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
         if accumulation.operator == "last":
@@ -120,13 +140,14 @@ class StatementLowerer(ExpressionLowerer):
         else:
             self.emit(code.If(self.expr(branch.condition), self.block(branch.then), self.block(branch.otherwise)))
 
-    def while_loop(self, loop: ir.While) -> None:
-        with self.collecting() as opening:
+    def while_loop(self, loop: ir.While, opening: Callable[[], None] = lambda: None) -> None:
+        with self.collecting() as body:
             condition = self.expr(loop.condition)
-        if opening:
-            opening.append(code.If(code.negated(condition), (code.Jump("break"),)))
-            condition = code.Literal(True)
-        self.emit(code.While(condition, (*opening, *self.block(loop.body))))
+            if body:
+                self.emit(code.If(code.negated(condition), (code.Jump("break"),)))
+                condition = code.Literal(True)
+            opening()
+        self.emit(code.While(condition, (*body, *self.block(loop.body))))
 
     def evaluated_once(self, bound: ir.Expr, wish: str) -> code.Expr:
         value = self.expr(bound)
@@ -135,10 +156,17 @@ class StatementLowerer(ExpressionLowerer):
         return self.named(value, wish)
 
     def loop(self, loop: ir.Loop) -> None:
-        header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step)
+        self.part_of_loop(loop, loop)
+
+    def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
+        """`part` is the loop with the bounds to run between. `opening` starts each iteration."""
+        header = self.loop_header(part.variable, part.start, part.stop, part.step)
         guards = self.guards
-        body = self.block(loop.body)
-        self.emit(dataclasses.replace(header, body=body, directive=self.directive(loop, self.guards > guards)))
+        with self.collecting() as first:
+            opening()
+        body = (*first, *self.block(loop.body))
+        directive = None if first else self.directive(loop, self.guards > guards)
+        self.emit(dataclasses.replace(header, body=body, directive=directive))
 
     def loop_header(self, variable: ir.Var, start: ir.Expr, stop: ir.Expr, step: ir.Expr | None) -> code.For:
         name = self.variable(variable)
@@ -157,3 +185,12 @@ class StatementLowerer(ExpressionLowerer):
 
 def best_of(step: ir.Compete) -> code.Expr:
     return call("kg::ArgMax" if step.operator == "max" else "kg::ArgMin")
+
+
+def _keeps_floats(cast: ir.Cast) -> bool:
+    """Whether it changes nothing in the instances where it gives a float."""
+    pairs = (
+        (types.resolve(one, instance) for one in (cast.operand.type, cast.type))
+        for instance in types.instances(cast.operand.type, cast.type)
+    )
+    return all(before == after or "float" not in (before.kind, after.kind) for before, after in pairs)

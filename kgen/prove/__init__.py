@@ -42,7 +42,7 @@ def prove(op: ir.Op) -> ir.Op:
             errors.append(outcome)
         else:
             verdicts[claim.check.number] = outcome
-            if op.must_prove and outcome.place == "kernel" and claim.check.kind in ir.OBLIGATIONS:
+            if op.must_prove and outcome.place == "kernel" and claim.check.kind in ir.OBLIGATIONS - {"total"}:
                 errors.append(mistakes.unproved(op, claim.check))
     if unmeetable := mistakes.unmeetable(execution):
         errors.append(unmeetable)

@@ -13,11 +13,11 @@ from functools import partial
 
 from kgen import ir
 from kgen.ir.types import kinds
-from kgen.ir.walk import arrays_written, assigned_in, reads_in
+from kgen.ir.walk import arrays_written, assigned_in, reads_in, regions
 from kgen.prove import scans, summaries
 from kgen.prove.evaluate import Evaluator
 from kgen.prove.invariants import Invariant, settle
-from kgen.prove.paths import Access, ParallelRun, Path, Range, Run, State
+from kgen.prove.paths import Access, Claim, ParallelRun, Path, Range, Run, State
 from kgen.prove.signature import bind, within_limit
 from kgen.prove.terms import FALSE, ONE, ZERO, Symbol, Term, cdiv, equal, extreme, implies, lift, select, within
 from kgen.prove.values import is_whole
@@ -50,9 +50,16 @@ class Execution(Evaluator):
         self._block(op.body)
 
     def _block(self, block: ir.Block) -> None:
-        for statement in block:
+        for statement, settles in regions(block):
             self.span = statement.span
+            entry, mark, first = settles and self.state.copy(), self.knowledge.serial, len(self.accesses)
             self._statement(statement)
+            for settle in settles:
+                if entry and settle.check:
+                    goal = summaries.total_fits(
+                        Run(entry, mark, self.accesses[first:], ()), settle.subject, self.knowledge
+                    )
+                    self.claims.append(Claim(settle.check, self.state.path, goal, exact=False))
 
     def _statement(self, statement: ir.Statement) -> None:
         match statement:

@@ -26,6 +26,7 @@ from kgen.prove.terms import (
     parts_of,
     product,
 )
+from kgen.prove.values import bounds, fits, holds_by_instance
 from kgen.prove.verifying import same_position
 
 _MOST_WITNESSES = 8
@@ -116,13 +117,32 @@ def _surely_runs(run: Run, update: Access) -> Term:
     return ~_in_iteration(run.inner_ranges(update.path), ~update.path.reach, {})
 
 
-def _added(run: Run, updates: Sequence[Access], old: Term, new: Term) -> Term:
-    """Bounds on a sum, from the number of its terms and their intervals."""
+def _sum_bounds(run: Run, updates: Sequence[Access], old: Term) -> tuple[Term, Term]:
+    """Bounds on a sum and on each partial sum, from the number of its terms and their intervals."""
     least = most = old
     for update in updates:
         trips = [range_.stop - range_.start for range_ in run.inner_ranges(update.path)]
         count = product(extreme("max", n if n.age <= run.mark else lift(n.high), ZERO) for n in trips)
         amount = -update.value if update.operator == "-" else update.value
         least, most = least + count * min(amount.low, 0), most + count * max(amount.high, 0)
+    return least, most
+
+
+def _added(run: Run, updates: Sequence[Access], old: Term, new: Term) -> Term:
+    least, most = _sum_bounds(run, updates, old)
     never_wraps = (least >= new.symbol.low) & (most <= new.symbol.high)
     return implies(never_wraps, (new >= least) & (new <= most))
+
+
+def total_fits(run: Run, subject: ir.Array | ir.Var, knowledge: Knowledge) -> Term:
+    """A condition under which no signed total that `run` leaves in `subject`, or passes through, is out of range."""
+    updates = [access for access in run.accesses if access.target == subject and access.operator != "load"]
+    if any(update.operator not in ("+", "-") for update in updates):
+        return knowledge.unknown_formula()
+    if isinstance(subject, ir.Var):
+        type_, old = subject.type, run.entry.values[subject]
+    else:
+        anywhere = (knowledge.symbol("element", *bounds(ir.I64))() for _ in subject.shape)
+        type_, old = subject.element, run.entry.contents[subject](*anywhere)
+    least, most = _sum_bounds(run, updates, old)
+    return holds_by_instance(lambda e: fits(least, e) & fits(most, e) if e.kind == "signed" else TRUE, type_)

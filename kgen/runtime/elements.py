@@ -33,7 +33,8 @@ def dtype_of(element: str) -> np.dtype[Any]:
 
         dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return dtype
-    return np.dtype(_DTYPE_NAMES[element])
+    # Scratch for exact totals needs only to have 16 bytes an element.
+    return np.dtype("complex128" if element == "i128" else _DTYPE_NAMES[element])
 
 
 def dtype_name(element: str) -> str:

@@ -15,7 +15,7 @@ RECORD_WORDS = 12 + 128
 _ERRORS: dict[str, type[KernelError]] = {
     **dict.fromkeys(("subscript", "range"), BoundsError),
     **dict.fromkeys(("sorted", "unique", "partitions", "require", "size"), InvariantError),
-    **dict.fromkeys(("overflow", "division", "shift", "exponent", "cast"), NumericError),
+    **dict.fromkeys(("overflow", "division", "shift", "exponent", "cast", "total"), NumericError),
     "shape": ArgumentError,
 }
 _INVARIANTS = ("range", "sorted", "unique", "partitions")
@@ -51,12 +51,12 @@ def error_for(binding: Binding, fault: Fault) -> KernelError:
     site = signature.sites[fault.site]
     is_invariant = site.kind in _INVARIANTS
     position = _in_argument(binding, site, fault.position) if is_invariant else fault.position
-    high = fault.high + 1 if site.kind == "cast" and fault.high is not None else fault.high
+    high = fault.high + 1 if site.kind in ("cast", "total") and fault.high is not None else fault.high
     bounds = None if fault.low is None and high is None else (fault.low, high)
     problem = _problem(
         site, fault.value, f"{'' if fault.low is None else fault.low}..{'' if high is None else high}", position
     )
-    if position and not is_invariant:
+    if position and not is_invariant and not (site.kind == "total" and site.subject):
         problem += ", at " + ", ".join(
             f"{name} = {value}" for name, value in zip(site.variables, position, strict=True)
         )
@@ -111,6 +111,9 @@ def _problem(site: Site, value: Any, bounds: str, position: tuple[int, ...]) -> 
             return f"`{site.text}` raises an integer to the negative power {value}"
         case "cast":
             return f"{value} doesn't fit its type, which holds {bounds}"
+        case "total":
+            where = f" in {site.subject}{list(position) if position else ''}" if site.subject else ""
+            return f"the total of `{site.text}`{where} doesn't fit its type, which holds {bounds}"
         case "size":
             return site.message or f"the size `{site.text}` is {value}, but can't be negative"
     return site.message or f"`{site.text}` doesn't hold"

@@ -15,6 +15,7 @@ from kgen.runtime.errors import ToolchainError
 _OPTIONS = (
     "--std=c++17",
     "--device-as-default-execution-space",
+    "--device-int128",
     "--fmad=false",  # kgen decides what is fused, alike on every target
     "--ptxas-options=-v",
     "--disable-warnings",

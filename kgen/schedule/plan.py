@@ -76,10 +76,11 @@ class Reserve:
 
 @dataclass(frozen=True)
 class Hold:
-    """`held` is `array` itself, unless that holds 16-bit floats: then it is new."""
+    """`held` is new if the condition holds, and otherwise is `array` itself. Their types differ only for 16-bit floats."""
 
     held: ir.Array
     array: ir.Array
+    is_new: ir.Expr
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ def is_computable(tree: ir.Expr | tuple[ir.Expr, ...], host: Set[ir.Var]) -> boo
     return all(
         isinstance(node, ir.Expr)
         and node.type in _HOST_TYPES
-        and not isinstance(node, ir.Load | ir.Math)
+        and not isinstance(node, ir.Load)
+        and not (isinstance(node, ir.Math) and node.function not in ("count", "extent"))
         and not (isinstance(node, ir.Var) and node not in host)
         and not (isinstance(node, ir.Binary) and node.operator == "**")
         for node in walk(tree)
@@ -37,7 +38,7 @@ def needs_host(statement: ir.Statement) -> bool:
             return any(needs_host(inner) for inner in statement.then + statement.otherwise)
         case ir.Verify():
             return isinstance(statement.subject, ir.Array)
-    return isinstance(statement, ir.Allocate | ir.Offsets | ir.Argsort | ir.Break | ir.Continue)
+    return isinstance(statement, ir.Allocate | ir.Settle | ir.Offsets | ir.Argsort | ir.Break | ir.Continue)
 
 
 def is_host_control(statement: ir.Statement, host: Set[ir.Var]) -> bool:
@@ -70,8 +71,7 @@ def place_scalars(op: ir.Op, body: ir.Block) -> Scalars:
     while _demote(body, host, in_shapes - changing):
         pass
 
-    static = {size.variable for size in op.sizes if size.static}
-    static |= {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role == "static"}
+    static = terms.static_variables(op)
     available = set(terms.signature_variables(op) | host) - changing
     recomputed, cells = [], set()
     for declare in _top_level(body, host):

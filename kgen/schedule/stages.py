@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 
 from kgen import ir
 from kgen.diagnostics import Span
-from kgen.ir.types import kinds
+from kgen.ir.types import HALVES, derive, kinds
+from kgen.ir.walk import regions
 from kgen.schedule import holding, invariants, plan, terms
 from kgen.schedule.coverage import zero_fills
 from kgen.schedule.cpu.running import fuse_scans
@@ -21,14 +23,18 @@ from kgen.schedule.cuda.narrowing import narrow_positions
 from kgen.schedule.cuda.riding import with_riding_tests
 from kgen.schedule.cuda.sinking import with_row_in_nest
 from kgen.schedule.plan import THOROUGH, Axis, Plan, Stage, Step, Steps, Target
+from kgen.schedule.promotion import promote_accumulators
 from kgen.schedule.reuse import reuse_loads
 from kgen.schedule.scalars import is_computable, is_host_control, place_scalars
+from kgen.schedule.sums import with_fused_products
 from kgen.schedule.terms import FALSE, ONE, TRUE, ZERO
+from kgen.schedule.totals import widen_totals
 from kgen.schedule.transaction import protect_arguments
 
 
 def make_plan(op: ir.Op, target: Target) -> Plan:
-    body = protect_arguments(op)
+    op = promote_accumulators(dataclasses.replace(op, body=with_fused_products(op, op.body)))
+    body, holds = protect_arguments(op, widen_totals(op))
     zeroed = zero_fills(op, body)
     body, origins = fuse_scans(op, body) if target == "cpu" else (body, {})
     body, narrowed = narrow_positions(op, body) if target == "cuda" else (body, {})
@@ -36,7 +42,7 @@ def make_plan(op: ir.Op, target: Target) -> Plan:
     body, countings = count_in_bits(op, body) if target == "cuda" else (body, {})
     body, carried = with_riding_tests(op, body) if target == "cuda" else (body, set())
     stager = _Stager(op, body, target, zeroed, origins)
-    stager.countings, stager.carried = countings, carried
+    stager.countings, stager.carried, stager.holds = countings, carried, holds
     steps = stager.block(body)
     steps = with_tests_merged(op, with_fewer_launches(steps)) if target == "cuda" else steps
     scalars = dataclasses.replace(stager.scalars, host=frozenset(stager.host), cells=frozenset(stager.cells))
@@ -65,6 +71,7 @@ class _Stager:
         self.fusions = invariants.fusions(op)
         self.fuses = bool(self.fusions)
         self.countings: dict[ir.Array, plan.Counting] = {}
+        self.holds: dict[ir.Array, plan.Hold] = {}
         self.carried: set[ir.Verify] = set()
         """Invariants that a loop of the spec's tests."""
         self.riding: dict[ir.Array, ir.Verify] = {}
@@ -82,9 +89,23 @@ class _Stager:
 
     def extend(self, block: ir.Block, label: str | None = None) -> None:
         outer, self.label = self.label, label or self.label
-        for statement in block:
-            self.statement(statement)
+        for statement, settles in regions(block):
+            self.region(statement, settles)
         self.label = outer
+
+    def region(self, statement: ir.Statement, settles: Sequence[ir.Settle]) -> None:
+        """Accumulates into f16 and bf16 arrays in f32, so that a total is rounded once."""
+        closing: list[Step] = []
+        for array in (settle.subject for settle in settles if isinstance(settle.subject, ir.Array)):
+            held = terms.stand_in(array, f"held#{next(self.numbers)}", derive("held", array.element))
+            (statement,) = holding.hold((statement,), array, held)
+            is_half, span = terms.is_among(array.element, HALVES), statement.span
+            is_due = terms.both(is_half, ir.Present(array.name) if array in terms.optional_arrays(self.op) else TRUE)
+            widen = self.block(terms.copying(array, held, span, "widen"), "widen")
+            self.steps += [plan.Hold(held, array, is_half), plan.Branch(is_due, widen)]
+            closing.append(plan.Branch(is_due, self.block(terms.copying(held, array, span, "round"), "round")))
+        self.statement(statement)
+        self.steps += closing
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
@@ -104,6 +125,8 @@ class _Stager:
                 self.steps.append(plan.Compute(statement))
             case ir.Verify(subject=ir.Array() as array):
                 self.verify(statement, array)
+            case ir.Allocate() if hold := self.holds.get(statement.array):
+                self.steps.append(hold)
             case ir.Allocate():
                 self.allocate(statement)
             case ir.Offsets() if counting := self.countings.get(statement.array):
@@ -202,20 +225,11 @@ class _Stager:
         span = loop.span
         nest, body = terms.rectangle(self.op, loop)
         nest = tuple(Axis(axis.variable, self.bound(axis.start, span), self.bound(axis.stop, span)) for axis in nest)
-        closing: list[Step] = []
-        for array in holding.arrays_to_hold(body):
-            is_local = array in terms.allocated_in(body)
-            held, body = holding.hold(body, array, next(self.numbers))
-            if not is_local:
-                apart, name = ir.IsType(array.element, holding.HALVES), ir.spelled(array.name)
-                widen = self.block(terms.copying(array, held, span), f"widen_{name}")
-                self.steps += [plan.Hold(held, array), plan.Branch(apart, widen)]
-                closing.append(plan.Branch(apart, self.block(terms.copying(held, array, span), f"round_{name}")))
-        stage = self.stage("loop", span, nest, body)
+        stage = Stage(loop.label, span, nest, body) if loop.label else self.stage("loop", span, nest, body)
         if origin := self.origins.get(loop.variable):
             stage = dataclasses.replace(stage, like=self.stage("loop", span, *terms.rectangle(self.op, origin)))
         stage = reuse_loads(self.op, dataclasses.replace(stage, is_blocks=loop.kind == "blocks"))
-        self.steps += [with_row_in_nest(self.op, stage, self.host) if self.target == "cuda" else stage, *closing]
+        self.steps.append(with_row_in_nest(self.op, stage, self.host) if self.target == "cuda" else stage)
 
     def stage(self, noun: str, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Stage:
         return Stage(self.label or f"{noun}_{span.line}", span, nest, body, () if self.label else tuple(self.fusions))

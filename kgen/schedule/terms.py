@@ -94,8 +94,22 @@ def is_float(type_: ir.Type) -> ir.Expr:
     return ir.IsType(type_, types.FLOATS)
 
 
+def is_among(type_: ir.Type, elements: Sequence[ir.Element]) -> ir.Expr:
+    found = tuple(element for element in elements if element in types.possible(type_))
+    return TRUE if len(found) == len(types.possible(type_)) else ir.IsType(type_, found) if found else FALSE
+
+
 def converted(value: ir.Expr, type_: ir.Type) -> ir.Expr:
     return value if types.same(value.type, type_) else ir.Cast(value, type_)
+
+
+def identity(operator: str, type_: ir.Type) -> ir.Expr:
+    """What an accumulation starts from. A sum's is negative, since 0.0 + -0.0 loses the sign."""
+    if operator in ("min", "max"):
+        return ir.Limit(operator == "min", type_)
+    if operator == "&":
+        return TRUE if type_ == ir.BOOL else ir.Cast(ir.Const(-1, ir.I64), type_)
+    return ir.Const(1 if operator == "*" else -0.0 if "float" in types.kinds(type_) else 0, type_)
 
 
 def extent_of(axis: Axis) -> ir.Expr:
@@ -111,9 +125,9 @@ def axis_of(loop: ir.Loop) -> Axis:
     return Axis(loop.variable, loop.start, loop.stop)
 
 
-def nested(nest: Sequence[Axis], body: ir.Block, span: Span) -> ir.Block:
+def nested(nest: Sequence[Axis], body: ir.Block, span: Span, label: str | None = None) -> ir.Block:
     for axis in reversed(nest):
-        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span),)
+        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span, label=label),)
     return body
 
 
@@ -126,9 +140,13 @@ def whole(array: ir.Array, name: str) -> tuple[list[Axis], tuple[ir.Var, ...]]:
     return nest, tuple(axis.variable for axis in nest)
 
 
-def copying(source: ir.Array, target: ir.Array, span: Span) -> ir.Block:
+def copying(source: ir.Array, target: ir.Array, span: Span, label: str, check: ir.Check | None = None) -> ir.Block:
+    """With a `check` that each element fits, whose position is the element's."""
     nest, at = whole(source, "i")
-    return nested(nest, (ir.Store(ir.Load(target, at), converted(ir.Load(source, at), target.element), span),), span)
+    load = ir.Load(source, at)
+    value = ir.Cast(load, target.element, (dataclasses.replace(check, position=at),)) if check else load
+    store = ir.Store(ir.Load(target, at), converted(value, target.element), span)
+    return nested(nest, (store,), span, f"{label}_{ir.spelled(target.name.partition('@')[0])}")
 
 
 def stand_in(array: ir.Array, role: str, element: ir.Type | None = None) -> ir.Array:
@@ -171,6 +189,12 @@ def size_variables(op: ir.Op) -> frozenset[ir.Var]:
     """Those of the signature that are never negative."""
     sizes = (p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role != "value")
     return frozenset((*sizes, *(size.variable for size in op.sizes)))
+
+
+def static_variables(op: ir.Op) -> set[ir.Var]:
+    """Those of the signature that are constant in an instance."""
+    scalars = {p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role == "static"}
+    return scalars | {size.variable for size in op.sizes if size.static}
 
 
 def optional_arrays(op: ir.Op) -> set[ir.Array]:
@@ -256,7 +280,7 @@ def replace_array(block: ir.Block, old: ir.Array, new: ir.Array) -> ir.Block:
     def change(node: object) -> object:
         if isinstance(node, ir.Load | ir.Allocate) and node.array == old:
             return dataclasses.replace(node, array=new)
-        if isinstance(node, ir.Verify) and node.subject == old:
+        if isinstance(node, ir.Verify | ir.Settle) and node.subject == old:
             return dataclasses.replace(node, subject=new)
         return node
 

@@ -10,22 +10,46 @@
 
 namespace kg {
 
-#define KG_MATH_1(name, libm)                                   \
-    KG_INLINE f32 name(f32 x) { return KG_LIBM(libm##f)(x); } \
-    KG_INLINE f64 name(f64 x) { return KG_LIBM(libm)(x); }
-#define KG_MATH_2(name)                                                   \
-    KG_INLINE f32 name(f32 x, f32 y) { return KG_LIBM(name##f)(x, y); } \
-    KG_INLINE f64 name(f64 x, f64 y) { return KG_LIBM(name)(x, y); }
-KG_MATH_1(floor, floor) KG_MATH_1(ceil, ceil) KG_MATH_1(trunc, trunc) KG_MATH_1(round, rint) KG_MATH_1(fabs, fabs)
-KG_MATH_1(sqrt, sqrt) KG_MATH_1(exp2, exp2) KG_MATH_1(expm1, expm1) KG_MATH_1(erf, erf)
-KG_MATH_1(log, log) KG_MATH_1(log2, log2) KG_MATH_1(log10, log10) KG_MATH_1(log1p, log1p)
-KG_MATH_1(sin, sin) KG_MATH_1(cos, cos) KG_MATH_1(tan, tan) KG_MATH_1(asin, asin) KG_MATH_1(acos, acos)
-KG_MATH_1(atan, atan) KG_MATH_1(sinh, sinh) KG_MATH_1(cosh, cosh) KG_MATH_1(tanh, tanh)
-KG_MATH_2(atan2) KG_MATH_2(hypot) KG_MATH_2(copysign) KG_MATH_2(fmod) KG_MATH_2(pow)
-#undef KG_MATH_1
-#undef KG_MATH_2
+// Functions whose result is exact, or correctly rounded.
+#define KG_EXACT(name, libm, ...)                                                        \
+    KG_INLINE f32 name(KG_PARAMETERS(f32, __VA_ARGS__)) { return KG_LIBM(libm##f)(__VA_ARGS__); } \
+    KG_INLINE f64 name(KG_PARAMETERS(f64, __VA_ARGS__)) { return KG_LIBM(libm)(__VA_ARGS__); }
+#define KG_PARAMETERS(T, ...) KG_THIRD(__VA_ARGS__, KG_TWO, KG_ONE, )(T)
+#define KG_THIRD(first, second, third, ...) third
+#define KG_ONE(T) T x
+#define KG_TWO(T) T x, T y
 
-KG_INLINE f64 exp(f64 x) { return KG_LIBM(exp)(x); }
+// The others are called by their symbols. A C++ compiler that knew them would put its own value in the place of some
+// calls, such as those in an unrolled loop or a vector's, and equal operands could then give different results.
+#ifdef __CUDACC__
+#define KG_ROUNDED(name, ...) KG_EXACT(name, name, __VA_ARGS__)
+#else
+#define KG_TEXT(text) #text
+#define KG_SYMBOL(prefix, name) __asm__(KG_TEXT(prefix) #name) __attribute__((const))
+#define KG_ROUNDED(name, ...)                                                                \
+    f32 name(KG_PARAMETERS(f32, __VA_ARGS__)) noexcept KG_SYMBOL(__USER_LABEL_PREFIX__, name##f); \
+    f64 name(KG_PARAMETERS(f64, __VA_ARGS__)) noexcept KG_SYMBOL(__USER_LABEL_PREFIX__, name);
+#endif
+
+KG_EXACT(floor, floor, x) KG_EXACT(ceil, ceil, x) KG_EXACT(trunc, trunc, x) KG_EXACT(round, rint, x) KG_EXACT(fabs, fabs, x)
+KG_EXACT(sqrt, sqrt, x) KG_EXACT(copysign, copysign, x, y) KG_EXACT(fmod, fmod, x, y)
+KG_ROUNDED(exp2, x) KG_ROUNDED(expm1, x) KG_ROUNDED(erf, x) KG_ROUNDED(log, x) KG_ROUNDED(log2, x) KG_ROUNDED(log10, x)
+KG_ROUNDED(log1p, x) KG_ROUNDED(sin, x) KG_ROUNDED(cos, x) KG_ROUNDED(tan, x) KG_ROUNDED(asin, x) KG_ROUNDED(acos, x)
+KG_ROUNDED(atan, x) KG_ROUNDED(sinh, x) KG_ROUNDED(cosh, x) KG_ROUNDED(tanh, x)
+KG_ROUNDED(atan2, x, y) KG_ROUNDED(hypot, x, y) KG_ROUNDED(pow, x, y)
+namespace libm { KG_ROUNDED(exp, x) }
+
+// Nothing is fused unless it asks to be. A processor without the instruction rounds twice.
+template <class T> KG_INLINE T multiply_add(T a, T b, T c) {
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    if constexpr (is<T, f32>) return KG_LIBM(fmaf)(a, b, c);
+    else return KG_LIBM(fma)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+KG_INLINE f64 exp(f64 x) { return libm::exp(x); }
 
 // Spelled out on the CPU, so that it vectorises: 2 ** n times a series in what is left of x. It is good to an ulp or so.
 KG_INLINE f32 exp(f32 x) {
@@ -35,9 +59,11 @@ KG_INLINE f32 exp(f32 x) {
     constexpr f32 rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
     x = x < -105.0f ? -105.0f : x;
     x = x > 89.0f ? 89.0f : x;
-    const f32 shifted = x * 0x1.715476p0f + rounder, n = shifted - rounder, rest = x - n * ln2_high - n * ln2_low;
-    const f32 tail = 1 / 24.0f + rest * (1 / 120.0f + rest * (1 / 720.0f + rest * (1 / 5040.0f)));
-    const f32 series = 1 + (rest + rest * rest * (0.5f + rest * (1 / 6.0f + rest * tail)));
+    const f32 shifted = multiply_add(x, 0x1.715476p0f, rounder), n = shifted - rounder;
+    const f32 rest = multiply_add(n, -ln2_low, multiply_add(n, -ln2_high, x));
+    f32 tail = multiply_add(rest, multiply_add(rest, 1 / 5040.0f, 1 / 720.0f), 1 / 120.0f);
+    tail = multiply_add(rest, multiply_add(rest, multiply_add(rest, tail, 1 / 24.0f), 1 / 6.0f), 0.5f);
+    const f32 series = 1 + multiply_add(rest * rest, tail, rest);
     // In two factors, since 2 ** n itself may be out of range.
     const u32 biased = reinterpret<u32>(shifted) - reinterpret<u32>(rounder) + 254, half = biased >> 1;
     return series * reinterpret<f32>(half << 23) * reinterpret<f32>((biased - half) << 23);
@@ -50,10 +76,16 @@ template <class T> KG_INLINE bool isinf(T x) { return kg::fabs(x) == highest<T>(
 template <class T> KG_INLINE bool isfinite(T x) { return kg::fabs(x) < highest<T>(); }
 
 // C++ promotes narrow integers to `int`, and leaves signed overflow undefined: wrapping is done unsigned.
-template <class T> using wrapping = either<is_float<T>, T, either<sizeof(T) == 8, u64, u32>>;
+template <class T> using wrapping = either<is_float<T>, T, either<(sizeof(T) > 4), bits_of<T>, u32>>;
 template <class T> KG_INLINE constexpr T add(T a, T b) { return T(wrapping<T>(a) + wrapping<T>(b)); }
 template <class T> KG_INLINE constexpr T subtract(T a, T b) { return T(wrapping<T>(a) - wrapping<T>(b)); }
 template <class T> KG_INLINE constexpr T multiply(T a, T b) { return T(wrapping<T>(a) * wrapping<T>(b)); }
+// An exact product stops growing far outside 64 bits, where only a factor of 0 brings it back.
+KG_INLINE constexpr i128 multiply(i128 a, i128 b) {
+    const u128 first = a < 0 ? -u128(a) : u128(a), second = b < 0 ? -u128(b) : u128(b), far = u128(1) << 120;
+    const u128 magnitude = !first || !second ? 0 : (first | second) >> 64 ? (first == 1 || second == 1 ? first * second : far) : first * second;
+    return (a < 0) != (b < 0) ? -i128(magnitude < far ? magnitude : far) : i128(magnitude < far ? magnitude : far);
+}
 template <class T> KG_INLINE constexpr T negate(T a) { return T(-wrapping<T>(a)); }
 template <class T> KG_INLINE constexpr T invert(T a) { return T(~a); }
 template <class T> KG_INLINE constexpr T bit_and(T a, T b) { return T(a & b); }
@@ -61,13 +93,16 @@ template <class T> KG_INLINE constexpr T bit_or(T a, T b) { return T(a | b); }
 template <class T> KG_INLINE constexpr T bit_xor(T a, T b) { return T(a ^ b); }
 template <class T, class Count> KG_INLINE constexpr T shift_left(T a, Count n) { return T(wrapping<T>(a) << n); }
 template <class T, class Count> KG_INLINE constexpr T shift_right(T a, Count n) { return T(a >> n); }
+
+// Of floats they are NaN if either is, and -0.0 is below 0.0, so that the order of the operands never matters.
 template <class T> KG_INLINE constexpr T min(T a, T b) {
-    const T lower = a < b ? a : b;  // one instruction, and no branch but the rare one
-    return kg::isnan(a) ? a : lower;
+    const T lower = a < b ? a : b;  // one instruction, which gives `b` for a tie or a NaN
+    if constexpr (is_float<T>) return reinterpret<T>(reinterpret<bits_of<T>>(lower) | reinterpret<bits_of<T>>(b < a ? b : a));
+    else return lower;
 }
 template <class T> KG_INLINE constexpr T max(T a, T b) {
-    const T higher = a > b ? a : b;
-    return kg::isnan(a) ? a : higher;
+    if constexpr (is_float<T>) return -min(-a, -b);
+    else return a > b ? a : b;
 }
 template <class T> KG_INLINE floating<T> divide(T a, T b) { return floating<T>(a) / floating<T>(b); }
 
@@ -116,6 +151,7 @@ template <class T> KG_INLINE constexpr T cdiv(T a, T b) {
 
 template <class T> KG_INLINE constexpr T power(T base, T exponent) {
     if constexpr (is_float<T>) {
+        if (exponent == T(0.5)) return base == lowest<T>() ? highest<T>() : kg::sqrt(base) + T(0);
         return exponent == 2 ? base * base : kg::pow(base, exponent);
     } else {
         T result = 1;

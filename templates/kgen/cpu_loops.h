@@ -1,7 +1,6 @@
 // Helpers for the loops that the CPU's scheduling rules write.
 #pragma once
-#include "kgen/arrays.h"
-#include "kgen/operators.h"
+#include "kgen/sums.h"
 
 #ifdef __clang__
 #define KG_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
@@ -21,10 +20,14 @@ template <class T, int Turns> struct Staggered {
     KG_INLINE T total() const { return add(add(a, b), add(c, d)); }
 };
 template <int Turns, class T> KG_INLINE Staggered<T, Turns> staggered(T zero) { return {zero, zero, zero, zero}; }
-template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, V term) {
-    if constexpr (Turns == 1) sum = {sum.b, add(sum.a, cast<T>(term)), sum.c, sum.d};
-    else sum = {sum.b, sum.c, sum.d, add(sum.a, cast<T>(term))};
+template <class T, int Turns, class V> KG_INLINE void stagger(Staggered<T, Turns>& sum, V term) {
+    update(Add(), sum.a, term);
+    if constexpr (is<T, i128>) return;
+    else if constexpr (Turns == 1) sum = {sum.b, sum.a, sum.c, sum.d};
+    else sum = {sum.b, sum.c, sum.d, sum.a};
 }
+template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, V term) { stagger(sum, term); }
+template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, Product<V> term) { stagger(sum, term); }
 
 // How many turns of such a loop go together. Where its length is data, the leftover turns cost one more mispredicted
 // branch, which in a huge call outweighs the gain. A loop that isn't unrolled uses two parts.

@@ -10,12 +10,14 @@ template <class Op, class T> bool tally(Task& task, Tally* tally, Op op, T& valu
     static_assert(sizeof(T) <= sizeof tally->partials[0]);
     __builtin_memcpy(tally->partials[task.index], &value, sizeof value);
     if (__atomic_add_fetch(&tally->arrived, 1, __ATOMIC_ACQ_REL) < task.split.tasks) return false;
-    value = identity<T>(op);
+    using Total = either<is<Op, Add>, extended<T>, T>;
+    Total total = identity<Total>(op);
     for (int index = 0; index < task.split.tasks; ++index) {
         T partial;
         __builtin_memcpy(&partial, tally->partials[index], sizeof partial);
-        value = op(value, partial);
+        total = op(total, Total(partial));
     }
+    value = T(total);
     return true;
 }
 
@@ -61,7 +63,12 @@ KG_INLINE Range owned(const Task& task, i64 extent) {
 template <class T> KG_INLINE i64 copy_stride(i64 elements) { return (elements + 383 / i64(sizeof(T))) & -(128 / i64(sizeof(T))); }
 
 template <class T, int Rank> KG_INLINE Scratch<T, 1> copies(Call& call, const Split& split, View<T, Rank> target) {
-    return call.scratch<T>(false, split.sharing == Split::copies ? (split.tasks - 1) * copy_stride<T>(target.size()) : 0);
+    return call.try_scratch<T>(false, split.sharing == Split::copies ? (split.tasks - 1) * copy_stride<T>(target.size()) : 0);
+}
+
+// Without memory for the copies, one task does it all.
+template <class... Copies> KG_INLINE Split if_copied(Split split, const Copies&... copies) {
+    return (... && copies.data) ? split : Split{split.work};
 }
 
 template <class Op, class T, int Rank>

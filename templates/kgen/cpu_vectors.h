@@ -46,28 +46,43 @@ KG_INLINE bool in_vectors(i64 start, i64 stop, Op op, T& result, Body body, Alon
     constexpr bool has_bytes = (... || (sizeof(Elements) == 1));
     constexpr int width = Length >= 0 && Length < 16 ? 8 : has_bytes && Length != ragged ? 64 : is_narrow ? 32 : 16;
     const bool is_masked = has_masks && Length == ragged && (... && arrays.is_consecutive);
-    if constexpr (!Guarded && !careful) {
+    constexpr i64 chain = is<Op, Add> ? chunk<T>(1) : endless;
+    // Each chain of terms starts from nothing, so `result` gets one term for all of them.
+    T total = identity<T>(op);
+    auto carry = kg::carry(total);
+    if constexpr (!Guarded && !careful && !is<T, i128>) {
         if (is_masked || (is_float<T> && extent(start, stop) >= width)) {
-            T partials[width];
-            KG_ROLLED for (int lane = 0; lane < width; ++lane) partials[lane] = identity<T>(op);
-            for (i64 left = extent(start, stop); left >= (is_masked ? 1 : width); left -= width) {
-                using Lane = either<is_narrow, i16, int>;
-                if (huge) ((arrays.is_consecutive ? arrays.prefetch(start, width) : void()), ...);
-                const Lane present = Lane(min(left, i64(width)));
-                Lane lane = 0;
-                KG_INDEPENDENT KG_ROLLED for (int at = 0; at < width; ++at, ++lane) {
-                    T partial = partials[at];
-                    if (!is_masked || lane < present) body(start + at, partial);
-                    partials[at] = partial;
+            const i64 least = is_masked ? 1 : width;
+            i64 left = extent(start, stop);
+            do {
+                T partials[width];
+                KG_ROLLED for (int lane = 0; lane < width; ++lane) partials[lane] = identity<T>(op);
+                for (const i64 end = chain == endless ? least : max(left - (chain - 1) * width, least); left >= end; left -= width) {
+                    using Lane = either<is_narrow, i16, int>;
+                    if (huge) ((arrays.is_consecutive ? arrays.prefetch(start, width) : void()), ...);
+                    const Lane present = Lane(min(left, i64(width)));
+                    Lane lane = 0;
+                    KG_INDEPENDENT KG_ROLLED for (int at = 0; at < width; ++at, ++lane) {
+                        T partial = partials[at];
+                        if (!is_masked || lane < present) body(start + at, partial);
+                        partials[at] = partial;
+                    }
+                    start = add(start, i64(width));
                 }
-                start = add(start, i64(width));
-            }
-            result = op(result, fold<width>(op, partials));
-            if (is_masked) return false;
+                total = op(total, fold<width>(op, partials));
+                if (chain != endless && left >= least) carry.make_room(total, chain + 1);
+            } while (chain != endless && KG_UNLIKELY(left >= least));
+            if (is_masked) start = stop;
         }
     }
-    for (; start < stop; ++start)
-        if (body(start, result)) return true;
+    while (start < stop) {
+        const i64 end = advance(start, chain, stop);
+        if (chain != endless) carry.make_room(total, end - start);
+        for (; start < end; ++start)
+            if (body(start, total)) return true;
+    }
+    carry.finish(total);
+    result = op(result, total);
     return false;
 }
 

@@ -23,7 +23,7 @@ template <class Op, class T, class V> KG_INLINE void update_by_swapping(Op op, T
     const int shift = 8 * (address % sizeof(Word));
     for (Word seen = read_fresh(*word);;) {
         const auto old_bits = bits_of<T>(seen >> shift);
-        T element = reinterpret<T>(old_bits);
+        T element = reinterpret<T>(bits_of<T>(is<T, bool> ? old_bits != 0 : old_bits));
         update(op, element, value);
         const Word wanted = Word(seen ^ Word(old_bits ^ reinterpret<bits_of<T>>(element)) << shift);
         if (wanted == seen) return;
@@ -43,9 +43,30 @@ template <class T> __device__ __noinline__ void add_tiny_term(T& target, T term)
     else if (reinterpret<u32>(term) == 0) atomicCAS(reinterpret_cast<u32*>(&target), 1u << 31, 0u);
 }
 
+// An exact total takes two words, and the low one passes its carry on. Any other operator locks the high word: the
+// iterations that meet in an element all use the same operator.
+template <class Op> KG_INLINE void update_exactly(Op op, i128& target, i128 value) {
+    u64* const words = reinterpret_cast<u64*>(&target);
+    if constexpr (is<Op, Add>) {
+        const u64 low = u64(value), before = atomicAdd(words, low);
+        if (const u64 high = u64(value >> 64) + (before + low < before)) atomicAdd(words + 1, high);
+    } else {
+        constexpr u64 locked = 1ull << 63 | 1;  // no total comes near, and it is no operator's identity
+        u64 high;
+        while ((high = atomicExch(words + 1, locked)) == locked) continue;
+        __threadfence();
+        const i128 result = op(i128(u128(high) << 64 | read_fresh(words[0])), value);
+        *static_cast<volatile u64*>(words) = u64(result);
+        __threadfence();
+        atomicExch(words + 1, u64(result >> 64));
+    }
+}
+
 template <class Op, class T, class V> KG_INLINE void update_atomically(Op op, T& target, V operand) {
     const auto value = cast<held<T>>(operand);
-    if constexpr (is<Op, Add> && is<T, f32>) {
+    if constexpr (is<T, i128>) {
+        update_exactly(op, target, value);
+    } else if constexpr (is<Op, Add> && is<T, f32>) {
         if (survives_flushing(value)) atomicAdd(&target, value);
         else add_tiny_term(target, value);
     } else if constexpr (is<Op, Add> && is<T, f64>) {
@@ -75,7 +96,9 @@ template <class T> KG_INLINE void store_if_latest(const Task& task, u64& stamp, 
         if (seen & 1 || atomicCAS(&stamp, seen, mine + 1) != seen) continue;
         __threadfence();
         if (seen < mine || *part <= u64(task.part)) {
-            *reinterpret_cast<volatile bits_of<T>*>(&target) = reinterpret<bits_of<T>>(value);
+            using Word = either<(sizeof(T) > 8), u64, bits_of<T>>;
+            for (u32 word = 0; word < sizeof(T) / sizeof(Word); ++word)
+                reinterpret_cast<volatile Word*>(&target)[word] = Word(reinterpret<bits_of<T>>(value) >> 64 * word);
             *part = task.part;
         }
         __threadfence();

@@ -63,7 +63,7 @@ template <class Op, class T, class V, int Width> KG_INLINE void update_contended
 
 // In shared memory only 32-bit integers have atomic instructions. The rest are loops, which merging shortens.
 template <class Op, class T, class V> KG_INLINE void update_shared(Op op, T& target, V operand) {
-    if constexpr (is_float<T> || sizeof(T) < 4 || (sizeof(T) == 8 && !is<Op, Add>)) {
+    if constexpr (is_float<T> || sizeof(T) < 4 || sizeof(T) > 8 || (sizeof(T) == 8 && !is<Op, Add>)) {
         update_contended(op, target, operand);
     } else if constexpr (sizeof(T) == 4) {
         update_atomically(op, target, operand);

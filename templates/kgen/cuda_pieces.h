@@ -4,7 +4,7 @@
 // second a team takes a piece, runs the iteration up to the loop again, and then its piece of the loop. The last to
 // finish gathers the results, and runs the rest of the iteration.
 #pragma once
-#include "kgen/cuda_teams.h"
+#include "kgen/cuda_packs.h"
 
 namespace kg {
 
@@ -111,12 +111,15 @@ struct Pieces {
             if (!finish(team)) return false;
             value = identity<T>(op);
             const Piece* const first = list.slots + piece->first;
+            auto carry = kg::carry(value);
             for (u32 number = team.rank, count = piece->count, stride = piece->stride; number < count; number += team.size) {
                 for (int i = 0; i < words; ++i) bits[i] = read_fresh(first[number * stride].result[i]);
                 T other;
                 memcpy(&other, bits, sizeof other);
+                if (is<Op, Add> || is<Op, Each<Add>>) carry.make_room(value, 1);
                 value = op(value, other);
             }
+            carry.finish(value);
             value = team.reduce(op, value);
         }
         return true;

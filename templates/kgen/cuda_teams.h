@@ -3,7 +3,7 @@
 // Every member runs the iteration's own statements, and they share out its inner parallel loops.
 #pragma once
 #include "kgen/cuda_task.h"
-#include "kgen/operators.h"
+#include "kgen/sums.h"
 
 namespace kg {
 
@@ -37,7 +37,8 @@ KG_INLINE i64 teams_in_order(i64 teams, i64 meeting, i64 columns) {
 KG_INLINE i64 first_in_order(i64 index, i64 teams) { return deterministic && index >= teams ? endless : index; }
 
 template <class T> KG_INLINE T shuffle(u32 mask, T value, int lane) {
-    if constexpr (sizeof(T) == 8) return reinterpret<T>(__shfl_sync(mask, reinterpret<u64>(value), lane));
+    if constexpr (is<T, i128>) return T(u128(shuffle(mask, u64(value >> 64), lane)) << 64 | shuffle(mask, u64(value), lane));
+    else if constexpr (sizeof(T) == 8) return reinterpret<T>(__shfl_sync(mask, reinterpret<u64>(value), lane));
     else return reinterpret<T>(bits_of<T>(__shfl_sync(mask, u32(reinterpret<bits_of<T>>(value)), lane)));
 }
 template <class T> KG_INLINE Entrant<T> shuffle(u32 mask, Entrant<T> entrant, int lane) {

@@ -26,7 +26,7 @@ struct Or {
     template <class T> KG_INLINE T operator()(T a, T b) const { return bit_or(a, b); }
 };
 struct And {
-    template <class T> static KG_INLINE T identity() { return T(~0ull); }
+    template <class T> static KG_INLINE T identity() { return T(-1); }
     template <class T> KG_INLINE T operator()(T a, T b) const { return bit_and(a, b); }
 };
 
@@ -80,7 +80,21 @@ template <class Op, class T> KG_INLINE void challenge(Op, Entrant<T> entrant, bo
 template <class T, class Op> KG_INLINE T identity(Op) { return Op::template identity<T>(); }
 
 template <class Op, class T, class V> KG_INLINE void update(Op op, T& target, V value) {
-    target = cast<T>(op(cast<held<T>>(target), cast<held<T>>(value)));
+    target = cast<T>(op(cast<held<T>>(truth(target)), cast<held<T>>(value)));
+}
+
+// A term of a sum, before it is rounded. For integers there is nothing to put off.
+template <class T> struct Product { T left, right; };
+template <class T, class Term> KG_INLINE auto product(T a, T b) {
+    if constexpr (is_float<T>) return Product<T>{a, b};
+    else return Term(multiply(a, b));
+}
+template <class T, class Term> KG_INLINE auto negated_product(T a, T b) {
+    if constexpr (is_float<T>) return Product<T>{-a, b};
+    else return negate(Term(multiply(a, b)));
+}
+template <class T, class V> KG_INLINE void update(Add, T& target, Product<V> term) {
+    target = cast<T>(multiply_add<held<T>>(term.left, term.right, cast<held<T>>(target)));
 }
 
 }  // namespace kg

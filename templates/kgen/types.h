@@ -18,6 +18,8 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
+using i128 = __int128;  // for totals alone
+using u128 = unsigned __int128;
 using f32 = float;
 using f64 = double;
 // Not structs, whose copies wouldn't vectorise.
@@ -40,11 +42,13 @@ template <bool First, class A, class B> using either = typename Either<First, A,
 
 template <class T> using held = either<is_half<T>, f32, T>;
 template <class T> using wide = either<is_signed<T>, i64, held<T>>;
+template <class T> using exact = either<is_signed<T>, i128, held<T>>;
+template <class T> using extended = either<is_float<T>, f64, T>;
 template <class T> using total = either<is_float<T>, held<T>, either<is_unsigned<T>, u64, i64>>;
 template <class T> using floating = either<is_float<T>, held<T>, f64>;
 template <class T> constexpr i64 precedence = (is_float<T> ? 300 : is_signed<T> ? 200 : is_unsigned<T> ? 100 : 0) + bits<T>;
 template <class A, class B> using common = either<(precedence<wide<A>> >= precedence<wide<B>>), wide<A>, wide<B>>;
-template <class T> using bits_of = either<sizeof(T) == 1, u8, either<sizeof(T) == 2, u16, either<sizeof(T) == 4, u32, u64>>>;
+template <class T> using bits_of = either<sizeof(T) == 1, u8, either<sizeof(T) == 2, u16, either<sizeof(T) == 4, u32, either<sizeof(T) == 16, u128, u64>>>>;
 
 template <class To, class From> KG_INLINE To reinterpret(From from) {
     static_assert(sizeof(To) == sizeof(From));
@@ -105,20 +109,24 @@ template <class To, class From> KG_INLINE constexpr To cast(From value) {
     else if constexpr (is_half<From>) return cast<To>(unpack(value));
     else if constexpr (is_half<To> && is<From, f32>) return pack<To>(value);
     else if constexpr (is_half<To>) return pack<To>(round_to_odd(f64(value)));
+    else if constexpr (is<To, i128> && is_float<From>) return i64(value);  // only ever a constant
     else return To(value);
 }
+
+template <class T> KG_INLINE bool same_bits(T a, T b) { return reinterpret<bits_of<T>>(a) == reinterpret<bits_of<T>>(b); }
 
 KG_INLINE f64 infinity() { return reinterpret<f64>(0x7ff0000000000000ull); }
 KG_INLINE f64 not_a_number() { return reinterpret<f64>(0x7ff8000000000000ull); }
 
 template <class T> KG_INLINE constexpr T highest() {
     if constexpr (is_float<T>) return cast<T>(infinity());
+    else if constexpr (is<T, i128>) return T(~u128(0) >> 1);
     else return T(~0ull >> (64 - bits<T> + is_signed<T>));
 }
 
 template <class T> KG_INLINE constexpr T lowest() {
     if constexpr (is_float<T>) return cast<T>(-infinity());
-    else if constexpr (is_signed<T>) return T(-highest<T>() - 1);
+    else if constexpr (is_signed<T> || is<T, i128>) return T(-highest<T>() - 1);
     else return T(0);
 }
 
@@ -130,8 +138,8 @@ template <class To, class From> KG_INLINE constexpr bool misfits(From value) {
     } else if constexpr (is_float<From> && (is_signed<To> || is_unsigned<To>)) {
         const f64 exact = cast<f64>(value), low = f64(lowest<To>()), high = f64(highest<To>() / 2 + 1) * 2;
         return !((exact >= low || exact > low - 1) && exact < high);
-    } else if constexpr (is_signed<To> && is_signed<From>) {
-        return i64(To(value)) != i64(value);
+    } else if constexpr (is_signed<To> && (is_signed<From> || is<From, i128>)) {
+        return wide<From>(To(value)) != value;
     } else if constexpr (is_signed<To> && is_unsigned<From>) {
         return u64(value) > u64(highest<To>());
     } else {

@@ -129,6 +129,8 @@ class _Place:
                 assert variable in self.beyond_parallel
             case ir.Allocate():
                 self.plain(*statement.array.shape)
+            case ir.Settle():
+                assert statement.subject in self.visible
             case ir.Verify():
                 assert not self.loops and statement.subject in self.visible
                 self.plain(statement.low, statement.high, statement.padding)

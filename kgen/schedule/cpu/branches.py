@@ -14,7 +14,7 @@ from kgen import ir
 from kgen.ir.types import kinds
 from kgen.ir.walk import map_children, own_checks, substitute
 from kgen.schedule import terms
-from kgen.schedule.cpu.linear import constant_gap
+from kgen.schedule.affine import constant_gap
 from kgen.schedule.plan import Axis, Stage
 from kgen.schedule.terms import FALSE, TRUE, ZERO, helper
 

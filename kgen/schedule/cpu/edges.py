@@ -9,7 +9,7 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import find, rewrite, substitute
 from kgen.schedule import terms
-from kgen.schedule.cpu.linear import constant_gap, slope
+from kgen.schedule.affine import constant_gap, slope
 from kgen.schedule.cpu.prefetch import follows_indices
 from kgen.schedule.plan import Axis, Plan, Stage
 from kgen.schedule.terms import arithmetic

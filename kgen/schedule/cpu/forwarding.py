@@ -27,7 +27,7 @@ from kgen.ir.walk import (
     walk,
 )
 from kgen.schedule import terms
-from kgen.schedule.cpu.linear import as_expr, as_sum, constant_gap
+from kgen.schedule.affine import as_expr, as_sum, constant_gap
 from kgen.schedule.plan import Plan, Stage
 from kgen.schedule.terms import ONE, ZERO
 

@@ -6,11 +6,12 @@ A tile's row is converted into a buffer ahead of the loop over its lanes. For ot
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 from kgen import ir
 from kgen.ir import types
-from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, rewrite, variables_in
+from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, variables_in
 from kgen.schedule import terms
 from kgen.schedule.cpu.lanes import Lanes
 from kgen.schedule.plan import Stage
@@ -18,16 +19,21 @@ from kgen.schedule.terms import arithmetic, helper
 
 
 def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.Block:
-    tiled = {loop.variable for loop in lanes.tiles.values()}
     fused = {verify.subject for verify in stage.fused}
-
     buffers: list[ir.Array] = []
 
-    def change(node: Any) -> Any:
-        is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled
-        return _staged(op, node, buffers) if is_over_lanes and not fused & arrays_read(node) else node
+    def visit(statements: ir.Block, lane: ir.Var | None) -> ir.Block:
+        """Only inside a tile is a loop over `lane` sure to fit a buffer."""
+        result: list[ir.Statement] = []
+        for statement in statements:
+            if isinstance(statement, ir.Loop) and statement.variable == lane and not fused & arrays_read(statement):
+                result += _staged(op, statement, buffers)
+                continue
+            tiled = lanes.tiles.get(statement.step) if isinstance(statement, ir.Loop) else None  # type: ignore[arg-type]
+            result.append(terms.with_blocks(statement, partial(visit, lane=tiled.variable if tiled else lane)))
+        return tuple(result)
 
-    block = rewrite(block, change)
+    block = visit(block, None)
     lanes.unfilled |= set(buffers)
     # Outside the loops, where their lifetimes don't keep the compiler from moving other stores.
     return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)

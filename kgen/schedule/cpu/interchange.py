@@ -1,7 +1,7 @@
 """Reorders a nest of short constant loops around one accumulation, so that its sums fit in registers.
 
 In `for k: for m: for n: sums[m, n] += ...` every turn of `k` passes over all the sums. With `m` outside `k`, a row of
-them is kept in variables meanwhile. Each element still gets its terms in the same order.
+them is kept in variables meanwhile. The variables start from nothing, and are then accumulated into their elements.
 """
 
 from __future__ import annotations
@@ -54,19 +54,16 @@ def _reordered(op: ir.Op, statement: ir.Statement, local: set[ir.Array]) -> ir.S
         step.target: ir.Var(f"sum#{ir.spelled(target.array.name)}{span.line}_{n}", target.type)
         for n, step in enumerate(body)
     }
+    operator = "+" if statement.operator == "-" else statement.operator
     body = tuple(dataclasses.replace(step, target=sums_of[step.target]) for step in body)
     return ir.If(
         terms.TRUE,
         _inside(
             spreading,
             (
-                *(ir.Declare(variable, element, span) for element, variable in sums_of.items()),
+                *(ir.Declare(variable, terms.identity(operator, variable.type), span) for variable in sums_of.values()),
                 *_inside(summing, body),
-                *(
-                    ir.Store(element, variable, span)
-                    for element, variable in sums_of.items()
-                    if isinstance(element, ir.Load)
-                ),
+                *(ir.Accumulate(element, operator, variable, span) for element, variable in sums_of.items()),
             ),
         ),
         (),

@@ -21,6 +21,7 @@ from kgen.schedule.cpu.chasing import in_rounds, is_chasing
 from kgen.schedule.cpu.ragged import in_vectors, uneven_variables
 from kgen.schedule.plan import Stage
 from kgen.schedule.reuse import Extractor
+from kgen.schedule.sums import long_sums
 
 
 class Lanes:
@@ -123,7 +124,7 @@ class _Split:
                 if not (can_overtake and isinstance(statement, ir.Declare)):
                     flush()
                 result.append(statement)
-            elif isinstance(statement, ir.While) and is_chasing(statement) and self.varies(statement.condition):
+            elif isinstance(statement, ir.While) and self.chases(statement):
                 flush()
                 result.append(self.in_rounds(statement))
             elif self.keeps_step(statement):
@@ -136,6 +137,10 @@ class _Split:
                 run.append(statement)
         flush()
         return tuple(result)
+
+    def chases(self, loop: ir.While) -> bool:
+        """A sum that has lost its branches could no longer be kept accurate."""
+        return is_chasing(loop) and self.varies(loop.condition) and not long_sums(self.lanes.op, loop)
 
     def over_lanes(self, body: ir.Block) -> ir.Loop:
         self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span))

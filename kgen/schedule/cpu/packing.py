@@ -13,7 +13,7 @@ from typing import Any
 from kgen import ir
 from kgen.ir.walk import arrays_written, reads_in, rewrite
 from kgen.schedule import terms
-from kgen.schedule.cpu.linear import constant_gap
+from kgen.schedule.affine import constant_gap
 from kgen.schedule.plan import Stage
 from kgen.schedule.terms import ZERO, arithmetic, helper
 

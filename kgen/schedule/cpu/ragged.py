@@ -12,7 +12,7 @@ from kgen import ir
 from kgen.ir.types import kinds
 from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, substitute, variables_in
 from kgen.schedule import terms
-from kgen.schedule.cpu.linear import slope
+from kgen.schedule.affine import slope
 from kgen.schedule.cpu.prefetch import follows_indices
 from kgen.schedule.plan import Stage
 from kgen.schedule.work import costly_calls

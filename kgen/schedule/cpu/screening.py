@@ -13,8 +13,8 @@ from kgen import ir
 from kgen.ir.types import U32
 from kgen.ir.walk import map_children, reads_in, variables_in
 from kgen.schedule import invariants, terms
+from kgen.schedule.affine import constant_gap
 from kgen.schedule.cpu.branches import Branchy, Straightener, all_of, any_of, is_within
-from kgen.schedule.cpu.linear import constant_gap
 from kgen.schedule.plan import Axis, Stage
 from kgen.schedule.terms import FALSE, TRUE, arithmetic
 

@@ -70,7 +70,7 @@ def over_set_bits(loop: ir.Loop, opening: ir.Block, condition: ir.Expr) -> ir.Lo
             "parallel",
             position,
             base,
-            arithmetic("min", arithmetic("+", base, GROUP), loop.stop),
+            helper("advance", base, GROUP, loop.stop),
             (*opening, flag),
             span,
         ),

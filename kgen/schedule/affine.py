@@ -23,6 +23,10 @@ def as_sum(expr: ir.Expr, definitions: Mapping[ir.Var, ir.Expr] | None = None) -
                 factors[ONE] += sign * int(node.value)
             case ir.Binary(operator="+" | "-", type=ir.I64):
                 pending += (node.right, sign if node.operator == "+" else -sign), (node.left, sign)
+            case ir.Binary("*", ir.Const() as factor, other, ir.I64) | ir.Binary(
+                "*", other, ir.Const() as factor, ir.I64
+            ):
+                pending.append((other, sign * int(factor.value)))
             case ir.Var() if definitions and node in definitions:
                 pending.append((definitions[node], sign))
             case _:

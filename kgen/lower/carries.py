@@ -1,0 +1,125 @@
+"""Keeps a thread's long f32 sums accurate: see templates/kgen/sums.h.
+
+The outermost loop of a long sum gives it a *carry*. Inside, each loop that adds to it makes room for the terms of one
+iteration, or of a chunk of iterations, and a loop that is always short is counted by the one around it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from kgen import ir
+from kgen.ir import types
+from kgen.lower import code
+from kgen.lower.code import call
+from kgen.lower.context import Context
+from kgen.lower.statements import StatementLowerer
+from kgen.schedule import sums, terms
+from kgen.schedule.plan import Plan, Stage
+from kgen.schedule.sums import LONGEST_CHAIN, Subject
+
+Terms = Mapping[Subject, int]
+"""How many terms each sum gets."""
+
+
+class CarryLowerer(StatementLowerer):
+    def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
+        super().__init__(context, body, stage.fused)
+        self.op = plan.op
+        self.local_arrays = terms.allocated_in(body)
+        self.carries: dict[Subject, tuple[str, code.Expr]] = {}
+        """Each with the place of its sum."""
+        self.adding_to: ir.Load | ir.Var | None = None
+
+    def whole_place(self, subject: Subject) -> code.Expr:
+        return self.array(subject) if isinstance(subject, ir.Array) else self.place(subject)
+
+    def terms_at_once(self, subject: Subject, count: code.Expr) -> code.Expr:
+        return count
+
+    @contextmanager
+    def carrying(self, loop: ir.Statement) -> Iterator[None]:
+        opened = [
+            subject
+            for subject in sums.long_sums(self.op, loop)
+            if subject not in self.carries and (isinstance(subject, ir.Var) or subject in self.local_arrays)
+        ]
+        for subject in opened:
+            name, place = self.names.fresh(f"{ir.spelled(subject.name)}_carry"), self.whole_place(subject)
+            length = (call("kg::count", *map(self.expr, subject.shape)),) if isinstance(subject, ir.Array) else ()
+            self.emit(code.Let(name, call("kg::carry", place, types=length), changes=True))
+            self.carries[subject] = name, place
+        yield
+        for subject in opened:
+            name, place = self.carries.pop(subject)
+            self.emit(code.Do(call(f"{name}.finish", place)))
+
+    def own_terms(self, loop: ir.Statement) -> Terms:
+        """Of one iteration, less those that inner loops count. Nothing, for a sum that the loop around this one counts."""
+        found = {}
+        for subject, additions in sums.narrow_sums(loop).items() if self.carries else ():
+            if subject in self.carries and sums.longest_chain(self.op, additions) > LONGEST_CHAIN:
+                by_inner_loop: dict[int, list[sums.Addition]] = {}
+                for addition in additions:
+                    inside = addition._replace(loops=addition.loops[1:])
+                    by_inner_loop.setdefault(id((*inside.loops, addition.statement)[0]), []).append(inside)
+                chains = (sums.longest_chain(self.op, each) for each in by_inner_loop.values())
+                found[subject] = int(sum(chain for chain in chains if chain <= LONGEST_CHAIN))
+        return {subject: count for subject, count in found.items() if count}
+
+    def make_room(self, counts: Terms, times: code.Expr | None = None) -> None:
+        for subject, count in counts.items():
+            name, place = self.carries[subject]
+            each: code.Expr = code.Literal(count)
+            total = each if times is None else times if count == 1 else code.Infix("*", each, times)
+            self.emit(code.Do(call(f"{name}.make_room", place, self.terms_at_once(subject, total))))
+
+    def while_loop(self, loop: ir.While, opening: Callable[[], None] = lambda: None) -> None:
+        with self.carrying(loop):
+            super().while_loop(loop, lambda: self.make_room(self.own_terms(loop)))
+
+    def loop(self, loop: ir.Loop) -> None:
+        with self.carrying(loop):
+            counts = self.own_terms(loop)
+            leaves = any(isinstance(jump, ir.Break) for jump in terms.jumps_out_of(loop.body))
+            if not counts or leaves or loop.step or terms.holds(loop.body, ir.Loop, ir.While):
+                self.part_of_loop(loop, loop, lambda: self.make_room(counts))
+            else:
+                self.in_chunks(loop, counts)
+
+    def in_chunks(self, loop: ir.Loop, counts: Terms) -> None:
+        """Leaves the loop's own body without a test, so that it still vectorises."""
+        first, last = (ir.Var(f"{loop.variable.name}@chunk_{end}") for end in ("start", "stop"))
+        name = self.variable(loop.variable).text
+        start, stop = self.expr(loop.start), self.evaluated_once(loop.stop, f"{name}_stop")
+        elements = [subject.element if isinstance(subject, ir.Array) else subject.type for subject in counts]
+        length = call("kg::chunk", max(counts.values()), types=tuple(dict.fromkeys(elements)))
+        with self.collecting() as body:
+            end = call("kg::advance", self.variable(first), length, code.bare(stop))
+            self.emit(code.Let(self.variable(last).text, end, types.I64))
+            self.make_room(counts, code.Infix("-", self.variable(last), self.variable(first)))
+            self.part_of_loop(loop, dataclasses.replace(loop, start=first, stop=last))
+        self.emit(code.For(self.variable(first).text, code.bare(start), code.bare(stop), tuple(body), advance=end))
+
+    def statement(self, statement: ir.Statement) -> None:
+        is_write = isinstance(statement, ir.Assign | ir.Store | ir.Accumulate)
+        target = sums.target_of(statement) if is_write else None  # type: ignore[arg-type]
+        if target is None or sums.subject_of(target) not in self.carries:
+            super().statement(statement)
+            return
+        is_addition = sums.term_of(statement) is not None
+        self.adding_to = target if is_addition else None
+        super().statement(statement)
+        self.adding_to = None
+        if not is_addition:
+            name, place = self.carries[sums.subject_of(target)]
+            self.emit(code.Do(call(f"{name}.forget", place, self.place(terms.unchecked(target)))))  # type: ignore[arg-type]
+
+    def expr(self, expr: ir.Expr) -> code.Expr:
+        value = super().expr(expr)
+        if self.carries and isinstance(expr, ir.Load | ir.Var) and expr != self.adding_to:
+            if carry := self.carries.get(sums.subject_of(expr)):
+                return call(f"{carry[0]}.total", carry[1], value)
+        return value

@@ -1,0 +1,72 @@
+// Long f32 sums. A sum stays in f32 for a short chain of terms, and then hands what it has to its carry, in f64.
+// A sum of no more terms than that is just as the spec wrote it. kgen/lower/carries.py makes the calls.
+#pragma once
+#include "kgen/arrays.h"
+#include "kgen/operators.h"
+
+namespace kg {
+
+constexpr i64 longest_chain = 128;  // as in kgen/schedule/sums.py
+
+// How many iterations may go together, when each adds so many terms to sums of these types.
+template <class... Types> KG_INLINE constexpr i64 chunk(i64 terms) {
+    return (... || is<Types, f32>) ? max(longest_chain / terms, 1ll) : endless;
+}
+
+// The sums that a place holds: one, those of an array, or those of a pack.
+template <class T> KG_INLINE T* first_sum(T& sum, long) { return &sum; }
+template <class Array> KG_INLINE auto first_sum(Array& array, int) -> decltype(+array.data) { return array.data; }
+template <class Pack> KG_INLINE auto first_sum(Pack& pack, int) -> decltype(+pack.of) { return pack.of; }
+template <class Place> KG_INLINE auto sums_at(Place& place) { return first_sum(place, 0); }
+
+template <class T, i64 Sums> struct Carry {
+    template <class Place> KG_INLINE void make_room(Place&, i64) {}
+    template <class Place> KG_INLINE void finish(Place&) {}
+    template <class Place> KG_INLINE void forget(Place&, const T&) {}
+    template <class Place> KG_INLINE T total(Place&, const T& sum) const { return sum; }
+};
+
+template <i64 Sums> struct Carry<f32, Sums> {
+#ifdef __CUDACC__
+    // Many would crowd the sums themselves out of a thread's registers.
+    using Total = either<(Sums > 8), volatile f64, f64>;
+#define KG_EACH_SUM _Pragma("unroll")
+#else
+    using Total = f64;
+#define KG_EACH_SUM
+#endif
+    int terms = 0;
+    bool is_used = false;
+    Total totals[Sums > 0 ? Sums : 1];
+
+    KG_INLINE Carry() {
+        if (Sums == 1) totals[0] = 0;
+    }
+
+    template <class Place> KG_INLINE void make_room(Place& place, i64 more) {
+        if (KG_UNLIKELY(terms + int(more) > longest_chain)) {
+            f32* const sums = sums_at(place);
+            KG_EACH_SUM for (i64 i = 0; i < Sums; ++i) totals[i] = (is_used ? totals[i] : -0.0) + sums[i], sums[i] = -0.0f;
+            terms = 0, is_used = true;
+        }
+        terms += int(more);
+    }
+    template <class Place> KG_INLINE void finish(Place& place) {
+        if (KG_UNLIKELY(is_used)) {
+            f32* const sums = sums_at(place);
+            KG_EACH_SUM for (i64 i = 0; i < Sums; ++i) sums[i] = f32(totals[i] + sums[i]);
+        }
+    }
+    // For a sum that has been given a new value.
+    template <class Place> KG_INLINE void forget(Place& place, const f32& sum) { totals[Sums == 1 ? 0 : &sum - sums_at(place)] = -0.0; }
+    template <class Place> KG_INLINE f32 total(Place& place, const f32& sum) const {
+        return is_used ? f32(totals[Sums == 1 ? 0 : &sum - sums_at(place)] + sum) : sum;
+    }
+};
+
+template <i64 Sums = -1, class Place> KG_INLINE auto carry(Place& place) {
+    using T = decltype(truth(*sums_at(place)));
+    return Carry<T, (Sums < 0 ? sizeof(Place) / sizeof(T) : Sums)>();
+}
+
+}  // namespace kg
