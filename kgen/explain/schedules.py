@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kgen import ir
+from kgen.ir import build
+from kgen.ir import plan as steps
+from kgen.ir.plan import THOROUGH, Plan, Stage, Target
 from kgen.ir.printer import format_expr, format_type
 from kgen.ir.walk import arrays_read, checks_in, find, rewrite, substitute
 from kgen.lower.names import kernel_name
-from kgen.schedule import plan as steps
-from kgen.schedule import terms
-from kgen.schedule.cpu.mapping import map_to_cpu
-from kgen.schedule.cuda.mapping import map_to_cuda
-from kgen.schedule.plan import THOROUGH, Plan, Stage, Target
-from kgen.schedule.stages import make_plan
+from kgen.passes.cpu.mapping import map_to_cpu
+from kgen.passes.gpu.mapping import map_to_cuda
+from kgen.passes.outline import make_plan
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def _range(axis: steps.Axis) -> str:
 
 def _without_faults(condition: ir.Expr) -> ir.Expr:
     if isinstance(condition, ir.Logic) and condition.operator == "or":
-        return terms.either(_without_faults(condition.left), _without_faults(condition.right))
-    return substitute(condition, {THOROUGH: terms.FALSE})
+        return build.either(_without_faults(condition.left), _without_faults(condition.right))
+    return substitute(condition, {THOROUGH: build.FALSE})
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class _Narrator:
             case steps.Repeat():
                 yield Step("repeat:", steps=self.sequence(step.body))
             case steps.Reserve(array, zeroed):
-                when = "" if zeroed == terms.TRUE else f" if {format_expr(zeroed)}"
-                yield Step(f"allocate {_declared(array)}{'' if zeroed == terms.FALSE else f', zeroed{when}'}")
+                when = "" if zeroed == build.TRUE else f" if {format_expr(zeroed)}"
+                yield Step(f"allocate {_declared(array)}{'' if zeroed == build.FALSE else f', zeroed{when}'}")
             case steps.Read():
                 yield Step("read a scalar back" + ", and wait for it" * (self.target == "cuda"))
             case steps.Scan():
@@ -92,8 +92,8 @@ class _Narrator:
     def tests(self, tests: steps.Tests) -> Iterator[Step]:
         notes = []
         for condition, test in tests.parts:
-            if (condition := rewrite(_without_faults(condition), terms.folded)) != terms.FALSE:
-                when = "" if condition == terms.TRUE else f", if {format_expr(condition)}"
+            if (condition := rewrite(_without_faults(condition), build.folded)) != build.FALSE:
+                when = "" if condition == build.TRUE else f", if {format_expr(condition)}"
                 if isinstance(test, Stage):
                     kinds = dict.fromkeys(check.kind for check in checks_in((*test.fused, *test.body)))
                     notes.append(f"tests {_names(arrays_read(test.body))}: {', '.join(kinds)}{when}")

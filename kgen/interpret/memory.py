@@ -18,7 +18,7 @@ Index = tuple[int, ...]
 
 
 class Memory:
-    """Until they are settled, f16 and bf16 totals go unrounded, in f32, and signed totals that don't fit are kept apart."""
+    """Until they are settled, f16 and bf16 totals are kept in f32, and signed totals that don't fit are kept apart."""
 
     def __init__(self, element: Element, shape: Index) -> None:
         if max((*shape, math.prod(shape))) > SIZE_LIMIT:

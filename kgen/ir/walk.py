@@ -10,7 +10,20 @@ from typing import Any, TypeVar, get_args
 
 from kgen.ir.expressions import Array, Check, Expr, Load, Var
 from kgen.ir.op import Op
-from kgen.ir.statements import Accumulate, Assign, Block, Compete, Settle, Statement, Store
+from kgen.ir.statements import (
+    Accumulate,
+    Allocate,
+    Assign,
+    Block,
+    Compete,
+    If,
+    Loop,
+    Settle,
+    Statement,
+    Store,
+    Verify,
+    While,
+)
 
 Node = Expr | Statement
 Tree = Node | tuple[Node, ...]
@@ -136,3 +149,42 @@ def regions(block: Block) -> Iterator[tuple[Statement, tuple[Settle, ...]]]:
         if not isinstance(statement, Settle):
             following = (block[later] for later in range(index + 1, len(block)))
             yield statement, tuple(itertools.takewhile(lambda one: isinstance(one, Settle), following))  # type: ignore[arg-type]
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    match statement:
+        case If():
+            return statement.then, statement.otherwise
+        case Loop() | While():
+            return (statement.body,)
+    return ()
+
+
+def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    match statement:
+        case If():
+            return dataclasses.replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
+        case Loop() | While():
+            return dataclasses.replace(statement, body=change(statement.body))
+    return statement
+
+
+def header_of(statement: Statement | Expr) -> tuple[Expr, ...]:
+    """A statement's own expressions, without those of its blocks."""
+    return tuple(child for child in children(statement) if isinstance(child, Expr))
+
+
+def replace_array(block: Block, old: Array, new: Array) -> Block:
+    def change(node: object) -> object:
+        if isinstance(node, Load | Allocate) and node.array == old:
+            return dataclasses.replace(node, array=new)
+        if isinstance(node, Verify | Settle) and node.subject == old:
+            return dataclasses.replace(node, subject=new)
+        return node
+
+    return rewrite(block, change)
+
+
+def unchecked(expr: Expr) -> Expr:
+    """For a value whose checks have been made elsewhere."""
+    return rewrite(expr, lambda node: dataclasses.replace(node, checks=()) if own_checks(node) else node)

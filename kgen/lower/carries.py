@@ -11,14 +11,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from kgen import ir
+from kgen.analysis import effects, sums
+from kgen.analysis.sums import LONGEST_CHAIN, Subject
 from kgen.ir import types
+from kgen.ir.plan import Plan, Stage
+from kgen.ir.walk import unchecked
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.statements import StatementLowerer
-from kgen.schedule import sums, terms
-from kgen.schedule.plan import Plan, Stage
-from kgen.schedule.sums import LONGEST_CHAIN, Subject
 
 Terms = Mapping[Subject, int]
 """How many terms each sum gets."""
@@ -28,7 +29,7 @@ class CarryLowerer(StatementLowerer):
     def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
         super().__init__(context, body, stage.fused)
         self.op = plan.op
-        self.local_arrays = terms.allocated_in(body)
+        self.local_arrays = effects.allocated_in(body)
         self.carries: dict[Subject, tuple[str, code.Expr]] = {}
         """Each with the place of its sum."""
         self.adding_to: ir.Load | ir.Var | None = None
@@ -57,7 +58,7 @@ class CarryLowerer(StatementLowerer):
             self.emit(code.Do(call(f"{name}.finish", place)))
 
     def own_terms(self, loop: ir.Statement) -> Terms:
-        """Of one iteration, less those that inner loops count. Nothing, for a sum that the loop around this one counts."""
+        """Of one iteration, less those that inner loops count. None, of a sum that the loop around it counts."""
         found = {}
         for subject, additions in sums.narrow_sums(loop).items() if self.carries else ():
             if subject in self.carries and sums.longest_chain(self.op, additions) > LONGEST_CHAIN:
@@ -83,8 +84,8 @@ class CarryLowerer(StatementLowerer):
     def loop(self, loop: ir.Loop) -> None:
         with self.carrying(loop):
             counts = self.own_terms(loop)
-            leaves = any(isinstance(jump, ir.Break) for jump in terms.jumps_out_of(loop.body))
-            if not counts or leaves or loop.step or terms.holds(loop.body, ir.Loop, ir.While):
+            leaves = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
+            if not counts or leaves or loop.step or effects.holds(loop.body, ir.Loop, ir.While):
                 self.part_of_loop(loop, loop, lambda: self.make_room(counts))
             else:
                 self.in_chunks(loop, counts)
@@ -115,11 +116,9 @@ class CarryLowerer(StatementLowerer):
         self.adding_to = None
         if not is_addition:
             name, place = self.carries[sums.subject_of(target)]
-            self.emit(code.Do(call(f"{name}.forget", place, self.place(terms.unchecked(target)))))  # type: ignore[arg-type]
+            self.emit(code.Do(call(f"{name}.forget", place, self.place(unchecked(target)))))  # type: ignore[arg-type]
 
     def expr(self, expr: ir.Expr) -> code.Expr:
         value = super().expr(expr)
-        if self.carries and isinstance(expr, ir.Load | ir.Var) and expr != self.adding_to:
-            if carry := self.carries.get(sums.subject_of(expr)):
-                return call(f"{carry[0]}.total", carry[1], value)
-        return value
+        carry = self.carries.get(sums.subject_of(expr)) if isinstance(expr, ir.Load | ir.Var) else None
+        return call(f"{carry[0]}.total", carry[1], value) if carry and expr != self.adding_to else value

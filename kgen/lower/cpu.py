@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from kgen import ir
-from kgen.ir import types
+from kgen.analysis import dependence, effects, sums, verdicts
+from kgen.analysis.cost import ONCE
+from kgen.ir import build, types
+from kgen.ir.plan import Axis, Plan, Stage
 from kgen.ir.walk import find, reads_in, walk
 from kgen.lower import code
 from kgen.lower.code import call
@@ -14,13 +17,10 @@ from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
-from kgen.schedule import sums, terms
-from kgen.schedule.cpu.mapping import CpuMapping, map_to_cpu
-from kgen.schedule.cpu.prefetch import follows_indices
-from kgen.schedule.cpu.ragged import Vectors, in_vectors, uneven_variables
-from kgen.schedule.cpu.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
-from kgen.schedule.plan import Axis, Plan, Stage
-from kgen.schedule.work import ONCE
+from kgen.passes.cpu.mapping import CpuMapping, map_to_cpu
+from kgen.passes.cpu.prefetch import follows_indices
+from kgen.passes.cpu.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
+from kgen.passes.cpu.vectorize_inner import Vectors, in_vectors, uneven_variables
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
 _LONG_BODY = 150
@@ -72,7 +72,7 @@ class CpuKernel(KernelLowerer):
             self.unpack(call("task.range", index, bounds), axis.start, axis.stop)
         ranges = {boxed.variable: axis for boxed, axis in zip(mapping.box, self.stage.nest, strict=True)}
         for width, loop in mapping.lanes.tiles.items():
-            axis = ranges.get(loop.variable) or terms.axis_of(loop)
+            axis = ranges.get(loop.variable) or build.axis_of(loop)
             fixed = self.context.fixed_extent(axis.start, axis.stop) or _NOT_FIXED
             self.emit(code.Let(self.variable(width).text, call("kg::tile", fixed), ir.I64))
         if mapping.sharing and mapping.sharing.owned_extent:
@@ -101,7 +101,7 @@ class CpuKernel(KernelLowerer):
     def allocate(self, allocation: ir.Allocate) -> None:
         array, frame = allocation.array, code.Name("task.frame")
         if array.space == "scratch" or all(
-            terms.depends_only_on(extent, self.scalars.static) for extent in array.shape
+            effects.depends_only_on(extent, self.scalars.static) for extent in array.shape
         ):
             made = call("kg::Local", frame, types=(array.element, self.elements(array)))
         else:
@@ -117,7 +117,7 @@ class CpuKernel(KernelLowerer):
 
     def loop(self, loop: ir.Loop) -> None:
         outer = self.half_cast
-        is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
+        is_innermost = not effects.holds(loop.body, ir.Loop, ir.While)
         self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
         if vectors := in_vectors(self.op, self.stage, loop, self.uneven):
             # It looks after its own sum, and adds the result.
@@ -128,7 +128,7 @@ class CpuKernel(KernelLowerer):
         self.half_cast = outer
 
     def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
-        is_innermost = not terms.holds(loop.body, ir.Loop, ir.While)
+        is_innermost = not effects.holds(loop.body, ir.Loop, ir.While)
         staggered = _float_sums(loop) if is_innermost and follows_indices(loop) else []
         with self.partial_results(staggered, f"kg::staggered<{_turns(loop)}>") as partials:
             super().part_of_loop(loop, part, opening)
@@ -151,8 +151,8 @@ class CpuKernel(KernelLowerer):
         self.is_in_closure = False
         turn = code.Closure(self.names.fresh(f"at_{position}"), tuple(parameters), body, is_forced_inline=True)
 
-        checks = (c for c in terms.live_checks(self.op, loop.body) if self.op.findings.verdict(c).place == "kernel")
-        is_guarded = self.expr(terms.either(*(self.guarded[check] for check in checks)))
+        checks = (c for c in verdicts.live_checks(self.op, loop.body) if self.op.findings.verdict(c).place == "kernel")
+        is_guarded = self.expr(build.either(*(self.guarded[check] for check in checks)))
         fixed = self.context.fixed_extent(loop.start, loop.stop) or _NOT_FIXED
         failed = call(
             "kg::in_vectors",
@@ -161,35 +161,37 @@ class CpuKernel(KernelLowerer):
             *(call("kg::along", self.array(array), axis) for array, axis in vectors.walked),
             types=(code.Name("kg::ragged") if vectors.is_ragged else fixed, is_guarded),
         )
-        self.emit(turn, code.If(failed, (self.leave(),)) if terms.live_checks(self.op, loop.body) else code.Do(failed))
+        self.emit(
+            turn, code.If(failed, (self.leave(),)) if verdicts.live_checks(self.op, loop.body) else code.Do(failed)
+        )
 
     def is_static(self, loop: ir.Loop) -> bool:
-        return all(terms.depends_only_on(end, self.scalars.static) for end in (loop.start, loop.stop))
+        return all(effects.depends_only_on(end, self.scalars.static) for end in (loop.start, loop.stop))
 
     def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
         inner = find(loop.body, ir.Loop)
         if follows_indices(loop):
-            is_nest = len({other.variable for other in inner}) > 1 or terms.holds(loop.body, ir.While)
+            is_nest = len({other.variable for other in inner}) > 1 or effects.holds(loop.body, ir.While)
             is_long = sum(1 for _ in walk(self.stage.body)) > _LONG_BODY
             return None if self.mapping.lanes.tiles or is_nest or is_long else f"#pragma GCC unroll {_turns(loop)}"
         # Short inner loops are unrolled, and leave the one around them innermost.
-        if loop.kind == "for" and not inner and self.is_static(loop) and terms.holds(loop.body, ir.Select):
+        if loop.kind == "for" and not inner and self.is_static(loop) and effects.holds(loop.body, ir.Select):
             return "#pragma GCC unroll 16"
         if (
             not loop.is_parallel
             or has_guards
             or not all(map(self.is_static, inner))
-            or terms.holds(loop.body, ir.While, ir.Allocate)
+            or effects.holds(loop.body, ir.While, ir.Allocate)
         ):
             return None
-        for array, node in terms.accumulations(loop):
+        for array, node in effects.accumulations(loop):
             is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
-            if not is_own_lane and terms.is_contended(self.op, loop.variable, array):
+            if not is_own_lane and dependence.is_contended(self.op, loop.variable, array):
                 return None
-        if not terms.outer_assigned(loop):
+        if not effects.outer_assigned(loop):
             return "KG_INDEPENDENT"
         totals = [reduction.variable for reduction in _float_sums(loop)]
-        if inner or set(totals) != terms.outer_assigned(loop):
+        if inner or set(totals) != effects.outer_assigned(loop):
             return None
         names = ((self.partials.get(variable) or self.variable(variable)).text for variable in totals)
         return f"#pragma omp simd reduction(+ : {', '.join(names)})"
@@ -233,7 +235,7 @@ class CpuHost(HostLowerer):
 
     def contention(self, stage: Stage, sharing: Sharing) -> code.Expr:
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
-        row = self.expr(terms.extent_of(sharing.row)) if sharing.row else code.Literal(1)
+        row = self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1)
         # The number of copies is that of the tasks, which also groups the terms of the stage's reductions.
         rounds = [*(array.element for array in sharing.copied), *(r.variable.type for r in reductions_in(stage.body))]
         fields = (

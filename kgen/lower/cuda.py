@@ -6,7 +6,11 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from kgen import ir
+from kgen.analysis import cost
+from kgen.analysis.placement import is_computable
 from kgen.diagnostics import Span
+from kgen.ir import build
+from kgen.ir.plan import Counting, FindRepeats, Read, Sort, Stage, Step, Tests
 from kgen.ir.types import U64
 from kgen.lower import code
 from kgen.lower.code import call
@@ -15,10 +19,7 @@ from kgen.lower.cuda_packs import PackedKernel
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
-from kgen.schedule import terms, work
-from kgen.schedule.cuda.mapping import CudaMapping, map_flat_to_cuda, map_to_cuda
-from kgen.schedule.plan import Counting, FindRepeats, Read, Sort, Stage, Step, Tests
-from kgen.schedule.scalars import is_computable
+from kgen.passes.gpu.mapping import CudaMapping, map_flat_to_cuda, map_to_cuda
 
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
@@ -58,13 +59,13 @@ class CudaHost(HostLowerer):
         # The guards of `host` verdicts are in the careful instance alone, which always waits.
         verdict = self.op.findings.verdict
         conditions = (condition for check, condition in lowerer.guarded.items() if verdict(check).place == "kernel")
-        can_fail = self.expr(terms.either(*conditions))
+        can_fail = self.expr(build.either(*conditions))
         nest = mapping.stage.nest
         if not nest:
             self.start(lowerer, kernel, call("kg::one_thread"), can_fail)
             return
         is_known = is_computable(tuple(end for axis in nest for end in (axis.start, axis.stop)), self.plan.scalars.host)
-        count = self.expr(terms.iterations(nest) if is_known else _UNKNOWN_COUNT)
+        count = self.expr(build.iterations(nest) if is_known else _UNKNOWN_COUNT)
         if mapping.team == "block":
             hints = code.Braces(tuple(map(self.expr, mapping.size_hints)))
             grid = call("call.blocks", count, hints, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
@@ -75,7 +76,7 @@ class CudaHost(HostLowerer):
     def packs(self, lowerer: CudaKernel, iterations: code.Expr) -> code.Expr:
         if not isinstance(lowerer, PackedKernel):
             return iterations
-        row, allowed = self.expr(terms.extent_of(lowerer.stage.nest[-1])), self.expr(lowerer.keeps_order)
+        row, allowed = self.expr(build.extent_of(lowerer.stage.nest[-1])), self.expr(lowerer.keeps_order)
         sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
         return self.named(call("call.packs", iterations, row, allowed, code.Braces(sizes)), "packs")
 
@@ -92,7 +93,7 @@ class CudaHost(HostLowerer):
             chosen.append(lanes := self.named(lanes, "lanes"))
             threads = code.Infix("*", count, lanes)
             if mapping.cut:
-                usual, longest = (self.expr(work.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
+                usual, longest = (self.expr(cost.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
                 pieces = call("call.pieces", count, lanes, usual, longest, coalesced)
                 chosen.append(self.named(pieces, "pieces"))
         if mapping.stage.opening or mapping.stage.closing:  # which are due even if the nest is empty
@@ -140,7 +141,7 @@ class CudaHost(HostLowerer):
     def scan(self, offsets: ir.Offsets) -> None:
         array, span, name = offsets.array, offsets.span, ir.spelled(offsets.array.name)
         grid = self.named(call("call.threads", call("kg::max", self.expr(offsets.count), 1)), "grid")
-        sums = ir.Array(f"{array.name}@sums", ir.I64, (terms.helper("most_blocks"),), "scratch")
+        sums = ir.Array(f"{array.name}@sums", ir.I64, (build.helper("most_blocks"),), "scratch")
         self.reserve(sums, code.Literal(False))
 
         def add_up(kernel: KernelLowerer) -> code.Expr:
@@ -183,7 +184,7 @@ class CudaHost(HostLowerer):
 
     def find_repeats(self, array: ir.Array, invariant: ir.Verify) -> None:
         label = f"unique_{ir.spelled(array.name)}"
-        self.test_together(Tests(label, invariant.span, ((terms.TRUE, FindRepeats(array, invariant)),)))
+        self.test_together(Tests(label, invariant.span, ((build.TRUE, FindRepeats(array, invariant)),)))
 
     def test_together(self, tests: Tests) -> None:
         whole = KernelLowerer(self.context, self.plan, Stage(tests.label, tests.span, (), ()), ())
@@ -195,7 +196,7 @@ class CudaHost(HostLowerer):
             body = kernel.body[len(OPENING) :]
             if number:
                 body = (code.If(code.negated(call("task.goes_on_to", number)), (code.Jump("return"),)), *body)
-            if condition == terms.TRUE:
+            if condition == build.TRUE:
                 whole.emit(code.Scope(body))
             else:
                 count = self.named(code.Conditional(self.expr(condition), count, code.Literal(0)), "threads")
@@ -208,12 +209,12 @@ class CudaHost(HostLowerer):
         """With the number of threads that it has work for."""
         lowerer = self.lowerer_of(map_to_cuda(self.plan, stage))
         kernel = lowerer.lower(stage.label, ())
-        return lowerer, kernel, self.packs(lowerer, self.expr(terms.iterations(stage.nest)))
+        return lowerer, kernel, self.packs(lowerer, self.expr(build.iterations(stage.nest)))
 
     def search(self, step: FindRepeats) -> tuple[KernelLowerer, code.Kernel, code.Expr]:
         array, invariant = step.array, step.invariant
-        size = terms.helper("count", *array.shape)
-        table = ir.Array(f"{array.name}@table", U64, (terms.helper("slots_for", size),), "scratch")
+        size = build.helper("count", *array.shape)
+        table = ir.Array(f"{array.name}@table", U64, (build.helper("slots_for", size),), "scratch")
         self.reserve(table, code.Literal(True))
         kernel = KernelLowerer(self.context, self.plan, Stage("unique", invariant.span, (), ()), ())
         kernel.written = {table}

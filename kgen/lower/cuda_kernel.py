@@ -11,6 +11,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from kgen import ir
+from kgen.analysis import dependence
+from kgen.ir import build
+from kgen.ir.plan import Axis, Plan
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_written, assigned_in, find, variables_in
 from kgen.lower import code
@@ -19,10 +22,8 @@ from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import functor
-from kgen.schedule import terms
-from kgen.schedule.cuda.mapping import ROUND, CudaMapping
-from kgen.schedule.invariants import violation
-from kgen.schedule.plan import Axis, Plan
+from kgen.passes.gpu.mapping import ROUND, CudaMapping
+from kgen.passes.invariants import violation
 
 TASK = code.Name("task")
 OPENING: code.Block = (
@@ -142,7 +143,7 @@ class CudaKernel(KernelLowerer):
 
     def report_strays(self) -> None:
         if self.strays:
-            self.guarded |= dict.fromkeys(self.strays, terms.TRUE)
+            self.guarded |= dict.fromkeys(self.strays, build.TRUE)
             self.emit(code.Do(call("task.report_strays")))
 
     def grid_stride_loop(self) -> None:
@@ -186,7 +187,7 @@ class CudaKernel(KernelLowerer):
             self.emit(code.For(flat.text, first, stop, tuple(body), code.Infix("*", teams, width) if width else teams))
 
         whole = ir.Loop(
-            "parallel", ir.Var("iteration@"), terms.ZERO, ir.Var("count@"), self.mapping.body, self.stage.span
+            "parallel", ir.Var("iteration@"), build.ZERO, ir.Var("count@"), self.mapping.body, self.stage.span
         )
         with self.carrying(whole):
             self.sweep(count, extents[-1], lower_loop)
@@ -202,7 +203,7 @@ class CudaKernel(KernelLowerer):
             starts.append(self.evaluated_once(axis.start, f"{name}_start"))
             stop = self.expr(axis.stop)
             is_size = (
-                axis.start == terms.ZERO
+                axis.start == build.ZERO
                 and self.context.fixed_extent(axis.start, axis.stop)
                 and isinstance(stop, code.Name)
             )
@@ -218,14 +219,14 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Let(at, call("kg::unravel", flat, *extents)))
             offsets = [code.Name(f"{at}[{axis}]") for axis in range(len(nest))]
         for axis, start, offset in zip(nest, starts, offsets, strict=True):
-            value = offset if axis.start == terms.ZERO else code.Infix("+", bare(start), offset)
+            value = offset if axis.start == build.ZERO else code.Infix("+", bare(start), offset)
             self.emit(code.Let(self.variable(axis.variable).text, value, ir.I64))
 
     def loop(self, loop: ir.Loop) -> None:
         if not (self.is_uniform and loop.variable in self.mapping.team_loops):
             super().loop(loop)
             return
-        nest, body = terms.rectangle(self.op, loop)
+        nest, body = dependence.rectangle(self.op, loop)
         starts, extents, count = self.measure(nest)
         # As one loop. In a block each thread has its own element of a private array, and gets a term at most.
         flat = (

@@ -10,16 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kgen import ir
+from kgen.analysis.sums import Subject
+from kgen.ir import build
+from kgen.ir.plan import Plan
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.cuda_kernel import TASK, UNROLL, CudaKernel
 from kgen.lower.kernel import Reduction
 from kgen.lower.statements import functor
-from kgen.schedule import terms
-from kgen.schedule.cuda.mapping import CudaMapping
-from kgen.schedule.plan import Plan
-from kgen.schedule.sums import Subject
+from kgen.passes.gpu.mapping import CudaMapping
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class PackedKernel(CudaKernel):
     @property
     def keeps_order(self) -> ir.Expr:
         """A condition on the types."""
-        return terms.negation(terms.either(*(self.guarded[check] for check in self.disordered)))
+        return build.negation(build.either(*(self.guarded[check] for check in self.disordered)))
 
     def guard(
         self, check: ir.Check, fails: code.Expr, *operands: code.Expr, bounds: tuple[ir.Expr | None, ...] = ()
@@ -67,7 +67,7 @@ class PackedKernel(CudaKernel):
 
     def branch(self, branch: ir.If) -> None:
         """A guard in one arm never follows a guard in the other."""
-        if self.is_in_slot or branch.condition == terms.TRUE:
+        if self.is_in_slot or branch.condition == build.TRUE:
             super().branch(branch)
             return
         condition = self.expr(branch.condition)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kgen import ir
-from kgen.ir import types
+from kgen.analysis import verdicts
+from kgen.ir import build, types
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.names import Names
-from kgen.schedule import terms
-from kgen.schedule.invariants import violation
+from kgen.passes.invariants import violation
 
 NONE = code.Literal(None)
 
@@ -86,7 +86,7 @@ class ExpressionLowerer:
         return code.Name(name)
 
     def is_live(self, check: ir.Check) -> bool:
-        return terms.is_live(self.op, check)
+        return verdicts.is_live(self.op, check)
 
     def report(self, site: int, check: ir.Check, *operands: code.Expr) -> code.Expr:
         padded = (*map(bare, operands), NONE, NONE, NONE)[:3]
@@ -99,7 +99,7 @@ class ExpressionLowerer:
         if self.trusts_host_tests and self.op.findings.verdict(check).place == "host":
             fails = code.Infix("&&", code.Name("kg::careful"), fails)
         self.guards += 1
-        self.guarded.setdefault(check, terms.TRUE)
+        self.guarded.setdefault(check, build.TRUE)
         report = self.report(self.context.site(check, *bounds), check, *operands)
         self.emit(code.Guard(fails, (code.Do(report), self.leave()), f"line {check.span.line}: {check.kind}"))
 
@@ -107,7 +107,7 @@ class ExpressionLowerer:
         """The checks to guard, which mean nothing where `type_` is a float."""
         live = list(filter(self.is_live, checks))
         if "float" in types.kinds(type_):
-            self.guarded |= dict.fromkeys(live, terms.negation(terms.is_float(type_)))
+            self.guarded |= dict.fromkeys(live, build.negation(build.is_float(type_)))
         return live
 
     def guard_range(self, verify: ir.Verify, check: ir.Check, value: ir.Var) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 
 from kgen import ir
-from kgen.ir import types
-from kgen.ir.walk import arrays_written, rewrite
+from kgen.ir import build, types
+from kgen.ir import plan as steps
+from kgen.ir.plan import THOROUGH, Plan
+from kgen.ir.walk import arrays_written, rewrite, unchecked
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -14,10 +16,6 @@ from kgen.lower.expressions import NONE
 from kgen.lower.kernel import Argument, KernelLowerer
 from kgen.lower.names import kernel_name
 from kgen.lower.statements import StatementLowerer
-from kgen.schedule import plan as steps
-from kgen.schedule import terms
-from kgen.schedule.plan import THOROUGH, Plan
-from kgen.schedule.terms import unchecked
 
 
 class HostLowerer(StatementLowerer):
@@ -33,7 +31,7 @@ class HostLowerer(StatementLowerer):
         self.opening: list[code.Statement] = []
         """What the call must know before the first step."""
         self.arguments_behind: dict[ir.Array, tuple[int, ir.Expr]] = {
-            parameter.array: (index, terms.TRUE)
+            parameter.array: (index, build.TRUE)
             for index, parameter in enumerate(self.op.parameters)
             if isinstance(parameter, ir.ArrayParameter)
         }
@@ -109,14 +107,14 @@ class HostLowerer(StatementLowerer):
             made = call("call.hold", self.array(array), *extents, types=(array.element,))
         self.emit(code.Let(self.array(held).text, made))
         if argument := self.arguments_behind.get(array):
-            self.arguments_behind[held] = argument[0], terms.both(argument[1], terms.negation(hold.is_new))
+            self.arguments_behind[held] = argument[0], build.both(argument[1], build.negation(hold.is_new))
 
     def announce_writes(self, stage: steps.Stage) -> None:
         """The CPU's runtime repeats a call that failed, but never one that has written to an argument."""
         written = arrays_written(stage.body) if self.announces_writes else set()
         for place, condition in (self.arguments_behind[array] for array in self.arguments_behind if array in written):
             announce = code.Do(call("call.will_write", place))
-            self.emit(announce if condition == terms.TRUE else code.If(self.expr(condition), (announce,)))
+            self.emit(announce if condition == build.TRUE else code.If(self.expr(condition), (announce,)))
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]

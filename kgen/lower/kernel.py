@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kgen import ir
+from kgen.analysis import effects
 from kgen.diagnostics import Span
-from kgen.ir.walk import arrays_written, find, variables_in
+from kgen.ir.plan import Plan, Stage
+from kgen.ir.walk import arrays_written, find, unchecked, variables_in
 from kgen.lower import code
 from kgen.lower.carries import CarryLowerer
 from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.statements import best_of, functor
-from kgen.schedule import terms
-from kgen.schedule.plan import Plan, Stage
 
 Argument = ir.Array | ir.Var | code.Expr
 """What the host passes for a kernel's field."""
@@ -40,7 +40,7 @@ class Reduction:
 
 
 def reductions_in(body: ir.Block) -> list[Reduction]:
-    outer = terms.outer_assigned(body)
+    outer = effects.outer_assigned(body)
     steps: dict[ir.Expr, ir.Accumulate | ir.Compete] = {step.target: step for step in find(body, ir.Accumulate)}
     steps |= {step.found: step for step in find(body, ir.Compete)}
     return [Reduction(step, key) for key, step in steps.items() if isinstance(key, ir.Var) and key in outer]
@@ -56,7 +56,7 @@ class KernelLowerer(CarryLowerer):
     def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
         super().__init__(context, plan, stage, body)
         self.scalars, self.stage = plan.scalars, stage
-        self.local_variables = terms.declared_in(body)
+        self.local_variables = effects.declared_in(body)
         self.written = arrays_written(body)
         self.arguments: dict[code.Field, Argument] = {}
 
@@ -154,7 +154,7 @@ class KernelLowerer(CarryLowerer):
                     code.Let(self.names[variable.name], self.fetch(variable), variable.type, variable in self.changing)
                 )
             for declare in reversed(recomputed):
-                self.statement(ir.Declare(declare.variable, terms.unchecked(declare.value), declare.span))
+                self.statement(ir.Declare(declare.variable, unchecked(declare.value), declare.span))
         return tuple(statements)
 
     def fetch(self, variable: ir.Var) -> code.Expr:

@@ -10,16 +10,17 @@ import dataclasses
 from collections.abc import Callable
 
 from kgen import ir
+from kgen.analysis import dependence, verdicts
+from kgen.analysis.termination import endless_loops, hides_a_fault
+from kgen.ir import build
+from kgen.ir.plan import Plan, Steps
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.cuda import CudaHost
 from kgen.lower.cuda_kernel import CudaKernel
 from kgen.lower.cuda_packs import PackedKernel
-from kgen.schedule import terms
-from kgen.schedule.cuda.mapping import CudaMapping
-from kgen.schedule.endless import endless_loops, hides_a_fault
-from kgen.schedule.plan import Plan, Steps
+from kgen.passes.gpu.mapping import CudaMapping
 
 _HOST_TURNS_BETWEEN_WAITS = 1024
 
@@ -27,14 +28,14 @@ _HOST_TURNS_BETWEEN_WAITS = 1024
 class _Kernel(CudaKernel):
     def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
         op, stage, nest, body = context.op, mapping.stage, mapping.stage.nest, mapping.body
-        self.places = {op.findings.verdict(check).place for check in terms.live_checks(op, body)}
-        loops = endless_loops(op, terms.nested(nest, body, stage.span)) if nest and self.places else []
+        self.places = {op.findings.verdict(check).place for check in verdicts.live_checks(op, body)}
+        loops = endless_loops(op, build.nested(nest, body, stage.span)) if nest and self.places else []
         # A piece that is put off might hold the fault, and its launch never come.
         super().__init__(context, plan, dataclasses.replace(mapping, cut={}) if loops else mapping)
         self.watched = [loop.body for loop in loops]
         # Loops that are flattened into one have only their innermost body lowered.
         self.watched += [
-            terms.rectangle(self.op, one)[1] for one in loops if isinstance(one, ir.Loop) and one.is_parallel
+            dependence.rectangle(self.op, one)[1] for one in loops if isinstance(one, ir.Loop) and one.is_parallel
         ]
         if any(isinstance(loop, ir.Loop) and loop.variable in {axis.variable for axis in nest} for loop in loops):
             self.watched.append(body)
@@ -68,7 +69,7 @@ class _Kernel(CudaKernel):
 class _PackedKernel(_Kernel, PackedKernel):
     @property
     def keeps_order(self) -> ir.Expr:
-        return terms.FALSE if hides_a_fault(self.op, self.mapping.body) else super().keeps_order
+        return build.FALSE if hides_a_fault(self.op, self.mapping.body) else super().keeps_order
 
 
 class OvertakingHost(CudaHost):

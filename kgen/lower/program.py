@@ -13,7 +13,7 @@ from kgen.lower.cpu import CpuHost
 from kgen.lower.overtaking import OvertakingHost
 from kgen.lower.progress import with_side_effects
 from kgen.lower.stack_use import within_stack
-from kgen.schedule.stages import make_plan
+from kgen.passes.outline import make_plan
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ import dataclasses
 from collections.abc import Callable
 
 from kgen import ir
-from kgen.ir import types
+from kgen.ir import build, types
 from kgen.ir.walk import assigned_in
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.expressions import ExpressionLowerer
-from kgen.schedule import terms
 
 _FUNCTORS = {"+": "Add", "-": "Add", "*": "Multiply", "min": "Min", "max": "Max", "|": "Or", "&": "And"}
 
@@ -36,7 +35,7 @@ class StatementLowerer(ExpressionLowerer):
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
-            case ir.Declare(variable=terms.DISCARDED):
+            case ir.Declare(variable=build.DISCARDED):
                 self.emit(code.Do(self.expr(statement.value)))
             case ir.Declare(variable=variable):
                 value = bare(self.expr(statement.value))
@@ -94,7 +93,7 @@ class StatementLowerer(ExpressionLowerer):
         return types.derive("exact" if is_exact else "wide", accumulation.value.type)
 
     def operand(self, accumulation: ir.Accumulate) -> code.Expr:
-        value = self.expr(terms.converted(accumulation.value, self.operand_type(accumulation)))
+        value = self.expr(build.converted(accumulation.value, self.operand_type(accumulation)))
         return call("kg::negate", value) if accumulation.operator == "-" else value
 
     def fused_operand(self, accumulation: ir.Accumulate) -> code.Expr | None:
@@ -135,7 +134,7 @@ class StatementLowerer(ExpressionLowerer):
         return self.expr(allocation.fill or ir.Const(0, allocation.array.element))
 
     def branch(self, branch: ir.If) -> None:
-        if branch.condition == terms.TRUE:
+        if branch.condition == build.TRUE:
             self.emit(code.Scope(self.block(branch.then)))
         else:
             self.emit(code.If(self.expr(branch.condition), self.block(branch.then), self.block(branch.otherwise)))

@@ -54,12 +54,12 @@ class Execution(Evaluator):
             self.span = statement.span
             entry, mark, first = settles and self.state.copy(), self.knowledge.serial, len(self.accesses)
             self._statement(statement)
-            for settle in settles:
-                if entry and settle.check:
+            for total in settles:
+                if entry and total.check:
                     goal = summaries.total_fits(
-                        Run(entry, mark, self.accesses[first:], ()), settle.subject, self.knowledge
+                        Run(entry, mark, self.accesses[first:], ()), total.subject, self.knowledge
                     )
-                    self.claims.append(Claim(settle.check, self.state.path, goal, exact=False))
+                    self.claims.append(Claim(total.check, self.state.path, goal, exact=False))
 
     def _statement(self, statement: ir.Statement) -> None:
         match statement:

@@ -1,4 +1,4 @@
-// Loops in whole vectors: see kgen/schedule/cpu/ragged.py.
+// Loops in whole vectors: see kgen/passes/cpu/vectorize_inner.py.
 #pragma once
 #include "kgen/cpu_halves.h"
 

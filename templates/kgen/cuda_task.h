@@ -108,7 +108,7 @@ struct Task {
     // For the thread that has seen every block arrive.
     KG_INLINE bool some_have_failed() const { return launch.fault && read_fresh(launch.fault->launch) != 0; }
 
-    // See kgen/schedule/cuda/clamping.py.
+    // See kgen/passes/gpu/clamp.py.
     template <class T> KG_INLINE T clamp(T value, bool is_outside) {
         strayed |= is_outside;
         return is_outside ? T(0) : value;

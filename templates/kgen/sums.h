@@ -6,7 +6,7 @@
 
 namespace kg {
 
-constexpr i64 longest_chain = 128;  // as in kgen/schedule/sums.py
+constexpr i64 longest_chain = 128;  // as in kgen/analysis/sums.py
 
 // How many iterations may go together, when each adds so many terms to sums of these types.
 template <class... Types> KG_INLINE constexpr i64 chunk(i64 terms) {

@@ -15,12 +15,12 @@ import kgen
 from kgen import ops
 from kgen.build.in_memory import load, prove_text
 from kgen.emit.files import render_op
+from kgen.passes.gpu import narrow
+from kgen.passes.gpu.fuse_order_test import with_riding_tests
 from kgen.runtime import launch_shapes
 from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
 from kgen.runtime.widths import LARGE_CALL
-from kgen.schedule.cuda import narrowing
-from kgen.schedule.cuda.riding import with_riding_tests
 
 HERE = Path(__file__).parent
 SIGNS = {
@@ -133,9 +133,9 @@ def test_packs_keep_the_order_of_faults(target):
 @on_cuda
 @pytest.mark.parametrize("size", [1, 100, 9000])
 def test_block_copies_carry_between_halves(target, random, size):
-    values, idx = random.integers(-(2**63), 2**63, COUNT), random.integers(0, size, COUNT, np.int32)
+    values, idx = random.integers(0, 2**64, COUNT, np.uint64), random.integers(0, size, COUNT, np.int32)
     lows = np.zeros(size, np.int64)
-    np.minimum.at(lows, idx, values)
+    np.minimum.at(lows, idx, (values >> 1).astype(np.int64) - 2**62)
     np.testing.assert_equal(target(rule("block_copies"), values, idx, size), (added(values, idx, size), lows))
 
 
@@ -337,8 +337,8 @@ def test_tests_in_one_launch_keep_their_order(target):
 
 @on_cuda
 def test_positions_keep_their_high_halves_in_long_calls(target, monkeypatch):
-    monkeypatch.setattr(narrowing, "LOW_BITS", 3)
-    assert "kg::Buffer<u32, 2> ends_halves" in render_op(proved()["narrowing"])["narrowing.cu"]
+    monkeypatch.setattr(narrow, "LOW_BITS", 3)
+    assert "kg::Buffer<u32, 2> ends_halves" in render_op(proved()["narrowing"])["narrow.cu"]
     op = load(proved()["narrowing"])
     for length in (7, 8, 300):
         np.testing.assert_equal(target(op, length), [length, *range(length - 1, -1, -1)])

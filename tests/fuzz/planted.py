@@ -4,14 +4,16 @@ from dataclasses import replace
 from unittest import mock
 
 from kgen import ir
+from kgen.analysis import coverage
+from kgen.ir import build
 from kgen.lower import code, cpu
 from kgen.lower.cuda_kernel import CudaKernel
 from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.statements import StatementLowerer, functor
+from kgen.passes import invariants, outline, reuse_loads
+from kgen.passes.gpu.mapping import CudaMapping
 from kgen.prove import races
 from kgen.prove.execute import Execution
-from kgen.schedule import coverage, invariants, reuse, stages, terms
-from kgen.schedule.cuda.mapping import CudaMapping
 
 
 def _wrapping(owner, name, wrapper):
@@ -22,7 +24,7 @@ def _wrapping(owner, name, wrapper):
 
 def bound_off_by_one():
     def guard_range(original, self, verify, *rest):
-        high = verify.high and terms.arithmetic("+", verify.high, terms.ONE)
+        high = verify.high and build.arithmetic("+", verify.high, build.ONE)
         original(self, replace(verify, high=high), *rest)
 
     return _wrapping(ExpressionLowerer, "guard_range", guard_range)
@@ -61,19 +63,19 @@ def step_ignored():
 
 
 def range_fused_into_a_partial_read():
-    return mock.patch.object(invariants, "reads_all", lambda *_: terms.TRUE)
+    return mock.patch.object(invariants, "reads_all", lambda *_: build.TRUE)
 
 
 def zero_fill_dropped():
-    return mock.patch.object(coverage, "_stores_all", lambda *_: terms.TRUE)
+    return mock.patch.object(coverage, "_stores_all", lambda *_: build.TRUE)
 
 
 def argument_changed_before_a_fault():
-    return mock.patch.object(stages, "protect_arguments", lambda op: op.body)
+    return mock.patch.object(outline, "protect_arguments", lambda _, body: (body, {}))
 
 
 def load_reused_after_a_store():
-    return mock.patch.object(reuse, "arrays_written", lambda _: set())
+    return mock.patch.object(reuse_loads, "arrays_written", lambda _: set())
 
 
 def last_store_unordered():

@@ -88,20 +88,20 @@ def test_mut_arguments_change_only_on_success():
     assert x.tolist() == [0, 7]
 
 
-@pytest.mark.parametrize(("loop", "expected"), [("parallel", 2052), ("for", 2048)])
-def test_f16_is_held_in_f32_only_while_a_parallel_loop_runs(loop, expected):
+@pytest.mark.parametrize("loop", ["parallel", "for"])
+def test_f16_is_held_in_f32_while_a_loop_accumulates(loop):
     body = f"out[0] = 2048\n{loop} i in 0..4:\n    out[0] += 1"
-    assert run("() -> (out: f16[1])", body).tolist() == [expected]
+    assert run("() -> (out: f16[1])", body).tolist() == [2052]
 
 
-def test_f16_rounds_between_parallel_loops():
-    body = "out[0] = 2048\nfor k in 0..4:\n    parallel i in 0..1:\n        out[0] += 1"
-    assert run("() -> (out: f16[1])", body).tolist() == [2048]
+def test_f16_rounds_where_a_sequential_loop_reads_it():
+    body = "out[0] = 2048\nfor k in 0..4:\n    parallel i in 0..1:\n        out[0] += 1\n    out[1] = out[0]"
+    assert run("() -> (out: f16[2])", body).tolist() == [2048, 2048]
 
 
-def test_accumulations_wrap_where_stores_raise():
+def test_a_total_that_does_not_fit_raises():
     signature, x = "(x: i8[N]) -> (out: i8[1])", np.array([100, 100], np.int8)
-    assert run(signature, "parallel i in 0..N:\n    out[0] += x[i]", x).tolist() == [-56]
+    assert fault_of(signature, "parallel i in 0..N:\n    out[0] += x[i]", x) == ("total", None, (), None, (-128, 128))
     assert fault_of(signature, "out[0] = sum(x[i] for i in 0..N)", x) == ("cast", None, (), 200, (-128, 128))
 
 

@@ -1,4 +1,4 @@
-"""A float sum is within 2e-5 of the sum of its terms' magnitudes. Read in order, each of these is off by 1e-3 or more."""
+"""A float sum is within 2e-5 of the sum of its terms' magnitudes. Read in order, most of these are off by 1e-3."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,21 @@ import pytest
 import kgen
 from generated import csr_spmm, csr_spmv, embedding_bag, index_add, matmul, scatter_add, segment_reduce
 
-COLUMN_SUMS = ["reduction", "reductions", "into_variable", "assigned_in_while", "in_short_loops", "running", "into_element", "into_row", "stored", "row_after_row", "scattered", "in_scratch", "in_shared_memory"]
+COLUMN_SUMS = [
+    "reduction",
+    "reductions",
+    "into_variable",
+    "assigned_in_while",
+    "in_short_loops",
+    "running",
+    "into_element",
+    "into_row",
+    "stored",
+    "row_after_row",
+    "scattered",
+    "in_scratch",
+    "in_shared_memory",
+]
 TERMS = 20_000
 
 

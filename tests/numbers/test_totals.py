@@ -7,7 +7,15 @@ import kgen
 from generated import index_add, scatter_add
 from tests.support.errors import raises
 
-SUMS = ["reduction", "into_result", "into_element", "scattered", "scattered_in_order", "in_shared_memory", "beside_a_maximum"]
+SUMS = [
+    "reduction",
+    "into_result",
+    "into_element",
+    "scattered",
+    "scattered_in_order",
+    "in_shared_memory",
+    "beside_a_maximum",
+]
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
@@ -62,7 +70,7 @@ def test_counts(target, ops):
 
 def test_an_argument_is_left_as_it_was(target, ops):
     a, b = np.array([1, 127], np.int8), np.ones(2, np.int8)
-    with pytest.raises(kgen.NumericError, match="holds -128..128, at i = 1"):
+    with pytest.raises(kgen.NumericError, match=r"holds -128\.\.128, at i = 1"):
         target(ops.add_each, a, b)
     with pytest.raises(kgen.NumericError):
         target(index_add, a, np.array([0, 1]), b)

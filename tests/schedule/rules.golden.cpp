@@ -294,25 +294,31 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                     best_lanes(n - n_first) = 0.0f;
                     argmax_lanes(n - n_first) = i64(-1);
                 }
+                auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
                 for (i64 k = 0; k < 3; ++k) {
                     KG_INDEPENDENT
-                    for (i64 n = n_first; n < n_last; ++n) sum_lanes(n - n_first) = 0.0f;
+                    for (i64 n = n_first; n < n_last; ++n) {
+                        sum_lanes(n - n_first) = 0.0f;
+                        sum_carry.forget(sum_lanes, sum_lanes(n - n_first));
+                    }
                     for (i64 d = 0; d < D; ++d) {
+                        sum_carry.make_room(sum_lanes, 1);
                         const f32 centres_value = centres(k, d);
                         KG_INDEPENDENT
                         for (i64 n = n_first; n < n_last; ++n) {
-                            kg::update(kg::Add(), sum_lanes(n - n_first), x_packed(d, n - n_packed_first) * centres_value);
+                            kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(x_packed(d, n - n_packed_first), centres_value));
                         }
                     }
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) {
-                        const f32 best_entrant = sum_lanes(n - n_first);
+                        const f32 best_entrant = sum_carry.total(sum_lanes, sum_lanes(n - n_first));
                         const bool best_wins = kg::bit_or(!found, kg::ArgMax::beats(best_entrant, best_lanes(n - n_first)));
                         best_lanes(n - n_first) = kg::choose(best_wins, best_entrant, best_lanes(n - n_first));
                         argmax_lanes(n - n_first) = kg::choose(best_wins, k, argmax_lanes(n - n_first));
                     }
                     found = true;
                 }
+                sum_carry.finish(sum_lanes);
                 KG_INDEPENDENT
                 for (i64 n = n_first; n < n_last; ++n) out(n) = argmax_lanes(n - n_first);
             }
@@ -325,7 +331,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
             for (i64 k = 0; k < 3; ++k) {
                 f32 sum = 0.0f;
                 const auto at_d = [&](i64 d, auto& sum) KG_BODY {
-                    kg::update(kg::Add(), sum, x(n, d) * centres(k, d));
+                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(n, d), centres(k, d)));
                     return false;
                 };
                 kg::in_vectors<D_fixed, false>(0, D, kg::Add(), sum, at_d, kg::along(x, 1), kg::along(centres, 1));
@@ -382,7 +388,7 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
-            const auto i_stop = kg::min(i_base + 64, kg::min(i_stretch * before_length + before_length, N));
+            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
             KG_INDEPENDENT
             for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
             u64 i_bits = kg::as_bits(i_flags);
@@ -418,7 +424,7 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
-            const auto i_stop = kg::min(i_base + 64, kg::min(i_stretch * before_length + before_length, N));
+            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
             KG_INDEPENDENT
             for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
             u64 i_bits = kg::as_bits(i_flags);
@@ -659,7 +665,9 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
         if (kg::disturbs_streams(x, true)) {
+            auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
             for (i64 k = 0; k < K; ++k) {
+                sum_carry.make_room(sum_lanes, 1);
                 if (kg::disturbs_streams(x, true)) {
                     if (kg::is_far(x, true)) {
                         const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
@@ -680,8 +688,11 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                     kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
                 }
             }
+            sum_carry.finish(sum_lanes);
         } else {
+            auto sum_carry_2 = kg::carry<kg::count(d_tile)>(sum_lanes);
             for (i64 k = 0; k < K; ++k) {
+                sum_carry_2.make_room(sum_lanes, 1);
                 const auto idx_value_3 = idx(k);
                 if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
                     task.fail(1, idx_value_3, 0, N);
@@ -694,6 +705,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                     kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row_2, d - d_first));
                 }
             }
+            sum_carry_2.finish(sum_lanes);
         }
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
@@ -1061,7 +1073,7 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
         auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
         const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
         kg::fill(i_flags, false);
-        const auto i_stop_2 = kg::min(i_base + 64, i_stop);
+        const auto i_stop_2 = kg::advance(i_base, i64(64), i_stop);
         KG_INDEPENDENT
         for (i64 i = i_base; i < i_stop_2; ++i) i_flags(i - i_base) = x(i, 0) > 0.0f;
         u64 i_bits = kg::as_bits(i_flags);
@@ -1121,32 +1133,32 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                 kg::fill(sums, 0.0f);
                 {
                     for (i64 m = 0; m < 8; ++m) {
-                        f32 sum = sums(m, 0);
-                        f32 sum_2 = sums(m, 1);
-                        f32 sum_3 = sums(m, 2);
-                        f32 sum_4 = sums(m, 3);
-                        f32 sum_5 = sums(m, 4);
-                        f32 sum_6 = sums(m, 5);
-                        f32 sum_7 = sums(m, 6);
-                        f32 sum_8 = sums(m, 7);
+                        f32 sum = -0.0f;
+                        f32 sum_2 = -0.0f;
+                        f32 sum_3 = -0.0f;
+                        f32 sum_4 = -0.0f;
+                        f32 sum_5 = -0.0f;
+                        f32 sum_6 = -0.0f;
+                        f32 sum_7 = -0.0f;
+                        f32 sum_8 = -0.0f;
                         for (i64 k = 0; k < 4; ++k) {
-                            kg::update(kg::Add(), sum, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_2, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_3, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_4, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_5, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_6, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_7, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first));
-                            kg::update(kg::Add(), sum_8, x_packed(m, i - i_packed_first) * x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first));
+                            kg::update(kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first)));
+                            kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first)));
                         }
-                        sums(m, 0) = sum;
-                        sums(m, 1) = sum_2;
-                        sums(m, 2) = sum_3;
-                        sums(m, 3) = sum_4;
-                        sums(m, 4) = sum_5;
-                        sums(m, 5) = sum_6;
-                        sums(m, 6) = sum_7;
-                        sums(m, 7) = sum_8;
+                        kg::update(kg::Add(), sums(m, 0), sum);
+                        kg::update(kg::Add(), sums(m, 1), sum_2);
+                        kg::update(kg::Add(), sums(m, 2), sum_3);
+                        kg::update(kg::Add(), sums(m, 3), sum_4);
+                        kg::update(kg::Add(), sums(m, 4), sum_5);
+                        kg::update(kg::Add(), sums(m, 5), sum_6);
+                        kg::update(kg::Add(), sums(m, 6), sum_7);
+                        kg::update(kg::Add(), sums(m, 7), sum_8);
                     }
                 }
                 out(i) = sums(1, 2) - sums(7, 0);
@@ -1159,32 +1171,32 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
             kg::fill(sums, 0.0f);
             {
                 for (i64 m = 0; m < 8; ++m) {
-                    f32 sum = sums(m, 0);
-                    f32 sum_2 = sums(m, 1);
-                    f32 sum_3 = sums(m, 2);
-                    f32 sum_4 = sums(m, 3);
-                    f32 sum_5 = sums(m, 4);
-                    f32 sum_6 = sums(m, 5);
-                    f32 sum_7 = sums(m, 6);
-                    f32 sum_8 = sums(m, 7);
+                    f32 sum = -0.0f;
+                    f32 sum_2 = -0.0f;
+                    f32 sum_3 = -0.0f;
+                    f32 sum_4 = -0.0f;
+                    f32 sum_5 = -0.0f;
+                    f32 sum_6 = -0.0f;
+                    f32 sum_7 = -0.0f;
+                    f32 sum_8 = -0.0f;
                     for (i64 k = 0; k < 4; ++k) {
-                        kg::update(kg::Add(), sum, x(i, m) * x(i, kg::modulo(0 + k, i64(8))));
-                        kg::update(kg::Add(), sum_2, x(i, m) * x(i, kg::modulo(1 + k, i64(8))));
-                        kg::update(kg::Add(), sum_3, x(i, m) * x(i, kg::modulo(2 + k, i64(8))));
-                        kg::update(kg::Add(), sum_4, x(i, m) * x(i, kg::modulo(3 + k, i64(8))));
-                        kg::update(kg::Add(), sum_5, x(i, m) * x(i, kg::modulo(4 + k, i64(8))));
-                        kg::update(kg::Add(), sum_6, x(i, m) * x(i, kg::modulo(5 + k, i64(8))));
-                        kg::update(kg::Add(), sum_7, x(i, m) * x(i, kg::modulo(6 + k, i64(8))));
-                        kg::update(kg::Add(), sum_8, x(i, m) * x(i, kg::modulo(7 + k, i64(8))));
+                        kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(0 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(1 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(2 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(3 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(4 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(5 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(6 + k, i64(8)))));
+                        kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(7 + k, i64(8)))));
                     }
-                    sums(m, 0) = sum;
-                    sums(m, 1) = sum_2;
-                    sums(m, 2) = sum_3;
-                    sums(m, 3) = sum_4;
-                    sums(m, 4) = sum_5;
-                    sums(m, 5) = sum_6;
-                    sums(m, 6) = sum_7;
-                    sums(m, 7) = sum_8;
+                    kg::update(kg::Add(), sums(m, 0), sum);
+                    kg::update(kg::Add(), sums(m, 1), sum_2);
+                    kg::update(kg::Add(), sums(m, 2), sum_3);
+                    kg::update(kg::Add(), sums(m, 3), sum_4);
+                    kg::update(kg::Add(), sums(m, 4), sum_5);
+                    kg::update(kg::Add(), sums(m, 5), sum_6);
+                    kg::update(kg::Add(), sums(m, 6), sum_7);
+                    kg::update(kg::Add(), sums(m, 7), sum_8);
                 }
             }
             out(i) = sums(1, 2) - sums(7, 0);
@@ -1235,25 +1247,31 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     auto sum_partial = kg::identity<f32>(kg::Add());
     {
         const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
-        auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
-        #pragma GCC unroll kg::turns
-        for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x, false)) {
-                if (x_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
-                    const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(x, false, true, i64(peeked));
+        auto sum_carry = kg::carry(sum_partial);
+        for (i64 k_chunk_start = k_start; k_chunk_start < k_stop; k_chunk_start = kg::advance(k_chunk_start, kg::chunk<f32>(1), k_stop)) {
+            const i64 k_chunk_stop = kg::advance(k_chunk_start, kg::chunk<f32>(1), k_stop);
+            sum_carry.make_room(sum_partial, k_chunk_stop - k_chunk_start);
+            auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+            #pragma GCC unroll kg::turns
+            for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                if (kg::disturbs_streams(x, false)) {
+                    if (x_is_scattered) {
+                        const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                        const i32 peeked = kg::peek(idx, k_ahead);
+                        kg::prefetch(x, false, true, i64(peeked));
+                    }
+                    kg::prefetch(idx, false, true, kg::add(k, i64(512)));
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                const auto idx_value = idx(k);
+                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
+                    task.fail(1, idx_value, 0, N);
+                    return;
+                }
+                kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
             }
-            const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
-                task.fail(1, idx_value, 0, N);
-                return;
-            }
-            kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
+            kg::update(kg::Add(), sum_partial, sum_partial_2.total());
         }
-        kg::update(kg::Add(), sum_partial, sum_partial_2.total());
+        sum_carry.finish(sum_partial);
     }
     if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
         kg::update(kg::Add(), sum, sum_partial);

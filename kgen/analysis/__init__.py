@@ -1,0 +1,1 @@
+"""Questions about the IR, each answered once, for both targets."""

@@ -1,0 +1,117 @@
+"""Estimates, which the host evaluates, of how much a kernel does. Only speed depends on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.analysis.placement import is_computable
+from kgen.ir import build
+from kgen.ir.plan import Axis, Stage
+from kgen.ir.types import F64
+from kgen.ir.walk import blocks_of, find, substitute, variables_in
+
+ONCE = ir.Const(1.0, F64)
+_CHEAP_MATH = ("floor", "ceil", "trunc", "round", "isnan", "isinf", "isfinite", "copysign")
+_UNKNOWN = ir.Const(16.0, F64)
+
+
+def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
+    product: ir.Expr = ONCE
+    for factor in factors:
+        product = factor if product == ONCE else product if factor == ONCE else build.arithmetic("*", product, factor)
+    return product
+
+
+def costly_calls(body: ir.Block) -> list[str]:
+    functions = (node.function for node in find(body, ir.Math))
+    return [function for function in functions if function in ir.MATH_ARITY and function not in _CHEAP_MATH]
+
+
+def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
+    distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != ONCE] or [ONCE]
+    result = distinct[0]
+    for estimate in distinct[1:]:
+        result = build.arithmetic("max", result, estimate)
+    return result
+
+
+class Estimator:
+    def __init__(self, op: ir.Op, stage: Stage, host: Set[ir.Var]) -> None:
+        self.op, self.stage, self.host = op, stage, host
+        self.definitions = {declare.variable: declare.value for declare in find(stage.body, ir.Declare)}
+        self.constants = effects.definitions_in(stage.body)
+        self.is_unbounded = False
+        """Whether some loop's length is a mere guess."""
+
+    def known_trips(self, axis: Axis) -> ir.Expr | None:
+        bounds = substitute((axis.start, axis.stop), self.constants)
+        if is_computable(bounds, self.host) and not verdicts.live_checks(self.op, bounds):
+            return build.helper("trips", *bounds, type_=F64)
+        return None
+
+    def trips(self, loop: ir.Loop) -> ir.Expr:
+        """A ragged loop is taken to share the axis that it subscripts with the iterations that its bounds follow."""
+        if known := self.known_trips(build.axis_of(loop)):
+            if isinstance(loop.step, ir.Const):
+                return build.helper("per", known, ir.Const(float(loop.step.value), F64), type_=F64)
+            return known
+        spanned = (
+            self.known_trips(Axis(loop.variable, build.ZERO, extent))
+            for load in find(loop.body, ir.Load)
+            for index, extent in zip(load.indices, load.array.shape, strict=True)
+            if index == loop.variable
+        )
+        if (total := next(filter(None, spanned), None)) is None:
+            self.is_unbounded = True
+            return _UNKNOWN
+        sources = self.sources(variables_in((loop.start, loop.stop)))
+        rows = self.nest_trips([axis for axis in self.stage.nest if axis.variable in sources])
+        return build.helper("per", total, rows, type_=F64)
+
+    def sources(self, variables: set[ir.Var]) -> set[ir.Var]:
+        found, pending = set(variables), list(variables)
+        while pending:
+            new = variables_in(self.definitions.get(pending.pop(), build.ZERO)) - found
+            found |= new
+            pending += new
+        return found
+
+    def nest_trips(self, nest: Sequence[Axis]) -> ir.Expr:
+        return _product([self.known_trips(axis) or _UNKNOWN for axis in nest])
+
+    def block(self, block: ir.Block) -> ir.Expr:
+        return largest([self.statement(statement) for statement in block])
+
+    def statement(self, statement: ir.Statement) -> ir.Expr:
+        inner = largest([self.block(block) for block in blocks_of(statement)])
+        if isinstance(statement, ir.While):
+            self.is_unbounded = True
+            return _product([_UNKNOWN, inner])
+        return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
+
+    def of_copying(self, target: ir.Array) -> ir.Expr:
+        """For a kernel whose iterations each copy a run of elements."""
+        each = build.helper(
+            "copying", self.block(self.stage.body), build.converted(build.ZERO, target.element), type_=F64
+        )
+        return _product([self.nest_trips(self.stage.nest), each])
+
+    def on_cpu(self) -> ir.Expr:
+        """In scalar accesses. An iteration costs something even if its loops are empty."""
+        nest, body = self.stage.nest, self.stage.body
+        each = self.block(body)
+        factors = [
+            each if each == ONCE else build.arithmetic("+", each, ONCE),
+            ir.Const(1.0 + 8 * len(costly_calls(body)), F64),
+        ]
+        if len(nest) > 1 and not self.stage.is_blocks:
+            return _product(
+                [
+                    self.nest_trips(nest[:-1]),
+                    build.helper("vectorised", self.nest_trips(nest[-1:]), type_=F64),
+                    *factors,
+                ]
+            )
+        return _product([self.nest_trips(nest), *factors])

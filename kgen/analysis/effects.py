@@ -1,0 +1,52 @@
+"""What a piece of IR declares, changes and holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kgen import ir
+from kgen.ir.walk import Tree, assigned_in, find, variables_in, walk
+
+
+def holds(tree: Tree, *node_classes: type) -> bool:
+    return any(isinstance(node, node_classes) for node in walk(tree))
+
+
+def depends_only_on(expr: ir.Expr, variables: frozenset[ir.Var] | set[ir.Var]) -> bool:
+    return not find(expr, ir.Load) and variables_in(expr) <= variables
+
+
+def accumulations(tree: ir.Statement | ir.Block) -> list[tuple[ir.Array, ir.Accumulate]]:
+    return [(node.target.array, node) for node in find(tree, ir.Accumulate) if isinstance(node.target, ir.Load)]
+
+
+def declared_in(tree: ir.Statement | ir.Block) -> set[ir.Var]:
+    return {node.variable for node in (*find(tree, ir.Declare), *find(tree, ir.Loop))}  # type: ignore[attr-defined]
+
+
+def definitions_in(tree: ir.Statement | ir.Block) -> dict[ir.Var, ir.Expr]:
+    """The variables that never change, with their values as declared."""
+    changing = assigned_in(tree)
+    return {node.variable: node.value for node in find(tree, ir.Declare) if node.variable not in changing}
+
+
+def allocated_in(tree: ir.Statement | ir.Block) -> set[ir.Array]:
+    return {allocation.array for allocation in find(tree, ir.Allocate)}
+
+
+def outer_assigned(tree: ir.Statement | ir.Block) -> set[ir.Var]:
+    return assigned_in(tree) - declared_in(tree)
+
+
+def results_of(tree: ir.Statement | ir.Block) -> int:
+    """How many reductions leave it. The three variables of an argmin or argmax are one."""
+    return len(outer_assigned(tree) - {v for step in find(tree, ir.Compete) for v in (step.best, step.winner)})
+
+
+def jumps_out_of(block: ir.Block) -> Iterator[ir.Statement]:
+    """The `break`s and `continue`s that belong to a loop around `block`."""
+    for statement in block:
+        if isinstance(statement, ir.Break | ir.Continue):
+            yield statement
+        elif isinstance(statement, ir.If):
+            yield from jumps_out_of(statement.then + statement.otherwise)

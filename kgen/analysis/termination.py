@@ -1,0 +1,122 @@
+"""Loops that may never end, or as good as never: those whose length doesn't follow the size of any array.
+
+The sequential reading may raise before it comes to one. So no schedule may put such a loop ahead of a test that the
+reading makes first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.ir.walk import blocks_of, find, header_of, variables_in
+
+_LONGEST_CONSTANT = 1 << 24
+
+
+def endless_loops(op: ir.Op, block: ir.Block) -> list[ir.Loop | ir.While]:
+    """Those of `block`, which is part of the op's body or was made from it."""
+    bounds = _Bounds(op, block)
+    return [*find(block, ir.While), *filter(bounds.is_endless, find(block, ir.Loop))]
+
+
+def hides_a_fault(op: ir.Op, body: ir.Block) -> bool:
+    """Whether a guard can follow an endless loop of `body`, outside it.
+
+    If iterations ran in step, a later one could then keep an earlier from ever coming to its fault. The guards of
+    `host` verdicts don't count, since the careful instance runs nothing in step.
+    """
+    endless = endless_loops(op, body)
+
+    def is_guarded(tree: ir.Block | tuple[ir.Expr, ...]) -> bool:
+        return any(op.findings.verdict(check).place == "kernel" for check in verdicts.live_checks(op, tree))
+
+    def hides(block: ir.Block) -> bool:
+        for place, statement in enumerate(block):
+            inner = blocks_of(statement)
+            if statement not in endless and not any(loop in endless for loop in _loops_in(inner)):
+                continue
+            comes_round = not isinstance(statement, ir.If) and any(loop in endless for loop in _loops_in(inner))
+            if is_guarded(block[place + 1 - comes_round :]) or any(map(hides, inner)):
+                return True
+        return False
+
+    return bool(endless) and hides(body)
+
+
+def _loops_in(blocks: tuple[ir.Block, ...]) -> list[ir.Loop | ir.While]:
+    return [loop for block in blocks for loop in (*find(block, ir.Loop), *find(block, ir.While))]  # type: ignore[misc]
+
+
+class _Bounds:
+    def __init__(self, op: ir.Op, block: ir.Block) -> None:
+        whole = (*op.body, *block)
+        self.definitions = effects.definitions_in(whole)
+        self.loops = {loop.variable: loop for loop in find(whole, ir.Loop)}
+        self.ranges = {v.subject: v.high for v in find(op.body, ir.Verify) if v.high is not None}
+        arrays = (load.array for load in find(whole, ir.Load))
+        self.modest: dict[ir.Expr, bool] = {extent: True for array in arrays for extent in array.shape}
+        self.modest |= {size.variable: True for size in op.sizes}
+
+    def is_endless(self, loop: ir.Loop) -> bool:
+        match loop.stop:
+            case ir.Binary(operator="+", left=left, right=right) if left == loop.start and self.is_modest(right):
+                return False
+        if self.is_modest(loop.start) and self.is_modest(loop.stop):
+            return False
+        return not any(self.follows(index, loop.variable) for index in _sure_subscripts(loop.body))
+
+    def follows(self, index: ir.Expr, variable: ir.Var) -> bool:
+        """Whether the index moves with the variable, so that an axis bounds them both."""
+        match index:
+            case ir.Binary(operator="+" | "-", left=left, right=right):
+                sides = ((left, right), (right, left))
+                return any(self.follows(one, variable) and variable not in variables_in(other) for one, other in sides)
+            case ir.Var() if index in self.definitions:
+                return self.follows(self.definitions[index], variable)
+        return index == variable
+
+    def is_modest(self, value: ir.Expr) -> bool:
+        """Whether it is about as large as some arrays, at most."""
+        if value not in self.modest:
+            self.modest[value] = False
+            self.modest[value] = self.judge(value)
+        return self.modest[value]
+
+    def judge(self, value: ir.Expr) -> bool:
+        match value:
+            case ir.Const():
+                return abs(value.value) <= _LONGEST_CONSTANT
+            case ir.Var() if value in self.loops:
+                return not self.is_endless(self.loops[value])
+            case ir.Var():
+                return value in self.definitions and self.is_modest(self.definitions[value])
+            case ir.Load():
+                return value.array in self.ranges and self.is_modest(self.ranges[value.array])
+            case ir.Binary(operator="min"):
+                return self.is_modest(value.left) or self.is_modest(value.right)
+            case ir.Binary(operator="%"):
+                return self.is_modest(value.right)
+            case ir.Binary(operator="//" | ">>"):
+                return self.is_modest(value.left)
+            case ir.Binary(operator="<<" | "**"):
+                return False
+            case ir.Select():
+                return self.is_modest(value.then) and self.is_modest(value.otherwise)
+        return value.type == ir.BOOL or all(map(self.is_modest, header_of(value)))
+
+
+def _sure_subscripts(block: ir.Block) -> Iterator[ir.Expr]:
+    """Those that every turn comes to, or that a loop in it does."""
+    for statement in block:
+        pending = list(header_of(statement))
+        while pending:
+            expr = pending.pop()
+            yield from expr.indices if isinstance(expr, ir.Load) else ()
+            operands = header_of(expr)
+            pending += operands[:1] if isinstance(expr, ir.Select | ir.Logic) else operands
+        if isinstance(statement, ir.Loop):
+            yield from _sure_subscripts(statement.body)
+        if any(isinstance(jump, ir.Continue) for jump in effects.jumps_out_of((statement,))):
+            return

@@ -1,0 +1,20 @@
+"""Which checks are left for run time."""
+
+from __future__ import annotations
+
+from kgen import ir
+from kgen.ir.plan import Stage
+from kgen.ir.walk import Tree, checks_in, reads_in
+
+
+def is_live(op: ir.Op, check: ir.Check) -> bool:
+    return check.number >= 0 and op.findings.verdict(check).place != "proved"
+
+
+def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
+    return [check for check in checks_in(tree) if is_live(op, check)]
+
+
+def has_guard(op: ir.Op, stage: Stage, tree: Tree) -> bool:
+    fused = {verify.subject for verify in stage.fused}
+    return bool(live_checks(op, tree)) or any(load.array in fused for load in reads_in(tree))

@@ -1,0 +1,155 @@
+"""Makes small pieces of IR."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any
+
+from kgen import ir
+from kgen.diagnostics import Span
+from kgen.ir import types
+from kgen.ir.expressions import Operator
+from kgen.ir.plan import Axis
+
+TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
+OBJECT = ir.Element("auto", "unsigned", 64)
+"""The type of a variable that holds an object of the headers."""
+DISCARDED = ir.Var("@discarded")
+ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
+COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+
+
+def helper(function: str, *arguments: ir.Expr, type_: ir.Type = ir.I64) -> ir.Expr:
+    return ir.Math(function, arguments, type_)
+
+
+def array_itself(array: ir.Array) -> ir.Expr:
+    """An array as a helper's argument."""
+    return helper("array", ir.Load(array, ()), type_=array.element)
+
+
+def evaluated(call: ir.Expr, span: Span) -> ir.Statement:
+    """A helper that is called for its effect."""
+    return ir.Declare(DISCARDED, call, span)
+
+
+def arithmetic(operator: Operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    if right == ZERO and operator in ("+", "-"):
+        return left
+    return ir.Binary(operator, left, right, left.type)
+
+
+def both(*conditions: ir.Expr) -> ir.Expr:
+    return _joined("and", TRUE, FALSE, conditions)
+
+
+def either(*conditions: ir.Expr) -> ir.Expr:
+    return _joined("or", FALSE, TRUE, conditions)
+
+
+def _joined(operator: str, neutral: ir.Expr, deciding: ir.Expr, conditions: Sequence[ir.Expr]) -> ir.Expr:
+    if deciding in conditions:
+        return deciding
+    joined = neutral
+    for condition in dict.fromkeys(conditions):
+        if condition != neutral:
+            joined = condition if joined == neutral else ir.Logic(operator, joined, condition)  # type: ignore[arg-type]
+    return joined
+
+
+def negation(condition: ir.Expr) -> ir.Expr:
+    match condition:
+        case ir.Const(value=value):
+            return ir.Const(not value, ir.BOOL)
+        case ir.Unary(operator="not"):
+            return condition.operand
+    return ir.Unary("not", condition, ir.BOOL)
+
+
+def folded(node: Any) -> ir.Expr:
+    """One step of `rewrite` that works out conditions on constants."""
+    match node:
+        case ir.Compare(left=ir.Const(type=ir.I64) as left, right=ir.Const() as right):
+            return ir.Const(COMPARISONS[node.operator](left.value, right.value), ir.BOOL)
+        case ir.Logic(left=ir.Const(value=value)):
+            return node.right if value == (node.operator == "and") else node.left
+        case ir.Logic(right=ir.Const(value=value)) if value == (node.operator == "and"):
+            return node.left
+        case ir.Unary(operator="not", operand=ir.Const()):
+            return negation(node.operand)
+        case ir.Select(condition=ir.Const(value=value)):
+            return node.then if value else node.otherwise
+    return node  # type: ignore[no-any-return]
+
+
+def is_float(type_: ir.Type) -> ir.Expr:
+    while isinstance(type_, ir.Derived) and type_.rule in ("wide", "total", "held"):
+        type_ = type_.operands[0]
+    return ir.IsType(type_, types.FLOATS)
+
+
+def is_among(type_: ir.Type, elements: Sequence[ir.Element]) -> ir.Expr:
+    found = tuple(element for element in elements if element in types.possible(type_))
+    return TRUE if len(found) == len(types.possible(type_)) else ir.IsType(type_, found) if found else FALSE
+
+
+def converted(value: ir.Expr, type_: ir.Type) -> ir.Expr:
+    return value if types.same(value.type, type_) else ir.Cast(value, type_)
+
+
+def identity(operator: str, type_: ir.Type) -> ir.Expr:
+    """What an accumulation starts from. A sum's is negative, since 0.0 + -0.0 loses the sign."""
+    if operator in ("min", "max"):
+        return ir.Limit(operator == "min", type_)
+    if operator == "&":
+        return TRUE if type_ == ir.BOOL else ir.Cast(ir.Const(-1, ir.I64), type_)
+    return ir.Const(1 if operator == "*" else -0.0 if "float" in types.kinds(type_) else 0, type_)
+
+
+def extent_of(axis: Axis) -> ir.Expr:
+    return helper("extent", axis.start, axis.stop)
+
+
+def iterations(nest: Iterable[Axis]) -> ir.Expr:
+    extents = [extent_of(axis) for axis in nest]
+    return extents[0] if len(extents) == 1 else helper("count", *extents)
+
+
+def axis_of(loop: ir.Loop) -> Axis:
+    return Axis(loop.variable, loop.start, loop.stop)
+
+
+def nested(nest: Sequence[Axis], body: ir.Block, span: Span, label: str | None = None) -> ir.Block:
+    for axis in reversed(nest):
+        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span, label=label),)
+    return body
+
+
+def whole(array: ir.Array, name: str) -> tuple[list[Axis], tuple[ir.Var, ...]]:
+    """A nest over every element of `array`, and its variables."""
+    nest = [
+        Axis(ir.Var(f"{name}{axis if len(array.shape) > 1 else ''}#{array.name}".replace("@", ".")), ZERO, extent)
+        for axis, extent in enumerate(array.shape)
+    ]
+    return nest, tuple(axis.variable for axis in nest)
+
+
+def copying(source: ir.Array, target: ir.Array, span: Span, label: str, check: ir.Check | None = None) -> ir.Block:
+    """With a `check` that each element fits, whose position is the element's."""
+    nest, at = whole(source, "i")
+    load = ir.Load(source, at)
+    value = ir.Cast(load, target.element, (dataclasses.replace(check, position=at),)) if check else load
+    store = ir.Store(ir.Load(target, at), converted(value, target.element), span)
+    return nested(nest, (store,), span, f"{label}_{ir.spelled(target.name.partition('@')[0])}")
+
+
+def stand_in(array: ir.Array, role: str, element: ir.Type | None = None) -> ir.Array:
+    """An array that takes another's place. What the prover found about the one holds for the other."""
+    return dataclasses.replace(array, name=f"{array.name}@{role}", element=element or array.element)
+
+
+def needless_check(span: Span) -> ir.Check:
+    """Holds the place of a subscript that a schedule has added."""
+    return ir.Check(-1, "subscript", span)

@@ -1,0 +1,75 @@
+"""Converts rows of f16 with the processor's own vector instruction, which C++ compilers don't pick by themselves.
+
+A tile's row is converted into a buffer ahead of the loop over its lanes. For other types the row is read in place.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.ir import build, types
+from kgen.ir.build import arithmetic, helper
+from kgen.ir.plan import Stage
+from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, variables_in, with_blocks
+from kgen.passes.cpu.vectorize_outer import Lanes
+
+
+def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.Block:
+    fused = {verify.subject for verify in stage.fused}
+    buffers: list[ir.Array] = []
+
+    def visit(statements: ir.Block, lane: ir.Var | None) -> ir.Block:
+        """Only inside a tile is a loop over `lane` sure to fit a buffer."""
+        result: list[ir.Statement] = []
+        for statement in statements:
+            if isinstance(statement, ir.Loop) and statement.variable == lane and not fused & arrays_read(statement):
+                result += _staged(op, statement, buffers)
+                continue
+            tiled = lanes.tiles.get(statement.step) if isinstance(statement, ir.Loop) else None  # type: ignore[arg-type]
+            result.append(with_blocks(statement, partial(visit, lane=tiled.variable if tiled else lane)))
+        return tuple(result)
+
+    block = visit(block, None)
+    lanes.unfilled |= set(buffers)
+    # Outside the loops, where their lifetimes don't keep the compiler from moving other stores.
+    return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)
+
+
+def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
+    """A row is read early, so its subscripts must be safe without anything that the loop tests."""
+    lane, inner, rows = loop.variable, effects.declared_in(loop), dict[ir.Load, ir.Var]()
+    if not all(isinstance(statement, ir.Declare | ir.Store | ir.Accumulate) for statement in loop.body):
+        return (loop,)
+    if any(check.kind == "subscript" for check in verdicts.live_checks(op, loop)):
+        return (loop,)
+
+    def is_row(load: ir.Load) -> bool:
+        leading = load.indices[:-1]
+        is_fixed = not variables_in(leading) & inner and not reads_in(leading) and not verdicts.live_checks(op, leading)
+        is_half = types.F16 in types.possible(load.type) and load.array not in arrays_written(loop)
+        return load.indices[-1:] == (lane,) and is_fixed and is_half
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, ir.Select | ir.Logic):
+            return node
+        if isinstance(node, ir.Cast) and isinstance(load := node.operand, ir.Load) and is_row(load) and not node.checks:
+            row = rows.setdefault(
+                load, ir.Var(f"{ir.spelled(load.array.name)}_row#halves{len(buffers) + len(rows)}", build.OBJECT)
+            )
+            return build.converted(
+                helper("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)), node.type
+            )
+        return map_children(node, visit)
+
+    body = map_children(loop.body, visit)
+    width = arithmetic("-", loop.stop, loop.start)
+    fetches = []
+    for load, row in rows.items():
+        buffers.append(ir.Array(f"converted#row{len(buffers)}", types.F32, (helper("tile", build.ZERO),), "scratch"))
+        arrays = map(build.array_itself, (load.array, buffers[-1]))
+        fetches.append(ir.Declare(row, helper("row", *arrays, width, *load.indices[:-1], loop.start), loop.span))
+    return (*fetches, dataclasses.replace(loop, body=body))

@@ -1,0 +1,185 @@
+"""Reads a block's data where it came from, on the CPU, instead of copying it through the block's arrays.
+
+A GPU needs shared memory to pass values between threads. One core doesn't. If a block's arrays only ever hold copies,
+each is described by a formula for its elements, and its loads become that formula:
+
+    threads t in 0..B: stage[t] = x[g, t]
+    threads t in 0..B: out[g, t] = stage[B - 1 - t]      becomes      out[g, t] = x[g, B - 1 - t]
+
+Tiles that are read many times over are worth their copy, and stay.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.analysis.affine import as_expr, as_sum, constant_gap
+from kgen.ir import build
+from kgen.ir.build import ONE, ZERO
+from kgen.ir.plan import Plan, Stage
+from kgen.ir.walk import (
+    arrays_read,
+    arrays_written,
+    assigned_in,
+    find,
+    reads_in,
+    rewrite,
+    substitute,
+    variables_in,
+    walk,
+)
+
+_LARGEST_FORMULA = 200
+_UNROLLED_TRIPS = 4
+
+
+class _Unfit(Exception):
+    pass
+
+
+def forward_copies(plan: Plan, stage: Stage, body: ir.Block) -> ir.Block | None:
+    if not stage.is_blocks or not effects.allocated_in(body):
+        return None
+    try:
+        return _Forwarder(plan, stage, body).block(body, (), build.TRUE)
+    except _Unfit:
+        return None
+
+
+def _demand(holds: object) -> None:
+    if not holds:
+        raise _Unfit
+
+
+def _places(array: ir.Array) -> list[ir.Var]:
+    return [ir.Var(f"place@{axis}") for axis in range(len(array.shape))]
+
+
+def _is_one_store(loop: ir.Loop) -> bool:
+    """And only that store's value reads the array that it goes to."""
+    stores = find(loop, ir.Store)
+    array = stores[0].target.array if len(stores) == 1 else None
+    inside, outside = (sum(load.array == array for load in reads_in(tree)) for tree in (loop, tuple(stores)))
+    return array is not None and inside == outside
+
+
+class _Forwarder:
+    def __init__(self, plan: Plan, stage: Stage, body: ir.Block) -> None:
+        self.op, self.stage, self.static = plan.op, stage, plan.scalars.static
+        self.local, self.written = effects.allocated_in(body), arrays_written(body)
+        self.inner, self.changing = effects.declared_in(body) | assigned_in(body), assigned_in(body)
+        self.formulas: dict[ir.Array, ir.Expr] = {}
+        """What each array holds so far, in terms of its `_places`."""
+        self.definitions: dict[ir.Var, ir.Expr] = {}
+
+    def block(self, block: ir.Block, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
+        """What is left of the statements."""
+        return tuple(left for statement in block for left in self.statement(statement, nest, condition))
+
+    def statement(self, statement: ir.Statement, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
+        if not (arrays_written(statement) | effects.allocated_in(statement)) & self.local:
+            statement = self.resolved(statement, nest)
+            if isinstance(statement, ir.Declare) and statement.variable not in self.changing:
+                self.definitions[statement.variable] = substitute(statement.value, self.definitions)
+            return (statement,)
+        match statement:
+            case ir.Allocate(fill=None) if not nest and condition == build.TRUE:
+                self.formulas[statement.array] = ir.Const(0, statement.array.element)
+                return ()
+            case ir.Store():
+                self.store(statement, nest, condition)
+                return ()
+            case ir.If():
+                test = self.timeless(statement.condition, nest)
+                then = self.block(statement.then, nest, build.both(condition, test))
+                otherwise = self.block(statement.otherwise, nest, build.both(condition, build.negation(test)))
+                return (ir.If(test, then, otherwise, statement.span),) if then or otherwise else ()
+            case ir.Loop(step=None) if not any(effects.jumps_out_of(statement.body)):
+                return self.loop(statement, nest, condition)
+        raise _Unfit
+
+    def loop(self, loop: ir.Loop, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
+        match loop:
+            case ir.Loop("for", _, ir.Const(value=start), ir.Const(value=stop)) if stop - start <= _UNROLLED_TRIPS:
+                _demand(not verdicts.live_checks(self.op, loop))
+                values = (ir.Const(value, ir.I64) for value in range(int(start), int(stop)))
+                turns = [self.block(substitute(loop.body, {loop.variable: v}), nest, condition) for v in values]
+                return tuple(ir.If(build.TRUE, turn, (), loop.span) for turn in turns if turn)
+        # Statements are taken one at a time, for all iterations at once. Only independent iterations allow that.
+        _demand(loop.is_parallel or _is_one_store(loop))
+        body = self.block(loop.body, (*nest, loop), condition)
+        is_idle = all(isinstance(left, ir.Declare) for left in body)
+        if is_idle and not verdicts.has_guard(self.op, self.stage, (loop.start, loop.stop, *body)):
+            return ()
+        _demand(loop.is_parallel and not arrays_read((loop.start, loop.stop)) & self.local)
+        return (dataclasses.replace(loop, body=body),)
+
+    def resolved(self, tree: Any, nest: tuple[ir.Loop, ...]) -> Any:
+        """With formulas in place of the loads of the block's arrays."""
+
+        def change(node: Any) -> Any:
+            if not isinstance(node, ir.Load) or node.array not in self.local:
+                return node
+            _demand(not verdicts.has_guard(self.op, self.stage, node) and all(i.type == ir.I64 for i in node.indices))
+            formula = substitute(self.formulas[node.array], dict(zip(_places(node.array), node.indices, strict=True)))
+            _demand(sum(1 for _ in walk(formula)) <= _LARGEST_FORMULA)
+            return rewrite(formula, build.folded)
+
+        loops: list[ir.Loop | ir.While] = [outer for outer in nest if not outer.is_parallel]
+        loops += find(tree, ir.Loop) + find(tree, ir.While)
+        for loop in loops:
+            is_sweep = isinstance(loop, ir.Loop) and all(
+                loop.variable in variables_in(load) for load in reads_in(loop.body) if load.array in self.local
+            )
+            _demand(is_sweep or not arrays_read(loop) & self.local)
+        return rewrite(tree, change)
+
+    def timeless(self, expr: ir.Expr, nest: tuple[ir.Loop, ...]) -> ir.Expr:
+        """As an expression that has the same value wherever in the block it is evaluated."""
+        resolved: ir.Expr = self.resolved(expr, nest)
+        expr = substitute(resolved, self.definitions)
+        _demand(not verdicts.has_guard(self.op, self.stage, expr) and not arrays_read(expr) & self.written)
+        _demand(variables_in(expr) & self.inner <= {loop.variable for loop in nest})
+        _demand(not any(call.function in ir.MATH_ARITY for call in find(expr, ir.Math)))
+        return expr
+
+    def store(self, store: ir.Store, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> None:
+        target, array = store.target, store.target.array
+        _demand(not verdicts.has_guard(self.op, self.stage, target))
+        unsolved = {loop.variable: loop for loop in nest}
+        solutions: dict[ir.Var, ir.Expr] = {}
+        is_stored: list[ir.Expr] = []
+        for axis, place in enumerate(_places(array)):
+            index = as_sum(self.timeless(target.indices[axis], nest))
+            loop = next((unsolved.pop(variable) for variable in unsolved if variable in index), None)
+            direction = index.pop(loop.variable) if loop else 1
+            # Static terms are small, so that solving for the variable can't overflow.
+            is_small = all(abs(n) <= (ir.SIZE_LIMIT if term == ONE else 1) for term, n in index.items())
+            _demand(abs(direction) == 1 and is_small and index.keys() <= {ONE, *self.static})
+            if not loop:
+                is_stored.append(ir.Compare("==", place, as_expr(index)))
+                continue
+            if not loop.is_parallel:
+                self.demand_old_values(store, axis, direction)
+            solution = as_expr({place: direction} | {term: -direction * n for term, n in index.items()})
+            start, stop = self.timeless(loop.start, ()), self.timeless(loop.stop, ())
+            whole = (stop, build.helper("extent", ZERO, stop))
+            if (solution, start) != (place, ZERO) or array.shape[axis] not in whole:
+                is_stored += ir.Compare("<=", start, solution), ir.Compare("<", solution, stop)
+            solutions[loop.variable] = solution
+        _demand(not unsolved)
+        when = build.both(*is_stored, substitute(condition, solutions))
+        value = substitute(self.timeless(store.value, nest), solutions)
+        self.formulas[array] = value if when == build.TRUE else ir.Select(when, value, self.formulas[array], value.type)
+
+    def demand_old_values(self, store: ir.Store, axis: int, direction: int) -> None:
+        """A sequential loop may read the array that it stores to only where it hasn't been yet."""
+        for load in reads_in(store.value):
+            if load.array == store.target.array:
+                pairs = zip(load.indices, store.target.indices, strict=True)
+                gaps = [constant_gap(read, stored, self.definitions) for read, stored in pairs]
+                gap = gaps.pop(axis)
+                _demand(gap is not None and gap * direction >= 0 and all(other == 0 for other in gaps))

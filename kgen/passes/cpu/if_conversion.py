@@ -1,0 +1,156 @@
+"""Rewrites statements without their branches, for loops that should vectorise or whose branches can't be predicted.
+
+Every arm is then evaluated, so arithmetic wraps, and each variable ends as a choice between its arms' values. What
+can't simply be evaluated (a load, a guard, an effect) is left to the rule that asks, with the condition under which
+the spec reaches it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+
+from kgen import ir
+from kgen.analysis import effects, signature, verdicts
+from kgen.analysis.affine import constant_gap
+from kgen.ir import build
+from kgen.ir.build import FALSE, TRUE, ZERO, helper
+from kgen.ir.plan import Axis, Stage
+from kgen.ir.types import kinds
+from kgen.ir.walk import map_children, own_checks, substitute, unchecked
+
+_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
+
+
+class Branchy(Exception):
+    """The statements need their branches."""
+
+
+def all_of(left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    joined = build.both(left, right)
+    return ir.Binary("&", left, right, ir.BOOL) if joined == ir.Logic("and", left, right) else joined
+
+
+def any_of(left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    joined = build.either(left, right)
+    return ir.Binary("|", left, right, ir.BOOL) if joined == ir.Logic("or", left, right) else joined
+
+
+def is_within(load: ir.Load, nest: Mapping[ir.Var, Axis]) -> bool:
+    """Whether the loops' own bounds keep the load inside its array, whatever condition it stands under."""
+    for index, extent in zip(load.indices, load.array.shape, strict=True):
+        axis = next((axis for axis in nest.values() if constant_gap(index, axis.variable) is not None), None)
+        if axis is None:
+            return False
+        first, stop = (substitute(index, {axis.variable: end}) for end in (axis.start, axis.stop))
+        if not all(gap is not None and gap >= 0 for gap in (constant_gap(first, ZERO), constant_gap(extent, stop))):
+            return False
+    return True
+
+
+class Straightener:
+    """Subclasses say what becomes of loads, guards and effects. `path` is the condition that reaches them."""
+
+    def __init__(self, op: ir.Op, stage: Stage) -> None:
+        self.op, self.stage, self.span = op, stage, stage.span
+        self.optional = signature.optional_arrays(op)
+        self.statements: list[ir.Statement] = []
+        self.values: dict[ir.Var, ir.Expr] = {}
+        self.numbers = itertools.count()
+
+    def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
+        """Its subscripts are as the spec has them."""
+        raise Branchy
+
+    def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
+        raise Branchy
+
+    def effect(self, statement: ir.Statement, path: ir.Expr) -> None:
+        raise Branchy
+
+    def block(self, block: ir.Block, path: ir.Expr = TRUE) -> None:
+        for statement in block:
+            match statement:
+                case ir.Declare(variable=variable) | ir.Assign(variable=variable):
+                    self.values[variable] = self.named(self.value(statement.value, path), ir.spelled(variable.name))
+                case ir.If():
+                    self.branch(statement, path)
+                case _:
+                    self.effect(statement, path)
+
+    def branch(self, branch: ir.If, path: ir.Expr) -> None:
+        taken, before = self.named(self.value(branch.condition, path), "taken"), self.values
+        arms = []
+        for block, condition in ((branch.then, taken), (branch.otherwise, build.negation(taken))):
+            self.values = dict(before)
+            self.block(block, all_of(path, condition))
+            arms.append(self.values)
+        inner = effects.declared_in(branch)
+        self.values = {
+            variable: _choice(taken, arms[0].get(variable, variable), arms[1].get(variable, variable))
+            for variable in arms[0] | arms[1]
+            if variable not in inner
+        }
+
+    def named(self, value: ir.Expr, wish: str) -> ir.Expr:
+        return value if isinstance(value, ir.Var) or _is_constant_choice(value) else self.declared(value, wish)
+
+    def declared(self, value: ir.Expr, wish: str) -> ir.Var:
+        variable = ir.Var(f"{wish}#straight{next(self.numbers)}", value.type)
+        self.statements.append(ir.Declare(variable, value, self.span))
+        return variable
+
+    def value(self, expr: ir.Expr, path: ir.Expr = TRUE) -> ir.Expr:
+        match expr:
+            case ir.Var():
+                return self.values.get(expr, expr)
+            case ir.Load():
+                return self.load(expr, path)
+            case ir.Logic():
+                left = self.value(expr.left, path)
+                if expr.operator == "and":
+                    return all_of(left, self.value(expr.right, all_of(path, left)))
+                return any_of(left, self.value(expr.right, all_of(path, build.negation(left))))
+            case ir.Select():
+                taken = self.named(self.value(expr.condition, path), "taken")
+                then = self.value(expr.then, all_of(path, taken))
+                return _choice(taken, then, self.value(expr.otherwise, all_of(path, build.negation(taken))))
+        expr = map_children(expr, lambda operand: self.value(operand, path))
+        if any(verdicts.is_live(self.op, check) for check in own_checks(expr)):
+            self.guard(expr, path)
+        return _harmless(expr)
+
+
+def _harmless(expr: ir.Expr) -> ir.Expr:
+    """With no check, and defined for any operands: what was proved holds only where the value is wanted."""
+    match expr:
+        case ir.Compare(left=ir.Math("choose", (taken, then, otherwise)), right=ir.Const()) if _is_constant_choice(
+            expr.left
+        ):
+            return _choice(taken, *(_harmless(ir.Compare(expr.operator, arm, expr.right)) for arm in (then, otherwise)))
+        case ir.Binary(operator="+" | "-" | "*"):
+            return helper(_WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
+        case ir.Unary(operator="-"):
+            return helper("negate", expr.operand, type_=expr.type)
+        case ir.Binary(operator="<<" | ">>") if not (isinstance(expr.right, ir.Const) and 0 <= expr.right.value < 8):
+            raise Branchy
+        case ir.Cast() if expr.checks and "float" in kinds(expr.operand.type):
+            raise Branchy
+    return build.folded(unchecked(expr))
+
+
+def _choice(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
+    if then == otherwise and not isinstance(then, ir.Const):
+        return then
+    if then.type != ir.BOOL:
+        return helper("choose", taken, then, otherwise, type_=then.type)
+    if TRUE in (then, otherwise):
+        return any_of(taken, otherwise) if then == TRUE else any_of(build.negation(taken), then)
+    return any_of(all_of(taken, then), all_of(build.negation(taken), otherwise) if otherwise != FALSE else FALSE)
+
+
+def _is_constant_choice(expr: ir.Expr) -> bool:
+    """A test of such a value comes down to the conditions that chose it, which compilers vectorise more readily."""
+    if isinstance(expr, ir.Math) and expr.function == "choose":
+        return all(map(_is_constant_choice, expr.arguments[1:]))
+    return isinstance(expr, ir.Const)

@@ -1,0 +1,94 @@
+"""Runs many searches at once: loops in which each turn waits for a load whose place the last turn decided.
+
+In each round, every lane that isn't done takes one turn, so that their loads overlap. Where it can, a round has three
+passes over the lanes: find the addresses, fetch, and go on. The first and the last vectorise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.ir import build
+from kgen.ir.build import FALSE, ONE, TRUE, ZERO, helper
+from kgen.ir.plan import Stage
+from kgen.ir.types import U64
+from kgen.ir.walk import assigned_in, map_children, reads_in, variables_in
+from kgen.passes.cpu.if_conversion import Branchy, Straightener, any_of
+
+
+def is_chasing(loop: ir.While) -> bool:
+    waits = any(variables_in(load.indices) & (assigned_in(loop) | effects.declared_in(loop)) for load in reads_in(loop))
+    return waits and not effects.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
+
+
+def in_rounds(
+    op: ir.Op, stage: Stage, loop: ir.While, name: str, over_lanes: Callable[[ir.Block], ir.Loop]
+) -> tuple[ir.While, set[ir.Var]]:
+    """Also gives the new variables, of which each lane needs its own."""
+    busy, span = ir.Var(f"busy#{name}"), loop.span
+    notice = ir.Accumulate(busy, "|", ONE, span)
+    turn = _Turn(op, stage, name)
+    try:
+        passes = turn.passes(loop, busy)
+    except Branchy:
+        passes, turn = [(ir.If(loop.condition, (*loop.body, notice), (), span),)], _Turn(op, stage, name)
+    first, *rest = map(over_lanes, passes)
+    leave = ir.If(ir.Compare("==", busy, ZERO), (ir.Break(span),), (), span)
+    kept = {variable for fetch in turn.fetches.values() for variable in fetch}
+    return ir.While(TRUE, (ir.Declare(busy, ZERO, span), first, leave, *rest), span), kept
+
+
+class _Turn(Straightener):
+    def __init__(self, op: ir.Op, stage: Stage, name: str) -> None:
+        super().__init__(op, stage)
+        self.name = name
+        self.fetches: dict[ir.Load, tuple[ir.Var, ir.Var]] = {}
+        """Each load's address and value."""
+        self.paths: dict[ir.Load, ir.Expr] = {}
+        self.last_load = 0
+
+    def passes(self, loop: ir.While, busy: ir.Var) -> list[ir.Block]:
+        span = loop.span
+        is_busy = self.named(self.value(loop.condition), "is_busy")
+        self.last_load = len(self.statements)
+        self.block((ir.If(is_busy, loop.body, (), span),))
+        waiting = {value for _, value in self.fetches.values()}
+        early: list[ir.Statement] = []
+        for statement in self.statements[: self.last_load]:
+            if not variables_in(statement) & waiting:
+                early.append(statement)
+            elif isinstance(statement, ir.Declare):
+                waiting.add(statement.variable)
+            else:
+                raise Branchy
+        if variables_in((is_busy, *self.fetches, *self.paths.values())) & waiting:
+            raise Branchy
+
+        fetch: list[ir.Statement] = []
+        for load, (address, value) in self.fetches.items():
+            array = build.array_itself(load.array)
+            early.append(ir.Declare(address, helper("address_if", self.paths[load], array, *load.indices), span))
+            fetch.append(ir.Declare(value, helper("fetch", array, address, type_=load.type), span))
+        changed = sorted(effects.outer_assigned(loop), key=lambda variable: variable.name)
+        results = {variable: self.declared(self.values[variable], "next") for variable in changed}
+        late = [s for place, s in enumerate(self.statements) if place >= self.last_load or isinstance(s, ir.Declare)]
+        return [
+            (*early, ir.Accumulate(busy, "|", ir.Cast(is_busy, ir.I64), span)),
+            tuple(fetch),
+            (*late, *(ir.Assign(variable, result, span) for variable, result in results.items())),
+        ]
+
+    def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
+        load = map_children(load, lambda index: self.value(index, path))
+        if verdicts.has_guard(self.op, self.stage, load):
+            self.guard(load, path)
+        name = f"{ir.spelled(load.array.name)}_{{}}#{self.name}_{len(self.fetches)}"
+        self.fetches.setdefault(load, (ir.Var(name.format("at"), U64), ir.Var(name.format("value"), load.type)))
+        self.paths[load] = any_of(self.paths.get(load, FALSE), path)
+        self.last_load = len(self.statements)
+        return self.fetches[load][1]
+
+    def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
+        self.statements.append(ir.If(path, (build.evaluated(expr, self.span),), (), self.span))

@@ -1,0 +1,209 @@
+"""Asks the CPU for the elements that later iterations will reach through an index array.
+
+The subscripts are worked out for an iteration some way ahead, with nothing checked: a load outside its array gives
+0, arithmetic wraps, and a prefetch can't fault. It slows a loop whose data is cached, so small arrays are left alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+
+from kgen import ir
+from kgen.analysis import effects, signature
+from kgen.ir import build, types
+from kgen.ir.build import helper
+from kgen.ir.walk import (
+    Tree,
+    arrays_read,
+    arrays_written,
+    assigned_in,
+    find,
+    header_of,
+    map_children,
+    reads_in,
+    rewrite,
+    variables_in,
+    with_blocks,
+)
+
+_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply", "min": "min", "max": "max"}
+_STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
+
+
+class _Unforeseeable(Exception):
+    pass
+
+
+def follows_indices(loop: ir.Loop) -> bool:
+    """Whether some subscript comes from a load that moves with the loop, which keeps it from being vectorised."""
+    loaded: set[ir.Var] = set()
+
+    def is_loaded(tree: Tree) -> bool:
+        return bool(variables_in(tree) & loaded) or any(loop.variable in variables_in(load) for load in reads_in(tree))
+
+    for declare in find(loop.body, ir.Declare):
+        if is_loaded(declare.value):
+            loaded.add(declare.variable)
+    return any(is_loaded(load.indices) for load in find(loop.body, ir.Load))
+
+
+def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
+    # The processor follows sorted indices by itself.
+    ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
+    ordered |= {offsets.array for offsets in find(op.body, ir.Offsets)}
+    optional = signature.optional_arrays(op)
+
+    def visit(statements: ir.Block) -> ir.Block:
+        return tuple(_with_prefetches(with_blocks(statement, visit), ordered, optional) for statement in statements)
+
+    return visit(block)
+
+
+def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Set[ir.Array]) -> ir.Statement:
+    if not isinstance(statement, ir.Loop) or statement.step:
+        return statement
+    lookahead = _Lookahead(statement, ordered, optional)
+    if not (requests := lookahead.requests()):
+        return statement
+
+    def if_passed(request: ir.Statement) -> ir.Statement:
+        passed = build.both(*(ir.Present(load.array.name) for load in reads_in(request) if load.array in optional))
+        return request if passed == build.TRUE else ir.If(passed, (request,), (), request.span)
+
+    opening = with_blocks(requests, lambda block: tuple(map(if_passed, block)))
+    loop = with_blocks(statement, lambda body: (opening, *body))
+    if lookahead.lanes and not lookahead.samples:  # short rows that are near would notice even a test
+        return ir.If(requests.condition, (loop,), (statement,), loop.span)
+    return ir.If(build.TRUE, (*lookahead.samples.values(), loop), (), loop.span) if lookahead.samples else loop
+
+
+class _Lookahead:
+    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array]) -> None:
+        self.ordered, self.optional = ordered, optional
+        self.samples: dict[ir.Expr, ir.Declare] = {}
+        self.disturbances: dict[ir.Expr, None] = {}
+        self.loop, self.local = loop, effects.allocated_in(loop)
+        self.written, self.inner = arrays_written(loop), effects.declared_in(loop.body) | assigned_in(loop)
+        self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
+        self.definitions = effects.definitions_in(loop)
+
+    def requests(self) -> ir.If | None:
+        found: dict[ir.Statement, None] = {}
+        for load, conditions in self.accesses(self.loop.body, ()):
+            try:
+                found |= dict.fromkeys(self.request(load, conditions))
+            except _Unforeseeable:
+                continue
+        if not found:
+            return None
+        streams = (
+            load
+            for load in reads_in(self.loop.body)
+            if load.indices[:1] == (self.loop.variable,) and load.array not in self.local
+        )
+        found |= dict.fromkeys(map(self.stream_request, streams))
+        return ir.If(build.either(*self.disturbances), tuple(found), (), self.loop.span)
+
+    def accesses(
+        self, block: ir.Block, conditions: tuple[ir.Expr, ...]
+    ) -> Iterator[tuple[ir.Load, tuple[ir.Expr, ...]]]:
+        for statement in block:
+            if isinstance(statement, ir.If) and effects.holds(statement.condition, ir.Math):
+                continue  # an inner loop's own prefetch
+            yield from ((load, conditions) for load in find(header_of(statement), ir.Load))
+            if isinstance(statement, ir.If):
+                yield from self.accesses(statement.then, (*conditions, statement.condition))
+                yield from self.accesses(statement.otherwise, (*conditions, build.negation(statement.condition)))
+            elif isinstance(statement, ir.Loop):
+                yield from self.accesses(statement.body, conditions)
+
+    def request(self, load: ir.Load, conditions: tuple[ir.Expr, ...]) -> Iterator[ir.Statement]:
+        variable = self.loop.variable
+        is_row = bool(load.indices) and load.indices[-1] in self.lanes
+        indices = (*load.indices[:-1], build.ZERO) if is_row else load.indices
+        depth = max((self.depth(self.ahead(index, variable), variable) for index in indices), default=0)
+        if not depth or load.array in self.local or load.array.space in ("shared", "private"):
+            return
+        # An index that is itself loaded through an index must have been fetched by then.
+        whole, row = build.array_itself(load.array), ir.Const(is_row, ir.BOOL)
+        span, name = self.loop.span, self.loop.variable.name
+        later = ir.Var(f"{name}@ahead")
+        distance = helper("lookahead", whole, row, ir.Const(depth, ir.I64))
+        peeks: dict[ir.Expr, ir.Var] = {helper("add", self.loop.variable, distance): later}
+
+        def name_peek(node: ir.Expr) -> ir.Expr:
+            if isinstance(node, ir.Math) and node.function == "peek":
+                return peeks.setdefault(node, ir.Var(f"peeked#{ir.spelled(name)}{len(peeks)}", node.type))
+            return node
+
+        wanted = build.both(*(self.ahead(c, later) for c in conditions if self.depth(self.ahead(c, later), later)))
+        prefetch = rewrite(
+            helper("prefetch", whole, row, wanted, *(self.ahead(index, later) for index in indices)), name_peek
+        )
+        body = (
+            *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
+            build.evaluated(prefetch, span),
+        )
+        yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
+        self.disturbances[helper("disturbs_streams", whole, row, type_=ir.BOOL)] = None
+
+    def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
+        """A task's own loop samples its subscripts first: the processor follows those that go up in small steps."""
+        loop, whole = self.loop, build.array_itself(array)
+        is_far = helper("is_far", whole, row, type_=ir.BOOL)
+        if loop.start != ir.Var(f"{loop.variable.name}@start"):
+            return is_far
+        middle = helper("halfway", loop.start, loop.stop)
+        places = (helper("add", base, step) for base in (loop.start, middle) for step in (build.ZERO, _SAMPLE_STEP))
+        addresses = [helper("address_of", whole, *(self.ahead(index, place) for index in indices)) for place in places]
+        if arrays_read(tuple(addresses)) & self.optional:
+            return is_far
+        test = build.both(is_far, helper("jumps", whole, row, *addresses, type_=ir.BOOL))
+        name = f"{ir.spelled(array.name)}_is_scattered#{loop.variable.name}{len(self.samples)}"
+        return self.samples.setdefault(test, ir.Declare(ir.Var(name, ir.BOOL), test, loop.span)).variable
+
+    def stream_request(self, load: ir.Load) -> ir.Statement:
+        later = helper("add", self.loop.variable, _STREAM_DISTANCE)
+        indices = (later, *[build.ZERO] * (len(load.indices) - 1))
+        return build.evaluated(
+            helper("prefetch", build.array_itself(load.array), build.FALSE, build.TRUE, *indices), self.loop.span
+        )
+
+    def depth(self, expr: ir.Expr, variable: ir.Var) -> int:
+        """How many loads lie between the variable and this value."""
+        if variable not in variables_in(expr):
+            return 0
+        below = max((self.depth(operand, variable) for operand in header_of(expr)), default=0)
+        return below + (
+            isinstance(expr, ir.Math) and expr.function == "peek" and not arrays_read(expr.arguments[0]) <= self.ordered
+        )
+
+    def ahead(self, expr: ir.Expr, later: ir.Expr) -> ir.Expr:
+        def visit(node: ir.Expr) -> ir.Expr:
+            match node:
+                case ir.Var() if node == self.loop.variable:
+                    return later
+                case ir.Var() if node in self.definitions:
+                    return visit(self.definitions[node])
+                case ir.Var() if node not in self.inner:
+                    return node
+                case ir.Load() if node.array not in self.written | self.local and "float" not in types.kinds(node.type):
+                    return helper("peek", build.array_itself(node.array), *map(visit, node.indices), type_=node.type)
+                case ir.Binary() if node.operator in _WRAPPING and node.type == ir.I64:
+                    return helper(_WRAPPING[node.operator], visit(node.left), visit(node.right))
+                case ir.Cast() if "float" not in types.kinds(node.type) | types.kinds(node.operand.type):
+                    return ir.Cast(visit(node.operand), node.type)
+                case (
+                    ir.Const()
+                    | ir.Chosen()
+                    | ir.Present()
+                    | ir.IsType()
+                    | ir.Compare()
+                    | ir.Logic()
+                    | ir.Select()
+                    | ir.Unary(operator="not")
+                ):
+                    return map_children(node, visit)
+            raise _Unforeseeable
+
+        return visit(expr)

@@ -1,0 +1,91 @@
+"""Reorders a nest of short constant loops around one accumulation, so that its sums fit in registers.
+
+In `for k: for m: for n: sums[m, n] += ...` every turn of `k` passes over all the sums. With `m` outside `k`, a row of
+them is kept in variables meanwhile. The variables start from nothing, and are then accumulated into their elements.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.ir import build
+from kgen.ir.walk import arrays_read, reads_in, substitute, variables_in, with_blocks
+
+_REGISTERS = 16
+
+
+def keep_sums_in_registers(op: ir.Op, block: ir.Block) -> ir.Block:
+    local = effects.allocated_in(block)
+
+    def visit(statements: ir.Block) -> ir.Block:
+        return tuple(_reordered(op, one, local) or with_blocks(one, visit) for one in statements)
+
+    return visit(block)
+
+
+def _reordered(op: ir.Op, statement: ir.Statement, local: set[ir.Array]) -> ir.Statement | None:
+    loops: list[ir.Loop] = []
+    while True:
+        match statement:
+            case ir.Loop(kind="for", start=ir.Const(), stop=ir.Const(), step=None, body=(inner,)) if _values(statement):
+                loops.append(statement)
+                statement = inner
+            case ir.Accumulate(target=ir.Load() as target):
+                break
+            case _:
+                return None
+    if target.array not in local or verdicts.live_checks(op, statement) or target.array in arrays_read(statement):
+        return None
+    spreading = [loop for loop in loops if loop.variable in target.indices]
+    summing = [loop for loop in loops if loop not in spreading]
+    if variables_in(target) & {loop.variable for loop in summing} or reads_in(target.indices):
+        return None
+    innermost: list[ir.Loop] = []
+    sums = 1
+    while spreading and (sums := sums * len(_values(spreading[-1]))) <= _REGISTERS:
+        innermost.insert(0, spreading.pop())
+    if not summing or not innermost or statement.operator == "last":
+        return None
+
+    span, body = statement.span, _unrolled(statement, innermost)
+    sums_of = {
+        step.target: ir.Var(f"sum#{ir.spelled(target.array.name)}{span.line}_{n}", target.type)
+        for n, step in enumerate(body)
+    }
+    operator = "+" if statement.operator == "-" else statement.operator
+    body = tuple(dataclasses.replace(step, target=sums_of[step.target]) for step in body)
+    return ir.If(
+        build.TRUE,
+        _inside(
+            spreading,
+            (
+                *(ir.Declare(variable, build.identity(operator, variable.type), span) for variable in sums_of.values()),
+                *_inside(summing, body),
+                *(ir.Accumulate(element, operator, variable, span) for element, variable in sums_of.items()),
+            ),
+        ),
+        (),
+        span,
+    )
+
+
+def _unrolled(step: ir.Accumulate, loops: list[ir.Loop]) -> tuple[ir.Accumulate, ...]:
+    values = itertools.product(*map(_values, loops))
+    variables = [loop.variable for loop in loops]
+    return tuple(
+        substitute(step, {v: ir.Const(n, ir.I64) for v, n in zip(variables, point, strict=True)}) for point in values
+    )
+
+
+def _values(loop: ir.Loop) -> range:
+    assert isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const)
+    return range(int(loop.start.value), int(loop.stop.value))
+
+
+def _inside(loops: list[ir.Loop], body: ir.Block) -> ir.Block:
+    for loop in reversed(loops):
+        body = (dataclasses.replace(loop, body=body),)
+    return body

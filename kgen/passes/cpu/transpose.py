@@ -1,0 +1,93 @@
+"""Transposes short rows that each iteration reads many times, so that `lanes` can run the iterations in step.
+
+In `parallel n: ... for k: ... points[n, d] - centres[k, d]`, neighbouring iterations read elements a row apart. A
+tile of rows is copied with the iterations innermost, which pays for itself over the turns of `k`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from kgen import ir
+from kgen.analysis import effects, signature, verdicts
+from kgen.analysis.affine import constant_gap
+from kgen.ir import build
+from kgen.ir.build import ZERO, arithmetic, helper
+from kgen.ir.plan import Stage
+from kgen.ir.walk import arrays_written, blocks_of, header_of, reads_in, rewrite
+
+_TILE, _LONGEST_ROW, _FEWEST_ROWS = (ir.Const(size, ir.I64) for size in (64, 32, 8))
+
+
+def pack_rows(op: ir.Op, stage: Stage, unfilled: set[ir.Array], block: ir.Block) -> ir.Block:
+    """Adds its arrays to those that need no zeros."""
+    match block:
+        case (ir.Loop() as loop,) if len(stage.nest) == 1 and not verdicts.has_guard(op, stage, loop):
+            (axis,), row, span = stage.nest, loop.variable, loop.span
+        case _:
+            return block
+    rows = [
+        array
+        for array in dict.fromkeys(_reread(loop.body, row, ()))
+        if array not in arrays_written(loop) | effects.allocated_in(loop) | signature.optional_arrays(op)
+        and (axis.start, constant_gap(axis.stop, array.shape[0])) == (ZERO, 0)
+    ]
+    if not rows or effects.outer_assigned(loop):
+        return block
+
+    first, stop, column = (ir.Var(f"{row.name}@packed_{part}") for part in ("first", "stop", "column"))
+    packed = {
+        array: ir.Array(f"{array.name}@packed", array.element, (_LONGEST_ROW, _TILE), "scratch") for array in rows
+    }
+
+    def change(node: Any) -> Any:
+        if isinstance(node, ir.Load) and node.array in packed and node.indices[0] == row:
+            return ir.Load(packed[node.array], (node.indices[1], arithmetic("-", row, first)))
+        return _as_assignments(node) if isinstance(node, ir.Compete) else node
+
+    def copying(array: ir.Array) -> ir.Statement:
+        element = ir.Load(array, (row, column))
+        columns = ir.Loop("for", column, ZERO, array.shape[1], (ir.Store(change(element), element, span),), span)
+        return ir.Loop("for", row, first, stop, (columns,), span)
+
+    tile = (
+        ir.Declare(stop, helper("advance", first, _TILE, loop.stop), span),
+        *(ir.Allocate(array, None, span) for array in packed.values()),
+        *map(copying, rows),
+        dataclasses.replace(loop, start=first, stop=stop, body=rewrite(loop.body, change)),
+    )
+    suits = build.both(
+        *(ir.Compare("<=", array.shape[1], _LONGEST_ROW) for array in rows), ir.Compare(">=", axis.stop, _FEWEST_ROWS)
+    )
+    tiles = ir.Loop("for", first, loop.start, loop.stop, tile, span, _TILE)
+    unfilled.update(packed.values())
+    return (ir.If(suits, (tiles,), block, span),)
+
+
+def _reread(block: ir.Block, row: ir.Var, around: tuple[ir.Var, ...]) -> Iterator[ir.Array]:
+    for statement in block:
+        for load in reads_in(header_of(statement)) if len(around) > 1 else ():
+            if len(load.indices) == 2 and load.indices[0] == row and load.indices[1] in around:
+                yield load.array
+        inner = (*around, statement.variable) if isinstance(statement, ir.Loop) else around
+        for nested in blocks_of(statement):
+            yield from _reread(nested, row, inner)
+
+
+def _as_assignments(step: ir.Compete) -> ir.Block:
+    """Which lanes can make together. Candidates come in order, and so lose every tie."""
+    span, value, wins = (
+        step.span,
+        ir.Var(f"{step.best.name}@entrant", step.best.type),
+        ir.Var(f"{step.best.name}@wins", ir.BOOL),
+    )
+    beats = helper(f"Arg{step.operator.title()}::beats", value, step.best, type_=ir.BOOL)
+    return (
+        ir.Declare(value, step.value, span),
+        ir.Declare(wins, ir.Binary("|", build.negation(step.found), beats, ir.BOOL), span),
+        ir.Assign(step.best, helper("choose", wins, value, step.best, type_=value.type), span),
+        ir.Assign(step.winner, helper("choose", wins, step.candidate, step.winner), span),
+        ir.Assign(step.found, build.TRUE, span),
+    )

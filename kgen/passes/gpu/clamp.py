@@ -1,0 +1,43 @@
+"""Tests a fused range without a branch, on a GPU, so that a thread's loads can overlap.
+
+A value outside its range is noted, and read as 0. The kernel then does what it would for some valid input, and
+reports at its end. The call is repeated thoroughly anyway, to find the first fault.
+"""
+
+from __future__ import annotations
+
+from kgen import ir
+from kgen.analysis import signature
+from kgen.analysis.placement import is_computable
+from kgen.ir import build
+from kgen.ir.build import TRUE, ZERO
+from kgen.ir.plan import Stage
+from kgen.ir.walk import find
+
+
+def zero_is_valid(op: ir.Op, verify: ir.Verify) -> ir.Expr:
+    """If this fails, the range needs a pass of its own."""
+    if not _can_clamp(op, verify):
+        return TRUE
+    return build.both(
+        TRUE if verify.low in (None, ZERO) else ir.Compare("<=", verify.low or ZERO, ZERO),
+        TRUE if verify.high is None else ir.Compare("<", ZERO, verify.high),
+    )
+
+
+def clamped_arrays(op: ir.Op, stage: Stage) -> frozenset[ir.Array | ir.Var]:
+    """Valid input may keep a `while` from ending, so its kernel must stop at the fault."""
+    if find(stage.body, ir.While):
+        return frozenset()
+    return frozenset(verify.subject for verify in stage.fused if _can_clamp(op, verify))
+
+
+def _can_clamp(op: ir.Op, verify: ir.Verify) -> bool:
+    """Proofs may rest on an array's order or uniqueness, which a 0 would break."""
+    others = (other for other in find(op.body, ir.Verify) if other.subject == verify.subject)
+    ends = tuple(end for end in (verify.low, verify.high) if end is not None)
+    return (
+        all(other.check.kind == "range" for other in others)
+        and is_computable(ends, signature.signature_variables(op))
+        and not (isinstance(verify.low, ir.Const) and verify.low.value > 0)
+    )

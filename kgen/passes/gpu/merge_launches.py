@@ -1,0 +1,85 @@
+"""Spares a GPU launches: those of single threads next to a parallel loop, and all but one of the arguments' tests.
+
+Before the loop, each thread can make a test of scalars, or start a variable that the loop reduces into. After a
+reduction, the thread that ends it can go on with what follows.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+
+from kgen import ir
+from kgen.analysis import effects, signature
+from kgen.ir import build, plan
+from kgen.ir.plan import Stage, Step, Steps
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, checks_in, variables_in
+from kgen.passes import invariants
+
+
+def with_fewer_launches(steps: Steps) -> Steps:
+    result: list[Step] = []
+    for step in steps:
+        # Making room depends on no kernel, so it may go ahead of one.
+        position = len(result) - 1
+        while position >= 0 and isinstance(result[position], plan.NewCell | plan.Reserve):
+            position -= 1
+        last = result[position] if position >= 0 else None
+        if isinstance(step, Stage) and isinstance(last, Stage) and (joined := _joined(last, step)):
+            del result[position]
+            step = joined
+        result.append(plan.with_steps(step, with_fewer_launches))
+    return tuple(result)
+
+
+def _joined(first: Stage, second: Stage) -> Stage | None:
+    if first.is_blocks or second.is_blocks:
+        return None
+    if not first.nest and second.nest and _can_open(first.body, second):
+        return dataclasses.replace(second, opening=first.body)
+    if first.nest and not second.nest and first.fused == second.fused and _can_close(first, second.body):
+        return dataclasses.replace(first, closing=(*first.closing, *second.body))
+    return None
+
+
+def _can_open(block: ir.Block, stage: Stage) -> bool:
+    is_brief = not effects.holds(block, ir.Load, ir.Loop, ir.While, ir.Allocate)
+    return is_brief and assigned_in(block) <= effects.outer_assigned(stage.body)
+
+
+def _can_close(stage: Stage, block: ir.Block) -> bool:
+    """Of several reductions, each may end in another thread. Other blocks' stores may not be visible yet."""
+    touched = arrays_read(block) | arrays_written(block)
+    has_one_result = effects.results_of(stage.body) == 1
+    return has_one_result and not touched & arrays_written(stage.body) and not effects.holds(block, ir.While)
+
+
+def with_tests_merged(op: ir.Op, steps: Steps) -> Steps:
+    """Tests of invariants write to no array of the op's, and none needs another to have passed."""
+    result: list[Step] = []
+    for are_tests, group in itertools.groupby(steps, lambda step: bool(_tests_in(op, step))):
+        run = tuple(group)
+        parts = tuple(part for step in run for part in _tests_in(op, step))
+        result += [plan.Tests("check_invariants", op.span, parts)] if are_tests and len(parts) > 1 else run
+    return tuple(result)
+
+
+def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Stage | plan.FindRepeats]]:
+    """With their conditions, if the step does nothing but test arguments against the signature's sizes."""
+    match step:
+        case plan.FindRepeats(invariant=invariant) if invariant in invariants.opening(op):
+            return [(build.TRUE, step)] if _is_in_signature(op, (invariant,)) else []
+        case Stage(nest=(_, *_), opening=()) if step.label.startswith("check_"):
+            whole = build.nested(step.nest, (*step.body, *step.fused), step.span)
+            return [(build.TRUE, step)] if _is_in_signature(op, whole) else []
+        case plan.Branch(otherwise=()) if not checks_in(step.condition):
+            inner = [_tests_in(op, each) for each in step.then]
+            parts = [(build.both(step.condition, condition), test) for each in inner for condition, test in each]
+            return parts if all(inner) and all(isinstance(test, Stage) for _, test in parts) else []
+    return []
+
+
+def _is_in_signature(op: ir.Op, block: ir.Block) -> bool:
+    """Such arrays and scalars have one name in all kernels."""
+    outer = variables_in(block) - effects.declared_in(block)
+    return outer <= signature.signature_variables(op) and all(array.space == "argument" for array in arrays_read(block))

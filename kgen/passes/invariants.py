@@ -1,0 +1,146 @@
+"""Invariants as ordinary loops, and the ones whose test can ride along with the op's own loads."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from kgen import ir
+from kgen.analysis import signature, verdicts
+from kgen.analysis.coverage import reads_all
+from kgen.analysis.termination import endless_loops
+from kgen.ir import build, types
+from kgen.ir.build import FALSE, ONE, ZERO, helper
+from kgen.ir.plan import Axis, Target
+from kgen.ir.printer import format_expr
+from kgen.ir.walk import arrays_written
+
+
+def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
+    """Whether `value` breaks a range."""
+    low, high = verify.low, verify.high
+    sizes = signature.size_variables(op)
+    if low == ZERO and high is not None and (high in sizes or (isinstance(high, ir.Const) and high.value >= 0)):
+        outside = helper("outside", value, high, type_=ir.BOOL)
+    else:
+        outside = build.either(
+            FALSE if low is None else helper("below", value, low, type_=ir.BOOL),
+            FALSE if high is None else build.negation(helper("below", value, high, type_=ir.BOOL)),
+        )
+    if verify.padding is None:
+        return outside
+    return build.both(outside, helper("differs", value, verify.padding, type_=ir.BOOL))
+
+
+def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
+    """The arguments' ranges that the body tests as it loads, each with the condition that it then tests them all.
+
+    An op that writes to an argument must know before it starts, and fuses nothing. Nor does one that might never come
+    to the load.
+    """
+    if any(array.space == "argument" for array in arrays_written(op.body)) or endless_loops(op, op.body):
+        return {}
+    found = {}
+    for verify in opening(op):
+        if verify.check.kind == "range" and isinstance(verify.subject, ir.Array) and verdicts.is_live(op, verify.check):
+            # A sort may read its keys where they are, and test nothing.
+            readers = (statement for statement in op.body if not isinstance(statement, ir.Argsort))
+            covered = build.either(*(reads_all(op, statement, verify.subject) for statement in readers))
+            if covered != FALSE:
+                found[verify] = covered
+    return found
+
+
+def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
+    """Whether this is the range of an argument that is tested next for being sorted."""
+    own = opening(op)
+    is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in own)
+    return verify in own and verify.check.kind == "range" and verify.padding is None and is_sorted
+
+
+def order_is_tested(op: ir.Op, array: ir.Array) -> bool:
+    return any(v.subject == array and v.check.kind == "sorted" and verdicts.is_live(op, v.check) for v in opening(op))
+
+
+def opening(op: ir.Op) -> list[ir.Verify]:
+    """The invariants of the arguments that are always passed."""
+    declared = {parameter.span for parameter in op.parameters}
+    return [verify for verify in op.body if isinstance(verify, ir.Verify) and verify.check.span in declared]
+
+
+def _element(array: ir.Array, role: str, *indices: ir.Expr) -> tuple[ir.Var, ir.Expr]:
+    value = build.converted(ir.Load(array, indices), types.wide(array.element))
+    return ir.Var(f"{role}#invariant", value.type), value
+
+
+def _in_range(verify: ir.Verify, array: ir.Array, at: tuple[ir.Var, ...]) -> ir.Block:
+    variable, value = _element(array, "value", *at)
+    check = dataclasses.replace(verify.check, position=at)
+    return ir.Declare(variable, value, verify.span), dataclasses.replace(verify, subject=variable, check=check)
+
+
+def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
+    at, last = ir.Var("end#invariant"), build.arithmetic("-", array.shape[0], ONE)
+    stride = build.arithmetic("max", last, ONE)
+    return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
+
+
+def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Var, element: ir.Var) -> ir.Statement:
+    """The range and the order of `element` and the one before it. A fault needs a thorough call to be reported."""
+    previous, loaded = _element(array, "previous", build.arithmetic("-", position, ONE))
+    value, span = ir.Var("value#invariant", previous.type), verifies[0].span
+    own: list[ir.Statement] = [ir.Declare(value, build.converted(element, value.type), span)]
+    before: list[ir.Statement] = [ir.Declare(previous, loaded, span)]
+    for verify in verifies:
+        if verify.check.kind == "range":
+            own.append(dataclasses.replace(verify, subject=value))
+            before.append(dataclasses.replace(verify, subject=previous))
+        else:
+            before.append(ir.Require(_in_order(previous, value), verify.check, span, value))
+    # One statement, so that packs keep its guards in order.
+    return ir.If(ir.Compare(">", position, ZERO), (*own, *before), tuple(own), span)
+
+
+def _in_order(previous: ir.Expr, value: ir.Expr) -> ir.Expr:
+    return build.negation(helper("precedes", value, previous, type_=ir.BOOL))
+
+
+def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
+    """A `range`, `sorted` or `partitions` invariant, spelled out."""
+    span = verify.span
+    nest, at = build.whole(array, "p")
+    if verify.check.kind == "range":
+        return build.nested(nest, _in_range(verify, array, at), span)
+
+    (position,), (length,) = at, array.shape
+    value, loaded = _element(array, "value", position)
+    previous, loaded_before = _element(array, "previous", build.arithmetic("-", position, ONE))
+
+    def demand(condition: ir.Expr, message: str) -> ir.Require:
+        return ir.Require(condition, dataclasses.replace(verify.check, position=at, message=message), span, value)
+
+    fetch = ir.Declare(value, loaded, span)
+    order = (ir.Declare(previous, loaded_before, span), demand(_in_order(previous, value), "it must be non-decreasing"))
+    ordered = build.nested([Axis(position, ONE, length)], (fetch, *order), span)
+    if verify.check.kind == "sorted":  # a GPU loads every element, from an aligned start
+        whole = build.nested(nest, (fetch, ir.If(ir.Compare(">", position, ZERO), order, (), span)), span)
+        return ordered if target == "cpu" else whole
+
+    def end(which: str, wanted: ir.Expr | None) -> ir.Require:
+        assert wanted is not None
+        agrees = build.negation(helper("differs", value, wanted, type_=ir.BOOL))
+        return demand(agrees, f"the {which} element must be {format_expr(wanted)}")
+
+    first, last, last_position = end("first", verify.low), end("last", verify.high), build.arithmetic("-", length, ONE)
+    if target == "cpu":  # apart, so that the long loop vectorises
+        return (
+            ir.Loop("for", position, ZERO, ONE, (fetch, first), span),
+            *ordered,
+            ir.Loop("for", position, last_position, length, (fetch, last), span),
+        )
+    body = (
+        fetch,
+        ir.If(ir.Compare("==", position, ZERO), (first,), order, span),
+        ir.If(ir.Compare("==", position, last_position), (last,), (), span),
+    )
+    return build.nested(nest, body, span)
