@@ -62,6 +62,16 @@ inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent,
     return true;
 }
 
+// Python refuses the rest: see kgen/runtime/spans.py.
+inline bool has_possible_span(PyArrayObject* array) {
+    f64 span = 0, below = 0;  // which can't overflow
+    for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+        const f64 reach = f64(PyArray_DIM(array, axis) - 1) * f64(PyArray_STRIDE(array, axis));
+        span += __builtin_fabs(reach), below -= reach < 0 ? reach : 0;
+    }
+    return span < 0x1p56 && below < f64(reinterpret_cast<u64>(PyArray_DATA(array)));
+}
+
 inline bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides, i64& elements) {
     if (!PyArray_CheckExact(object)) return false;
     PyArrayObject* const array = as_array(object);
@@ -151,6 +161,7 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
         if (slot.kind == Slot::array) {
             i64 elements = 1;
             if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes, elements)) return false;
+            if (!slot.dense && !trusted && !has_possible_span(as_array(objects[index]))) return false;
             argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
             axes += slot.axes;
             largest = kg::max(largest, elements);

@@ -92,13 +92,15 @@ def test_a_view_whose_span_cannot_exist_is_never_read():
             call()
 
 
-def test_a_script_refuses_a_span_that_cannot_exist():
+@pytest.mark.parametrize("stride", [2**62, 2**56, -(2**62)])
+def test_a_warm_call_refuses_a_span_that_cannot_exist(target, stride):
+    if target.name == "gpu":
+        pytest.skip("no copy of such a view can be made")
     x, idx = np.arange(8.0), np.array([0])
-    with kgen.simulate():
-        for _ in range(2):
-            assert ops.gather(x[1::2], idx).tolist() == [1]
-        with pytest.raises(kgen.ArgumentError, match="reach beyond any memory"):
-            ops.gather(as_strided(x, (4,), (2**62,)), idx)
+    for _ in range(2):
+        assert target(ops.gather, x[1::2], idx).tolist() == [1]
+    with pytest.raises(kgen.ArgumentError, match="reach beyond any memory"):
+        target(ops.gather, as_strided(x, (4,), (stride,)), idx)
 
 
 def test_a_dlpack_stride_that_wraps_to_a_small_one():
