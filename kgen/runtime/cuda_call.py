@@ -158,12 +158,15 @@ class CudaCall:
         return Buffer(array, address, dense_strides(extents))
 
     def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, int]:
-        array = self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed)
+        array = self.kept(self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed))
         self.allocations += 1
         self.held_arrays += bool(self.held)
+        return array, self.device.address(array)
+
+    def kept(self, array: Any) -> Any:
         if self.captured is not None:
             self.captured.append(array)
-        return array, self.device.address(array)
+        return array
 
     def scratch(self, element: str, zeroed: bool, *extents: int) -> Buffer:
         return self.allocate(element, zeroed, extents, extents)
@@ -278,9 +281,7 @@ class CudaCall:
         """Lets the launches go, though the call may yet run out of memory."""
         if not self.held:
             return
-        self.backups = tuple((array, self.device.dense_copy(array)) for array in self.mutable_arguments())
-        if self.captured is not None:
-            self.captured.append(self.backups)
+        self.backups = tuple((array, self.kept(self.device.dense_copy(array))) for array in self.mutable_arguments())
         self.release_held()
 
     def release_held(self) -> None:

@@ -11,6 +11,8 @@ from kgen.runtime.devices import Source
 KERNEL = "unify_nans"
 _TEXT = f"""#include "kgen/cuda.h"
 
+namespace sorting {{
+
 struct Arguments {{
     kg::Launch launch;
     kg::type<0>* keys;
@@ -25,6 +27,8 @@ extern "C" __global__ void {KERNEL}(const Arguments args) {{
         if (args.keys[i] != args.keys[i]) args.keys[i] = kg::reinterpret<Key>(Bits(~Bits(0) >> 1));
 }}
 KG_KERNEL({KERNEL})
+
+}}  // namespace sorting
 """
 
 

@@ -128,11 +128,14 @@ class TracedCall(CudaCall):
         self.flush(f"return [{', '.join(map(self.trace.spelled, self.results))}]")
 
     def flush(self, *last: str) -> None:
-        texts = ["\n ".join(("try:", *self.making)) + f"\nexcept MemoryError:\n {LEAVE}"] if self.making else []
+        texts = []
         if self.deferred:
-            used = *(self.binding.values[index].itself for index in self.binding.shapes), *self.arrays, self.backups
-            operands = partial, self.model.binding.outline().with_shapes, self.binding.shapes_and_scalars(), used
-            texts.append(self.trace.format("address, number = record.enrol(device, stream, {}({}, {}), {})", *operands))
+            given = tuple(self.binding.values[index].itself for index in self.binding.shapes)
+            operands = given, partial, self.model.binding.outline().with_shapes, self.binding.shapes_and_scalars()
+            enrol = "used = [{}]; address, number = record.enrol(device, stream, {}({}, {}), used)"
+            texts.append(self.trace.format(enrol, *operands))
+        if self.making:
+            texts.append("\n ".join(("try:", *self.making)) + f"\nexcept MemoryError:\n {LEAVE}")
         texts = [self.restoring(text, self.earlier_backups) for text in texts]
         if self.after_write is not None and self.steps[self.after_write :] and not self.backups:
             later = indent("\n".join(self.steps[self.after_write :]), " ")
@@ -153,7 +156,13 @@ class TracedCall(CudaCall):
         if self.after_write is not None and not self.backups:
             arrays = enumerate(self.mutable_arguments())
             self.backups = tuple((array.itself, Traced(self.trace, f"b{turn}", None)) for turn, array in arrays)
-            self.making += (self.trace.format("{1} = device.dense_copy({0})", *pair) for pair in self.backups)
+            for pair in self.backups:
+                self.make("{} = device.dense_copy({})", *reversed(pair))
+
+    def make(self, template: str, array: Any, *operands: Any) -> None:
+        """A graph may have captured the array's filling, even if the next allocation fails."""
+        keeping = f"; used.append({array.text})" if self.deferred else ""
+        self.making.append(self.trace.format(template, array, *operands) + keeping)
 
     def address(self, array: Any) -> Any:
         return array.address
@@ -163,7 +172,7 @@ class TracedCall(CudaCall):
         self.arrays.append(array)
         self.outlines[array.text] = dtype, shape
         template = "{0} = device.allocate({2}, {3}, {4}); {1} = device.address({0})"
-        self.making.append(self.trace.format(template, array, address, tuple(shape), dtype, zeroed))
+        self.make(template, array, address, tuple(shape), dtype, zeroed)
         return array, address
 
     def send(

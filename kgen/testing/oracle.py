@@ -34,7 +34,7 @@ def interpreted(op: ir.Op, compiled: Callable[..., Any], max_steps: int | None =
                 lines=(*binding.signature.lines, line),
             )
             low, high = fault.bounds or (None, None)
-            highest = high - 1 if fault.check.kind == "cast" and high is not None else high
+            highest = high - 1 if fault.check.kind in ("cast", "total") and high is not None else high
             raise error_for(binding, Fault(0, fault.value, low, highest, fault.position)) from fault
         binding.commit()
         shaped = (

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from tests.fuzz import features
-from tests.fuzz.trials import case_of
+from tests.fuzz.cases import case_of
+from tests.fuzz.specs import generate
 from tests.fuzz.workers import Worker
 
 _BATCH_SIZE = 50
@@ -19,6 +20,7 @@ LONGEST = 900
 class Totals:
     specs: Counter = field(default_factory=Counter)
     calls: Counter = field(default_factory=Counter)
+    runs: Counter = field(default_factory=Counter)
     features: Counter = field(default_factory=Counter)
     failures: list = field(default_factory=list)
 
@@ -29,6 +31,7 @@ class Totals:
         self.specs[report.stage] += 1
         if report.stage == "ran":
             self.calls += report.calls
+            self.runs += report.runs
             self.features.update(report.features)
             self.specs["raised"] += any(ending.startswith("raised") for ending in report.calls)
             self.specs.update(report.calls.keys() & {"returned", "raised in the body"})
@@ -46,10 +49,12 @@ class Totals:
             f"  a call returned in {share('returned')}, and raised in {share('raised')}"
             f", from the op's own body in {share('raised in the body')}",
             f"  optimised: {share('optimised')}, with every check guarded: {share('guards_all')}"
-            f", with fixed widths: {share('fixes_widths')}, deterministic: {share('deterministic')}",
+            f", with lowered thresholds: {share('lowered')}, and fixed widths: {share('fixes_widths')}"
+            f", deterministic: {share('deterministic')}",
             f"others: {specs['refused']} refused by the prover, {specs['mistyped']} by the checker"
             f", {specs['uncalled']} with no call to compare",
             "calls: " + ", ".join(f"{count} {ending}" for ending, count in self.calls.most_common()),
+            "runs: " + ", ".join(f"{count} {how}" for how, count in sorted(self.runs.items())),
         ]
         tables = {"constructs": features.CONSTRUCTS, "verdicts": features.VERDICTS, "rules": features.RULES}
         for title, names in tables.items():
@@ -62,10 +67,10 @@ class Totals:
 def distinct_cases(first_seed, optimised_share=0.0, longest=LONGEST):
     seen, seed = set(), first_seed
     while True:
-        case = case_of(seed, optimised_share)
-        if len(case.text) <= longest and case.text not in seen:
-            seen.add(case.text)
-            yield case
+        text, _ = generate(seed)
+        if len(text) <= longest and text not in seen:
+            seen.add(text)
+            yield case_of(seed, optimised_share)
         seed += 1
 
 

@@ -1,6 +1,6 @@
 """More top-level statements in the shapes that the CPU's rules look for, with near misses among them."""
 
-from kgen.ir.types import I64
+from kgen.ir.types import BOOL, F16, I64
 from tests.fuzz import expressions
 from tests.fuzz.expressions import computing, condition, value
 from tests.fuzz.scopes import Index
@@ -32,6 +32,28 @@ def stencil(scope):
     test = f"{inside} and ({_edge_test(dice, name, extent)} or {_edge_test(dice, name, extent)})"
     target = f"{scope.result(element, (extent,)).name}[{name}]"
     return indented(header, [f"{target} = {neighbour} if {test} else {source}[{name}]"])
+
+
+def validation(scope):
+    """A loop that writes nothing, and whose demands mostly hold."""
+    dice = scope.dice
+    element = F16 if dice.chance(0.3) else scope.element()
+    if not expressions.is_number(element):
+        return None
+    extents = [scope.extent() for _ in range(dice.choice((1, 1, 2)))]
+    header, inner = grid_header(scope, "parallel", extents)
+    counters, lines = [index.text for index in inner.indices[len(scope.indices) :] if index.is_counter], []
+    for _ in range(dice.choice((1, 2, 2, 3))):
+        source = scope.argument("x", element, tuple(extents))
+        demand = [f"require {source.name}[{', '.join(counters)}] {dice.choice(('>= 0', '<= 9', '!= 7', '< 100'))}"]
+        match dice.weighted({"always": 4, "flag": 3, "outside": 1, "inside": 1}):
+            case "always":
+                lines += demand
+            case "flag":
+                lines += indented(f"if {scope.argument('a', BOOL).name}", demand)
+            case where:
+                lines += indented(f"if {condition(scope if where == 'outside' else inner, 0)}", demand)
+    return indented(header, lines)
 
 
 def padded_rows(scope):

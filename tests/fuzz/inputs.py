@@ -11,12 +11,21 @@ import numpy as np
 from kgen import ir
 from kgen.interpret.arithmetic import dtype_of
 from tests.fuzz.scopes import Dice
-from tests.fuzz.signatures import SIZES, STATIC_SIZE, are_known_at_call
+from tests.fuzz.signatures import SIZES, STATIC_SIZE, are_known_at_call, words_in
 
-_MOST_ELEMENTS = 1500
 _SHORT = (0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9)
-_LONG = (16, 31, 33, 33, 64, 70, 130, 257, 300, 1300)
-"""Past a vector, a warp, a tile of the CPU, a block, and the simulator's grid."""
+_ROWS = (16, 17, 33, 64, 100, 128, 129, 200, 256, 257, 300)
+_SCALES = {
+    # Past a vector, a warp, a tile of the CPU, a block, and the simulator's grid.
+    "long": (1500, (16, 31, 33, 33, 64, 70, 130, 257, 300, 1300)),
+    # Past the work of a task, and scratch on the stack.
+    "longer": (30_000, (200, 520, 1025, 2047, 3000, 4097, 8193, 17_000)),
+    "large": (140_000, (520, 1100, 4099, 9000, 20_001, 32_768, 33_000, 40_001, 65_537, 70_000)),
+    "huge": (600_000, (3000, 9000, 40_001, 70_000, 140_000, 262_144, 270_001)),
+}
+"""The most elements in an array, and lengths for one axis."""
+_DRAWN = 300
+"""A longer array has only this many different numbers."""
 _ODD_FLOATS = (
     math.nan,
     math.inf,
@@ -61,6 +70,8 @@ class Array:
 
     def __repr__(self):
         values = self.values
+        if values.size > _DRAWN:
+            return f"{values.dtype.name}{list(values.shape)}, {self.layout}: {values!r}"
         shape = "" if values.size else f".reshape({values.shape})"
         layout = "" if self.layout == "dense" else f", {self.layout!r}"
         return f"Array(np.array({values.tolist()}, {values.dtype.name!r}){shape}{layout})"
@@ -74,6 +85,7 @@ class Caller:
     def __init__(self, signature, seed):
         self.signature = signature
         self.dice = dice = Dice(f"calls {seed}")
+        self.random = np.random.default_rng(seed)
         self.types = {parameter: dice.choice(parameter.choices) for parameter in signature.type_parameters()}
         odd_layouts = dice.choice((0, 0, 0, 0.5))
         self.layouts = {a: dice.choice(_LAYOUTS) for a in signature.arguments if dice.chance(odd_layouts)}
@@ -82,19 +94,22 @@ class Caller:
         self.ranks = {group: dice.choice((0, 1, 2, 2)) for group in signature.groups}
         self.static = dice.choice((0, 1, 2, 3, 3, 4, 5, 8, 8, 33))
 
-    def call(self, is_long=False):
+    def call(self, scale="short"):
         """Arguments by name."""
         dice, signature = self.dice, self.signature
         sizes = {size: dice.choice(_SHORT) for size in SIZES}
-        if dice.chance(0.25):
+        is_beyond_interpreter = scale not in ("short", "long")
+        if is_beyond_interpreter:
+            sizes = self._large_sizes(scale)
+        elif dice.chance(0.25):
             sizes = dict.fromkeys(SIZES, dice.choice(_SHORT))
-        elif is_long:
+        elif scale == "long":
             size = dice.choice(SIZES[: dice.choice((1, 2, 3))])
-            sizes[size] = dice.choice([length for length in _LONG if self._is_small(sizes | {size: length})] or _SHORT)
+            sizes[size] = dice.choice(self._lengths(size, sizes, scale))
         axes = {group: self._factors(sizes[group], rank) for group, rank in self.ranks.items()}
         sizes |= {group: math.prod(extents) for group, extents in axes.items()} | {STATIC_SIZE: self.static}
 
-        mood = dice.weighted({"tame": 4, "mixed": 3, "wild": 2})
+        mood = dice.weighted({"tame": 4, "mixed": 3, "wild": 2, "whole": 16 * is_beyond_interpreter})
         spoiling = dice.choice((0, 0, 0, 0, 0.6))
         call = self.choices | {size: sizes[size] for size in signature.passed_sizes}
         if len(signature.groups) > 1:
@@ -106,20 +121,33 @@ class Caller:
             if shape and dice.chance(0.005):
                 shape[-1] += 1
             element = self.types.get(argument.element, argument.element)
-            values = self._values(argument, element, math.prod(shape), sizes, mood)
-            if values and (argument.indexes or argument.order) and dice.chance(spoiling):
-                self._spoil(argument, element, values, sizes)
-            with np.errstate(all="ignore"):
-                array = np.array([_clipped(value, element) for value in values], dtype_of(element)).reshape(shape)
+            array = self._values(argument, element, math.prod(shape), sizes, mood)
+            if array.size and (argument.indexes or argument.order) and dice.chance(spoiling):
+                self._spoil(argument, element, array, sizes)
+            array = array.reshape(shape)
             call[argument.name] = Array(array, self.layouts.get(argument, "dense")) if argument.shape else array.item()
         return call
 
-    def _is_small(self, sizes):
-        """Whether the interpreter may get through the arrays in time."""
-        sizes = sizes | {STATIC_SIZE: self.static}
+    def _large_sizes(self, scale):
+        """One long axis, and often rows that pass a vector or a tile."""
+        dice, used = self.dice, words_in(" ".join(axis for shape in self._shapes() for axis in shape))
+        sizes = {size: dice.choice(_ROWS if dice.chance(0.3) else _SHORT[1:]) for size in SIZES}
+        size = dice.choice([size for size in SIZES if size in used] or SIZES)
+        if not self._fits(sizes | {size: 1}, _SCALES[scale][0] // _ROWS[-1]):
+            sizes = {size: dice.choice(_SHORT[1:]) for size in SIZES}
+        return sizes | {size: dice.choice(self._lengths(size, sizes, scale)[-4:])}
+
+    def _lengths(self, size, sizes, scale):
+        most, lengths = _SCALES[scale]
+        return [length for length in lengths if self._fits(sizes | {size: length}, most)] or _SHORT
+
+    def _shapes(self):
         shapes = (array.shape for array in self.signature.arguments + self.signature.results)
-        known = (shape for shape in shapes if are_known_at_call(*shape))
-        return all(math.prod(_evaluate(axis, sizes) for axis in shape) <= _MOST_ELEMENTS for shape in known)
+        return [shape for shape in shapes if are_known_at_call(*shape)]
+
+    def _fits(self, sizes, most):
+        sizes = sizes | {STATIC_SIZE: self.static}
+        return all(math.prod(_evaluate(axis, sizes) for axis in shape) <= most for shape in self._shapes())
 
     def _factors(self, size, rank):
         if rank < 2:
@@ -130,27 +158,36 @@ class Caller:
     def _values(self, argument, element, count, sizes, mood):
         dice = self.dice
         if not argument.indexes:
-            values = [self._number(element, mood) for _ in range(count)]
-            return sorted(values, key=lambda value: (math.isnan(value), value)) if argument.order else values
+            with np.errstate(all="ignore"):
+                numbers = [_clipped(self._number(element, mood), element) for _ in range(min(count, _DRAWN))]
+                values = np.array(numbers, dtype_of(element))
+                values = values[self.random.integers(_DRAWN, size=count)] if count > _DRAWN else values
+                return (
+                    values[np.argsort(values.astype(float) if element.kind == "float" else values)]
+                    if argument.order
+                    else values
+                )
         low, high = 0, _evaluate(argument.indexes, sizes)
         if argument.stated and dice.chance(0.5):  # whatever the signature lets through
             low, high = (
                 _evaluate(end, sizes) if end else usual for end, usual in zip(argument.stated, (low, high), strict=True)
             )
-        pool = range(low, max(high, low + 1))
-        values = [dice.choice(pool) for _ in range(count)]
+        values = self.random.integers(low, stop := max(high, low + 1), count)
         if argument.order == "unique":
-            values = dice.sample([*pool, *[-1] * (count - len(pool))], count)
+            values = self.random.permutation(np.append(np.arange(low, stop), np.full(max(count - stop + low, 0), -1)))
         elif argument.order == "partitions":
-            values = [low, *sorted(values[2:]), high][-count:]
+            values = np.concatenate(([low], np.sort(values[2:]), [high]))[-count:]
         elif argument.order == "sorted":
             values.sort()
-        return [-1 if argument.padded and dice.chance(0.2) else value for value in values]
+        values = np.where(self.random.random(count) < 0.2 * argument.padded, -1, values[:count])
+        return values.clip(*(_clipped(end, element) for end in (-(1 << 62), 1 << 62))).astype(dtype_of(element))
 
     def _number(self, element, mood):
         dice = self.dice
         if element == ir.BOOL:
             return dice.chance(0.6)
+        if mood == "whole":  # so that long sums are exact
+            return dice.randint(0, 3) or dice.randint(0, 3)
         is_odd = mood == "wild" and dice.chance(0.2)
         small = dice.randint(1, 4) if mood == "tame" else dice.randint(-4, 9)
         if element.kind == "float":
@@ -162,12 +199,12 @@ class Caller:
 
     def _spoil(self, argument, element, values, sizes):
         """Only an argument that is verified gets far-off values: others may be a loop's bounds."""
-        dice, wrong = self.dice, [self.dice.choice(values)]
+        dice, wrong = self.dice, [self.dice.choice(values).item()]
         if argument.indexes:
             wrong += [-1, -2, _evaluate(argument.indexes, sizes), _evaluate(argument.indexes, sizes) + 1]
             wrong += [*element.bounds, 2**32] if argument.stated else []
         for _ in range(dice.choice((1, 1, 3))):
-            values[dice.choice((0, -1, dice.randrange(len(values))))] = dice.choice(wrong)
+            values[dice.choice((0, -1, dice.randrange(len(values))))] = _clipped(dice.choice(wrong), element)
 
 
 def _evaluate(extent, sizes):

@@ -6,14 +6,18 @@ from unittest import mock
 from kgen import ir
 from kgen.analysis import coverage
 from kgen.ir import build
+from kgen.ir.walk import arrays_read, rewrite
 from kgen.lower import code, cpu
 from kgen.lower.cuda_kernel import CudaKernel
 from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.statements import StatementLowerer, functor
 from kgen.passes import invariants, outline, reuse_loads
+from kgen.passes.cpu import convert_f16, mapping
 from kgen.passes.gpu.mapping import CudaMapping
 from kgen.prove import races
 from kgen.prove.execute import Execution
+from kgen.runtime import cuda_call
+from kgen.runtime.traced_call import TracedCall
 
 
 def _wrapping(owner, name, wrapper):
@@ -107,3 +111,37 @@ def race_missed():
 
 def contention_missed():
     return mock.patch.object(races._Meeting, "may_be", lambda _: False)
+
+
+def row_buffer_overrun():
+    """A loop over a tiled variable is taken to be one tile long, though the loop that screens a whole range is not."""
+
+    def stage_halves(op, stage, lanes, block):
+        tiled, buffers = {loop.variable for loop in lanes.tiles.values()}, []
+        fused = {verify.subject for verify in stage.fused}
+
+        def change(node):
+            is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled
+            return convert_f16._staged(op, node, buffers) if is_over_lanes and not fused & arrays_read(node) else node
+
+        block = rewrite(block, change)
+        lanes.unfilled |= set(buffers)
+        return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)
+
+    return mock.patch.object(mapping, "stage_halves", stage_halves)
+
+
+def fault_record_shared():
+    """A script's launches look at its record even if the call returns, and gives the record back, before they run."""
+
+    def send(original, self, module, kernel, grid, can_fail, *rest):
+        must_wait, self.must_wait = self.must_wait or can_fail, True
+        original(self, module, kernel, grid, can_fail, *rest)
+        self.must_wait = must_wait
+
+    return _wrapping(TracedCall, "send", send)
+
+
+def launches_not_held():
+    """A launch may write an argument before the call has all its memory."""
+    return mock.patch.object(cuda_call, "has_mutable", lambda _: False)

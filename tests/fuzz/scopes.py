@@ -32,7 +32,10 @@ class File:
         self.preamble = []
         self.slips = dice.choice((0, 0.03, 0.1, 0.2))
         """How often a step is made slightly wrong."""
-        self.elements = [dice.choice((types.I64, types.I32, types.F32)), dice.choice(list(types.ELEMENTS.values()))]
+        self.elements = [
+            dice.choice((types.I64, types.I32, types.F32, types.F32, types.F16)),
+            dice.choice(list(types.ELEMENTS.values())),
+        ]
         if dice.chance(0.35):
             self.elements[0] = ir.TypeParameter("T", dice.choice(_CLASSES))
         self.extents = [*SIZES[: dice.choice((1, 2, 2, 3, 3))] * 3, dice.choice((STATIC_SIZE, "3", "8", "N"))]

@@ -48,7 +48,8 @@ class _Shrinker:
     def choose_call(self):
         """Halves a list of calls, smallest first, until one is left."""
         caller = Caller(generate(self.case.seed)[1], self.case.seed)
-        calls = sorted([*self.case.calls, *(caller.call() for _ in range(_OTHER_CALLS))], key=size_of)
+        scales = ["short"] * _OTHER_CALLS + ["long"] * (_OTHER_CALLS // 3)
+        calls = sorted([*self.case.calls, *map(caller.call, scales)], key=size_of)
         while len(calls) > 1:
             half = len(calls) // 2
             calls = calls[:half] if self.tries(calls=tuple(calls[:half])) else calls[half:]

@@ -1,5 +1,7 @@
 import itertools
+import os
 import re
+import subprocess
 from dataclasses import replace
 from functools import partial
 
@@ -7,11 +9,12 @@ import pytest
 
 from kgen.check import check_source
 from kgen.diagnostics import Source
+from kgen.runtime import cxx, cxx_flags
 from tests.fuzz import campaign, features, planted, workers
+from tests.fuzz.cases import TARGETS, case_of
 from tests.fuzz.inputs import size_of
 from tests.fuzz.shrinking import shrink
 from tests.fuzz.specs import generate
-from tests.fuzz.trials import case_of
 
 DIFFERS, UNSOUND = "differs from the interpreter", "an unsound proof"
 
@@ -32,6 +35,8 @@ PLANTED = [
     (planted.last_iteration_unproved, r"\[\w+ \+ 1\]|0\.\.\w \+ 1:", UNSOUND),
     (planted.race_missed, r"^ +out\d+\[i\d+ [+-] 1\] .*= .*out\d+\[", UNSOUND),
     (planted.contention_missed, r"^ +out\d+\[idx.* \+= ", UNSOUND),
+    (planted.fault_record_shared, r"^ +out\d+\[i\d+\] = x\d+\[i\d+\]$", DIFFERS),
+    (planted.launches_not_held, r"^ +state\d+\[.*\n(.*\n)* +(out|state)\d+\[idx.* last= ", DIFFERS),
 ]
 
 
@@ -41,9 +46,10 @@ def worker():
         yield worker
 
 
-def first_failure(worker, bug, pattern, kind):
+def first_failure(worker, bug, pattern, kind, optimised_share=0, lowered_share=1):
     texts = ((seed, generate(seed)[0]) for seed in range(50_000))
-    cases = (case_of(seed) for seed, text in texts if len(text) < 500 and re.search(pattern, text, re.MULTILINE))
+    seeds = (seed for seed, text in texts if len(text) < 500 and re.search(pattern, text, re.MULTILINE))
+    cases = (case_of(seed, optimised_share, lowered_share) for seed in seeds)
     for size in (3, 6, 12, 24, 48):
         batch = list(itertools.islice(cases, size))
         for case, report in zip(batch, worker.run(batch, bug), strict=True):
@@ -54,9 +60,11 @@ def first_failure(worker, bug, pattern, kind):
 
 def test_targets_agree_with_the_interpreter():
     with workers.environment():
-        totals = campaign.run(campaign.distinct_cases(0, optimised_share=0.03), count=80)
+        totals = campaign.run(campaign.distinct_cases(0, optimised_share=0.03), count=40)
     assert not totals.failures, "\n".join(campaign.describe(*failure) for failure in totals.failures)
     assert min(totals.specs["returned"], totals.specs["raised in the body"]) > totals.specs["ran"] / 5
+    for target in TARGETS:
+        assert totals.runs[f"{target} with 32768 elements or more"] and totals.runs[f"{target} raising MemoryError"]
 
 
 def test_specs_are_well_typed():
@@ -67,8 +75,9 @@ def test_specs_are_well_typed():
 
 def test_specs_cover_the_language():
     missing = set(features.CONSTRUCTS)
-    for case in itertools.islice(campaign.distinct_cases(0), 5000):
-        missing -= features.constructs_in(case.text)
+    texts = (generate(seed)[0] for seed in itertools.count())
+    for text in itertools.islice((text for text in texts if len(text) <= campaign.LONGEST), 5000):
+        missing -= features.constructs_in(text)
         if not missing:
             break
     assert not missing
@@ -77,6 +86,17 @@ def test_specs_cover_the_language():
 @pytest.mark.parametrize(("bug", "pattern", "kind"), PLANTED, ids=[bug.__name__ for bug, *_ in PLANTED])
 def test_planted_bug_is_found(worker, bug, pattern, kind):
     case, _ = first_failure(worker, bug, pattern, kind)
+    (without_bug,) = worker.run([case])
+    assert not without_bug.failure
+
+
+def test_overrun_of_a_buffer_for_f16_is_found(worker):
+    """At the real thresholds: a task that is cut at a lowered one is shorter than the buffer."""
+    macros = subprocess.check_output([*cxx.compiler(), *cxx_flags.instruction_set(), "-xc++", "-dM", "-E", os.devnull])
+    if b"__F16C__" not in macros or b"__clang__" in macros:
+        pytest.skip("only GCC's code for x86 has the buffer")
+    pattern = r"f16\[[\s\S]*require x.*\n +if a\d+:\n +require"
+    case, _ = first_failure(worker, planted.row_buffer_overrun, pattern, "a crash", optimised_share=1, lowered_share=0)
     (without_bug,) = worker.run([case])
     assert not without_bug.failure
 
@@ -93,7 +113,7 @@ def test_failure_is_shrunk(worker):
 def test_crash_is_put_down_to_its_spec(worker):
     """A subscript far outside its array, with no guard, ends the process."""
     text = "op f(x: i64[N], at: i64) -> (out: i64):\n    out = x[at]\n"
-    harmless = replace(case_of(0), text=text, calls=({"x": [5], "at": 0},))
+    harmless = replace(case_of(0, lowered_share=1), text=text, calls=({"x": [5], "at": 0},))
     fatal = replace(harmless, calls=({"x": [5], "at": 1 << 57},))
     reports = worker.run([harmless, fatal, harmless], planted.subscripts_unguarded)
     assert [report.failure and report.failure.kind for report in reports] == [None, "a crash", None]

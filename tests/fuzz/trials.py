@@ -1,15 +1,18 @@
-"""Specs and their calls, on the interpreter, the CPU and the simulator."""
+"""Specs and their calls, on the CPU and in the simulator, against an oracle.
+
+The oracle is the interpreter. For a call that would take it too long, it is the CPU's careful instance, which reorders
+no loop and runs unoptimised on one thread. Where such a call's float sums may depend on their order, all that can be
+asked is that `kgen.deterministic()` gives the same on any number of threads, and that no sanitizer objects.
+"""
 
 import itertools
 import os
 import tempfile
-import traceback
-from collections import Counter
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 from unittest import mock
-
-import numpy as np
 
 import kgen
 from kgen.build.in_memory import load
@@ -18,77 +21,27 @@ from kgen.check import check_source
 from kgen.diagnostics import Source, SpecError
 from kgen.interpret import OutOfSteps
 from kgen.runtime import launch_shapes, widths
-from kgen.runtime.op import op_of
+from kgen.runtime.cpu import CpuOp
+from kgen.runtime.op import in_order, op_of
 from kgen.testing.oracle import interpreted
-from tests.fuzz import features
+from tests.fuzz import features, streams
 from tests.fuzz.batches import Batch, PutOff, TooManyInstances
-from tests.fuzz.inputs import Array, Caller
+from tests.fuzz.cases import Failure, Report, failure_of
+from tests.fuzz.estimates import Estimate
+from tests.fuzz.inputs import size_of
+from tests.fuzz.outcomes import Outcome, compare, laid_out, outcome, without_memory
 from tests.fuzz.scopes import Dice
-from tests.fuzz.specs import generate
-from tests.fuzz.statements import ROUGH
-from tests.fuzz.watching import OrderMatters, Unsound, watching
+from tests.fuzz.watching import OrderMatters, watching
+from tests.support.shortage import NEVER, Shortage, failing_on_device
 
-TARGETS = ("cpu", "simulator")
-_MODES = ("optimised", "guards_all", "fixes_widths", "deterministic")
 MAX_STEPS = 12_000
-_DETERMINISTIC_RUN = 100
-"""Neighbouring seeds are deterministic together, since their instances need a batch of their own."""
+_MOST_INTERPRETED_ELEMENTS = 3000
+_MOST_WORK = {"cpu": 2_000_000, "simulator": 150_000}
+"""In statements, as estimated."""
+_MOST_SHORTAGES = 4
+_THREADS = (2, 3, 4, 7)
 _FIXED_WIDTHS = mock.patch.multiple(widths, LARGE_CALL=12, _WIDTHS_PER_INSTANCE=1)
 _SHORT_PIECES = mock.patch.multiple(launch_shapes, SHORTEST_PIECE=1, _BUSY_THREADS=8)
-_ATTRIBUTES = ("array", "axis", "position", "value", "bounds", "file", "line")
-
-# No fused multiply-add, so that floats compare exactly; and tiny loops are cut into tasks, and prefetch.
-_FLAGS = "-ffp-contract=off -DKG_TASK_WORK=2 -DKG_ALWAYS_PREFETCH=1"
-
-
-@dataclass(frozen=True)
-class Case:
-    seed: int
-    text: str
-    calls: tuple[dict, ...]
-    optimised: bool = False
-    """Whether it is compiled as a user's op is, and not in a batch."""
-    guards_all: bool = False
-    """Whether it is compiled without the prover's verdicts."""
-    fixes_widths: bool = False
-    """Whether the length of short rows is made a constant, as in a large call."""
-    deterministic: bool = False
-    targets: tuple[str, ...] = TARGETS
-
-    @property
-    def modes(self):
-        return [mode for mode in _MODES if getattr(self, mode)]
-
-
-def case_of(seed, optimised_share=0.0):
-    text, signature = generate(seed)
-    caller, dice = Caller(signature, seed), Dice(f"modes {seed}")
-    calls = tuple(caller.call(is_long=number >= 8) for number in range(10))
-    deterministic = seed // _DETERMINISTIC_RUN % 10 == 9
-    return Case(seed, text, calls, dice.chance(optimised_share), dice.chance(0.07), dice.chance(0.3), deterministic)
-
-
-@dataclass(frozen=True)
-class Failure:
-    kind: str
-    """Stays the same while a case is shrunk."""
-    details: str
-
-
-@dataclass
-class Report:
-    stage: str = "ran"
-    """Or else where the spec stopped: `mistyped`, `refused` by the prover, or `uncalled`."""
-    calls: Counter = field(default_factory=Counter)
-    features: frozenset = frozenset()
-    failure: Failure | None = None
-
-
-@dataclass
-class Outcome:
-    error: dict | None
-    arrays: dict
-    """The results, and the memory of the arguments."""
 
 
 def prove(case):
@@ -99,22 +52,14 @@ def prove(case):
     except SpecError:
         return Report("mistyped" if checked.diagnostics else "refused")
     except Exception as error:
-        return Report(failure=_failure_of(error))
-
-
-def _failure_of(error):
-    """Whatever kgen raises, other than its own errors, is a finding."""
-    if isinstance(error, Unsound):
-        return Failure("an unsound proof", str(error))
-    return Failure(type(error).__name__, "".join(traceback.format_exception(error, limit=-4)))
+        return Report(failure=failure_of(error))
 
 
 def run(proved, announce):
     """A report on each pair of a case and its op. They take turns, and `announce` is told whose turn it is."""
     reports, batch = [Report() for _ in proved], Batch()
-    flags = f"{_FLAGS} {os.environ.get('CXXFLAGS', '')}"
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, CXXFLAGS=flags, KGEN_CACHE_DIR=cache):
-        trials = {position: _trial(*pair, reports[position], batch) for position, pair in enumerate(proved)}
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, KGEN_CACHE_DIR=cache):
+        trials = {position: _Trial(*pair, reports[position], batch).turns() for position, pair in enumerate(proved)}
         while trials:
             for position in list(trials):
                 announce(position)
@@ -123,87 +68,151 @@ def run(proved, announce):
                 except StopIteration:
                     del trials[position]
                 except Exception as error:
-                    reports[position].failure = _failure_of(error)
+                    reports[position].failure = error.args[0] if isinstance(error, _Differs) else failure_of(error)
+            announce(None)
             batch.compile_wanted()
     return reports
 
 
-def _trial(case, op, report, batch):
-    """Fills in `report`. It yields whenever it must wait for `batch` to be compiled."""
-    function = load(replace(op, findings=replace(op.findings, verdicts={})) if case.guards_all else op)
-    oracle, names = interpreted(op, function, MAX_STEPS), [result.name for result in op.results]
-    expected = {}
-    for number, call in enumerate(case.calls):
-        with suppress(OutOfSteps, OrderMatters), watching(op):
-            expected[number] = outcome(oracle, call, names)
+class _Differs(Exception):
+    """Holds a `Failure`."""
 
-    pending, agreed = list(itertools.product(expected, case.targets)), Counter()
-    while pending:
-        due, pending = pending, []
-        for number, target in due:
-            try:
-                with (
-                    nullcontext() if case.optimised else batch.standing_in(),
-                    kgen.simulate(case.seed + number) if target == "simulator" else nullcontext(),
-                    _FIXED_WIDTHS if case.fixes_widths else nullcontext(),
-                    _SHORT_PIECES,
-                    kgen.deterministic() if case.deterministic else nullcontext(),
-                ):
-                    found = outcome(function, case.calls[number], names)
-            except PutOff:
-                pending.append((number, target))
-            except TooManyInstances:
-                pass
-            else:
-                if difference := compare(expected[number], found):
-                    report.failure = Failure(f"the {target} differs from the interpreter", difference)
-                    return
-                agreed[number] += 1
-        if pending:
-            yield
 
-    for number in range(len(case.calls)):
-        report.calls[_ending(expected[number], op) if agreed[number] == len(case.targets) else "skipped"] += 1
-    report.stage = "ran" if report.calls.keys() - {"skipped", "refused arguments"} else "uncalled"
-    report.features = features.found_in(case.text, op, op_of(function).texts)
+class _Expected(NamedTuple):
+    outcome: Outcome
+    oracle: str = "the interpreter"
+    work: float = 0
+    is_exact: bool = True
+
+
+class _Trial:
+    def __init__(self, case, op, report, batch):
+        self.case, self.op, self.report, self.batch = case, op, report, batch
+        self.names = [result.name for result in op.results]
+        self.mutates = any(getattr(parameter, "mutable", False) for parameter in op.parameters)
+        self.expected = {}
+
+    def turns(self):
+        """Fills in the report. It yields whenever it must wait for the batch to be compiled."""
+        case, op, report = self.case, self.op, self.report
+        self.function = load(replace(op, findings=replace(op.findings, verdicts={})) if case.guards_all else op)
+        pending, agreed = list(itertools.product(range(len(case.calls)), case.targets)), set()
+        while pending:
+            due, pending = pending, []
+            for number, target in due:
+                try:
+                    if number not in self.expected:
+                        self.expected[number] = self.ask_oracle(case.calls[number])
+                    if (expected := self.expected[number]) and expected.work <= _MOST_WORK[target]:
+                        self.try_on(target, case.calls[number], expected)
+                        agreed.add(number)
+                except PutOff:
+                    pending.append((number, target))
+                except TooManyInstances:
+                    pass
+            if pending:
+                yield
+
+        for number in range(len(case.calls)):
+            report.calls[_ending(self.expected[number].outcome, op) if number in agreed else "skipped"] += 1
+        report.stage = "ran" if report.calls.keys() - {"skipped", "refused arguments"} else "uncalled"
+        report.features = features.found_in(case.text, op, op_of(self.function).texts)
+
+    def ask_oracle(self, call):
+        """None if the call is too much for any."""
+        if size_of(call) < _MOST_INTERPRETED_ELEMENTS:
+            with suppress(OutOfSteps, OrderMatters), watching(self.op):
+                return _Expected(outcome(interpreted(self.op, self.function, MAX_STEPS), call, self.names))
+        if self.case.lowered:
+            return None
+        try:
+            binding = op_of(self.function).bind(in_order(self.function, (), laid_out(call)[0]))
+        except kgen.ArgumentError:
+            return None
+        estimate = Estimate(self.op, binding)
+        if estimate.work > max(_MOST_WORK.values()):
+            return None
+        if not estimate.is_exact:
+            return _Expected(self.on_cpu(call, 1, is_deterministic=True), "one thread", estimate.work, is_exact=False)
+        with self.batch.standing_in(optimised=False, lowered=False), kgen.deterministic(), _carefully():
+            return _Expected(outcome(self.function, call, self.names), "the careful instance", estimate.work)
+
+    def try_on(self, target, call, expected):
+        dice, runs = Dice(f"{self.case.seed} {size_of(call)}"), []
+
+        def expect(found, how, shortage=None):
+            # A GPU's blocks and threads have limits of their own, which only large calls reach.
+            may_lack = (shortage and shortage.refused) or (target == "simulator" and expected.work)
+            wanted = without_memory(call) if may_lack and found.lacks_memory else expected.outcome
+            if difference := compare(wanted, found):
+                raise _Differs(Failure(f"the {target} differs from {expected.oracle}", f"{how}\n{difference}"))
+            runs.append(f"{target} {how.partition(':')[0]}")
+            runs.extend([f"{target} raising MemoryError"] * found.lacks_memory)
+
+        if target == "cpu":
+            settings = dice.sample((1, *_THREADS), 3 if expected.work else 1)
+            run, described = (
+                self.on_cpu,
+                lambda threads: f"on {'several threads' if threads > 1 else 'one thread'}: {threads}",
+            )
+        else:
+            # The second call is from a script.
+            ways = streams.WAITING_WAYS if "call.may_wait" in self.function._texts.python else streams.WAYS
+            settings = [dice.choice(ways) for _ in range(1 if expected.work > MAX_STEPS else 2)]
+            run, described = self.in_simulator, lambda way: way.__name__.replace("_", " ")
+
+        if not expected.is_exact:
+            run(call, settings[0])
+            for threads in settings if target == "cpu" else ():
+                expect(self.on_cpu(call, threads, is_deterministic=True), f"deterministic: on {threads} threads")
+        else:
+            for setting in settings:
+                expect(run(call, setting, counted := Shortage(NEVER)), described(setting))
+            # Only `mut` arguments can come to harm, so other ops get less of this.
+            count = _MOST_SHORTAGES if self.mutates else int(dice.chance(0.3))
+            for first in dice.sample(range(counted.asked), min(count, counted.asked)):
+                shortage = Shortage(first, dice.chance(0.5))
+                how = f"short of memory: allocation {first}{' and later ones' * shortage.lasting}, {described(setting)}"
+                expect(run(call, setting, shortage), how, shortage)
+        if expected.work and size_of(call) >= widths.LARGE_CALL:
+            runs.append(f"{target} with {widths.LARGE_CALL} elements or more")
+        self.report.runs.update(runs)
+
+    def modes(self):
+        case, stack = self.case, ExitStack()
+        stack.enter_context(self.batch.standing_in(case.optimised, case.lowered))
+        stack.enter_context(_FIXED_WIDTHS if case.fixes_widths else nullcontext())
+        stack.enter_context(_SHORT_PIECES if case.lowered else nullcontext())
+        stack.enter_context(kgen.deterministic() if case.deterministic else nullcontext())
+        return stack
+
+    def on_cpu(self, call, threads, shortage=None, is_deterministic=False):
+        kgen.set_num_threads(threads)
+        with (
+            self.modes(),
+            self.batch.short_of_memory(shortage),
+            kgen.deterministic() if is_deterministic else nullcontext(),
+        ):
+            return outcome(self.function, call, self.names)
+
+    def in_simulator(self, call, way, shortage=None):
+        def launch(arguments):
+            with failing_on_device(simulator, shortage) if shortage else nullcontext():
+                return self.function(**arguments)
+
+        with self.modes(), kgen.simulate(self.case.seed + size_of(call)) as simulator:
+            return outcome(lambda **arguments: way(simulator, partial(launch, arguments)), call, self.names)
+
+
+def _carefully():
+    run = CpuOp.run
+    return mock.patch.object(CpuOp, "run", lambda op, binding, given, *_: run(op, binding, given, True, True, False))
 
 
 def _ending(expected, op):
     if not expected.error:
         return "returned"
-    if expected.error["class"] == "ArgumentError":
+    if expected.error["class"] in ("ArgumentError", "MemoryError"):
         return "refused arguments"
     is_in_signature = expected.error["line"] in (parameter.span.line for parameter in op.parameters)
     return "raised for an argument's invariant" if is_in_signature else "raised in the body"
-
-
-def outcome(function, call, result_names):
-    arrays = {name: argument.laid_out() for name, argument in call.items() if isinstance(argument, Array)}
-    arguments = call | {name: view for name, (view, _) in arrays.items()}
-    memory = {name: whole for name, (_, whole) in arrays.items()}
-    try:
-        results = function(**arguments)
-    except kgen.KernelError as error:
-        return Outcome({"class": type(error).__name__} | {name: getattr(error, name) for name in _ATTRIBUTES}, memory)
-    results = [results] if len(result_names) == 1 else results or []
-    return Outcome(None, memory | dict(zip(result_names, results, strict=True)))
-
-
-def compare(expected, found):
-    """How two outcomes differ, if they do."""
-    if repr(expected.error) != repr(found.error):  # NaN is not equal to itself
-        return f"expected: {expected.error or 'a result'}\nfound:    {found.error or 'a result'}"
-    for name, wanted in expected.arrays.items():
-        array = found.arrays[name]
-        if (array.shape, array.dtype) != (wanted.shape, wanted.dtype) or not _agree(name, wanted, array):
-            return f"expected: {name} = {wanted!r}\nfound:    {name} = {array!r}"
-    return None
-
-
-def _agree(name, wanted, array):
-    if name.startswith(ROUGH):
-        limits = np.finfo(wanted.dtype)
-        return np.allclose(array, wanted, rtol=16 * limits.eps, atol=limits.tiny, equal_nan=True)
-    if wanted.dtype == bool:
-        return np.array_equal(array.view(np.uint8), wanted.view(np.uint8))
-    return np.all((array == wanted) | ((array != array) & (wanted != wanted)))

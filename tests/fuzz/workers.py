@@ -15,11 +15,20 @@ from unittest import mock
 import kgen
 from kgen import ir
 from kgen.runtime import cxx
-from tests.fuzz import trials
+from tests.fuzz import streams, trials
+from tests.fuzz.cases import Failure, Report
 
 _PRELOADED = ("libasan.so", "libubsan.so", "libstdc++.so")
+_SANITIZERS = (
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+    # These three make an optimised build four times as quick. AddressSanitizer still sees a bad pointer in use.
+    "-fno-sanitize=vptr,null,pointer-overflow,object-size,alignment",
+    "-fno-sanitize-address-use-after-scope",
+    "--param=asan-instrumentation-with-call-threshold=0",
+)
 _TURN = "now running case "
-_SECONDS_PER_BATCH = 600
+_SECONDS_PER_TURN, _SECONDS_TO_COMPILE = 60, 900
 _BATCHES_PER_PROCESS = 200
 """A process never unloads the libraries that it compiled."""
 
@@ -29,11 +38,10 @@ def environment(sanitize=False):
     """What workers inherit."""
     # Provers are forked from a process without the sanitizers, under which Z3 is several times slower.
     multiprocessing.forkserver.ensure_running()
-    variables = {"KGEN_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
+    variables = {"OPENBLAS_NUM_THREADS": "1"}
     if sanitize:
-        flags = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all"
         variables |= {
-            "CXXFLAGS": f"{flags} {os.environ.get('CXXFLAGS', '')}",
+            "CXXFLAGS": f"{' '.join(_SANITIZERS)} {os.environ.get('CXXFLAGS', '')}",
             # Without the preload, AddressSanitizer runs and misses overflows.
             "LD_PRELOAD": " ".join(map(_library, _PRELOADED)),
             "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16",
@@ -84,12 +92,12 @@ class Worker:
             self._runner.shutdown()
             self._runner = self._new_runner()
         log = self._log.read_text(errors="replace")
-        if _TURN not in log:
-            raise RuntimeError(f"the worker didn't start:\n{log}")
         turn, _, last_words = log.rpartition(_TURN)[2].partition("\n")
+        if _TURN not in log or not turn.isdecimal():
+            raise RuntimeError(f"the worker ended outside any case:\n{log[-4000:]}")
         position = int(turn)
         reports = self._run(proved[:position] + proved[position + 1 :], context)
-        reports.insert(position, trials.Report(failure=trials.Failure("a crash", last_words[:2000])))
+        reports.insert(position, Report(failure=Failure("a crash", last_words[:2000])))
         return reports
 
 
@@ -109,13 +117,17 @@ def _start(log):
     # The runtime's own libraries are built now, with the ordinary flags and into the ordinary cache.
     op = kgen.compile("op start(x: i64[N]) -> (y: i64):\n    y = N\n").start
     op([1])
-    with kgen.simulate():
-        op([1])
+    with kgen.simulate() as simulator:
+        streams.fail_beside(simulator)
+
+
+def _announce(position):
+    print(f"{_TURN}{position}", file=sys.stderr, flush=True)
+    faulthandler.dump_traceback_later(_SECONDS_TO_COMPILE if position is None else _SECONDS_PER_TURN, exit=True)
 
 
 def _run(proved, context):
-    faulthandler.dump_traceback_later(_SECONDS_PER_BATCH, exit=True)
     with context():
-        reports = trials.run(proved, lambda position: print(f"{_TURN}{position}", file=sys.stderr, flush=True))
+        reports = trials.run(proved, _announce)
     faulthandler.cancel_dump_traceback_later()
     return reports

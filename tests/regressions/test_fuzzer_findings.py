@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from tests.fuzz import campaign, workers
+from tests.fuzz.cases import Case
 from tests.fuzz.inputs import Array
-from tests.fuzz.trials import Case
 
 
 def array(values, dtype="int64"):

@@ -11,7 +11,7 @@ import kgen
 from kgen.runtime import cuda_call
 from kgen.runtime.op import op_of
 from kgen.runtime.simulator import Simulator
-from tests.support.shortage import failing_on_device
+from tests.support.shortage import Shortage, failing_on_device
 
 SPEC = """
 op stamps(age: mut u8[N], seen: mut u8[N], idx: i64[K] in 0..N, turns: size):
@@ -62,7 +62,7 @@ def test_any_allocation_may_fail(monkeypatch, name, mode, most_held, warm, lasti
                 with mode():
                     op(*arguments())
             try:
-                with failing_on_device(simulator, first, lasting) as shortage, mode():
+                with failing_on_device(simulator, shortage := Shortage(first, lasting)), mode():
                     op(age, seen, *others)
                 expected = [2, 2, 2], [1, 0, 1]
             except MemoryError:
@@ -72,6 +72,19 @@ def test_any_allocation_may_fail(monkeypatch, name, mode, most_held, warm, lasti
         if not shortage.refused:
             break
     assert first > 0
+
+
+def test_a_graph_keeps_what_a_script_allocated_before_one_allocation_failed():
+    op = compiled().stamps
+    with kgen.simulate() as simulator, simulator.new_stream() as stream, kgen.deferred() as errors:
+        op(*arguments())
+        age, *others = arguments()
+        stream.begin_capture()
+        with failing_on_device(simulator, shortage := Shortage(1)):
+            op(age, *others)
+        stream.end_capture().launch()
+    errors.release()
+    assert (age.tolist(), shortage.refused) == ([2, 2, 2], 1)
 
 
 def test_a_launch_that_is_refused_after_a_write_is_no_memory_error(monkeypatch):

@@ -1,18 +1,16 @@
 """Allocations that fail on demand."""
 
+import ctypes
 from contextlib import contextmanager
-from dataclasses import dataclass
 from unittest import mock
 
+NEVER = 1 << 62
 
-@dataclass
-class Shortage:
-    first: int
-    """How many allocations succeed before one fails."""
-    lasting: bool
-    """Whether all later ones fail too."""
-    asked: int = 0
-    refused: int = 0
+
+class Shortage(ctypes.Structure):
+    """`first` allocations succeed, and the next fails. If it is `lasting`, so do all later ones."""
+
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("first", "lasting", "asked", "refused"))
 
     def refuses(self):
         refuses = self.asked >= self.first if self.lasting else self.asked == self.first
@@ -21,9 +19,7 @@ class Shortage:
 
 
 @contextmanager
-def failing_on_device(simulator, first, lasting):
-    shortage = Shortage(first, lasting)
-
+def failing_on_device(simulator, shortage):
     def failing(original):
         def allocate(*arguments):
             if shortage.refuses():
@@ -34,4 +30,4 @@ def failing_on_device(simulator, first, lasting):
 
     allocating = {name: failing(getattr(simulator, name)) for name in ("allocate", "reserve", "argsort")}
     with mock.patch.multiple(simulator, **allocating):
-        yield shortage
+        yield
