@@ -70,9 +70,9 @@ def test_ctrl_c_says_what_was_written(endless, mode):
 
 def test_an_abandoned_call_frees_its_scratch(endless):
     small, large = np.zeros(4, np.float32), np.ones(1 << 20, np.float32)
-    endless.spin(small, 0), endless.relax(large, 9)
+    endless.hoard(small, 0), endless.relax(large, 9)
     kgen.empty_pool()
-    interrupted(endless.spin, small, -1)
+    interrupted(endless.hoard, small, -1)
     assert kgen.empty_pool() >= 400_000
     interrupted(endless.relax, large, -1)
     assert kgen.empty_pool() >= 2 * large.nbytes
