@@ -16,7 +16,7 @@ def endless_after(position, count=COUNT):
     return p
 
 
-@pytest.mark.parametrize("name", ["walk", "long_for", "summed", "in_teams", "within_teams"])
+@pytest.mark.parametrize("name", ["walk", "long_for", "guard_after", "summed", "in_teams", "within_teams"])
 def test_a_fault_ends_later_iterations(target, endless, name):
     for bad in (0, 700):
         with pytest.raises(kgen.InvariantError, match="the chosen one") as caught:

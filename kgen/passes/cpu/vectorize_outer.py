@@ -17,6 +17,7 @@ from typing import Any
 from kgen import ir
 from kgen.analysis import dependence, effects, verdicts
 from kgen.analysis.sums import long_sums
+from kgen.analysis.termination import hides_a_fault
 from kgen.ir import build
 from kgen.ir.plan import Stage
 from kgen.ir.walk import (
@@ -51,14 +52,14 @@ class Lanes:
         for statement in block:
             split = (
                 _Split(self, statement).result()
-                if isinstance(statement, ir.Loop) and _is_candidate(statement)
+                if isinstance(statement, ir.Loop) and _is_candidate(self.op, statement)
                 else None
             )
             result.append(split or with_blocks(statement, self.apply))
         return tuple(result)
 
 
-def _is_candidate(loop: ir.Loop) -> bool:
+def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
     inner = find(loop.body, ir.Loop)
     return (
         loop.kind in ("parallel", "threads")
@@ -66,6 +67,7 @@ def _is_candidate(loop: ir.Loop) -> bool:
         and not effects.outer_assigned(loop)
         and not effects.allocated_in(loop)
         and not any(effects.jumps_out_of(loop.body))
+        and not hides_a_fault(op, loop.body)
     )
 
 
