@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from kgen.runtime import cxx
+from kgen.runtime.cpu import native
 from kgen.runtime.devices import HostMemory, Source
 from kgen.runtime.host_math import GRID_LIMIT, cdiv
 from kgen.runtime.simulated_streams import DefaultStream, Stream, Streams
@@ -36,15 +37,15 @@ class _Launch(ctypes.Structure):
         ("arrays", ctypes.c_char_p),
         *((name, ctypes.c_uint64) for name in ("argument_bytes", "array_count", "blocks", "threads", "shared", "seed")),
         *((name, ctypes.c_uint64) for name in ("atomics", "sectors", "most_sectors_of_a_block")),
+        ("refusal", ctypes.c_char_p),
     )
 
 
 @cache
-def _machine() -> Any:
+def _machine() -> int:
     source = Source("simulator", '#include "simulator/machine.cpp"\n', ())
     run = ctypes.CDLL(str(cxx.shared_library(source, ["-O2"]))).kg_simulate
-    run.argtypes, run.restype = (ctypes.POINTER(_Launch),), ctypes.c_char_p
-    return run
+    return ctypes.cast(run, ctypes.c_void_p).value or 0
 
 
 class Simulator(HostMemory):
@@ -149,13 +150,13 @@ class Simulator(HostMemory):
         with _ONE_LAUNCH_AT_A_TIME:
             seed = self._random.getrandbits(64)
             launch = _Launch(entry, arguments, arrays.tobytes(), len(arguments), len(arrays), *grid, seed)
-            refusal = _machine()(launch)
+            native().run_alone(_machine(), ctypes.addressof(launch))
             self.launches += 1
             self.atomics += launch.atomics
             self.sectors += launch.sectors
             self.most_sectors_of_a_block = max(self.most_sectors_of_a_block, launch.most_sectors_of_a_block)
-        if refusal:
-            raise RuntimeError(f"a GPU would not have run {kernel}: {refusal.decode()}")
+        if launch.refusal:
+            raise RuntimeError(f"a GPU would not have run {kernel}: {launch.refusal.decode()}")
 
     def fetch(self, stream: Any, *copies: tuple[int, int, int]) -> None:
         stream.synchronize()

@@ -137,6 +137,21 @@ PyObject* run_recipe(PyObject*, PyObject* arguments) {
     return Py_BuildValue("iKy#", int(status), run.written, reinterpret_cast<const char*>(&run.fault), Py_ssize_t(sizeof run.fault));
 }
 
+// Runs an instance that takes one word and makes no results, such as the simulator.
+PyObject* run_alone(PyObject*, PyObject* arguments) {
+    u64 instance;
+    kg::Argument argument{};
+    if (!PyArg_ParseTuple(arguments, "KL", &instance, &argument.word)) return nullptr;
+    Running call{};
+    call.arguments = &argument;
+    const DefaultFloatMode float_mode;
+    const kg::Status status = with_room(call, [&] { return run_instance(reinterpret_cast<kg::Instance>(instance), call); });
+    if (status == kg::Status::done) Py_RETURN_NONE;
+    if (status != kg::Status::interrupted) return PyErr_NoMemory();
+    PyErr_Restore(Py_NewRef(Py_TYPE(call.raised)), call.raised, PyException_GetTraceback(call.raised));
+    return nullptr;
+}
+
 PyObject* threads(PyObject*, PyObject*) { return PyLong_FromLong(thread_pool::wanted_threads); }
 
 PyObject* set_threads(PyObject*, PyObject* arguments) {
@@ -152,6 +167,7 @@ PyObject* empty_pool(PyObject*, PyObject*) { return PyLong_FromLongLong(memory_p
 PyMethodDef methods[] = {
     {"make_entry", make_entry, METH_VARARGS, nullptr},
     {"run", run_recipe, METH_VARARGS, nullptr},
+    {"run_alone", run_alone, METH_VARARGS, nullptr},
     {"threads", threads, METH_NOARGS, nullptr},
     {"set_threads", set_threads, METH_VARARGS, nullptr},
     {"learn_tensors", tensors::learn, METH_O, nullptr},

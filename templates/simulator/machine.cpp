@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "kgen/cpu_interface.h"
 #include "native/fibres.h"
 #include "simulator/races.h"
 #include "simulator/statics.h"
@@ -31,6 +32,7 @@ struct Launch {
     const Span* arrays;  // the device's memory, if the kernel is metered
     u64 argument_bytes, array_count, blocks, threads, shared, seed;
     u64 atomics, sectors, most_sectors_of_a_block;  // counted here
+    const char* refusal;                            // null, or why a GPU would not have run the launch
 };
 
 struct Thread {
@@ -56,6 +58,7 @@ struct Block {
 
 kg::simulator::Machine machine;
 Launch* launch;
+kg::Frame* frame;
 kg::simulator::Traffic traffic;
 kg::simulator::Races races;
 bool is_in_atomic;
@@ -64,6 +67,11 @@ kg::Fibre scheduler;
 Block resident[max_resident_blocks], *block;
 std::vector<u32> block_order;
 u64 random_state;
+
+// Ctrl-C may abandon a launch anywhere else.
+template <class Work> void shielded(Work work) {
+    frame->shielded([](void* work) { (*static_cast<Work*>(work))(); }, &work);
+}
 
 u64 next_random() {
     random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
@@ -186,18 +194,25 @@ void start_atomic(const void* at, u64 bytes) {
 void end_atomic() { is_in_atomic = false; }
 void fence() { races.fence(machine.thread.x); }
 
-void touch(const void* at, u64 bytes, bool is_store) {
-    if (is_within(at, block->stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
-    if (is_within(at, launch->arguments, launch->argument_bytes)) return;
+// Returns null, or what is wrong with the access.
+const char* note_touch(const void* at, u64 bytes, bool is_store) {
     const u64 address = reinterpret_cast<u64>(at);
     const Span* const array = find_span(launch->arrays, launch->array_count, address, bytes);
     if (array) traffic.count(*array, address, bytes, is_store);
     else if (!is_within(at, machine.shared, launch->shared) && !traffic.is_static(address))
-        stop_thread("it touches memory that isn't the device's");
+        return "it touches memory that isn't the device's";
     // Threads look at a record without waiting, where either value will do.
-    if (array && array->has_records) return;
+    if (array && array->has_records) return nullptr;
     const Touch kind = is_in_atomic ? Touch::atomic : is_store ? Touch::store : Touch::load;
-    if (!races.note(machine.thread.x, address, bytes, kind, !array)) stop_thread("two threads race for the same memory");
+    return races.note(machine.thread.x, address, bytes, kind, !array) ? nullptr : "two threads race for the same memory";
+}
+
+void touch(const void* at, u64 bytes, bool is_store) {
+    if (is_within(at, block->stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
+    if (is_within(at, launch->arguments, launch->argument_bytes)) return;
+    const char* problem;
+    shielded([&] { problem = note_touch(at, bytes, is_store); });
+    if (problem) stop_thread(problem);
 }
 
 void run_threads_forever() {
@@ -280,9 +295,11 @@ void run_grid() {
     bool is_in_order = false;
     for (u64 started = 0, ended = 0; ended < launch->blocks && !refusal;) {
         block = resident + place;
-        if (enter_block(started)) {
+        bool has_block;
+        shielded([&] { has_block = enter_block(started); });
+        if (has_block) {
             run_block();
-            leave_block();
+            shielded(leave_block);
             empty_in_a_row = 0;
             if (!block->living && ++ended) continue;
             // Kernels that yield count on what every GPU does: a block that waits for room has no later one ahead of it.
@@ -294,10 +311,7 @@ void run_grid() {
     }
 }
 
-}  // namespace
-
-// Returns null, or why a GPU would not have run the launch.
-KG_EXPORT const char* kg_simulate(Launch* wanted) {
+const char* simulate(Launch* wanted) {
     const u64 blocks = wanted->blocks, block_size = wanted->threads;
     if (!blocks || blocks >> 31 || !block_size || block_size > max_threads) return "the grid or the block has an illegal size";
     if (wanted->shared > max_shared_bytes) return "it asks for too much shared memory";
@@ -306,9 +320,20 @@ KG_EXPORT const char* kg_simulate(Launch* wanted) {
     machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, nullptr,
                block_any, meet_lanes, active_lanes, expect_aligned, start_atomic, end_atomic, fence, yield, touch};
     for (Block& place : resident) place.living = 0;
-    block_order.resize(blocks);
+    shielded([&] { races.end_launch(), traffic.end_block(), block_order.resize(blocks); });  // the last may have been abandoned
     shuffle_order(block_order.data(), blocks);
     run_grid();
-    races.end_launch();
+    shielded([] { races.end_launch(); });
     return refusal;
+}
+
+}  // namespace
+
+// An instance, for the extension module to run. Its argument is the address of a `Launch`.
+KG_EXPORT kg::Status kg_simulate(kg::Frame& call) {
+    Launch* const wanted = reinterpret_cast<Launch*>(call.arguments[0].word);
+    frame = &call;
+    call.release_gil(call);
+    wanted->refusal = simulate(wanted);
+    return kg::Status::done;
 }

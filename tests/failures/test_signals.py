@@ -50,6 +50,16 @@ def test_ctrl_c_stops_a_call_and_the_next_works(endless, name):
     np.testing.assert_array_equal(op(*ending), before)
 
 
+@pytest.mark.parametrize("metered", [False, True])
+def test_ctrl_c_stops_the_simulator(endless, metered):
+    x, p = np.zeros(2, np.float32), np.arange(600)
+    with kgen.simulate(metered=metered):
+        endless.walk(p, -1), endless.relax(x, 1)
+        interrupted(endless.walk, np.roll(p, 1), -1)
+        assert endless.walk(np.zeros_like(p), -1).sum() == p.size - 1
+        assert interrupted(endless.relax, x, -1) == "relax was stopped, and x may be partly written"
+
+
 def test_ctrl_c_stops_the_search_for_the_first_fault(endless):
     p = np.arange(50_000)
     endless.walk(p, -1)
