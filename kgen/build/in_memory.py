@@ -12,6 +12,7 @@ from kgen.build.interrupts import insisting
 from kgen.build.pipeline import files_of, proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source
+from kgen.runtime.float_mode import default_float_mode
 from kgen.runtime.portable import PortableOp, Texts
 
 
@@ -46,6 +47,6 @@ class Compiled(SimpleNamespace):
 def compile(text: str) -> Compiled:
     """The ops of a spec, as attributes. Raises `kgen.SpecError` if it has mistakes."""
     compiled = Compiled(text)
-    with insisting():
+    with insisting(), default_float_mode():
         vars(compiled).update({op.name: load(op) for op in prove_text(text)})
     return compiled

@@ -198,3 +198,10 @@ def test_another_librarys_float_mode_changes_nothing(target, scale, three_thread
     with float_mode(which):
         found = [target(scale, x, by, listed) for by, listed in cases * 2]
     assert [result.tobytes() for result in found] == [result.tobytes() for result in wanted * 2]
+
+
+@pytest.mark.parametrize("which", range(4))
+def test_nor_does_it_change_a_specs_constants(compiler, which):
+    with float_mode(which):
+        ops = kgen.compile("op constants(n: size) -> (tiny: f32, tenth: f32):\n    tiny = 1e-40\n    tenth = 0.1")
+    assert np.array(ops.constants(0)).tobytes() == np.float32([1e-40, 0.1]).tobytes()
