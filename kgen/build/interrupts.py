@@ -71,7 +71,7 @@ def _is_unwinding() -> bool:
 
 def in_threads(function: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R]:
     """`map`, for a command's calls of NVRTC. Nothing can stop those, so Ctrl-C abandons them."""
-    from concurrent.futures import Future
+    from concurrent.futures import Future, wait
 
     jobs = [(item, Future[_R]()) for item in items]
     pending = iter(jobs)
@@ -97,7 +97,10 @@ def in_threads(function: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R
     try:
         for _ in jobs[: os.cpu_count()]:
             threading.Thread(target=work, daemon=True).start()
-        yield from (future.result() for _, future in jobs)
+        for _, future in jobs:
+            while not future.done():  # NVRTC sets SA_RESTART, after which Ctrl-C doesn't end an untimed wait
+                wait([future], _REPEAT_SECONDS)
+            yield future.result()
         atexit.unregister(leave)
     finally:
         for _, future in jobs:

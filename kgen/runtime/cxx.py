@@ -46,7 +46,10 @@ def _run(command: Sequence[str]) -> tuple[int, str]:
             raise
         with run:
             try:
-                messages = run.communicate()[1]
+                messages = None
+                while messages is None:  # NVRTC sets SA_RESTART, after which Ctrl-C doesn't end an untimed read
+                    with suppress(TimeoutExpired):
+                        messages = run.communicate(timeout=_STOPPING_SECONDS)[1]
             except BaseException:
                 os.killpg(watchdog.pid, signal.SIGTERM)  # lets the compiler remove its temporary files
                 with suppress(TimeoutExpired):

@@ -19,11 +19,14 @@ HANG = 120
 """Seconds after which something is taken to hang."""
 
 # The C++ compiler, or NVRTC. It says through a named pipe that it has begun, and holds the pipe while it lives.
+# NVRTC also makes the calls that a signal interrupts start again.
 STALLING_COMPILER = f"#!/bin/sh\nexec > alive\necho begun\nsleep {2 * HANG} &\nwait\n"
 STALLING_NVRTC = f"""
-import os, time
+import os, signal, time
 from kgen.cli import main
 from kgen.runtime import nvrtc
+
+signal.signal = lambda *given, install=signal.signal: (install(*given), signal.siginterrupt(given[0], False))[0]
 
 def stall(*_, **__):
     os.write(os.open("alive", os.O_WRONLY), b"begun\\n")
@@ -32,7 +35,7 @@ def stall(*_, **__):
 nvrtc.compile_cubin, nvrtc.version = stall, tuple
 main()
 """
-FIRST_CALL = "from kgen.ops import gather; gather([1.0], [0])"
+FIRST_CALL = "import signal, kgen.ops; signal.siginterrupt(signal.SIGINT, False); kgen.ops.gather([1.0], [0])"
 
 
 @pytest.fixture(autouse=True)
