@@ -6,8 +6,6 @@ asked is that `kgen.deterministic()` gives the same on any number of threads, an
 """
 
 import itertools
-import os
-import tempfile
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -55,26 +53,32 @@ def prove(case):
         return Report(failure=failure_of(error))
 
 
-def run(proved, announce):
-    """A report on each pair of a case and its op. They take turns, and `announce` is told whose turn it is."""
-    reports, batch = [Report() for _ in proved], Batch()
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, KGEN_CACHE_DIR=cache):
-        trials = {position: _Trial(*pair, reports[position], batch).turns() for position, pair in enumerate(proved)}
-        while trials:
-            for position in list(trials):
-                announce(position)
-                try:
-                    next(trials[position])
-                except StopIteration:
-                    del trials[position]
-                except Exception as error:
-                    reports[position].failure = error.args[0] if isinstance(error, _Differs) else failure_of(error)
-            announce(None)
-            batch.compile_wanted()
+def run(proved, announce, crashes):
+    """A report on each pair of a case and its op.
+
+    They take turns, and `announce` is told each turn's number, or None before compiling. A turn that has a failure in
+    `crashes` isn't taken.
+    """
+    reports, batch, turns = [Report() for _ in proved], Batch(), itertools.count()
+    trials = {position: _Trial(*pair, reports[position], batch).turns() for position, pair in enumerate(proved)}
+    while trials:
+        for position in list(trials):
+            announce(turn := next(turns))
+            try:
+                if turn in crashes:
+                    raise _Failed(crashes[turn])
+                next(trials[position])
+            except StopIteration:
+                del trials[position]
+            except Exception as error:
+                reports[position].failure = error.args[0] if isinstance(error, _Failed) else failure_of(error)
+                del trials[position]
+        announce(None)
+        batch.compile_wanted()
     return reports
 
 
-class _Differs(Exception):
+class _Failed(Exception):
     """Holds a `Failure`."""
 
 
@@ -145,7 +149,7 @@ class _Trial:
             may_lack = (shortage and shortage.refused) or (target == "simulator" and expected.work)
             wanted = without_memory(call) if may_lack and found.lacks_memory else expected.outcome
             if difference := compare(wanted, found):
-                raise _Differs(Failure(f"the {target} differs from {expected.oracle}", f"{how}\n{difference}"))
+                raise _Failed(Failure(f"the {target} differs from {expected.oracle}", f"{how}\n{difference}"))
             runs.append(f"{target} {how.partition(':')[0]}")
             runs.extend([f"{target} raising MemoryError"] * found.lacks_memory)
 

@@ -16,7 +16,7 @@ import kgen
 from kgen import ir
 from kgen.runtime import cxx
 from tests.fuzz import streams, trials
-from tests.fuzz.cases import Failure, Report
+from tests.fuzz.cases import Failure
 
 _PRELOADED = ("libasan.so", "libubsan.so", "libstdc++.so")
 _SANITIZERS = (
@@ -27,7 +27,7 @@ _SANITIZERS = (
     "-fno-sanitize-address-use-after-scope",
     "--param=asan-instrumentation-with-call-threshold=0",
 )
-_TURN = "now running case "
+_TURN = "now running turn "
 _SECONDS_PER_TURN, _SECONDS_TO_COMPILE = 60, 900
 _BATCHES_PER_PROCESS = 200
 """A process never unloads the libraries that it compiled."""
@@ -81,13 +81,14 @@ class Worker:
         """A report on each case, built and run inside `context()`."""
         ops = self._prover.submit(_prove, cases, context).result()
         proved = [(case, op) for case, op in zip(cases, ops, strict=True) if isinstance(op, ir.Op)]
-        reports = iter(self._run(proved, context))
+        with tempfile.TemporaryDirectory(dir=self._folder.name) as cache:
+            reports = iter(self._run(proved, context, cache, {}))
         return [next(reports) if isinstance(op, ir.Op) else op for op in ops]
 
-    def _run(self, proved, context):
-        """After a crash the others are run again."""
+    def _run(self, proved, context, cache, crashes):
+        """After a crash all is run again, up to that turn as it was, so that `cache` has the batches."""
         try:
-            return self._runner.submit(_run, proved, context).result()
+            return self._runner.submit(_run, proved, context, cache, crashes).result()
         except BrokenProcessPool:
             self._runner.shutdown()
             self._runner = self._new_runner()
@@ -95,10 +96,7 @@ class Worker:
         turn, _, last_words = log.rpartition(_TURN)[2].partition("\n")
         if _TURN not in log or not turn.isdecimal():
             raise RuntimeError(f"the worker ended outside any case:\n{log[-4000:]}")
-        position = int(turn)
-        reports = self._run(proved[:position] + proved[position + 1 :], context)
-        reports.insert(position, Report(failure=Failure("a crash", last_words[:2000])))
-        return reports
+        return self._run(proved, context, cache, crashes | {int(turn): Failure("a crash", last_words[:2000])})
 
 
 def _prove(cases, context):
@@ -117,17 +115,22 @@ def _start(log):
     # The runtime's own libraries are built now, with the ordinary flags and into the ordinary cache.
     op = kgen.compile("op start(x: i64[N]) -> (y: i64):\n    y = N\n").start
     op([1])
-    with kgen.simulate() as simulator:
+    # GCC would move a load out of the simulator's `no_sanitize` function, into one that is sanitized.
+    flags = os.environ.get("CXXFLAGS", "")
+    with (
+        mock.patch.dict(os.environ, CXXFLAGS=flags + " -fno-ipa-sra" * ("-fsanitize" in flags)),
+        kgen.simulate() as simulator,
+    ):
         streams.fail_beside(simulator)
 
 
-def _announce(position):
-    print(f"{_TURN}{position}", file=sys.stderr, flush=True)
-    faulthandler.dump_traceback_later(_SECONDS_TO_COMPILE if position is None else _SECONDS_PER_TURN, exit=True)
+def _announce(turn):
+    print(f"{_TURN}{turn}", file=sys.stderr, flush=True)
+    faulthandler.dump_traceback_later(_SECONDS_TO_COMPILE if turn is None else _SECONDS_PER_TURN, exit=True)
 
 
-def _run(proved, context):
-    with context():
-        reports = trials.run(proved, _announce)
+def _run(proved, context, cache, crashes):
+    with context(), mock.patch.dict(os.environ, KGEN_CACHE_DIR=cache):
+        reports = trials.run(proved, _announce, crashes)
     faulthandler.cancel_dump_traceback_later()
     return reports
