@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, TypeVar, cast, get_args
 
 from kgen.ir.expressions import Array, Check, Expr, Load, Var
 from kgen.ir.op import Op
@@ -30,20 +30,38 @@ Tree = Node | tuple[Node, ...]
 _NODE_CLASSES = frozenset(get_args(Node))
 _FIELDS = {node_class: [field.name for field in dataclasses.fields(node_class)] for node_class in _NODE_CLASSES}
 _N = TypeVar("_N")
+_F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=Tree)
 
 
+def _answer(asked: object, question: Hashable, analyse: Callable[[], _N]) -> _N:
+    """The IR never changes, so a piece of it can keep the answers about it."""
+    answers: dict[Hashable, _N] = vars(asked).setdefault("_answers", {})
+    if question not in answers:
+        answers[question] = analyse()
+    return answers[question]
+
+
 def once_per_op(analyse: Callable[[Op], _N]) -> Callable[[Op], _N]:
-    """For a question about a whole op that is asked for each of its parts. The op keeps the answer."""
+    """For a question about a whole op that is asked for each of its parts."""
 
     @functools.wraps(analyse)
     def recall(op: Op) -> _N:
-        answers: dict[object, _N] = vars(op).setdefault("_answers", {})
-        if recall not in answers:
-            answers[recall] = analyse(op)
-        return answers[recall]
+        return _answer(op, recall, lambda: analyse(op))
 
     return recall
+
+
+def once_per_loop(analyse: _F) -> _F:
+    """For a question about any tree, which is asked of a loop for each of its parts. The caller gets a copy."""
+
+    @functools.wraps(analyse)
+    def recall(tree: Tree, *details: Hashable) -> object:
+        if type(tree) not in (Loop, While):
+            return analyse(tree, *details)
+        return _answer(tree, (recall, details), lambda: analyse(tree, *details)).copy()
+
+    return cast(_F, recall)
 
 
 def children(tree: Tree) -> list[Node]:
@@ -68,6 +86,7 @@ def walk(tree: Tree) -> Iterator[Node]:
         pending.extend(reversed(children(node)))
 
 
+@once_per_loop
 def find(tree: Tree, node_class: type[_N]) -> list[_N]:
     return [node for node in walk(tree) if isinstance(node, node_class)]
 
@@ -110,6 +129,7 @@ def variables_in(tree: Tree) -> set[Var]:
     return set(find(tree, Var))
 
 
+@once_per_loop
 def assigned_in(tree: Tree) -> set[Var]:
     """The variables that change after their declaration."""
     changed: set[Var] = set()
@@ -135,6 +155,7 @@ def reads_in(tree: Tree) -> list[Load]:
     return [*below, tree] if isinstance(tree, Load) else below
 
 
+@once_per_loop
 def arrays_written(tree: Tree) -> set[Array]:
     return {target.array for target in writes_in(tree)}
 
