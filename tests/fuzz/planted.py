@@ -4,7 +4,6 @@ from dataclasses import replace
 from unittest import mock
 
 from kgen import ir
-from kgen.analysis import coverage
 from kgen.ir import build
 from kgen.ir.walk import arrays_read, rewrite
 from kgen.lower import code, cpu
@@ -63,7 +62,10 @@ def truncating_division():
 
 
 def step_ignored():
-    return _wrapping(StatementLowerer, "loop", lambda original, self, loop: original(self, replace(loop, step=None)))
+    def part_of_loop(original, self, loop, part, *rest):
+        original(self, loop, replace(part, step=None), *rest)
+
+    return _wrapping(StatementLowerer, "part_of_loop", part_of_loop)
 
 
 def range_fused_into_a_partial_read():
@@ -71,7 +73,7 @@ def range_fused_into_a_partial_read():
 
 
 def zero_fill_dropped():
-    return mock.patch.object(coverage, "_stores_all", lambda *_: build.TRUE)
+    return _wrapping(outline, "zero_fills", lambda original, *given: dict.fromkeys(original(*given), build.FALSE))
 
 
 def argument_changed_before_a_fault():

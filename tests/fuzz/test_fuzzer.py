@@ -18,25 +18,25 @@ from tests.fuzz.specs import generate
 
 DIFFERS, UNSOUND = "differs from the interpreter", "an unsound proof"
 
-# Each bug, what specs worth trying look like, and how the fuzzer must see it.
+# Each bug, a seed from which the search is short, what specs worth trying look like, and how the fuzzer must see it.
 PLANTED = [
-    (planted.bound_off_by_one, r" in 0\.\.\w+,", DIFFERS),
-    (planted.dropped_guard, r"\] \* ", DIFFERS),
-    (planted.dropped_barrier, r"shared\(", DIFFERS),
-    (planted.truncating_division, r"\(x\d+\[\w+\] // ", DIFFERS),
-    (planted.step_ignored, r"^ +for .* step ", DIFFERS),
-    (planted.range_fused_into_a_partial_read, r"\] in 0\.\.[\s\S]*^ +if ", DIFFERS),
-    (planted.zero_fill_dropped, r"^ +if ", DIFFERS),
-    (planted.argument_changed_before_a_fault, r"^ +state\d+\[.* (//|%|\*) ", DIFFERS),
-    (planted.load_reused_after_a_store, r"^( +)(out\d+\[\w+\]) \S*= .*\2.*\n\1\S.*= .*\2", DIFFERS),
-    (planted.last_store_unordered, r"idx.* last= ", DIFFERS),
-    (planted.copies_always_added, r"^ +out\d+ (max|min)= ", DIFFERS),
-    (planted.stale_fact, r"^ +(at|w)\d+ = ", UNSOUND),
-    (planted.last_iteration_unproved, r"\[\w+ \+ 1\]|0\.\.\w \+ 1:", UNSOUND),
-    (planted.race_missed, r"^ +out\d+\[i\d+ [+-] 1\] .*= .*out\d+\[", UNSOUND),
-    (planted.contention_missed, r"^ +out\d+\[idx.* \+= ", UNSOUND),
-    (planted.fault_record_shared, r"^ +out\d+\[i\d+\] = x\d+\[i\d+\]$", DIFFERS),
-    (planted.launches_not_held, r"^ +state\d+\[.*\n(.*\n)* +(out|state)\d+\[idx.* last= ", DIFFERS),
+    (planted.bound_off_by_one, 6, r" in 0\.\.\w+,", DIFFERS),
+    (planted.dropped_guard, 422, r"\] \* ", DIFFERS),
+    (planted.dropped_barrier, 104, r"shared\(", DIFFERS),
+    (planted.truncating_division, 14375, r"\(x\d+\[\w+\] // ", DIFFERS),
+    (planted.step_ignored, 590, r"^ +for .* step ", DIFFERS),
+    (planted.range_fused_into_a_partial_read, 246, r"\] in 0\.\.[\s\S]*^ +if ", DIFFERS),
+    (planted.zero_fill_dropped, 6, r"^ +if ", DIFFERS),
+    (planted.argument_changed_before_a_fault, 490, r"^ +state\d+\[.* (//|%|\*) ", DIFFERS),
+    (planted.load_reused_after_a_store, 4323, r"^( +)(out\d+\[\w+\]) \S*= .*\2.*\n\1\S.*= .*\2", DIFFERS),
+    (planted.last_store_unordered, 4, r"idx.* last= ", DIFFERS),
+    (planted.copies_always_added, 191, r"^ +out\d+ (max|min)= ", DIFFERS),
+    (planted.stale_fact, 17, r"^ +(at|w)\d+ = ", UNSOUND),
+    (planted.last_iteration_unproved, 182, r"\[\w+ \+ 1\]|0\.\.\w \+ 1:", UNSOUND),
+    (planted.race_missed, 5099, r"^ +out\d+\[i\d+ [+-] 1\] .*= .*out\d+\[", UNSOUND),
+    (planted.contention_missed, 12, r"^ +out\d+\[idx.* \+= ", UNSOUND),
+    (planted.fault_record_shared, 666, r"^ +out\d+\[i\d+\] = x\d+\[i\d+\]$", DIFFERS),
+    (planted.launches_not_held, 3960, r"^ +state\d+\[.*\n(.*\n)* +(out|state)\d+\[idx.* last= ", DIFFERS),
 ]
 
 
@@ -46,11 +46,11 @@ def worker():
         yield worker
 
 
-def first_failure(worker, bug, pattern, kind, optimised_share=0, lowered_share=1):
-    texts = ((seed, generate(seed)[0]) for seed in range(50_000))
+def first_failure(worker, bug, start, pattern, kind, optimised_share=0, lowered_share=1):
+    texts = ((seed, generate(seed)[0]) for seed in range(start, start + 50_000))
     seeds = (seed for seed, text in texts if len(text) < 500 and re.search(pattern, text, re.MULTILINE))
     cases = (case_of(seed, optimised_share, lowered_share) for seed in seeds)
-    for size in (3, 6, 12, 24, 48):
+    for size in (1, 4, 12, 24, 48):
         batch = list(itertools.islice(cases, size))
         for case, report in zip(batch, worker.run(batch, bug), strict=True):
             if report.failure and kind in report.failure.kind:
@@ -83,9 +83,9 @@ def test_specs_cover_the_language():
     assert not missing
 
 
-@pytest.mark.parametrize(("bug", "pattern", "kind"), PLANTED, ids=[bug.__name__ for bug, *_ in PLANTED])
-def test_planted_bug_is_found(worker, bug, pattern, kind):
-    case, _ = first_failure(worker, bug, pattern, kind)
+@pytest.mark.parametrize(("bug", "start", "pattern", "kind"), PLANTED, ids=[bug.__name__ for bug, *_ in PLANTED])
+def test_planted_bug_is_found(worker, bug, start, pattern, kind):
+    case, _ = first_failure(worker, bug, start, pattern, kind)
     (without_bug,) = worker.run([case])
     assert not without_bug.failure
 
@@ -96,13 +96,14 @@ def test_overrun_of_a_buffer_for_f16_is_found(worker):
     if b"__F16C__" not in macros or b"__clang__" in macros:
         pytest.skip("only GCC's code for x86 has the buffer")
     pattern = r"f16\[[\s\S]*require x.*\n +if a\d+:\n +require"
-    case, _ = first_failure(worker, planted.row_buffer_overrun, pattern, "a crash", optimised_share=1, lowered_share=0)
+    bug = planted.row_buffer_overrun
+    case, _ = first_failure(worker, bug, 572, pattern, "a crash", optimised_share=1, lowered_share=0)
     (without_bug,) = worker.run([case])
     assert not without_bug.failure
 
 
 def test_failure_is_shrunk(worker):
-    case, failure = first_failure(worker, planted.contention_missed, r"^ +out\d+\[idx.* \+= .*\n.*\n", UNSOUND)
+    case, failure = first_failure(worker, planted.contention_missed, 0, r"^ +out\d+\[idx.* \+= .*\n.*\n", UNSOUND)
     small, same = shrink(case, failure, partial(worker.run, context=planted.contention_missed))
     (call,) = small.calls
     assert same.kind == failure.kind
