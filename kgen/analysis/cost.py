@@ -8,7 +8,7 @@ from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.placement import is_computable
 from kgen.ir import build
-from kgen.ir.plan import Axis, Stage
+from kgen.ir.plan import Axis, Kernel
 from kgen.ir.types import F64
 from kgen.ir.walk import blocks_of, find, substitute, variables_in
 
@@ -26,7 +26,7 @@ def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
 
 def costly_calls(body: ir.Block) -> list[str]:
     functions = (node.function for node in find(body, ir.Math))
-    return [function for function in functions if function in ir.MATH_ARITY and function not in _CHEAP_MATH]
+    return [function for function in functions if function not in _CHEAP_MATH]
 
 
 def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
@@ -38,24 +38,24 @@ def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
 
 
 class Estimator:
-    def __init__(self, op: ir.Op, stage: Stage, host: Set[ir.Var]) -> None:
-        self.op, self.stage, self.host = op, stage, host
-        self.definitions = {declare.variable: declare.value for declare in find(stage.body, ir.Declare)}
-        self.constants = effects.definitions_in(stage.body)
+    def __init__(self, op: ir.Op, kernel: Kernel, host: Set[ir.Var]) -> None:
+        self.op, self.kernel, self.host = op, kernel, host
+        self.definitions = {declare.variable: declare.value for declare in find(kernel.body, ir.Declare)}
+        self.constants = effects.definitions_in(kernel.body)
         self.is_unbounded = False
         """Whether some loop's length is a mere guess."""
 
     def known_trips(self, axis: Axis) -> ir.Expr | None:
         bounds = substitute((axis.start, axis.stop), self.constants)
         if is_computable(bounds, self.host) and not verdicts.live_checks(self.op, bounds):
-            return build.helper("trips", *bounds, type_=F64)
+            return build.intrinsic("trips", *bounds)
         return None
 
     def trips(self, loop: ir.Loop) -> ir.Expr:
         """A ragged loop is taken to share the axis that it subscripts with the iterations that its bounds follow."""
         if known := self.known_trips(build.axis_of(loop)):
             if isinstance(loop.step, ir.Const):
-                return build.helper("per", known, ir.Const(float(loop.step.value), F64), type_=F64)
+                return build.intrinsic("per", known, ir.Const(float(loop.step.value), F64))
             return known
         spanned = (
             self.known_trips(Axis(loop.variable, build.ZERO, extent))
@@ -67,8 +67,8 @@ class Estimator:
             self.is_unbounded = True
             return _UNKNOWN
         sources = self.sources(variables_in((loop.start, loop.stop)))
-        rows = self.nest_trips([axis for axis in self.stage.nest if axis.variable in sources])
-        return build.helper("per", total, rows, type_=F64)
+        rows = self.nest_trips([axis for axis in self.kernel.nest if axis.variable in sources])
+        return build.intrinsic("per", total, rows)
 
     def sources(self, variables: set[ir.Var]) -> set[ir.Var]:
         found, pending = set(variables), list(variables)
@@ -93,24 +93,24 @@ class Estimator:
 
     def of_copying(self, target: ir.Array) -> ir.Expr:
         """For a kernel whose iterations each copy a run of elements."""
-        each = build.helper(
-            "copying", self.block(self.stage.body), build.converted(build.ZERO, target.element), type_=F64
+        each = build.intrinsic(
+            "copying", self.block(self.kernel.body), build.converted(build.ZERO, target.element), type_=F64
         )
-        return _product([self.nest_trips(self.stage.nest), each])
+        return _product([self.nest_trips(self.kernel.nest), each])
 
     def on_cpu(self) -> ir.Expr:
         """In scalar accesses. An iteration costs something even if its loops are empty."""
-        nest, body = self.stage.nest, self.stage.body
+        nest, body = self.kernel.nest, self.kernel.body
         each = self.block(body)
         factors = [
             each if each == ONCE else build.arithmetic("+", each, ONCE),
             ir.Const(1.0 + 8 * len(costly_calls(body)), F64),
         ]
-        if len(nest) > 1 and not self.stage.is_blocks:
+        if len(nest) > 1 and not self.kernel.is_blocks:
             return _product(
                 [
                     self.nest_trips(nest[:-1]),
-                    build.helper("vectorised", self.nest_trips(nest[-1:]), type_=F64),
+                    build.intrinsic("vectorised", self.nest_trips(nest[-1:])),
                     *factors,
                 ]
             )

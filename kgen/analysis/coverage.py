@@ -178,7 +178,7 @@ class _Coverage:
         if not isinstance(index, Segment):
             return False
         ends = (index.row, build.arithmetic("+", index.row, ONE))
-        start, stop = (build.converted(ir.Load(index.bounds, (end,)), ir.I64) for end in ends)
+        start, stop = (build.converted(build.element(index.bounds, end), ir.I64) for end in ends)
         tests = (("==", start, stop), ("==", stop, start), (">=", start, stop), ("<=", stop, start))
         return self.resolved(condition) in [ir.Compare(*test) for test in tests]  # type: ignore[arg-type]
 
@@ -215,14 +215,14 @@ class _Coverage:
         if isinstance(index, Counted):
             scan, total = index.totals, self.resolved(extent)
             is_whole = (start, stop) == (ZERO, self.resolved(scan.count))
-            return ALL if is_whole and total == ir.Load(scan.array, (scan.count,)) else None
+            return ALL if is_whole and total == build.element(scan.array, scan.count) else None
         if index != variable:
             return None
         if (start, stop) == (ZERO, self.resolved(extent)):
             return ALL
         match start.operand if isinstance(start, ir.Cast) else start:
             case ir.Load(array=bounds, indices=(ir.Var() as row,)) if self.partitions.get(bounds) == extent:
-                if stop == build.converted(ir.Load(bounds, (build.arithmetic("+", row, ONE),)), ir.I64):
+                if stop == build.converted(build.element(bounds, build.arithmetic("+", row, ONE)), ir.I64):
                     return Segment(bounds, row)
         return None
 

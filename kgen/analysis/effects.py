@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kgen import ir
-from kgen.ir.walk import Tree, assigned_in, find, variables_in, walk
+from kgen.ir.walk import Tree, assigned_in, find, once_per_loop, variables_in, walk
+
+LONGEST_DEFINITION = 64
+"""In nodes, with the definitions that it mentions spelled out."""
 
 
 def holds(tree: Tree, *node_classes: type) -> bool:
@@ -13,21 +16,32 @@ def holds(tree: Tree, *node_classes: type) -> bool:
 
 
 def depends_only_on(expr: ir.Expr, variables: frozenset[ir.Var] | set[ir.Var]) -> bool:
-    return not find(expr, ir.Load) and variables_in(expr) <= variables
+    return not holds(expr, ir.Load, ir.ArrayRef) and variables_in(expr) <= variables
 
 
 def accumulations(tree: ir.Statement | ir.Block) -> list[tuple[ir.Array, ir.Accumulate]]:
     return [(node.target.array, node) for node in find(tree, ir.Accumulate) if isinstance(node.target, ir.Load)]
 
 
+@once_per_loop
 def declared_in(tree: ir.Statement | ir.Block) -> set[ir.Var]:
     return {node.variable for node in (*find(tree, ir.Declare), *find(tree, ir.Loop))}  # type: ignore[attr-defined]
 
 
+@once_per_loop
 def definitions_in(tree: ir.Statement | ir.Block) -> dict[ir.Var, ir.Expr]:
-    """The variables that never change, with their values as declared."""
+    """The variables that never change, with their values as declared.
+
+    Passes spell these out, so those that would then be long are left out: each step of a chain may double it.
+    """
     changing = assigned_in(tree)
-    return {node.variable: node.value for node in find(tree, ir.Declare) if node.variable not in changing}
+    definitions: dict[ir.Var, ir.Expr] = {}
+    sizes: dict[ir.Var, int] = {}
+    for declare in find(tree, ir.Declare):
+        size = sum(sizes.get(node, 1) if isinstance(node, ir.Var) else 1 for node in walk(declare.value))
+        if declare.variable not in changing and size <= LONGEST_DEFINITION:
+            definitions[declare.variable], sizes[declare.variable] = declare.value, size
+    return definitions
 
 
 def allocated_in(tree: ir.Statement | ir.Block) -> set[ir.Array]:
@@ -40,7 +54,7 @@ def outer_assigned(tree: ir.Statement | ir.Block) -> set[ir.Var]:
 
 def results_of(tree: ir.Statement | ir.Block) -> int:
     """How many reductions leave it. The three variables of an argmin or argmax are one."""
-    return len(outer_assigned(tree) - {v for step in find(tree, ir.Compete) for v in (step.best, step.winner)})
+    return len(outer_assigned(tree) - {v for step in find(tree, ir.ArgReduce) for v in (step.best, step.winner)})
 
 
 def jumps_out_of(block: ir.Block) -> Iterator[ir.Statement]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
+from kgen.ir.intrinsics import INTRINSICS
 from kgen.ir.plan import Scalars
 from kgen.ir.walk import assigned_in, blocks_of, find, variables_in, walk
 
@@ -21,8 +22,8 @@ def is_computable(tree: ir.Expr | tuple[ir.Expr, ...], host: Set[ir.Var]) -> boo
     return all(
         isinstance(node, ir.Expr)
         and node.type in _HOST_TYPES
-        and not isinstance(node, ir.Load)
-        and not (isinstance(node, ir.Math) and node.function not in ("count", "extent"))
+        and not isinstance(node, ir.Load | ir.Math)
+        and not (isinstance(node, ir.Intrinsic) and not INTRINSICS[node.name].on_host)
         and not (isinstance(node, ir.Var) and node not in host)
         and not (isinstance(node, ir.Binary) and node.operator == "**")
         for node in walk(tree)

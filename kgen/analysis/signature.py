@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kgen import ir
+from kgen.ir.walk import once_per_op
 
 
 def signature_variables(op: ir.Op) -> frozenset[ir.Var]:
@@ -10,6 +11,7 @@ def signature_variables(op: ir.Op) -> frozenset[ir.Var]:
     return frozenset((*scalars, *(size.variable for size in op.sizes)))
 
 
+@once_per_op
 def size_variables(op: ir.Op) -> frozenset[ir.Var]:
     """Those of the signature that are never negative."""
     sizes = (p.variable for p in op.parameters if isinstance(p, ir.ScalarParameter) and p.role != "value")

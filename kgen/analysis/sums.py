@@ -6,7 +6,6 @@ than `LONGEST_CHAIN`: a longer sum is cut into chains whose totals are added up 
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -20,11 +19,10 @@ from kgen.ir.walk import (
     arrays_written,
     assigned_in,
     blocks_of,
-    find,
+    once_per_op,
     reads_in,
     variables_in,
     walk,
-    with_blocks,
 )
 
 LONGEST_CHAIN = 128
@@ -187,10 +185,12 @@ def longest_chain(op: ir.Op, additions: list[Addition]) -> float:
     )
 
 
+@once_per_op
 def constants_of(op: ir.Op) -> dict[ir.Var, ir.Expr]:
     declared = (statement for statement in op.body if isinstance(statement, ir.Declare) and not reads_in(statement))
     bounded = {one.variable: one.value for one in declared if _ceiling(one.value) < math.inf}
-    return {variable: value for variable, value in bounded.items() if variable not in assigned_in(op.body)}
+    changing = assigned_in(op.body)
+    return {variable: value for variable, value in bounded.items() if variable not in changing}
 
 
 def long_sums(op: ir.Op, loop: ir.Statement) -> dict[Subject, list[Addition]]:
@@ -200,29 +200,3 @@ def long_sums(op: ir.Op, loop: ir.Statement) -> dict[Subject, list[Addition]]:
         for subject, additions in narrow_sums(loop).items()
         if longest_chain(op, additions) > LONGEST_CHAIN and is_sum(loop, subject)
     }
-
-
-def with_fused_products(op: ir.Op, body: ir.Block) -> ir.Block:
-    """Fuses a multiplication with an addition only where it makes the terms of a sum, which may round in any way.
-
-    Two products that a loop adds to one total stay apart, so that equal ones cancel.
-    """
-    fusing: set[int] = set()
-    for loop in (*find(body, ir.Loop), *find(body, ir.While)):
-        by_subject: dict[Subject, list[Addition]] = {}
-        for addition in additions_in((loop,)):
-            by_subject.setdefault(subject_of(addition.target), []).append(addition)
-        own = effects.declared_in(loop) | effects.allocated_in(loop) if by_subject else set()
-        for subject, (addition, *others) in by_subject.items():
-            if not others and subject not in own and not separates(op, loop, addition.target) and is_sum(loop, subject):
-                fusing.add(id(addition.statement))
-
-    def visit(block: ir.Block) -> ir.Block:
-        return tuple(
-            dataclasses.replace(one, fuses=True)
-            if id(one) in fusing and isinstance(one, ir.Accumulate)
-            else with_blocks(one, visit)
-            for one in block
-        )
-
-    return visit(body) if fusing else body

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
-from kgen.ir.walk import blocks_of, find, header_of, variables_in
+from kgen.ir.walk import assigned_in, blocks_of, find, header_of, once_per_op, variables_in
 
 _LONGEST_CONSTANT = 1 << 24
 
@@ -49,15 +49,36 @@ def _loops_in(blocks: tuple[ir.Block, ...]) -> list[ir.Loop | ir.While]:
     return [loop for block in blocks for loop in (*find(block, ir.Loop), *find(block, ir.While))]  # type: ignore[misc]
 
 
+def _contents(block: ir.Block) -> tuple[dict[ir.Var, ir.Expr], dict[ir.Var, ir.Loop], set[ir.Expr]]:
+    """Its definitions, its loops, and the extents of its arrays."""
+    loops = {loop.variable: loop for loop in find(block, ir.Loop)}
+    return (
+        effects.definitions_in(block),
+        loops,
+        {extent for load in find(block, ir.Load) for extent in load.array.shape},
+    )
+
+
+class _Whole:
+    def __init__(self, op: ir.Op) -> None:
+        self.definitions, self.loops, extents = _contents(op.body)
+        self.modest: dict[ir.Expr, bool] = dict.fromkeys((*extents, *(size.variable for size in op.sizes)), True)
+        self.ranges = {v.subject: v.high for v in find(op.body, ir.Verify) if v.high is not None}
+
+
+@once_per_op
+def _whole(op: ir.Op) -> _Whole:
+    return _Whole(op)
+
+
 class _Bounds:
     def __init__(self, op: ir.Op, block: ir.Block) -> None:
-        whole = (*op.body, *block)
-        self.definitions = effects.definitions_in(whole)
-        self.loops = {loop.variable: loop for loop in find(whole, ir.Loop)}
-        self.ranges = {v.subject: v.high for v in find(op.body, ir.Verify) if v.high is not None}
-        arrays = (load.array for load in find(whole, ir.Load))
-        self.modest: dict[ir.Expr, bool] = {extent: True for array in arrays for extent in array.shape}
-        self.modest |= {size.variable: True for size in op.sizes}
+        whole, (definitions, loops, extents) = _whole(op), _contents(block)
+        self.definitions = whole.definitions | definitions
+        for variable in assigned_in(block):
+            self.definitions.pop(variable, None)
+        self.loops, self.ranges = whole.loops | loops, whole.ranges
+        self.modest = whole.modest | dict.fromkeys(extents, True)
 
     def is_endless(self, loop: ir.Loop) -> bool:
         match loop.stop:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from kgen import ir
-from kgen.ir.plan import Stage
+from kgen.ir.plan import Kernel
 from kgen.ir.walk import Tree, checks_in, reads_in
 
 
 def is_live(op: ir.Op, check: ir.Check) -> bool:
-    return check.number >= 0 and op.findings.verdict(check).place != "proved"
+    return op.findings.verdict(check).place != "proved"
 
 
 def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
     return [check for check in checks_in(tree) if is_live(op, check)]
 
 
-def has_guard(op: ir.Op, stage: Stage, tree: Tree) -> bool:
-    fused = {verify.subject for verify in stage.fused}
+def has_guard(op: ir.Op, kernel: Kernel, tree: Tree) -> bool:
+    fused = {verify.subject for verify in kernel.fused}
     return bool(live_checks(op, tree)) or any(load.array in fused for load in reads_in(tree))

@@ -103,7 +103,7 @@ def _position_of_best(ctx: Context, function: str, generator: tree.Generator, sp
         term = widen(ctx, _term(ctx, function, generator), span)
         found, best = ctx.variable("found", ir.BOOL, temporary=True), ctx.variable("best", term.type, temporary=True)
         winner = ctx.variable(function, temporary=True)
-        ctx.emit(ir.Compete("min" if function == "argmin" else "max", found, best, winner, term, candidate, span))
+        ctx.emit(ir.ArgReduce("min" if function == "argmin" else "max", found, best, winner, term, candidate, span))
     ctx.emit(*nest[:-1])
     for variable, first in ((found, 0), (best, 0), (winner, -1)):
         variables.declare(ctx, variable, constant(first, variable.type), span, changes=True)

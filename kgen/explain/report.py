@@ -12,6 +12,7 @@ from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
 from kgen.explain.schedules import Step, schedule_of
 from kgen.ir.walk import checks_in
+from kgen.passes.pipeline import CPU, GPU
 from kgen.syntax import parse, tree
 
 
@@ -66,7 +67,7 @@ def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
         op.name,
         own + sorted(marked.difference(own), key=lambda line: (line.file, line.number)),
         marks_of(op),
-        {"cpu": schedule_of(op, "cpu"), "cuda": schedule_of(op, "cuda")},
+        {target.name: schedule_of(op, target) for target in (CPU, GPU)},
         [one for architecture in architectures for one in resources_of(f"{op.name}.cu", cuda, architecture)],
         cuda,
     )

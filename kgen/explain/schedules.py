@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from kgen import ir
 from kgen.ir import build
 from kgen.ir import plan as steps
-from kgen.ir.plan import THOROUGH, Plan, Stage, Target
+from kgen.ir.plan import THOROUGH, Kernel, Plan
 from kgen.ir.printer import format_expr, format_type
+from kgen.ir.schedules import GpuSchedule
 from kgen.ir.walk import arrays_read, checks_in, find, rewrite, substitute
 from kgen.lower.names import kernel_name
-from kgen.passes.cpu.mapping import map_to_cpu
-from kgen.passes.gpu.mapping import map_to_cuda
-from kgen.passes.outline import make_plan
+from kgen.passes.pipeline import GPU, Target, make_plan
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Step:
 def schedule_of(op: ir.Op, target: Target) -> tuple[Step, ...]:
     """The course of a call that meets no fault."""
     plan = make_plan(op, target)
-    return _Narrator(plan, target).sequence(plan.steps)
+    return _Narrator(plan, target).sequence(plan.steps or ())
 
 
 def _name(thing: ir.Array | ir.Var) -> str:
@@ -65,7 +64,7 @@ class _Narrator:
     def step(self, step: steps.Step) -> Iterator[Step]:
         """The host's own arithmetic, and room for scalars, cost too little to be told."""
         match step:
-            case Stage():
+            case Kernel():
                 yield self.kernel(step)
             case steps.Branch():
                 yield from self.branch(step)
@@ -77,7 +76,7 @@ class _Narrator:
                 when = "" if zeroed == build.TRUE else f" if {format_expr(zeroed)}"
                 yield Step(f"allocate {_declared(array)}{'' if zeroed == build.FALSE else f', zeroed{when}'}")
             case steps.Read():
-                yield Step("read a scalar back" + ", and wait for it" * (self.target == "cuda"))
+                yield Step("read a scalar back" + ", and wait for it" * (self.target is GPU))
             case steps.Scan():
                 yield Step(f"add up {_name(step.offsets.array)}")
             case steps.Counting():
@@ -94,7 +93,7 @@ class _Narrator:
         for condition, test in tests.parts:
             if (condition := rewrite(_without_faults(condition), build.folded)) != build.FALSE:
                 when = "" if condition == build.TRUE else f", if {format_expr(condition)}"
-                if isinstance(test, Stage):
+                if isinstance(test, Kernel):
                     kinds = dict.fromkeys(check.kind for check in checks_in((*test.fused, *test.body)))
                     notes.append(f"tests {_names(arrays_read(test.body))}: {', '.join(kinds)}{when}")
                 else:
@@ -103,7 +102,9 @@ class _Narrator:
             yield Step(f"kernel {kernel_name(self.plan.op, tests.label)}", tuple(notes))
 
     def branch(self, branch: steps.Branch) -> Iterator[Step]:
-        condition = _without_faults(branch.condition)
+        # The kernel for rows of one element is told with the general one.
+        is_flat = isinstance(branch.condition, ir.Intrinsic) and branch.condition.name == "is_flat"
+        condition = build.FALSE if is_flat else _without_faults(branch.condition)
         then, otherwise = self.sequence(branch.then), self.sequence(branch.otherwise)
         if isinstance(condition, ir.Const):
             yield from then if condition.value else otherwise
@@ -113,37 +114,37 @@ class _Narrator:
         elif otherwise:
             yield Step(f"unless {format_expr(condition)}:", steps=otherwise)
 
-    def kernel(self, stage: Stage) -> Step:
-        over = f" over {', '.join(map(_range, stage.nest))}" if stage.nest else ""
-        notes = list(self.on_cuda(stage) if self.target == "cuda" else self.on_cpu(stage))
-        fused = {one.subject for one in stage.fused if isinstance(one.subject, ir.Array)} & arrays_read(stage.body)
+    def kernel(self, kernel: Kernel) -> Step:
+        over = f" over {', '.join(map(_range, kernel.nest))}" if kernel.nest else ""
+        notes = list(self.on_cuda(kernel, kernel.gpu) if kernel.gpu else self.on_cpu(kernel))
+        fused = {one.subject for one in kernel.fused if isinstance(one.subject, ir.Array)} & arrays_read(kernel.body)
         if fused:
             notes.append(f"tests the range of {_names(fused)} as it loads")
-        ordered = dict.fromkeys(check.subject for check in checks_in(stage.body) if check.kind == "sorted")
-        if ordered and stage.label.startswith("loop"):
+        ordered = dict.fromkeys(check.subject for check in checks_in(kernel.body) if check.kind == "sorted")
+        if ordered and kernel.label.startswith("loop"):
             notes.append(f"tests the order of {', '.join(map(str, ordered))} as it loads")
-        return Step(f"kernel {kernel_name(self.plan.op, stage.label)}{over}", tuple(notes))
+        return Step(f"kernel {kernel_name(self.plan.op, kernel.label)}{over}", tuple(notes))
 
-    def on_cpu(self, stage: Stage) -> Iterator[str]:
-        mapping = map_to_cpu(self.plan, stage)
-        if not stage.nest:
+    def on_cpu(self, kernel: Kernel) -> Iterator[str]:
+        if not kernel.nest:
             yield "one thread"
-        elif sharing := mapping.sharing:
-            ways = ["gets private copies"] * bool(sharing.copied) + ["owns some rows"] * bool(sharing.owned_extent)
+        elif kernel.cpu and (sharing := kernel.cpu.sharing):
+            ways = ["gets private copies"] * bool(sharing.copied) + ["owns some rows"] * (
+                sharing.may_own != build.FALSE
+            )
             how = f"in a large call each task {' or '.join(ways)}" if ways else "one task does it all"
             yield f"iterations contend for {_names(sharing.targets)}: {how}"
         else:
             yield "cut into tasks for the thread pool, if the call is large"
-        yield from mapping.changes
+        yield from kernel.notes
 
-    def on_cuda(self, stage: Stage) -> Iterator[str]:
-        mapping = map_to_cuda(self.plan, stage)
-        loops = (loop for loop in find(mapping.body, ir.Loop) if loop.variable in mapping.team_loops)
+    def on_cuda(self, kernel: Kernel, mapping: GpuSchedule) -> Iterator[str]:
+        loops = (loop for loop in find(kernel.body, ir.Loop) if loop.variable in mapping.team_loops)
         inner = ", ".join(dict.fromkeys(_name(loop.variable) for loop in loops))
         team = {"lanes": "up to a warp"}.get(mapping.team, f"a {mapping.team}")
         sharing = f", whose threads share out {inner}" if inner else ""
-        yield f"{team} for each iteration{sharing}" if stage.nest else "one thread"
-        if stage.opening or stage.closing:
+        yield f"{team} for each iteration{sharing}" if kernel.nest else "one thread"
+        if kernel.opening or kernel.closing:
             yield "also runs the scalar statements next to the loop"
         if mapping.shared:
             yield f"in shared memory: {', '.join(map(_declared, mapping.shared))}"

@@ -11,6 +11,7 @@ from kgen.interpret import arithmetic
 from kgen.interpret.faults import Bounds, Fault, Scalar, Undefined
 from kgen.interpret.memory import Index, Memory
 from kgen.ir.types import resolve
+from kgen.ir.walk import own_checks
 
 
 class State:
@@ -96,7 +97,7 @@ class State:
 
 
 def _check_of(expr: ir.Load | ir.Binary | ir.Cast | ir.Unary, kind: str, axis: int | None = None) -> ir.Check:
-    for check in expr.checks:
+    for check in own_checks(expr):
         if check.kind == kind and axis in (None, check.axis):
             return check
     raise AssertionError(f"the IR lacks the {kind} check that would have failed in {expr}")

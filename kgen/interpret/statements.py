@@ -91,8 +91,8 @@ class _Runner:
                 memory.store(index, value)
             case ir.Accumulate():
                 self._accumulate(statement)
-            case ir.Compete():
-                self._compete(statement)
+            case ir.ArgReduce():
+                self._arg_reduce(statement)
             case ir.Allocate():
                 fill = None if statement.fill is None else state.value(statement.fill)
                 memory = state.allocate(statement.array)
@@ -122,6 +122,8 @@ class _Runner:
                 memory = state.allocate(statement.array)
                 keys = [arithmetic.sort_key(term) for term in self._terms(statement)]
                 memory.fill(sorted(range(len(keys)), key=keys.__getitem__))
+            case _:
+                raise AssertionError(f"the interpreter doesn't know {type(statement).__name__}")
         return None
 
     @contextmanager
@@ -172,7 +174,7 @@ class _Runner:
         memory, index = state.locate(target)
         memory.accumulate(index, statement.operator, state.value(statement.value))
 
-    def _compete(self, statement: ir.Compete) -> None:
+    def _arg_reduce(self, statement: ir.ArgReduce) -> None:
         state = self._state
         value, best = state.value(statement.value), state.value(statement.best)
         beats = value < best if statement.operator == "min" else value > best

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
@@ -11,28 +12,18 @@ from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir import types
 from kgen.ir.expressions import Operator
+from kgen.ir.intrinsics import call as intrinsic
 from kgen.ir.plan import Axis
 
 TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
-OBJECT = ir.Element("auto", "unsigned", 64)
-"""The type of a variable that holds an object of the headers."""
-DISCARDED = ir.Var("@discarded")
 ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
+_LONGEST_RUN = 16
 COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 
 
-def helper(function: str, *arguments: ir.Expr, type_: ir.Type = ir.I64) -> ir.Expr:
-    return ir.Math(function, arguments, type_)
-
-
-def array_itself(array: ir.Array) -> ir.Expr:
-    """An array as a helper's argument."""
-    return helper("array", ir.Load(array, ()), type_=array.element)
-
-
-def evaluated(call: ir.Expr, span: Span) -> ir.Statement:
-    """A helper that is called for its effect."""
-    return ir.Declare(DISCARDED, call, span)
+def element(array: ir.Array, *indices: ir.Expr) -> ir.Load:
+    """An access that a pass invents, which the verifier must find in range."""
+    return ir.Load(array, indices, (ir.IN_RANGE,) * len(indices))
 
 
 def arithmetic(operator: Operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
@@ -52,11 +43,11 @@ def either(*conditions: ir.Expr) -> ir.Expr:
 def _joined(operator: str, neutral: ir.Expr, deciding: ir.Expr, conditions: Sequence[ir.Expr]) -> ir.Expr:
     if deciding in conditions:
         return deciding
-    joined = neutral
-    for condition in dict.fromkeys(conditions):
-        if condition != neutral:
-            joined = condition if joined == neutral else ir.Logic(operator, joined, condition)  # type: ignore[arg-type]
-    return joined
+    parts = [condition for condition in dict.fromkeys(conditions) if condition != neutral] or [neutral]
+    join = functools.partial(ir.Logic, operator)  # type: ignore[arg-type]
+    while len(parts) > 1:  # in runs, since later stages recurse over the result
+        parts = [functools.reduce(join, parts[at : at + _LONGEST_RUN]) for at in range(0, len(parts), _LONGEST_RUN)]
+    return parts[0]
 
 
 def negation(condition: ir.Expr) -> ir.Expr:
@@ -91,7 +82,7 @@ def is_float(type_: ir.Type) -> ir.Expr:
 
 
 def is_among(type_: ir.Type, elements: Sequence[ir.Element]) -> ir.Expr:
-    found = tuple(element for element in elements if element in types.possible(type_))
+    found = tuple(one for one in elements if one in types.possible(type_))
     return TRUE if len(found) == len(types.possible(type_)) else ir.IsType(type_, found) if found else FALSE
 
 
@@ -109,21 +100,21 @@ def identity(operator: str, type_: ir.Type) -> ir.Expr:
 
 
 def extent_of(axis: Axis) -> ir.Expr:
-    return helper("extent", axis.start, axis.stop)
+    return intrinsic("extent", axis.start, axis.stop)
 
 
 def iterations(nest: Iterable[Axis]) -> ir.Expr:
     extents = [extent_of(axis) for axis in nest]
-    return extents[0] if len(extents) == 1 else helper("count", *extents)
+    return extents[0] if len(extents) == 1 else intrinsic("count", *extents)
 
 
 def axis_of(loop: ir.Loop) -> Axis:
-    return Axis(loop.variable, loop.start, loop.stop)
+    return Axis(loop.variable, loop.start, loop.stop, origin=loop.origin)
 
 
 def nested(nest: Sequence[Axis], body: ir.Block, span: Span, label: str | None = None) -> ir.Block:
     for axis in reversed(nest):
-        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span, label=label),)
+        body = (ir.Loop("parallel", axis.variable, axis.start, axis.stop, body, span, label=label, origin=axis.origin),)
     return body
 
 
@@ -139,17 +130,12 @@ def whole(array: ir.Array, name: str) -> tuple[list[Axis], tuple[ir.Var, ...]]:
 def copying(source: ir.Array, target: ir.Array, span: Span, label: str, check: ir.Check | None = None) -> ir.Block:
     """With a `check` that each element fits, whose position is the element's."""
     nest, at = whole(source, "i")
-    load = ir.Load(source, at)
+    load = element(source, *at)
     value = ir.Cast(load, target.element, (dataclasses.replace(check, position=at),)) if check else load
-    store = ir.Store(ir.Load(target, at), converted(value, target.element), span)
+    store = ir.Store(element(target, *at), converted(value, target.element), span)
     return nested(nest, (store,), span, f"{label}_{ir.spelled(target.name.partition('@')[0])}")
 
 
-def stand_in(array: ir.Array, role: str, element: ir.Type | None = None) -> ir.Array:
+def stand_in(array: ir.Array, role: str, type_: ir.Type | None = None) -> ir.Array:
     """An array that takes another's place. What the prover found about the one holds for the other."""
-    return dataclasses.replace(array, name=f"{array.name}@{role}", element=element or array.element)
-
-
-def needless_check(span: Span) -> ir.Check:
-    """Holds the place of a subscript that a schedule has added."""
-    return ir.Check(-1, "subscript", span)
+    return dataclasses.replace(array, name=f"{array.name}@{role}", element=type_ or array.element)

@@ -6,8 +6,9 @@ node's own checks in order. Equality ignores checks, so equal expressions comput
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from kgen.diagnostics import Span
 from kgen.ir.types import BOOL, I64, Element, Type
@@ -28,6 +29,17 @@ MATH_ARITY = {
     **dict.fromkeys(("sinh", "cosh", "tanh", "erf", "isnan", "isinf", "isfinite"), 1),
     **dict.fromkeys(("atan2", "hypot", "copysign"), 2),
 }
+
+
+_ORIGINS = itertools.count()
+
+
+def new_origin() -> Any:
+    """The field that tells a branch or a loop from every other, and that its rewritten copies keep.
+
+    A proof holds only inside the branches and loops where it was made. The verifier knows them by this.
+    """
+    return field(default_factory=_ORIGINS.__next__, compare=False, repr=False, kw_only=True)
 
 
 def spelled(name: str) -> str:
@@ -62,6 +74,33 @@ class Check:
     """The name of the array subscripted, or of the array or scalar that an invariant is about."""
     axis: int | None = None
     message: str | None = None
+
+
+@dataclass(frozen=True)
+class InRange:
+    """Justifies a subscript that a pass has invented. The verifier proves it, from the loops and branches around it."""
+
+
+@dataclass(frozen=True)
+class Implied:
+    """Justifies a subscript that has left its check's place, for one where the check is known to pass.
+
+    The verifier takes the word of the pass that moved it, and holds later passes to the new place.
+    """
+
+    check: Check
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """Justifies a subscript by the `Guard` for `check`, which must come before it on every path."""
+
+    check: Check
+
+
+Justification = Check | InRange | Implied | Guarded
+"""Why a subscript is inside its axis. A `Check` is proved where it stands, or is tested there, as its verdict says."""
+IN_RANGE = InRange()
 
 
 @dataclass(frozen=True)
@@ -151,7 +190,8 @@ class Load:
 
     array: Array
     indices: tuple[Expr, ...]
-    checks: tuple[Check, ...] = field(default=(), compare=False)
+    checks: tuple[Justification, ...] = field(compare=False)
+    """One for each axis. Before any pass, they are all `Check`s."""
 
     @property
     def type(self) -> Type:
@@ -202,6 +242,7 @@ class Logic:
     left: Expr
     right: Expr
     type: Type = BOOL
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -212,6 +253,7 @@ class Select:
     then: Expr
     otherwise: Expr
     type: Type
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -236,6 +278,26 @@ class Math:
     type: Type
 
 
+@dataclass(frozen=True)
+class Intrinsic:
+    """A function of the support headers, which only passes call: see kgen/ir/intrinsics.py."""
+
+    name: str
+    arguments: tuple[Expr, ...]
+    type: Type
+
+
+@dataclass(frozen=True)
+class ArrayRef:
+    """An array as an intrinsic's argument."""
+
+    array: Array
+
+    @property
+    def type(self) -> Type:
+        return self.array.element
+
+
 Expr = (
     Const
     | Limit
@@ -252,4 +314,6 @@ Expr = (
     | Select
     | Cast
     | Math
+    | Intrinsic
+    | ArrayRef
 )

@@ -1,15 +1,18 @@
-"""An op as steps that the host takes, some of which launch kernels."""
+"""An op on its way through the passes. Once its kernels are outlined, it is steps that the host takes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from kgen import ir
 from kgen.diagnostics import Span
+from kgen.ir.expressions import new_origin
+from kgen.ir.walk import kept
 
-Target = Literal["cpu", "cuda"]
+if TYPE_CHECKING:
+    from kgen.ir.schedules import CpuSchedule, GpuSchedule
 
 THOROUGH = ir.Var("@thorough", ir.BOOL)
 """Whether the call is being repeated to find its first fault. No invariant is then left to a kernel that uses it."""
@@ -20,11 +23,12 @@ class Axis:
     variable: ir.Var
     start: ir.Expr
     stop: ir.Expr
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A kernel: `body` for each point of a rectangular nest, or once if there is no nest.
+class Kernel:
+    """`body` for each point of a rectangular nest, or once if there is no nest.
 
     Each load of an array in `fused` is followed by that invariant's test of the value.
     """
@@ -35,11 +39,18 @@ class Stage:
     body: ir.Block
     fused: tuple[ir.Verify, ...] = ()
     is_blocks: bool = False
-    like: Stage | None = None
-    """A plainer stage that does as much work, for estimates."""
     opening: ir.Block = ()
+    """What each thread does first."""
     closing: ir.Block = ()
-    """On a GPU, what each thread does first, and what the one that ends the reduction does last."""
+    """What the thread that ends the kernel's reduction does last."""
+    holds_nest: bool = False
+    """Whether the body has become a task's own loops over its part of the nest."""
+    like: Kernel | None = None
+    """A plainer kernel that does as much work, for estimates."""
+    cpu: CpuSchedule | None = None
+    gpu: GpuSchedule | None = None
+    notes: tuple[str, ...] = ()
+    """What the passes have done to it, in a user's words."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class Branch:
     condition: ir.Expr
     then: Steps
     otherwise: Steps = ()
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,7 @@ class Count:
 @dataclass(frozen=True)
 class Repeat:
     body: Steps
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -84,18 +97,18 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class NewCell:
+class ReserveScalar:
     """Makes room on the device for a top-level scalar that kernels compute."""
 
-    cell: ir.Var
+    scalar: ir.Var
 
 
 @dataclass(frozen=True)
 class Read:
-    """Brings a cell's value to the host, which on a GPU is a wait."""
+    """Brings a device scalar's value to the host, which on a GPU is a wait."""
 
     variable: ir.Var
-    cell: ir.Var
+    scalar: ir.Var
 
 
 @dataclass(frozen=True)
@@ -107,7 +120,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Counting:
-    """Running totals of `condition`, kept as kgen/passes/gpu/counting.py says. The last goes to the cell `total`."""
+    """Running totals of `condition`, kept as kgen/passes/gpu/counting.py says. The last goes to the scalar `total`."""
 
     offsets: ir.Offsets
     condition: ir.Expr
@@ -134,40 +147,72 @@ class Tests:
 
     label: str
     span: Span
-    parts: tuple[tuple[ir.Expr, Stage | FindRepeats], ...]
+    parts: tuple[tuple[ir.Expr, Kernel | FindRepeats], ...]
 
 
-Launching = Stage | Scan | Counting | Sort | FindRepeats | Tests
-Step = Launching | Compute | Branch | Count | Repeat | Reserve | Hold | NewCell | Read
+Launching = Kernel | Scan | Counting | Sort | FindRepeats | Tests
+Step = Launching | Compute | Branch | Count | Repeat | Reserve | Hold | ReserveScalar | Read
 Steps = tuple[Step, ...]
 
 
 def with_steps(step: Step, change: Callable[[Steps], Steps]) -> Step:
     """Changes the steps under a branch or a loop."""
-    match step:
-        case Branch():
-            return replace(step, then=change(step.then), otherwise=change(step.otherwise))
-        case Count() | Repeat():
-            return replace(step, body=change(step.body))
-    return step
+    names = ("then", "otherwise") if isinstance(step, Branch) else ("body",) * isinstance(step, Count | Repeat)
+    changed = {name: kept(getattr(step, name), change(getattr(step, name))) for name in names}
+    return step if all(new is getattr(step, name) for name, new in changed.items()) else replace(step, **changed)  # type: ignore[arg-type]
+
+
+def with_kernels(steps: Steps, change: Callable[[Kernel], Step]) -> Steps:
+    """In `Tests`, a kernel must stay one."""
+
+    def visit(step: Step) -> Step:
+        if isinstance(step, Tests):
+            parts = tuple((when, change(test) if isinstance(test, Kernel) else test) for when, test in step.parts)
+            return replace(step, parts=parts)  # type: ignore[arg-type]
+        return change(step) if isinstance(step, Kernel) else with_steps(step, lambda inner: with_kernels(inner, change))
+
+    return kept(steps, tuple(map(visit, steps)))
+
+
+def steps_in(steps: Steps) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        match step:
+            case Branch():
+                yield from steps_in(step.then + step.otherwise)
+            case Count() | Repeat():
+                yield from steps_in(step.body)
+            case Tests():
+                yield from (test for _, test in step.parts)
 
 
 @dataclass(frozen=True)
 class Scalars:
     """Where each top-level scalar lives."""
 
-    host: frozenset[ir.Var]
-    cells: frozenset[ir.Var]
-    recomputed: tuple[ir.Declare, ...]
+    host: frozenset[ir.Var] = frozenset()
+    device: frozenset[ir.Var] = frozenset()
+    recomputed: tuple[ir.Declare, ...] = ()
     """Kernels work these out for themselves: floats, which the host doesn't compute, and constants."""
-    static: frozenset[ir.Var]
+    static: frozenset[ir.Var] = frozenset()
     """Those that are constant in an instance."""
 
 
 @dataclass(frozen=True)
 class Plan:
     op: ir.Op
-    steps: Steps
-    scalars: Scalars
-    fuses: bool
+    """Passes change its body until they outline it. After that it is only looked at."""
+    steps: Steps | None = None
+    scalars: Scalars = Scalars()
+    fused: Mapping[ir.Verify, ir.Expr] = field(default_factory=dict)
+    """The ranges that the body tests as it loads, each with the condition that it then tests every element."""
+    carried: frozenset[ir.Verify] = frozenset()
+    """The invariants that a loop of the body tests."""
+    like: Mapping[ir.Var, ir.Loop] = field(default_factory=dict)
+    """For the variable of a loop that a pass has made, a plainer loop that does as much work."""
+    countings: Mapping[ir.Array, Counting] = field(default_factory=dict)
+    tests_late: bool = False
     """Whether a call that isn't thorough may meet another fault before the first."""
+
+    def with_body(self, body: ir.Block) -> Plan:
+        return self if kept(self.op.body, body) is self.op.body else replace(self, op=replace(self.op, body=body))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import assert_never
 
 from kgen import ir
 from kgen.ir.types import CLASSES, F64, same, wide
@@ -27,12 +28,16 @@ def format_expr(expr: ir.Expr) -> str:
 
 
 def format_op(op: ir.Op) -> str:
+    return "\n".join([*format_header(op), *format_block(op.body)]) + "\n"
+
+
+def format_header(op: ir.Op) -> list[str]:
     generics = ", ".join(f"{parameter.name}: {_choices(parameter)}" for parameter in op.type_parameters)
     header = f"op {op.name}{f'[{generics}]' if generics else ''}({', '.join(map(_parameter, op.parameters))})"
     if op.results:
         header += f" -> ({', '.join(map(_parameter, op.results))})"
     sizes = [f"    {'static' if s.static else 'size'} {s.variable.name} = {_text(s.value)}" for s in op.sizes]
-    return "\n".join([*(["@proved"] if op.must_prove else []), f"{header}:", *sizes, *_block(op.body)]) + "\n"
+    return [*(["@proved"] if op.must_prove else []), f"{header}:", *sizes]
 
 
 def _literal(value: bool | int | float | str) -> str:
@@ -100,8 +105,12 @@ class _Printer:
                 if not self.verbatim and same(type_, wide(operand.type)):
                     return self._unbracketed(operand)
                 return f"{format_type(type_)}({self.text(operand)})", atom
-            case ir.Math(function, arguments):
+            case ir.Math(function, arguments) | ir.Intrinsic(function, arguments):
                 return f"{function}({self.listed(arguments)})", atom
+            case ir.ArrayRef(array):
+                return self._name(array.name), atom
+            case _:
+                assert_never(expr)
 
 
 _text = _Printer(verbatim=True).text
@@ -134,7 +143,7 @@ def _parameter(parameter: ir.Parameter) -> str:
     return f"{parameter.name}: {kind}" + ("" if default is None else f" = {_literal(default)}")
 
 
-def _block(block: ir.Block) -> list[str]:
+def format_block(block: ir.Block) -> list[str]:
     return [f"    {line}" for statement in block for line in _statement(statement)] or ["    pass"]
 
 
@@ -148,22 +157,26 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
             yield f"{_text(target)} {operator}= {_text(value)}"
         case ir.Settle(subject, whole):
             yield f"settle {'all of ' * whole}{subject.name}"
-        case ir.Compete(operator, found, best, winner, value, candidate):
+        case ir.ArgReduce(operator, found, best, winner, value, candidate):
             yield f"{found.name}, {best.name}, {winner.name} arg{operator}= {_text(value)} at {candidate.name}"
-        case ir.Allocate(array, fill):
-            yield f"{array.space} {array.name}: {_array_type(array)}" + (f" = {_text(fill)}" if fill else "")
+        case ir.Allocate(array, fill, zeroed=zeroed, alias=alias, is_new=is_new):
+            notes = [f" = {_text(fill)}"] if fill else [f", zeroed if {_text(zeroed)}"] if zeroed else []
+            notes += [f", or {alias.name} unless {_text(is_new)}"] if alias and is_new else []
+            yield f"{array.space} {array.name}: {_array_type(array)}{''.join(notes)}"
+        case ir.Evaluate(value):
+            yield _text(value)
         case ir.Loop(kind, variable, start, stop, body, _, step):
             yield f"{kind} {variable.name} in {_text(start)}..{_text(stop)}{f' step {_text(step)}' if step else ''}:"
-            yield from _block(body)
+            yield from format_block(body)
         case ir.While(condition, body):
             yield f"while {_text(condition)}:"
-            yield from _block(body)
+            yield from format_block(body)
         case ir.If(condition, then, otherwise):
             yield f"if {_text(condition)}:"
-            yield from _block(then)
+            yield from format_block(then)
             if otherwise:
                 yield "else:"
-                yield from _block(otherwise)
+                yield from format_block(otherwise)
         case ir.Break():
             yield "break"
         case ir.Continue():
@@ -177,5 +190,7 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.Offsets(array, variable, count, body, term) | ir.Argsort(array, variable, count, body, term):
             function = type(statement).__name__.lower()
             yield f"{array.name}: {_array_type(array)} = {function} for {variable.name} in 0..{_text(count)}:"
-            yield from _block(body) if body else ()
+            yield from format_block(body) if body else ()
             yield f"    yield {_text(term)}"
+        case _:
+            assert_never(statement)

@@ -7,11 +7,11 @@ and a parallel loop that accumulates into it, and `require all(...)` a parallel 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kgen.diagnostics import Span
-from kgen.ir.expressions import Array, Check, Expr, Load, Var
+from kgen.ir.expressions import Array, Check, Expr, Load, Var, new_origin
 
 Accumulation = Literal["+", "-", "*", "min", "max", "|", "&", "last"]
 
@@ -80,7 +80,7 @@ class Settle:
 
 
 @dataclass(frozen=True)
-class Compete:
+class ArgReduce:
     """A step of `argmin` or `argmax`, directly in the parallel loop over `candidate`, perhaps under an `if`.
 
     It takes `value` into `best` and `candidate` into `winner` if `found` is false or `value` is strictly better,
@@ -109,6 +109,11 @@ class Allocate:
     array: Array
     fill: Expr | None
     span: Span
+    zeroed: Expr | None = field(default=None, kw_only=True)
+    """From a pass: when an array with no `fill` needs its zeros, if not always."""
+    alias: Array | None = field(default=None, kw_only=True)
+    is_new: Expr | None = field(default=None, kw_only=True)
+    """From a pass: unless this holds, the array is `alias` under another name. If it does, it isn't filled."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,7 @@ class Loop:
     step: Expr | None = None
     label: str | None = None
     """What a loop that isn't the spec's own is for."""
+    origin: int = new_origin()
 
     @property
     def is_parallel(self) -> bool:
@@ -142,6 +148,7 @@ class While:
     condition: Expr
     body: Block
     span: Span
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -150,6 +157,7 @@ class If:
     then: Block
     otherwise: Block
     span: Span
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -206,6 +214,7 @@ class Offsets:
     term: Expr
     check: Check
     span: Span
+    origin: int = new_origin()
 
 
 @dataclass(frozen=True)
@@ -218,6 +227,15 @@ class Argsort:
     body: Block
     term: Expr
     span: Span
+    origin: int = new_origin()
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """From a pass: evaluates `value` for its checks, or for an intrinsic's effect."""
+
+    value: Expr
+    span: Span
 
 
 Statement = (
@@ -226,7 +244,7 @@ Statement = (
     | Store
     | Accumulate
     | Settle
-    | Compete
+    | ArgReduce
     | Allocate
     | Loop
     | While
@@ -237,5 +255,6 @@ Statement = (
     | Verify
     | Offsets
     | Argsort
+    | Evaluate
 )
 Block = tuple[Statement, ...]

@@ -5,17 +5,19 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast, get_args
 
-from kgen.ir.expressions import Array, Check, Expr, Load, Var
+from kgen.ir.expressions import Array, ArrayRef, Check, Expr, Implied, Intrinsic, Load, Var
+from kgen.ir.intrinsics import INTRINSICS
 from kgen.ir.op import Op
 from kgen.ir.statements import (
     Accumulate,
     Allocate,
+    ArgReduce,
     Assign,
     Block,
-    Compete,
     If,
     Loop,
     Settle,
@@ -92,18 +94,27 @@ def find(tree: Tree, node_class: type[_N]) -> list[_N]:
 
 
 def map_children(tree: _T, change: Callable[[Any], Any]) -> _T:
-    """`tree` with `change` applied to each child. In a block, it may return a block to splice in."""
+    """`tree` with `change` applied to each child, and itself if none changes. In a block, it may give a block."""
     if isinstance(tree, tuple):
         changed = (change(node) for node in tree)
-        return tuple(node for part in changed for node in (part if isinstance(part, tuple) else (part,)))  # type: ignore[return-value]
+        return kept(tree, tuple(node for part in changed for node in (part if isinstance(part, tuple) else (part,))))  # type: ignore[return-value]
     updates = {}
     for name in _FIELDS[type(tree)]:
         value = getattr(tree, name)
         if type(value) in _NODE_CLASSES:
-            updates[name] = change(value)
+            new = change(value)
         elif type(value) is tuple and value and type(value[0]) in _NODE_CLASSES:
-            updates[name] = map_children(value, change)
+            new = map_children(value, change)
+        else:
+            continue
+        if new is not value:
+            updates[name] = new
     return dataclasses.replace(tree, **updates) if updates else tree
+
+
+def kept(old: tuple[_N, ...], new: tuple[_N, ...]) -> tuple[_N, ...]:
+    """`old` itself if `new` holds the very same nodes, so that what a pass has left alone is quick to tell."""
+    return old if len(old) == len(new) and all(map(operator.is_, old, new)) else new
 
 
 def rewrite(tree: _T, change: Callable[[Any], Any]) -> _T:
@@ -118,7 +129,11 @@ def substitute(tree: _T, values: Mapping[Var, Expr]) -> _T:
 
 def own_checks(node: Node) -> tuple[Check, ...]:
     check = getattr(node, "check", None)
-    return (check,) if check else getattr(node, "checks", ())
+    if check:
+        return (check,)
+    if type(node) is Load:
+        return tuple(one for one in node.checks if type(one) is Check)
+    return getattr(node, "checks", ())
 
 
 def checks_in(tree: Tree) -> list[Check]:
@@ -137,7 +152,7 @@ def assigned_in(tree: Tree) -> set[Var]:
         match node:
             case Assign(variable=variable) | Accumulate(target=Var() as variable):
                 changed.add(variable)
-            case Compete():
+            case ArgReduce():
                 changed |= {node.found, node.best, node.winner}
     return changed
 
@@ -149,19 +164,44 @@ def writes_in(tree: Tree) -> list[Load]:
 
 
 def reads_in(tree: Tree) -> list[Load]:
-    if isinstance(tree, Store | Accumulate):
-        return reads_in((*children(tree.target), tree.value))
-    below = [load for child in children(tree) for load in reads_in(child)]
-    return [*below, tree] if isinstance(tree, Load) else below
+    """In the order of their evaluation, but for a store's value."""
+    found: list[Load] = []
+
+    def visit(node: Tree) -> None:
+        is_write = isinstance(node, Store | Accumulate)
+        for child in (*children(node.target), node.value) if is_write else children(node):  # type: ignore[union-attr]
+            visit(child)
+        if type(node) is Load:
+            found.append(node)
+
+    visit(tree)
+    return found
 
 
 @once_per_loop
 def arrays_written(tree: Tree) -> set[Array]:
-    return {target.array for target in writes_in(tree)}
+    written = set()
+    for node in walk(tree):
+        if isinstance(node, Store | Accumulate) and isinstance(node.target, Load):
+            written.add(node.target.array)
+        elif isinstance(node, Intrinsic) and (position := INTRINSICS[node.name].writes) is not None:
+            written.add(node.arguments[position].array)  # type: ignore[union-attr]
+    return written
 
 
 def arrays_read(tree: Tree) -> set[Array]:
-    return {load.array for load in reads_in(tree)}
+    """An intrinsic is taken to read each array that it is given."""
+    read, targets = set(), set()
+    for node in walk(tree):
+        if isinstance(node, Store | Accumulate):
+            targets.add(id(node.target))
+        elif isinstance(node, Load | ArrayRef):
+            # A target is the first node after its statement, and may stand in the value too.
+            if id(node) in targets:
+                targets.remove(id(node))
+            else:
+                read.add(node.array)
+    return read
 
 
 def regions(block: Block) -> Iterator[tuple[Statement, tuple[Settle, ...]]]:
@@ -181,13 +221,11 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
     return ()
 
 
-def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    match statement:
-        case If():
-            return dataclasses.replace(statement, then=change(statement.then), otherwise=change(statement.otherwise))
-        case Loop() | While():
-            return dataclasses.replace(statement, body=change(statement.body))
-    return statement
+def with_blocks(statement: _N, change: Callable[[Block], Block]) -> _N:
+    names = ("then", "otherwise") if isinstance(statement, If) else ("body",) * isinstance(statement, Loop | While)
+    blocks = {name: kept(getattr(statement, name), change(getattr(statement, name))) for name in names}
+    is_same = all(block is getattr(statement, name) for name, block in blocks.items())
+    return statement if is_same else dataclasses.replace(statement, **blocks)  # type: ignore[type-var]
 
 
 def header_of(statement: Statement | Expr) -> tuple[Expr, ...]:
@@ -197,7 +235,7 @@ def header_of(statement: Statement | Expr) -> tuple[Expr, ...]:
 
 def replace_array(block: Block, old: Array, new: Array) -> Block:
     def change(node: object) -> object:
-        if isinstance(node, Load | Allocate) and node.array == old:
+        if isinstance(node, Load | ArrayRef | Allocate) and node.array == old:
             return dataclasses.replace(node, array=new)
         if isinstance(node, Verify | Settle) and node.subject == old:
             return dataclasses.replace(node, subject=new)
@@ -206,6 +244,22 @@ def replace_array(block: Block, old: Array, new: Array) -> Block:
     return rewrite(block, change)
 
 
-def unchecked(expr: Expr) -> Expr:
-    """For a value whose checks have been made elsewhere."""
-    return rewrite(expr, lambda node: dataclasses.replace(node, checks=()) if own_checks(node) else node)
+def unchecked(tree: _T) -> _T:
+    """For what is evaluated again where its checks have passed, or where they are otherwise known to."""
+    return rewrite(tree, lambda node: _implied(node, lambda _: True) if own_checks(node) else node)
+
+
+def moved(tree: _T, op: Op) -> _T:
+    """For what a pass puts under other branches or loops, where the conditions of its proofs hold all the same."""
+
+    def is_proved(check: Check) -> bool:
+        return op.findings.verdict(check).place == "proved"
+
+    return rewrite(tree, lambda node: _implied(node, is_proved) if type(node) is Load else node)
+
+
+def _implied(node: Any, is_implied: Callable[[Check], bool]) -> Any:
+    if type(node) is not Load:
+        return dataclasses.replace(node, checks=())
+    checks = tuple(Implied(one) if type(one) is Check and is_implied(one) else one for one in node.checks)
+    return dataclasses.replace(node, checks=checks)

@@ -14,7 +14,7 @@ from kgen import ir
 from kgen.analysis import effects, sums
 from kgen.analysis.sums import LONGEST_CHAIN, Subject
 from kgen.ir import types
-from kgen.ir.plan import Plan, Stage
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import unchecked
 from kgen.lower import code
 from kgen.lower.code import call
@@ -26,8 +26,8 @@ Terms = Mapping[Subject, int]
 
 
 class CarryLowerer(StatementLowerer):
-    def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
-        super().__init__(context, body, stage.fused)
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel, body: ir.Block) -> None:
+        super().__init__(context, body, kernel.fused)
         self.op = plan.op
         self.local_arrays = effects.allocated_in(body)
         self.carries: dict[Subject, tuple[str, code.Expr]] = {}

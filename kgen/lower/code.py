@@ -171,7 +171,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Function:
     name: str
     comment: str
     fields: tuple[Field, ...]

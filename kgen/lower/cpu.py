@@ -8,7 +8,8 @@ from kgen import ir
 from kgen.analysis import dependence, effects, sums, verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build, types
-from kgen.ir.plan import Axis, Plan, Stage
+from kgen.ir.plan import Axis, Kernel, Plan
+from kgen.ir.schedules import Sharing
 from kgen.ir.walk import find, reads_in, walk
 from kgen.lower import code
 from kgen.lower.code import call
@@ -17,9 +18,7 @@ from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
-from kgen.passes.cpu.mapping import CpuMapping, map_to_cpu
 from kgen.passes.cpu.prefetch import follows_indices
-from kgen.passes.cpu.sharing import MAY_OWN, OWNED_FIRST, OWNED_LAST, Sharing
 from kgen.passes.cpu.vectorize_inner import Vectors, in_vectors, uneven_variables
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
@@ -40,12 +39,6 @@ def _axes(lowerer: StatementLowerer, nest: tuple[Axis, ...]) -> list[code.Expr]:
     return axes
 
 
-def _may_own(context: Context, sharing: Sharing) -> code.Expr:
-    if sharing.owned_extent is None or sharing.row is None:
-        return code.Literal(False)
-    return call("kg::may_be_row", context.fixed_extent(sharing.row.start, sharing.row.stop) or _NOT_FIXED)
-
-
 def _float_sums(loop: ir.Loop) -> list[Reduction]:
     """A C++ compiler regroups integer sums unasked, but must be told that it may regroup these."""
     return [
@@ -60,42 +53,36 @@ def _turns(loop: ir.Loop) -> str:
 
 
 class CpuKernel(KernelLowerer):
-    def __init__(self, context: Context, plan: Plan, mapping: CpuMapping, copies: dict[ir.Array, code.Name]) -> None:
-        super().__init__(context, plan, mapping.stage, mapping.body)
-        self.mapping, self.copies = mapping, copies
-        self.uneven = uneven_variables(mapping.body)
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
+        super().__init__(context, plan, kernel)
+        assert kernel.cpu
+        self.sharing, self.copies = kernel.cpu.sharing, copies
+        self.uneven = uneven_variables(kernel.body)
+        self.has_tiles = any(one.name == "tile" for one in find(kernel.opening, ir.Intrinsic))
         self.is_in_closure = False
 
-    def lower(self, name: str) -> code.Kernel:
-        mapping = self.mapping
-        for index, (axis, bounds) in enumerate(zip(mapping.box, _axes(self, self.stage.nest), strict=True)):
-            self.unpack(call("task.range", index, bounds), axis.start, axis.stop)
-        ranges = {boxed.variable: axis for boxed, axis in zip(mapping.box, self.stage.nest, strict=True)}
-        for width, loop in mapping.lanes.tiles.items():
-            axis = ranges.get(loop.variable) or build.axis_of(loop)
-            fixed = self.context.fixed_extent(axis.start, axis.stop) or _NOT_FIXED
-            self.emit(code.Let(self.variable(width).text, call("kg::tile", fixed), ir.I64))
-        if mapping.sharing and mapping.sharing.owned_extent:
-            self.unpack(call("kg::owned", _TASK, self.expr(mapping.sharing.owned_extent)), OWNED_FIRST, OWNED_LAST)
-            self.emit(code.Let(self.variable(MAY_OWN).text, _may_own(self.context, mapping.sharing), ir.BOOL))
-        self.whole_stage(lambda: self.emit(*self.block(mapping.body)))
+    def lower(self, name: str) -> code.Function:
+        self.emit(*self.block(self.kernel.opening))
+        self.whole_kernel(lambda: self.emit(*self.block(self.kernel.body)))
         return self.finish(name)
 
-    def unpack(self, range_: code.Expr, start: ir.Expr, stop: ir.Expr) -> None:
-        assert isinstance(start, ir.Var) and isinstance(stop, ir.Var)
-        whole = self.names.fresh(f"{ir.spelled(start.name.partition('@')[0])}_range")
-        self.emit(code.Let(whole, range_))
-        for variable, end in ((start, "start"), (stop, "stop")):
-            self.emit(code.Let(self.variable(variable).text, code.Name(f"{whole}.{end}"), ir.I64))
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        match intrinsic.name, intrinsic.arguments:
+            case "task_start" | "task_stop", (ir.Const(value=axis), *_):
+                bounds = _axes(self, self.kernel.nest)[int(axis)]
+                return call(f"task.{intrinsic.name.removeprefix('task_')}", int(axis), bounds)
+            case "owned_first" | "owned_last", (extent,):
+                return call(f"kg::{intrinsic.name}", _TASK, self.expr(extent))
+        return super().intrinsic(intrinsic)
 
     def view(self, array: ir.Array) -> code.Expr:
         view = super().view(array)
-        if array not in self.copies or not self.mapping.sharing:
+        if array not in self.copies or not self.sharing:
             return view
         field = code.Field(self.names[f"{array.name}@copies"], element=array.element, rank=1)
         copies = self.argument(field, self.copies[array])
         return call(
-            "kg::own_copy", _TASK, functor(self.mapping.sharing.copied[array]), view, self.context.layout(array), copies
+            "kg::own_copy", _TASK, functor(self.sharing.copied[array]), view, self.context.layout(array), copies
         )
 
     def allocate(self, allocation: ir.Allocate) -> None:
@@ -109,7 +96,7 @@ class CpuKernel(KernelLowerer):
         storage = self.names.fresh(f"{self.array(array).text}_storage")
         self.emit(code.Let(storage, made, changes=True))
         view = self.local_view(array, code.Name(f"{storage}.data"))
-        if array not in self.mapping.lanes.unfilled:
+        if allocation.zeroed != build.FALSE:
             self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
 
     def leave(self) -> code.Statement:
@@ -119,7 +106,7 @@ class CpuKernel(KernelLowerer):
         outer = self.half_cast
         is_innermost = not effects.holds(loop.body, ir.Loop, ir.While)
         self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
-        if vectors := in_vectors(self.op, self.stage, loop, self.uneven):
+        if vectors := in_vectors(self.op, self.kernel, loop, self.uneven):
             # It looks after its own sum, and adds the result.
             self.make_room({subject: 1 for subject in sums.narrow_sums(loop) if subject in self.carries})
             self.vector_loop(loop, vectors)
@@ -172,8 +159,8 @@ class CpuKernel(KernelLowerer):
         inner = find(loop.body, ir.Loop)
         if follows_indices(loop):
             is_nest = len({other.variable for other in inner}) > 1 or effects.holds(loop.body, ir.While)
-            is_long = sum(1 for _ in walk(self.stage.body)) > _LONG_BODY
-            return None if self.mapping.lanes.tiles or is_nest or is_long else f"#pragma GCC unroll {_turns(loop)}"
+            is_long = sum(1 for _ in walk(loop)) > _LONG_BODY
+            return None if self.has_tiles or is_nest or is_long else f"#pragma GCC unroll {_turns(loop)}"
         # Short inner loops are unrolled, and leave the one around them innermost.
         if loop.kind == "for" and not inner and self.is_static(loop) and effects.holds(loop.body, ir.Select):
             return "#pragma GCC unroll 16"
@@ -185,7 +172,7 @@ class CpuKernel(KernelLowerer):
         ):
             return None
         for array, node in effects.accumulations(loop):
-            is_own_lane = array in self.mapping.lanes.unfilled and loop.variable in find(node.target, ir.Var)
+            is_own_lane = sums.separates(self.op, loop, node.target)
             if not is_own_lane and dependence.is_contended(self.op, loop.variable, array):
                 return None
         if not effects.outer_assigned(loop):
@@ -203,27 +190,28 @@ class CpuHost(HostLowerer):
     def view(self, array: ir.Array) -> code.Expr:
         return call(f"{self.array(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
 
-    def launch(self, stage: Stage) -> None:
-        mapping = map_to_cpu(self.plan, stage)
-        self.reorders |= mapping.lanes.reorders
-        name, sharing = self.kernel_name(stage.label), mapping.sharing
+    def launch(self, kernel: Kernel) -> None:
+        assert kernel.cpu
+        mapping = kernel.cpu
+        self.reorders |= mapping.reorders
+        name, sharing = self.kernel_name(kernel.label), mapping.sharing
         if mapping.is_unbounded:
             self.emit(code.Do(call("call.release_gil")))
-        is_steady = code.Literal(bool(stage.nest and reductions_in(stage.body)))
+        is_steady = code.Literal(bool(kernel.nest and reductions_in(kernel.body)))
         split: code.Expr = call("kg::Split")
-        if stage.nest or mapping.work != ONCE:
+        if kernel.nest or mapping.work != ONCE:
             work = self.named(self.expr(mapping.work), "work")
-            split = self.named(call("call.split", work, is_steady, *_axes(self, stage.nest)), "split")
+            split = self.named(call("call.split", work, is_steady, *_axes(self, kernel.nest)), "split")
         copies: dict[ir.Array, code.Name] = {}
         if sharing:
-            split = self.named(call("kg::share", _CALL, split, self.contention(stage, sharing)), "split")
+            split = self.named(call("kg::share", _CALL, split, self.contention(kernel, sharing)), "split")
             for array in sharing.copied:
                 copies[array] = code.Name(self.names.fresh(f"{self.array(array).text}_copies"))
                 self.emit(code.Let(copies[array].text, call("kg::copies", _CALL, split, self.view(array))))
             if copies:
                 split = self.named(call("kg::if_copied", split, *copies.values()), "split")
 
-        lowerer = CpuKernel(self.context, self.plan, mapping, copies)
+        lowerer = CpuKernel(self.context, self.plan, kernel, copies)
         arguments = self.add_kernel(lowerer, lowerer.lower(name))
         self.emit(code.Do(call("call.launch", code.Name(name), split, code.Braces(arguments))))
         for array, copy in copies.items():
@@ -233,16 +221,16 @@ class CpuHost(HostLowerer):
                 code.Do(call("kg::merge", _CALL, split, operator, self.view(array), self.context.layout(array), copy))
             )
 
-    def contention(self, stage: Stage, sharing: Sharing) -> code.Expr:
+    def contention(self, kernel: Kernel, sharing: Sharing) -> code.Expr:
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
         row = self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1)
-        # The number of copies is that of the tasks, which also groups the terms of the stage's reductions.
-        rounds = [*(array.element for array in sharing.copied), *(r.variable.type for r in reductions_in(stage.body))]
+        # The number of copies is that of the tasks, which also groups the terms of the kernel's reductions.
+        rounds = [*(array.element for array in sharing.copied), *(r.variable.type for r in reductions_in(kernel.body))]
         fields = (
             call("kg::sum_of", *sizes),
             row,
             code.Literal(bool(sharing.copied)),
-            _may_own(self.context, sharing),
+            self.expr(sharing.may_own),
             call("kg::any_float", types=tuple(rounds)) if rounds else code.Literal(False),
             code.Literal(sharing.is_harmless),
         )

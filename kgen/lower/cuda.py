@@ -10,7 +10,7 @@ from kgen.analysis import cost
 from kgen.analysis.placement import is_computable
 from kgen.diagnostics import Span
 from kgen.ir import build
-from kgen.ir.plan import Counting, FindRepeats, Read, Sort, Stage, Step, Tests
+from kgen.ir.plan import Counting, FindRepeats, Kernel, Read, Sort, Step, Tests
 from kgen.ir.types import U64
 from kgen.lower import code
 from kgen.lower.code import call
@@ -19,7 +19,6 @@ from kgen.lower.cuda_packs import PackedKernel
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
-from kgen.passes.gpu.mapping import CudaMapping, map_flat_to_cuda, map_to_cuda
 
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
@@ -31,28 +30,19 @@ class CudaHost(HostLowerer):
             self.opening.append(code.Do(call("call.may_wait", code.Literal(reason))))
         super().step(step)
 
-    def launch(self, stage: Stage) -> None:
-        general, flat = map_to_cuda(self.plan, stage), map_flat_to_cuda(self.plan, stage)
-        if flat is None:
-            self.launch_mapped(general)
-            return
-        row = stage.nest[-1].stop
-        assert isinstance(row, ir.Var)
-        fixed = self.context.settings[row.name, "fixed"]
-        is_flat, leave = call("kg::is_flat", code.Name(fixed.name)), (code.Jump("return"),)
-        # An instance launches only one of the two, and its compiler drops the other.
-        with self.collecting() as flat_launch:
-            self.launch_mapped(flat, (code.If(code.negated(is_flat), leave),))
-        with self.collecting() as general_launch:
-            self.launch_mapped(general, (code.If(is_flat, leave),))
-        self.emit(code.If(call("call.is_flat", fixed.index), tuple(flat_launch), tuple(general_launch)))
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        match intrinsic:
+            case ir.Intrinsic("is_flat", (ir.Var() as row,)):
+                return call("call.is_flat", self.context.settings[row.name, "fixed"].index)
+        return super().intrinsic(intrinsic)
 
-    def lowerer_of(self, mapping: CudaMapping) -> CudaKernel:
-        return (PackedKernel if mapping.packing else CudaKernel)(self.context, self.plan, mapping)
+    def lowerer_of(self, kernel: Kernel) -> CudaKernel:
+        raise NotImplementedError
 
-    def launch_mapped(self, mapping: CudaMapping, opening: code.Block = ()) -> None:
-        lowerer = self.lowerer_of(mapping)
-        kernel = lowerer.lower(self.kernel_name(mapping.stage.label), opening)
+    def launch(self, kernel: Kernel) -> None:
+        lowerer = self.lowerer_of(kernel)
+        mapping = lowerer.mapping
+        function = lowerer.lower(self.kernel_name(kernel.label))
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:
                 self.reserve(stamps, code.Literal(True))
@@ -60,27 +50,27 @@ class CudaHost(HostLowerer):
         verdict = self.op.findings.verdict
         conditions = (condition for check, condition in lowerer.guarded.items() if verdict(check).place == "kernel")
         can_fail = self.expr(build.either(*conditions))
-        nest = mapping.stage.nest
+        nest = kernel.nest
         if not nest:
-            self.start(lowerer, kernel, call("kg::one_thread"), can_fail)
+            self.start(lowerer, function, call("kg::one_thread"), can_fail)
             return
         is_known = is_computable(tuple(end for axis in nest for end in (axis.start, axis.stop)), self.plan.scalars.host)
         count = self.expr(build.iterations(nest) if is_known else _UNKNOWN_COUNT)
         if mapping.team == "block":
             hints = code.Braces(tuple(map(self.expr, mapping.size_hints)))
             grid = call("call.blocks", count, hints, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
-            self.start(lowerer, kernel, grid, can_fail)
+            self.start(lowerer, function, grid, can_fail)
             return
-        self.start_teams(lowerer, kernel, self.packs(lowerer, count) if is_known else count, can_fail)
+        self.start_teams(lowerer, function, self.packs(lowerer, count) if is_known else count, can_fail)
 
     def packs(self, lowerer: CudaKernel, iterations: code.Expr) -> code.Expr:
         if not isinstance(lowerer, PackedKernel):
             return iterations
-        row, allowed = self.expr(build.extent_of(lowerer.stage.nest[-1])), self.expr(lowerer.keeps_order)
+        row, allowed = self.expr(build.extent_of(lowerer.kernel.nest[-1])), self.expr(lowerer.keeps_order)
         sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
         return self.named(call("call.packs", iterations, row, allowed, code.Braces(sizes)), "packs")
 
-    def start_teams(self, lowerer: CudaKernel, kernel: code.Kernel, count: code.Expr, can_fail: code.Expr) -> None:
+    def start_teams(self, lowerer: CudaKernel, function: code.Function, count: code.Expr, can_fail: code.Expr) -> None:
         mapping, threads = lowerer.mapping, count
         chosen: list[code.Expr] = []
         if mapping.team == "lanes":
@@ -96,7 +86,7 @@ class CudaHost(HostLowerer):
                 usual, longest = (self.expr(cost.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
                 pieces = call("call.pieces", count, lanes, usual, longest, coalesced)
                 chosen.append(self.named(pieces, "pieces"))
-        if mapping.stage.opening or mapping.stage.closing:  # which are due even if the nest is empty
+        if lowerer.kernel.opening or lowerer.kernel.closing:  # which are due even if the nest is empty
             threads = call("kg::max", threads, 1)
         grid: code.Expr = call("call.threads", threads)
         if mapping.copied:
@@ -106,22 +96,22 @@ class CudaHost(HostLowerer):
             self.emit(code.Let(copying, call("call.copying", threads, self.expr(mapping.updates), elements, sizes)))
             grid = code.Name(copying)
             chosen.append(code.Name(f"{copying}.shared_bytes"))
-        function = "call.launch_in_pieces" if mapping.cut else "call.launch"
-        self.start(lowerer, kernel, grid, can_fail, *chosen, function=function)
+        launcher = "call.launch_in_pieces" if mapping.cut else "call.launch"
+        self.start(lowerer, function, grid, can_fail, *chosen, launcher=launcher)
 
     def start(
         self,
         lowerer: KernelLowerer,
-        kernel: code.Kernel,
+        function: code.Function,
         grid: code.Expr,
         can_fail: code.Expr,
         *chosen: code.Expr,
-        function: str = "call.launch",
+        launcher: str = "call.launch",
     ) -> None:
         if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
             grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
-        arguments = (argument for argument in self.add_kernel(lowerer, kernel) if argument != CHOSEN)
-        self.emit(code.Do(call(function, code.Literal(kernel.name), grid, can_fail, *chosen, *arguments)))
+        arguments = (argument for argument in self.add_kernel(lowerer, function) if argument != CHOSEN)
+        self.emit(code.Do(call(launcher, code.Literal(function.name), grid, can_fail, *chosen, *arguments)))
 
     def primitive(
         self,
@@ -133,7 +123,7 @@ class CudaHost(HostLowerer):
         can_fail: bool,
     ) -> None:
         """Launches a kernel that is one call into the headers."""
-        lowerer = KernelLowerer(self.context, self.plan, Stage(label, span, (), ()), ())
+        lowerer = KernelLowerer(self.context, self.plan, Kernel(label, span, (), ()))
         lowerer.written = writes
         lowerer.emit(code.Do(body(lowerer)))
         self.start(lowerer, lowerer.finish(self.kernel_name(label), OPENING), grid, code.Literal(can_fail))
@@ -141,15 +131,19 @@ class CudaHost(HostLowerer):
     def scan(self, offsets: ir.Offsets) -> None:
         array, span, name = offsets.array, offsets.span, ir.spelled(offsets.array.name)
         grid = self.named(call("call.threads", call("kg::max", self.expr(offsets.count), 1)), "grid")
-        sums = ir.Array(f"{array.name}@sums", ir.I64, (build.helper("most_blocks"),), "scratch")
+        sums = ir.Array(f"{array.name}@sums", ir.I64, (build.intrinsic("most_blocks"),), "scratch")
         self.reserve(sums, code.Literal(False))
 
-        def add_up(kernel: KernelLowerer) -> code.Expr:
-            return call("kg::sum_stretches", kernel.array(array), kernel.array(sums))
+        def add_up(lowerer: KernelLowerer) -> code.Expr:
+            return call("kg::sum_stretches", lowerer.array(array), lowerer.array(sums))
 
-        def run_totals(kernel: KernelLowerer) -> code.Expr:
+        def run_totals(lowerer: KernelLowerer) -> code.Expr:
             return call(
-                "kg::scan_stretches", TASK, kernel.array(array), kernel.array(sums), overflow_reporter(kernel, offsets)
+                "kg::scan_stretches",
+                TASK,
+                lowerer.array(array),
+                lowerer.array(sums),
+                overflow_reporter(lowerer, offsets),
             )
 
         with self.collecting() as first_launch:
@@ -163,14 +157,14 @@ class CudaHost(HostLowerer):
         arrived = ir.Array(f"{offsets.array.name}@arrived", U64, (), "scratch")
         self.reserve(arrived, code.Literal(True))
 
-        def count_where(kernel: KernelLowerer) -> code.Expr:
-            position, holds, test = kernel.variable(offsets.variable), *map(kernel.names.fresh, ("holds", "test"))
-            with kernel.collecting() as body:
-                kernel.emit(code.Set(code.Name(holds), kernel.expr(step.condition)))
-            kernel.emit(code.Closure(test, (f"i64 {position.text}", f"bool& {holds}"), tuple(body)))
-            tables = map(kernel.array, (step.groups, step.tiles, arrived))
+        def count_where(lowerer: KernelLowerer) -> code.Expr:
+            position, holds, test = lowerer.variable(offsets.variable), *map(lowerer.names.fresh, ("holds", "test"))
+            with lowerer.collecting() as body:
+                lowerer.emit(code.Set(code.Name(holds), lowerer.expr(step.condition)))
+            lowerer.emit(code.Closure(test, (f"i64 {position.text}", f"bool& {holds}"), tuple(body)))
+            tables = map(lowerer.array, (step.groups, step.tiles, arrived))
             return call(
-                "kg::count_where", kernel.expr(offsets.count), *tables, kernel.cell(step.total), code.Name(test)
+                "kg::count_where", lowerer.expr(offsets.count), *tables, lowerer.cell(step.total), code.Name(test)
             )
 
         grid = call(
@@ -187,13 +181,13 @@ class CudaHost(HostLowerer):
         self.test_together(Tests(label, invariant.span, ((build.TRUE, FindRepeats(array, invariant)),)))
 
     def test_together(self, tests: Tests) -> None:
-        whole = KernelLowerer(self.context, self.plan, Stage(tests.label, tests.span, (), ()), ())
+        whole = KernelLowerer(self.context, self.plan, Kernel(tests.label, tests.span, (), ()))
         threads = []
         for number, (condition, test) in enumerate(tests.parts):
-            lowerer, kernel, count = self.search(test) if isinstance(test, FindRepeats) else self.test(test)
+            lowerer, function, count = self.search(test) if isinstance(test, FindRepeats) else self.test(test)
             whole.arguments |= lowerer.arguments
             whole.guarded |= lowerer.guarded
-            body = kernel.body[len(OPENING) :]
+            body = function.body[len(OPENING) :]
             if number:
                 body = (code.If(code.negated(call("task.goes_on_to", number)), (code.Jump("return"),)), *body)
             if condition == build.TRUE:
@@ -205,20 +199,20 @@ class CudaHost(HostLowerer):
         grid = call("call.threads", reduce(partial(call, "kg::max"), threads))
         self.start(whole, whole.finish(self.kernel_name(tests.label), OPENING), grid, code.Literal(True))
 
-    def test(self, stage: Stage) -> tuple[KernelLowerer, code.Kernel, code.Expr]:
+    def test(self, kernel: Kernel) -> tuple[KernelLowerer, code.Function, code.Expr]:
         """With the number of threads that it has work for."""
-        lowerer = self.lowerer_of(map_to_cuda(self.plan, stage))
-        kernel = lowerer.lower(stage.label, ())
-        return lowerer, kernel, self.packs(lowerer, self.expr(build.iterations(stage.nest)))
+        lowerer = self.lowerer_of(kernel)
+        function = lowerer.lower(kernel.label)
+        return lowerer, function, self.packs(lowerer, self.expr(build.iterations(kernel.nest)))
 
-    def search(self, step: FindRepeats) -> tuple[KernelLowerer, code.Kernel, code.Expr]:
+    def search(self, step: FindRepeats) -> tuple[KernelLowerer, code.Function, code.Expr]:
         array, invariant = step.array, step.invariant
-        size = build.helper("count", *array.shape)
-        table = ir.Array(f"{array.name}@table", U64, (build.helper("slots_for", size),), "scratch")
+        size = build.intrinsic("count", *array.shape)
+        table = ir.Array(f"{array.name}@table", U64, (build.intrinsic("slots_for", size),), "scratch")
         self.reserve(table, code.Literal(True))
-        kernel = KernelLowerer(self.context, self.plan, Stage("unique", invariant.span, (), ()), ())
-        kernel.written = {table}
-        padding = kernel.expr(invariant.padding) if invariant.padding else NONE
+        lowerer = KernelLowerer(self.context, self.plan, Kernel("unique", invariant.span, (), ()))
+        lowerer.written = {table}
+        padding = lowerer.expr(invariant.padding) if invariant.padding else NONE
         site = self.context.site(invariant.check)
-        kernel.emit(code.Do(call("kg::find_repeats", TASK, site, kernel.array(array), padding, kernel.array(table))))
-        return kernel, kernel.finish("unique", OPENING), self.expr(size)
+        lowerer.emit(code.Do(call("kg::find_repeats", TASK, site, lowerer.array(array), padding, lowerer.array(table))))
+        return lowerer, lowerer.finish("unique", OPENING), self.expr(size)

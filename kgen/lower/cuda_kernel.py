@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from kgen import ir
 from kgen.analysis import dependence
 from kgen.ir import build
-from kgen.ir.plan import Axis, Plan
+from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_written, assigned_in, find, variables_in
 from kgen.lower import code
@@ -22,7 +22,7 @@ from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import functor
-from kgen.passes.gpu.mapping import ROUND, CudaMapping
+from kgen.passes.gpu.teams import waits_after, waits_before
 from kgen.passes.invariants import violation
 
 TASK = code.Name("task")
@@ -42,15 +42,16 @@ UNROLL = "#pragma unroll"
 
 
 class CudaKernel(KernelLowerer):
-    def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
-        super().__init__(context, plan, mapping.stage, (*mapping.stage.opening, *mapping.body, *mapping.stage.closing))
-        self.mapping = mapping
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
+        super().__init__(context, plan, kernel)
+        assert kernel.gpu
+        mapping = self.mapping = kernel.gpu
         self.clamped = {array: self.fused.pop(array) for array in list(self.fused) if array in mapping.clamped}
         self.strays: list[ir.Check] = []
         self.copies: dict[ir.Array, str] = {}
         self.own_arrays: dict[ir.Array, None] = {}
         self.pieces = self.names["pieces@"]
-        self.local_variables |= {axis.variable for axis in self.stage.nest}
+        self.local_variables |= {axis.variable for axis in self.kernel.nest}
         self.local_arrays |= set(mapping.shared)
         self.written |= set(mapping.stamps.values())
         self.is_uniform = mapping.team != "thread"
@@ -72,10 +73,10 @@ class CudaKernel(KernelLowerer):
         self.emit(*((code.Scope(tuple(statements)), code.Label(self.exit)) if is_taken else statements))
         self.exit = outer
 
-    def lower(self, name: str, opening: code.Block) -> code.Kernel:
+    def lower(self, name: str) -> code.Function:
         """What the launch chooses comes first among the arguments."""
         mapping = self.mapping
-        self.outside_nest(self.stage.opening)
+        self.outside_nest(self.kernel.opening)
         if mapping.team == "block":
             self.emit(code.Let("team", call("kg::Block")))
         elif mapping.team == "lanes":
@@ -85,16 +86,22 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Let(self.pieces, code.Braces((listed,), "kg::Pieces"), changes=True))
         if mapping.shared or mapping.copied:
             self.take_shared_memory()
-        if not self.stage.nest:
-            self.whole_stage(self.alone)
-        elif reductions_in(self.stage.body) or mapping.copied:
-            self.whole_stage(self.all_to_the_end)
+        if not self.kernel.nest:
+            self.whole_kernel(self.alone)
+        elif reductions_in(self.kernel.body) or mapping.copied:
+            self.whole_kernel(self.all_to_the_end)
         else:
             self.grid_stride_loop()
-        return dataclasses.replace(self.finish(name, (*opening, *OPENING)), resident_blocks=self.resident_blocks())
+        unused = (code.If(code.negated(self.expr(mapping.only_if)), (code.Jump("return"),)),) if mapping.only_if else ()
+        return dataclasses.replace(self.finish(name, (*unused, *OPENING)), resident_blocks=self.resident_blocks())
+
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        if intrinsic.name == "is_flat":
+            return call("kg::is_flat", self.context.fixed_extent(build.ZERO, *intrinsic.arguments) or -1)
+        return code.Name(self.names["round@"]) if intrinsic.name == "this_round" else super().intrinsic(intrinsic)
 
     def resident_blocks(self) -> code.Expr:
-        private = [a.array for a in find(self.mapping.body, ir.Allocate) if a.array.space == "private"]
+        private = [a.array for a in find(self.kernel.body, ir.Allocate) if a.array.space == "private"]
         if not private or any(variables_in(array.shape) for array in private):
             return code.Literal(1)
         return call("kg::resident_blocks", *map(self.bytes_of, private))
@@ -113,7 +120,7 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Let(copy, made))
 
     def alone(self) -> None:
-        self.emit(*self.block(self.mapping.body))
+        self.emit(*self.block(self.kernel.body))
         self.report_strays()
 
     def outside_nest(self, block: ir.Block) -> None:
@@ -122,7 +129,7 @@ class CudaKernel(KernelLowerer):
         self.is_uniform, self.is_in_nest = was_uniform, True
 
     def close(self) -> None:
-        if closing := self.stage.closing:
+        if closing := self.kernel.closing:
             self.emit(code.If(call("task.some_have_failed"), (code.Jump("return"),)))
             self.outside_nest(closing)
             self.write_back(assigned_in(closing))
@@ -147,7 +154,7 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Do(call("task.report_strays")))
 
     def grid_stride_loop(self) -> None:
-        nest, flat = self.stage.nest, code.Name(self.names.fresh("iteration"))
+        nest, flat = self.kernel.nest, code.Name(self.names.fresh("iteration"))
         starts, extents, count = self.measure(nest)
         team = ("team.index", "team.count") if self.is_uniform else ("kg::thread_index", "kg::thread_count")
         index: code.Expr = call(team[0])
@@ -164,7 +171,7 @@ class CudaKernel(KernelLowerer):
                 self.emit(code.Let(self.names["parts_done@"], code.Literal(0), ir.I64, changes=True))
             self.locate(nest, starts, extents, flat)
             self.make_room(self.own_terms(whole))
-            self.emit(*self.block(self.mapping.body))
+            self.emit(*self.block(self.kernel.body))
 
         def lower_loop(start: code.Expr, stop: code.Expr, width: code.Expr | None = None) -> None:
             if self.mapping.cut:
@@ -187,7 +194,7 @@ class CudaKernel(KernelLowerer):
             self.emit(code.For(flat.text, first, stop, tuple(body), code.Infix("*", teams, width) if width else teams))
 
         whole = ir.Loop(
-            "parallel", ir.Var("iteration@"), build.ZERO, ir.Var("count@"), self.mapping.body, self.stage.span
+            "parallel", ir.Var("iteration@"), build.ZERO, ir.Var("count@"), self.kernel.body, self.kernel.span
         )
         with self.carrying(whole):
             self.sweep(count, extents[-1], lower_loop)
@@ -266,14 +273,14 @@ class CudaKernel(KernelLowerer):
             )
             first, stop = code.Infix("+", code.Name(f"{share}.start"), first), code.Name(f"{share}.stop")
         guards = self.guards
-        if self.mapping.waits_before(loop):
+        if waits_before(self.mapping, loop):
             self.emit(_SYNC)
         reductions = self.team_reductions(body)
         with self.partial_results(reductions) as partials, self.carrying(flat):
             self.with_exit("loop_ended", lower_loop)
         if self.guards > guards:
             self.emit(code.Set(_FAILED, call("team.sync_any", _FAILED)), code.If(_FAILED, (self.leave(),)))
-        elif self.mapping.waits_after(loop):
+        elif waits_after(self.mapping, loop):
             self.emit(_SYNC)
         self.emit(code.Set(parts_done, count, "+="), code.Set(code.Name("task.part"), parts_done))
         results = [(r.operator, partial) for r, partial in zip(reductions, partials, strict=True)]
@@ -328,7 +335,7 @@ class CudaKernel(KernelLowerer):
             turn = code.Name(self.names.fresh("turn"))
             wait = code.If(call("team.waits_for_turn", TASK, turn), (_NEXT,))
             mine = code.For(turn.text, code.Literal(0), call("team.turns"), (wait, mine))
-        this_round = self.variable(ROUND)
+        this_round = code.Name(self.names["round@"])
         body = (code.Let(part.text, call("team.part", this_round)), mine)
         is_private = any(load.array.space == "private" for load in find(loop, ir.Load))
         directive = None
@@ -348,7 +355,7 @@ class CudaKernel(KernelLowerer):
             self.between_barriers(statement, code.If(_IS_LEADER, (effect,)))
 
     def between_barriers(self, region: ir.Statement, *statements: code.Statement) -> None:
-        before, after = self.mapping.waits_before(region), self.mapping.waits_after(region)
+        before, after = waits_before(self.mapping, region), waits_after(self.mapping, region)
         self.emit(*[_SYNC] * before, *statements, *[_SYNC] * after)
 
     def is_atomic(self, accumulation: ir.Accumulate) -> bool:

@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from kgen import ir
 from kgen.analysis.sums import Subject
 from kgen.ir import build
-from kgen.ir.plan import Plan
+from kgen.ir.plan import Kernel, Plan
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.cuda_kernel import TASK, UNROLL, CudaKernel
 from kgen.lower.kernel import Reduction
 from kgen.lower.statements import functor
-from kgen.passes.gpu.mapping import CudaMapping
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,9 @@ class _PackReduction(Reduction):
 
 
 class PackedKernel(CudaKernel):
-    def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
-        super().__init__(context, plan, mapping)
-        assert mapping.packing
-        self.packing = mapping.packing
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
+        super().__init__(context, plan, kernel)
+        self.packing = self.mapping.packing
         self.width, self.slot = code.Name(self.names["width@"]), code.Name(self.names["slot@"])
         self.is_in_slot = False
         self.loop_depth = 0
@@ -58,7 +56,7 @@ class PackedKernel(CudaKernel):
         self, check: ir.Check, fails: code.Expr, *operands: code.Expr, bounds: tuple[ir.Expr | None, ...] = ()
     ) -> None:
         super().guard(check, fails, *operands, bounds=bounds)
-        is_fused = any(check == verify.check for verify in self.stage.fused)
+        is_fused = any(check == verify.check for verify in self.kernel.fused)
         if self.op.findings.verdict(check).place == "kernel" and self.is_in_nest and not is_fused:
             self.disordered += self.earlier_guards
             self.earlier_guards = []
@@ -86,7 +84,7 @@ class PackedKernel(CudaKernel):
         parameters = (f"auto {self.width.text}", f"i64 {start.text}", f"i64 {stop.text}")
         self.emit(code.Closure(run.text, parameters, tuple(body)))
 
-        nest = self.stage.nest
+        nest = self.kernel.nest
         fixed_row = self.context.fixed_extent(nest[-1].start, nest[-1].stop) if len(nest) > 1 else None
         width = call("kg::pack_width", self.expr(self.keeps_order), fixed_row or -1, types=self.packing.types)
         widest = code.Name(self.names.fresh("widest"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import assert_never
 
 from kgen import ir
 from kgen.analysis import verdicts
@@ -146,19 +147,26 @@ class ExpressionLowerer:
                 return self.conditional(expr)
             case ir.Cast():
                 return self.cast(expr)
-            case ir.Math(function="array", arguments=(ir.Load(array=array),)):
-                return self.array(array)
+            case ir.ArrayRef():
+                return self.array(expr.array)
             case ir.Math():
-                arguments = map(self.expr, expr.arguments)
-                return call(
-                    f"kg::{expr.function}", *(map(bare, arguments) if expr.function in _ON_BOUNDS else arguments)
-                )
+                return call(f"kg::{expr.function}", *map(self.expr, expr.arguments))
+            case ir.Intrinsic():
+                return self.intrinsic(expr)
+            case _:
+                assert_never(expr)
+
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        if intrinsic.name == "fixed_extent":
+            return self.context.fixed_extent(*intrinsic.arguments) or code.Literal(-1)
+        arguments = map(self.expr, intrinsic.arguments)
+        return call(f"kg::{intrinsic.name}", *(map(bare, arguments) if intrinsic.name in _ON_BOUNDS else arguments))
 
     def element(self, load: ir.Load) -> code.Expr:
         """The element as a place, with its subscripts checked."""
         indices = [self.expr(index) for index in load.indices]
         for axis, check in enumerate(load.checks):
-            if self.is_live(check):
+            if isinstance(check, ir.Check) and self.is_live(check):
                 index = indices[axis] = self.named(indices[axis], "index")
                 extent = self.expr(load.array.shape[axis])
                 fails = call("kg::outside", index, bare(extent))

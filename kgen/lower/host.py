@@ -26,7 +26,7 @@ class HostLowerer(StatementLowerer):
     def __init__(self, context: Context, plan: Plan) -> None:
         super().__init__(context, context.op.body)
         self.plan = plan
-        self.kernels: list[code.Kernel] = []
+        self.kernels: list[code.Function] = []
         self.checks_in_kernels: set[ir.Check] = set()
         self.opening: list[code.Statement] = []
         """What the call must know before the first step."""
@@ -42,7 +42,7 @@ class HostLowerer(StatementLowerer):
 
     def program(self) -> code.Block:
         """The steps. The sizes and scalars are taken to be in scope."""
-        body = self.sequence(self.plan.steps)
+        body = self.sequence(self.plan.steps or ())
         with self.collecting() as arrays:
             for index, parameter in enumerate(self.op.parameters):
                 if isinstance(parameter, ir.ArrayParameter) and parameter.array in self.arrays:
@@ -76,13 +76,13 @@ class HostLowerer(StatementLowerer):
                 self.reserve(step.array, self.expr(step.zeroed))
             case steps.Hold():
                 self.hold(step)
-            case steps.NewCell(cell=cell):
+            case steps.ReserveScalar(scalar=cell):
                 self.emit(
                     code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
                 )
             case steps.Read():
-                self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.cell))))
-            case steps.Stage():
+                self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.scalar))))
+            case steps.Kernel():
                 self.announce_writes(step)
                 self.launch(step)
             case steps.Scan():
@@ -109,9 +109,9 @@ class HostLowerer(StatementLowerer):
         if argument := self.arguments_behind.get(array):
             self.arguments_behind[held] = argument[0], build.both(argument[1], build.negation(hold.is_new))
 
-    def announce_writes(self, stage: steps.Stage) -> None:
+    def announce_writes(self, kernel: steps.Kernel) -> None:
         """The CPU's runtime repeats a call that failed, but never one that has written to an argument."""
-        written = arrays_written(stage.body) if self.announces_writes else set()
+        written = arrays_written(kernel.body) if self.announces_writes else set()
         for place, condition in (self.arguments_behind[array] for array in self.arguments_behind if array in written):
             announce = code.Do(call("call.will_write", place))
             self.emit(announce if condition == build.TRUE else code.If(self.expr(condition), (announce,)))
@@ -130,9 +130,9 @@ class HostLowerer(StatementLowerer):
     def kernel_name(self, label: str) -> str:
         return self.names.fresh(kernel_name(self.op, label))
 
-    def add_kernel(self, lowerer: KernelLowerer, kernel: code.Kernel) -> tuple[code.Expr, ...]:
+    def add_kernel(self, lowerer: KernelLowerer, function: code.Function) -> tuple[code.Expr, ...]:
         """Returns what to pass to it."""
-        self.kernels.append(kernel)
+        self.kernels.append(function)
         self.checks_in_kernels |= set(lowerer.guarded)
         return tuple(map(self.passed, lowerer.arguments.values()))
 
@@ -141,7 +141,7 @@ class HostLowerer(StatementLowerer):
             return self.array(argument)
         return self.variable(argument) if isinstance(argument, ir.Var) else argument
 
-    def launch(self, stage: steps.Stage) -> None:
+    def launch(self, kernel: steps.Kernel) -> None:
         raise NotImplementedError
 
     def scan(self, offsets: ir.Offsets) -> None:

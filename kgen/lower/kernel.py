@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from kgen import ir
 from kgen.analysis import effects
 from kgen.diagnostics import Span
-from kgen.ir.plan import Plan, Stage
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import arrays_written, find, unchecked, variables_in
 from kgen.lower import code
 from kgen.lower.carries import CarryLowerer
@@ -25,24 +25,24 @@ Argument = ir.Array | ir.Var | code.Expr
 class Reduction:
     """A variable from outside a parallel loop that the loop accumulates into, or an argmin or argmax."""
 
-    step: ir.Accumulate | ir.Compete
+    step: ir.Accumulate | ir.ArgReduce
     variable: ir.Var
 
     @property
     def operator(self) -> code.Expr:
-        return best_of(self.step) if isinstance(self.step, ir.Compete) else functor(self.step.operator)
+        return best_of(self.step) if isinstance(self.step, ir.ArgReduce) else functor(self.step.operator)
 
     @property
     def identity(self) -> code.Expr:
-        if isinstance(self.step, ir.Compete):
+        if isinstance(self.step, ir.ArgReduce):
             return call("kg::Entrant", types=(self.step.best.type,))
         return call("kg::identity", self.operator, types=(self.variable.type,))
 
 
 def reductions_in(body: ir.Block) -> list[Reduction]:
     outer = effects.outer_assigned(body)
-    steps: dict[ir.Expr, ir.Accumulate | ir.Compete] = {step.target: step for step in find(body, ir.Accumulate)}
-    steps |= {step.found: step for step in find(body, ir.Compete)}
+    steps: dict[ir.Expr, ir.Accumulate | ir.ArgReduce] = {step.target: step for step in find(body, ir.Accumulate)}
+    steps |= {step.found: step for step in find(body, ir.ArgReduce)}
     return [Reduction(step, key) for key, step in steps.items() if isinstance(key, ir.Var) and key in outer]
 
 
@@ -53,9 +53,10 @@ def describe(span: Span) -> str:
 class KernelLowerer(CarryLowerer):
     """The body is lowered first. What it then mentions from outside becomes the kernel's arguments."""
 
-    def __init__(self, context: Context, plan: Plan, stage: Stage, body: ir.Block) -> None:
-        super().__init__(context, plan, stage, body)
-        self.scalars, self.stage = plan.scalars, stage
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
+        body = (*kernel.opening, *kernel.body, *kernel.closing)
+        super().__init__(context, plan, kernel, body)
+        self.scalars, self.kernel = plan.scalars, kernel
         self.local_variables = effects.declared_in(body)
         self.written = arrays_written(body)
         self.arguments: dict[code.Field, Argument] = {}
@@ -94,22 +95,22 @@ class KernelLowerer(CarryLowerer):
         self.partials, self.carries = outer, carries
 
     def commit(self, reduction: Reduction, result: code.Expr) -> None:
-        if isinstance(reduction.step, ir.Compete):
+        if isinstance(reduction.step, ir.ArgReduce):
             self.settle(reduction.step, result)
         else:
             self.emit(code.Do(call("kg::update", reduction.operator, self.variable(reduction.variable), result)))
 
     def write_back(self, changed: set[ir.Var]) -> None:
-        for cell in sorted(changed & self.scalars.cells, key=lambda variable: variable.name):
+        for cell in sorted(changed & self.scalars.device, key=lambda variable: variable.name):
             self.emit(code.Set(self.cell(cell), self.variable(cell)))
 
-    def whole_stage(self, lower_loops: Callable[[], object]) -> None:
-        """The stage's loops, and after them whatever they leave in cells."""
-        if not self.stage.nest:
+    def whole_kernel(self, lower_loops: Callable[[], object]) -> None:
+        """The kernel's loops, and after them whatever they leave in cells."""
+        if not self.kernel.nest:
             lower_loops()
             self.write_back(self.changing)
             return
-        reductions = reductions_in(self.stage.body)
+        reductions = reductions_in(self.kernel.body)
         with self.partial_results(reductions) as partials:
             lower_loops()
         for reduction, partial in zip(reductions, partials, strict=True):
@@ -120,7 +121,7 @@ class KernelLowerer(CarryLowerer):
                 self.commit(reduction, partial)
                 step = reduction.step
                 self.write_back(
-                    {step.found, step.best, step.winner} if isinstance(step, ir.Compete) else {reduction.variable}
+                    {step.found, step.best, step.winner} if isinstance(step, ir.ArgReduce) else {reduction.variable}
                 )
                 self.close()
             self.emit(
@@ -130,7 +131,7 @@ class KernelLowerer(CarryLowerer):
     def close(self) -> None:
         """What follows a reduction, in the thread that has its result."""
 
-    def finish(self, name: str, opening: code.Block = ()) -> code.Kernel:
+    def finish(self, name: str, opening: code.Block = ()) -> code.Function:
         body = tuple(self.statements)
         with self.collecting() as views:
             for array in list(self.arrays):
@@ -138,7 +139,7 @@ class KernelLowerer(CarryLowerer):
                     self.emit(code.Let(self.names[array.name], self.view(array)))
         fetches = self.fetch_scalars()
         fields = tuple(self.arguments)
-        return code.Kernel(name, describe(self.stage.span), fields, (*opening, *fetches, *views, *body))
+        return code.Function(name, describe(self.kernel.span), fields, (*opening, *fetches, *views, *body))
 
     def fetch_scalars(self) -> code.Block:
         recomputed = []
@@ -146,7 +147,7 @@ class KernelLowerer(CarryLowerer):
             if declare.variable in self.variables:
                 recomputed.append(declare)
                 self.variables |= dict.fromkeys(sorted(variables_in(declare.value), key=lambda v: v.name))
-        outer = self.scalars.host | self.scalars.cells | set(self.context.scalar_parameters)
+        outer = self.scalars.host | self.scalars.device | set(self.context.scalar_parameters)
         outer -= self.local_variables | {declare.variable for declare in recomputed}
         with self.collecting() as statements:
             for variable in [variable for variable in self.variables if variable in outer]:
@@ -158,8 +159,8 @@ class KernelLowerer(CarryLowerer):
         return tuple(statements)
 
     def fetch(self, variable: ir.Var) -> code.Expr:
-        if variable in self.scalars.cells:
-            whole = (*self.stage.opening, *self.stage.body, *self.stage.closing)
+        if variable in self.scalars.device:
+            whole = (*self.kernel.opening, *self.kernel.body, *self.kernel.closing)
             first = next((statement for statement in whole if variable in variables_in(statement)), None)
             starts_here = (
                 isinstance(first, ir.Assign)

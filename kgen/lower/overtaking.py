@@ -13,25 +13,26 @@ from kgen import ir
 from kgen.analysis import dependence, verdicts
 from kgen.analysis.termination import endless_loops, hides_a_fault
 from kgen.ir import build
-from kgen.ir.plan import Plan, Steps
+from kgen.ir.plan import Kernel, Plan, Steps
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.cuda import CudaHost
 from kgen.lower.cuda_kernel import CudaKernel
 from kgen.lower.cuda_packs import PackedKernel
-from kgen.passes.gpu.mapping import CudaMapping
 
 _HOST_TURNS_BETWEEN_WAITS = 1024
 
 
 class _Kernel(CudaKernel):
-    def __init__(self, context: Context, plan: Plan, mapping: CudaMapping) -> None:
-        op, stage, nest, body = context.op, mapping.stage, mapping.stage.nest, mapping.body
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
+        op, nest, body = context.op, kernel.nest, kernel.body
         self.places = {op.findings.verdict(check).place for check in verdicts.live_checks(op, body)}
-        loops = endless_loops(op, build.nested(nest, body, stage.span)) if nest and self.places else []
+        loops = endless_loops(op, build.nested(nest, body, kernel.span)) if nest and self.places else []
         # A piece that is put off might hold the fault, and its launch never come.
-        super().__init__(context, plan, dataclasses.replace(mapping, cut={}) if loops else mapping)
+        super().__init__(
+            context, plan, dataclasses.replace(kernel, gpu=dataclasses.replace(kernel.gpu, cut={})) if loops else kernel
+        )
         self.watched = [loop.body for loop in loops]
         # Loops that are flattened into one have only their innermost body lowered.
         self.watched += [
@@ -69,12 +70,12 @@ class _Kernel(CudaKernel):
 class _PackedKernel(_Kernel, PackedKernel):
     @property
     def keeps_order(self) -> ir.Expr:
-        return build.FALSE if hides_a_fault(self.op, self.mapping.body) else super().keeps_order
+        return build.FALSE if hides_a_fault(self.op, self.kernel.body) else super().keeps_order
 
 
 class OvertakingHost(CudaHost):
-    def lowerer_of(self, mapping: CudaMapping) -> CudaKernel:
-        return (_PackedKernel if mapping.packing else _Kernel)(self.context, self.plan, mapping)
+    def lowerer_of(self, kernel: Kernel) -> CudaKernel:
+        return (_PackedKernel if kernel.gpu.packing else _Kernel)(self.context, self.plan, kernel)
 
     def turn(self, body: Steps) -> code.Block:
         turn = super().turn(body)

@@ -13,12 +13,12 @@ from kgen.lower.cpu import CpuHost
 from kgen.lower.overtaking import OvertakingHost
 from kgen.lower.progress import with_side_effects
 from kgen.lower.stack_use import within_stack
-from kgen.passes.outline import make_plan
+from kgen.passes.pipeline import CPU, GPU, make_plan
 
 
 @dataclass(frozen=True)
 class Program:
-    kernels: tuple[code.Kernel, ...]
+    kernels: tuple[code.Function, ...]
     host: code.Block
 
 
@@ -40,7 +40,7 @@ class Lowered:
 
 def lower(op: ir.Op) -> Lowered:
     context = Context(op)
-    cpu, cuda = CpuHost(context, make_plan(op, "cpu")), OvertakingHost(context, make_plan(op, "cuda"))
+    cpu, cuda = CpuHost(context, make_plan(op, CPU)), OvertakingHost(context, make_plan(op, GPU))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
     cpu.kernels = [replace(kernel, body=within_stack(kernel.body)) for kernel in cpu.kernels]
@@ -66,6 +66,6 @@ def lower(op: ir.Op) -> Lowered:
         binding=(*python.scalars(), *python.bind(tests, advice)),
         cpu=Program(tuple(cpu.kernels), (*native.scalars(), *native.bind(tests), decline, *cpu_steps)),
         cuda=Program(tuple(cuda.kernels), (*python.scalars(), *python.bound_sizes(), *cuda_steps)),
-        fuses=cuda.plan.fuses,
+        fuses=cuda.plan.tests_late,
         reorders=cpu.reorders,
     )

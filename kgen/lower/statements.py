@@ -25,7 +25,7 @@ class StatementLowerer(ExpressionLowerer):
         super().__init__(context, fused)
         self.changing = assigned_in(body)
         self.partials: dict[ir.Var, code.Name] = {}
-        """Where accumulations into these variables go for now. A `Compete` is known by its `found`."""
+        """Where accumulations into these variables go for now. A `ArgReduce` is known by its `found`."""
 
     def block(self, block: ir.Block) -> code.Block:
         with self.collecting() as statements:
@@ -35,8 +35,10 @@ class StatementLowerer(ExpressionLowerer):
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
-            case ir.Declare(variable=build.DISCARDED):
-                self.emit(code.Do(self.expr(statement.value)))
+            case ir.Evaluate():
+                value = self.expr(statement.value)
+                if isinstance(statement.value, ir.Intrinsic):
+                    self.emit(code.Do(value))
             case ir.Declare(variable=variable):
                 value = bare(self.expr(statement.value))
                 self.emit(code.Let(self.variable(variable).text, value, variable.type, variable in self.changing))
@@ -48,8 +50,8 @@ class StatementLowerer(ExpressionLowerer):
                 self.write(statement, code.Set(self.element(statement.target), value))
             case ir.Accumulate():
                 self.accumulate(statement)
-            case ir.Compete():
-                self.compete(statement)
+            case ir.ArgReduce():
+                self.arg_reduce(statement)
             case ir.Allocate():
                 self.allocate(statement)
             case ir.Loop():
@@ -115,14 +117,14 @@ class StatementLowerer(ExpressionLowerer):
             return code.Set(place, value)
         return code.Do(call("kg::update", functor(accumulation.operator), place, value))
 
-    def compete(self, step: ir.Compete) -> None:
+    def arg_reduce(self, step: ir.ArgReduce) -> None:
         entrant = call("kg::entrant", self.expr(step.value), self.expr(step.candidate))
         if partial := self.partials.get(step.found):
             self.emit(code.Do(call("kg::update", best_of(step), partial, entrant)))
         else:
             self.settle(step, entrant, "kg::challenge")
 
-    def settle(self, step: ir.Compete, entrant: code.Expr, function: str = "kg::settle") -> None:
+    def settle(self, step: ir.ArgReduce, entrant: code.Expr, function: str = "kg::settle") -> None:
         self.emit(
             code.Do(call(function, best_of(step), entrant, *map(self.place, (step.found, step.best, step.winner))))
         )
@@ -182,7 +184,7 @@ class StatementLowerer(ExpressionLowerer):
         return None
 
 
-def best_of(step: ir.Compete) -> code.Expr:
+def best_of(step: ir.ArgReduce) -> code.Expr:
     return call("kg::ArgMax" if step.operator == "max" else "kg::ArgMin")
 
 

@@ -10,8 +10,8 @@ from kgen.analysis import signature, verdicts
 from kgen.analysis.coverage import reads_all
 from kgen.analysis.termination import endless_loops
 from kgen.ir import build, types
-from kgen.ir.build import FALSE, ONE, ZERO, helper
-from kgen.ir.plan import Axis, Target
+from kgen.ir.build import FALSE, ONE, ZERO, intrinsic
+from kgen.ir.plan import Axis, Plan
 from kgen.ir.printer import format_expr
 from kgen.ir.walk import arrays_written
 
@@ -21,18 +21,23 @@ def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
     low, high = verify.low, verify.high
     sizes = signature.size_variables(op)
     if low == ZERO and high is not None and (high in sizes or (isinstance(high, ir.Const) and high.value >= 0)):
-        outside = helper("outside", value, high, type_=ir.BOOL)
+        outside = intrinsic("outside", value, high)
     else:
         outside = build.either(
-            FALSE if low is None else helper("below", value, low, type_=ir.BOOL),
-            FALSE if high is None else build.negation(helper("below", value, high, type_=ir.BOOL)),
+            FALSE if low is None else intrinsic("below", value, low),
+            FALSE if high is None else build.negation(intrinsic("below", value, high)),
         )
     if verify.padding is None:
         return outside
-    return build.both(outside, helper("differs", value, verify.padding, type_=ir.BOOL))
+    return build.both(outside, intrinsic("differs", value, verify.padding))
 
 
-def fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
+def fuse_range_tests(plan: Plan) -> Plan:
+    fused = _fusions(plan.op)
+    return dataclasses.replace(plan, fused=fused, tests_late=bool(fused))
+
+
+def _fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
     """The arguments' ranges that the body tests as it loads, each with the condition that it then tests them all.
 
     An op that writes to an argument must know before it starts, and fuses nothing. Nor does one that might never come
@@ -69,7 +74,7 @@ def opening(op: ir.Op) -> list[ir.Verify]:
 
 
 def _element(array: ir.Array, role: str, *indices: ir.Expr) -> tuple[ir.Var, ir.Expr]:
-    value = build.converted(ir.Load(array, indices), types.wide(array.element))
+    value = build.converted(build.element(array, *indices), types.wide(array.element))
     return ir.Var(f"{role}#invariant", value.type), value
 
 
@@ -102,10 +107,10 @@ def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Va
 
 
 def _in_order(previous: ir.Expr, value: ir.Expr) -> ir.Expr:
-    return build.negation(helper("precedes", value, previous, type_=ir.BOOL))
+    return build.negation(intrinsic("precedes", value, previous))
 
 
-def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
+def test_of(verify: ir.Verify, array: ir.Array, ends_apart: bool) -> ir.Block:
     """A `range`, `sorted` or `partitions` invariant, spelled out."""
     span = verify.span
     nest, at = build.whole(array, "p")
@@ -124,19 +129,19 @@ def test_of(verify: ir.Verify, array: ir.Array, target: Target) -> ir.Block:
     ordered = build.nested([Axis(position, ONE, length)], (fetch, *order), span)
     if verify.check.kind == "sorted":  # a GPU loads every element, from an aligned start
         whole = build.nested(nest, (fetch, ir.If(ir.Compare(">", position, ZERO), order, (), span)), span)
-        return ordered if target == "cpu" else whole
+        return ordered if ends_apart else whole
 
     def end(which: str, wanted: ir.Expr | None) -> ir.Require:
         assert wanted is not None
-        agrees = build.negation(helper("differs", value, wanted, type_=ir.BOOL))
+        agrees = build.negation(intrinsic("differs", value, wanted))
         return demand(agrees, f"the {which} element must be {format_expr(wanted)}")
 
     first, last, last_position = end("first", verify.low), end("last", verify.high), build.arithmetic("-", length, ONE)
-    if target == "cpu":  # apart, so that the long loop vectorises
+    if ends_apart:  # so that the long loop vectorises
         return (
-            ir.Loop("for", position, ZERO, ONE, (fetch, first), span),
+            ir.Loop("for", position, ZERO, build.arithmetic("min", length, ONE), (fetch, first), span),
             *ordered,
-            ir.Loop("for", position, last_position, length, (fetch, last), span),
+            ir.Loop("for", position, build.arithmetic("max", last_position, ZERO), length, (fetch, last), span),
         )
     body = (
         fetch,

@@ -13,12 +13,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections import Counter
 from typing import Any
 
 from kgen import ir
 from kgen.analysis import effects, signature, sums, verdicts
 from kgen.ir import build, types
-from kgen.ir.walk import arrays_read, find, reads_in, regions, rewrite, unchecked, with_blocks
+from kgen.ir.walk import arrays_read, find, kept, reads_in, regions, rewrite, unchecked, with_blocks
 
 _SHORT_ROW = 8
 
@@ -26,7 +27,7 @@ _SHORT_ROW = 8
 def promote_accumulators(op: ir.Op) -> ir.Op:
     promoter = _Promoter(op)
     body = promoter.block(op.body, is_in_kernel=False)
-    return dataclasses.replace(op, body=body, findings=promoter.op.findings)
+    return dataclasses.replace(op, body=kept(op.body, body), findings=promoter.op.findings)
 
 
 class _Promoter:
@@ -137,14 +138,13 @@ class _Promoter:
         used |= {settle.subject for settle in find(loop, ir.Settle) if isinstance(settle.subject, ir.Array)}
         if any(other.kind == "threads" for other in find(loop, ir.Loop)):
             used |= {array for array, _ in steps if array.space == "private"}
+        used |= {array for array, step in steps if verdicts.live_checks(self.op, step.target)}
+        operators = Counter(array for array, _ in {(array, step.operator.replace("-", "+")) for array, step in steps})
         found: dict[ir.Load, None] = {}
         for array, step in steps:
             assert isinstance(step.target, ir.Load)
-            own = [one for other, one in steps if other == array]
-            is_plain = array not in used and len({one.operator.replace("-", "+") for one in own}) == 1
-            is_fixed = sums.is_invariant(step.target.indices, loop)
-            is_proved = not any(verdicts.live_checks(self.op, one.target) for one in own)
-            if array in due or (is_plain and is_fixed and is_proved):
+            is_plain = array not in used and operators[array] == 1
+            if array in due or (is_plain and sums.is_invariant(step.target.indices, loop)):
                 found[step.target] = None
         return list(found)
 
@@ -164,11 +164,11 @@ class _Promoter:
             step = dataclasses.replace(node, target=total)
             if not verdicts.live_checks(self.op, node.target):
                 return step
-            return ir.Declare(ir.Var(f"unused#promoted{next(self.numbers)}", target.type), node.target, node.span), step
+            return ir.Evaluate(node.target, node.span), step
 
         start = build.identity(operator, type_)
         add: ir.Block = (ir.Accumulate(unchecked(target), operator, total, span), *filter(None, [settle]))  # type: ignore[arg-type]
         if target.indices or array in signature.optional_arrays(self.op):
             # The subscripts are known to be valid only if the loop has used them.
-            add = (ir.If(build.negation(build.helper("same_bits", total, start, type_=ir.BOOL)), add, (), span),)
+            add = (ir.If(build.negation(build.intrinsic("same_bits", total, start)), add, (), span),)
         return ir.Declare(total, start, span), rewrite(loop, change), add

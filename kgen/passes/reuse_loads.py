@@ -14,7 +14,7 @@ from typing import Any
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
-from kgen.ir.plan import Stage
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
     Tree,
     arrays_written,
@@ -29,12 +29,12 @@ from kgen.ir.walk import (
 
 
 class Extractor:
-    def __init__(self, op: ir.Op, stage: Stage, role: str) -> None:
-        self.op, self.stage, self.role = op, stage, role
+    def __init__(self, op: ir.Op, kernel: Kernel, role: str) -> None:
+        self.op, self.kernel, self.role = op, kernel, role
         self.numbers = itertools.count()
 
     def has_guard(self, tree: Tree) -> bool:
-        return verdicts.has_guard(self.op, self.stage, tree)
+        return verdicts.has_guard(self.op, self.kernel, tree)
 
     def extract(
         self, statement: ir.Statement, wanted: Callable[[ir.Expr], bool]
@@ -76,21 +76,19 @@ class Extractor:
             case ir.Accumulate():
                 target = visit_target(statement.target)
                 changed = dataclasses.replace(statement, target=target, value=visit(statement.value))
-            case ir.Declare() | ir.Assign() | ir.Compete():
+            case ir.Declare() | ir.Assign() | ir.ArgReduce():
                 changed = dataclasses.replace(statement, value=visit(statement.value))
             case ir.If() | ir.Require():
                 changed = dataclasses.replace(statement, condition=visit(statement.condition))
         return list(named.values()), changed
 
 
-def reuse_loads(op: ir.Op, stage: Stage) -> Stage:
+def reuse_loads(plan: Plan, kernel: Kernel) -> ir.Block:
     """Names each load that is repeated later in its block, of an array that the kernel doesn't write."""
-    extractor = Extractor(op, stage, "reused")
-    written, changing = arrays_written(stage.body) | effects.allocated_in(stage.body), assigned_in(stage.body)
+    extractor = Extractor(plan.op, kernel, "reused")
+    written, changing = arrays_written(kernel.body) | effects.allocated_in(kernel.body), assigned_in(kernel.body)
 
     def is_stable(load: ir.Load) -> bool:
-        if len(load.indices) != len(load.array.shape):  # the array itself, as a helper's argument
-            return False
         return not {inner.array for inner in find(load, ir.Load)} & written and not variables_in(load) & changing
 
     def block(statements: ir.Block, known: dict[ir.Expr, ir.Var]) -> ir.Block:
@@ -109,4 +107,5 @@ def reuse_loads(op: ir.Op, stage: Stage) -> Stage:
             result += [*declarations, with_blocks(recall(statement), lambda inner: block(inner, known))]
         return tuple(result)
 
-    return dataclasses.replace(stage, body=block(stage.body, {}))
+    body = block(kernel.body, {}) if kernel.nest else kernel.body
+    return kernel.body if body == kernel.body else body

@@ -25,15 +25,17 @@ from kgen import ir
 from kgen.analysis import effects, signature, sums, verdicts
 from kgen.analysis.placement import is_computable, is_host_control, place_scalars
 from kgen.ir import build, types
-from kgen.ir.build import FALSE, TRUE, helper
+from kgen.ir.build import FALSE, TRUE, intrinsic
 from kgen.ir.walk import (
     arrays_read,
     arrays_written,
     blocks_of,
     find,
+    kept,
     regions,
     rewrite,
     substitute,
+    unchecked,
     variables_in,
     walk,
     with_blocks,
@@ -44,9 +46,9 @@ SMALL_ARRAY = 1 << 16
 """In elements. Whatever is scattered into such an array is summed accurately, however unevenly it falls."""
 
 
-def widen_totals(op: ir.Op) -> ir.Block:
+def widen_totals(op: ir.Op) -> ir.Op:
     widener = _Widener(op)
-    return widener.on_host(widener.scalar_totals(op.body), set())
+    return dataclasses.replace(op, body=kept(op.body, widener.on_host(widener.scalar_totals(op.body), set())))
 
 
 def _constant(value: float) -> ir.Expr:
@@ -105,14 +107,14 @@ class _Widener:
         target = dataclasses.replace(target, indices=tuple(name(index, "index") for index in target.indices))
         exact = types.derive("exact", target.type)
         old, value = name(target, "old"), name(step.value, "term")
-        new = helper(
+        new = intrinsic(
             {"+": "add", "-": "subtract", "*": "multiply"}[step.operator],
             ir.Cast(old, exact),
             ir.Cast(value, exact),
             type_=exact,
         )
-        name(ir.Cast(new, target.type, (check,)), "unused")
-        return (*named, dataclasses.replace(step, target=dataclasses.replace(target, checks=()), value=value))
+        named.append(ir.Evaluate(ir.Cast(new, target.type, (check,)), span))
+        return (*named, dataclasses.replace(step, target=unchecked(target), value=value))
 
     def on_host(self, block: ir.Block, fresh: set[ir.Array]) -> ir.Block:
         """`fresh` are the arrays that still hold their zeros."""
@@ -186,9 +188,9 @@ class _Widener:
         is_by_segment = any(arrays_read(substitute(a.target.indices, definitions)) & self.ordered for a in additions)  # type: ignore[union-attr]
         if all(map(sums.is_scattered, additions)) and not is_by_segment:
             # A wide copy of a large array would cost more than the terms do, unless each element gets many.
-            elements = helper("count", *array.shape)
+            elements = intrinsic("count", *array.shape)
             updates = self.trips(statement, [addition.loops for addition in additions])
-            many = helper("count", _constant(sums.LONGEST_CHAIN), *array.shape)
+            many = intrinsic("count", _constant(sums.LONGEST_CHAIN), *array.shape)
             is_dense = FALSE if updates is None else ir.Compare(">", updates, many)
             conditions.append(build.either(ir.Compare("<=", elements, _constant(SMALL_ARRAY)), is_dense))
         return build.both(*conditions)
@@ -203,9 +205,9 @@ class _Widener:
             is_known = is_computable(extents, self.scalars.host) and sums.is_invariant(extents, statement)
             if not is_known or verdicts.live_checks(self.op, extents):
                 return None
-            counts.append(extents[0] if len(extents) == 1 else helper("count", *extents))
+            counts.append(extents[0] if len(extents) == 1 else intrinsic("count", *extents))
         longest = reduce(partial(build.arithmetic, "max"), dict.fromkeys(counts))
-        return longest if len(nests) == 1 else helper("count", _constant(len(nests)), longest)
+        return longest if len(nests) == 1 else intrinsic("count", _constant(len(nests)), longest)
 
     def may_overflow(self, statement: ir.Statement, array: ir.Array, is_fresh: bool) -> ir.Expr:
         """Counts that start from 0 can overflow only if there are enough of them."""
@@ -248,8 +250,10 @@ class _Widener:
                 if (check := self.live_check(settle)) and isinstance(array := settle.subject, ir.Array):
                     (statement,) = hold((statement,), array, held[array], check)
                     nest, at = build.whole(array, "i")
-                    fits = ir.Cast(ir.Load(held[array], at), array.element, (dataclasses.replace(check, position=at),))
-                    tests += build.nested(nest, (ir.Declare(ir.Var("unused#settled", fits.type), fits, span),), span)
+                    fits = ir.Cast(
+                        build.element(held[array], *at), array.element, (dataclasses.replace(check, position=at),)
+                    )
+                    tests += build.nested(nest, (ir.Evaluate(fits, span),), span)
             result += [statement, *tests]
         return tuple(result)
 

@@ -7,6 +7,7 @@ with the types and sizes for which something can fail.
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 
@@ -15,7 +16,6 @@ from kgen.analysis import dependence, effects, signature, verdicts
 from kgen.analysis.placement import is_computable, needs_host
 from kgen.ir import build, types
 from kgen.ir.build import FALSE, TRUE
-from kgen.ir.plan import Hold
 from kgen.ir.walk import (
     arrays_read,
     arrays_written,
@@ -34,17 +34,14 @@ from kgen.ir.walk import (
 _ON_THE_STACK, _ON_THE_STACK_IF_NOT_FIXED = ir.Const(8192, ir.I64), ir.Const(64, ir.I64)
 
 
-def protect_arguments(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Array, Hold]]:
-    """Also gives the copies that are allocated only under a condition, and otherwise are the argument itself."""
-    protector = _Protector(op)
-    return protector.block(body), protector.holds
+def protect_arguments(op: ir.Op) -> ir.Op:
+    return dataclasses.replace(op, body=_Protector(op).block(op.body))
 
 
 class _Protector:
     def __init__(self, op: ir.Op) -> None:
         self.op, self.known = op, signature.signature_variables(op)
         self.mutable = {p.array: p for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.mutable}
-        self.holds: dict[ir.Array, Hold] = {}
         self.numbers = itertools.count(1)
 
     def block(self, block: ir.Block) -> ir.Block:
@@ -86,13 +83,14 @@ class _Protector:
         for array in [array for array in self.mutable if array in arrays_written(block)]:
             parameter, role = self.mutable[array], f"copy#{next(self.numbers)}"
             copy, span = ir.Array(f"{array.name}@{role}", array.element, array.shape, "scratch"), parameter.span
+            allocation = ir.Allocate(copy, None, span)
             if condition != TRUE:
                 copy = build.stand_in(array, role)
-                self.holds[copy] = Hold(copy, array, condition)
+                allocation = ir.Allocate(copy, None, span, alias=array, is_new=condition)
             is_due = build.both(condition, ir.Present(parameter.name) if parameter.optional else TRUE)
             block = replace_array(block, array, copy)
             opening += [
-                ir.Allocate(copy, None, span),
+                allocation,
                 ir.If(is_due, build.copying(array, copy, span, "copy"), (), span),
             ]
             closing.append(ir.If(is_due, build.copying(copy, array, span, "commit"), (), span))
@@ -144,7 +142,7 @@ class _Protector:
         conditions = []
         for array in (allocation.array for allocation in find(kernel, ir.Allocate)):
             for copies in map(build.iterations, threads) if array.space == "private" else [build.ONE]:
-                elements = build.helper("count", copies, *array.shape)
+                elements = build.intrinsic("count", copies, *array.shape)
                 limit = _ON_THE_STACK if effects.depends_only_on(elements, static) else _ON_THE_STACK_IF_NOT_FIXED
                 is_known = is_computable(elements, self.known)
                 conditions.append(ir.Compare(">", unchecked(elements), limit) if is_known else TRUE)
@@ -159,8 +157,7 @@ def _types_that_fail(node: ir.Expr | ir.Statement, check: ir.Check) -> ir.Expr:
 
 
 def _without_writes(block: ir.Block, arrays: set[ir.Array]) -> ir.Block:
-    """Loading a target makes its checks, and the C++ compiler drops the load."""
-    numbers = itertools.count()
+    """Evaluating a target makes its checks."""
 
     def change(node: object) -> object:
         if isinstance(node, ir.Settle):
@@ -170,7 +167,6 @@ def _without_writes(block: ir.Block, arrays: set[ir.Array]) -> ir.Block:
         if not isinstance(node.target, ir.Load) or node.target.array not in arrays:
             return node
         parts = (node.value, node.target) if isinstance(node, ir.Store) else (node.target, node.value)
-        uses = tuple(ir.Declare(ir.Var(f"unused#{next(numbers)}", part.type), part, node.span) for part in parts)
-        return ir.If(build.TRUE, uses, (), node.span)
+        return tuple(ir.Evaluate(part, node.span) for part in parts)
 
     return rewrite(block, change)

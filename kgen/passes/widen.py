@@ -1,13 +1,45 @@
-"""Puts an array of a wider type in the place of one that is accumulated into. Loads and stores still convert."""
+"""Puts an array of a wider type in the place of one that is accumulated into. Loads and stores still convert.
+
+parallel k in 0..K:                 held = f32 copy of out, or out itself if it isn't f16 or bf16
+    out[idx[k]] += x[k]             parallel k in 0..K:
+settle all of out                       held[idx[k]] += x[k]
+                                    out = held, rounded
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 from kgen import ir
-from kgen.analysis import sums
+from kgen.analysis import signature, sums
 from kgen.ir import build, types
-from kgen.ir.walk import map_children
+from kgen.ir.walk import kept, map_children, regions, with_blocks
+
+
+def hold_halves_in_f32(op: ir.Op) -> ir.Op:
+    """So that a total is rounded once. It takes the last of the `Settle`s."""
+    numbers = itertools.count(1)
+
+    def visit(block: ir.Block) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement, settles in regions(block):
+            statement, span = with_blocks(statement, visit), statement.span
+            closing: list[ir.Statement] = []
+            for array in (settle.subject for settle in settles if isinstance(settle.subject, ir.Array)):
+                held = build.stand_in(array, f"held#{next(numbers)}", types.derive("held", array.element))
+                (statement,) = hold((statement,), array, held)
+                is_half = build.is_among(array.element, types.HALVES)
+                is_due = build.both(
+                    is_half, ir.Present(array.name) if array in signature.optional_arrays(op) else build.TRUE
+                )
+                result.append(ir.Allocate(held, None, span, alias=array, is_new=is_half))
+                result.append(ir.If(is_due, build.copying(array, held, span, "widen"), (), span))
+                closing.append(ir.If(is_due, build.copying(held, array, span, "round"), (), span))
+            result += [statement, *closing]
+        return kept(block, tuple(result))
+
+    return dataclasses.replace(op, body=visit(op.body))
 
 
 def hold(block: ir.Block, array: ir.Array, held: ir.Array, check: ir.Check | None = None) -> ir.Block:
@@ -26,9 +58,9 @@ def hold(block: ir.Block, array: ir.Array, held: ir.Array, check: ir.Check | Non
         if not is_extended or (term := sums.term_of(store)) is None:
             return plain
         # The value is evaluated as the spec has it, for its checks.
-        tests = (ir.Declare(ir.Var("unused#held", store.value.type), change(store.value), store.span),)  # type: ignore[arg-type]
+        tests = (ir.Evaluate(change(store.value), store.span),)  # type: ignore[arg-type]
         element = moved(store.target)
-        added = ir.Binary("+", element, ir.Cast(change(term), held.element), held.element)  # type: ignore[arg-type]
+        added = build.intrinsic("add", element, ir.Cast(change(term), held.element))  # type: ignore[arg-type]
         is_float = build.is_among(array.element, types.FLOATS)
         otherwise = () if is_float == build.TRUE else (plain,)
         return ir.If(is_float, (*tests, ir.Store(element, added, store.span)), otherwise, store.span)
@@ -38,7 +70,7 @@ def hold(block: ir.Block, array: ir.Array, held: ir.Array, check: ir.Check | Non
             case ir.Load() if node.array == array:
                 return ir.Cast(moved(node), array.element, checks)
             case ir.Allocate() if node.array == array:
-                return ir.Allocate(held, node.fill and rounded(node.fill), node.span)
+                return dataclasses.replace(node, array=held, fill=node.fill and rounded(node.fill))
             case ir.Settle() if node.subject == array:
                 return dataclasses.replace(node, subject=held)
             case ir.Store() if node.target.array == array:

@@ -9,6 +9,7 @@ from functools import partial
 
 from kgen import ir
 from kgen.diagnostics import Span
+from kgen.ir.walk import own_checks
 from kgen.prove import arithmetic
 from kgen.prove.knowledge import Knowledge
 from kgen.prove.paths import Access, Claim, State
@@ -65,7 +66,7 @@ class Evaluator:
 
     def subscripts(self, load: ir.Load) -> list[Term]:
         indices = [self.value(index) for index in load.indices]
-        for check, index, extent in zip(load.checks, indices, self.shape(load.array), strict=False):
+        for check, index, extent in zip(own_checks(load), indices, self.shape(load.array), strict=False):
             self.claim(check, within(index, 0, extent))
         return indices
 
@@ -111,6 +112,7 @@ class Evaluator:
                 return select(taken, then, otherwise)
             case ir.Math():
                 return self._math(expr)
+        raise AssertionError(f"the prover doesn't know {type(expr).__name__}")
 
     def _math(self, expr: ir.Math) -> Term:
         first, *_ = [self.value(argument) for argument in expr.arguments]

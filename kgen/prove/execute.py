@@ -70,8 +70,8 @@ class Execution(Evaluator):
                 self._store(target.array, self.subscripts(target), stored)
             case ir.Accumulate():
                 self._accumulate(statement)
-            case ir.Compete():
-                self._compete(statement)
+            case ir.ArgReduce():
+                self._arg_reduce(statement)
             case ir.Allocate(array, fill):
                 filler = ZERO if fill is None else self.value(fill)
                 self._allocate(array, contents := self.unknown(array.name, array.element))
@@ -96,6 +96,8 @@ class Execution(Evaluator):
                 self._allocate(statement.array, scans.offsets(statement.check, self._terms(statement), self))
             case ir.Argsort():
                 self._allocate(statement.array, scans.argsort(statement.term.type, self._terms(statement), self))
+            case _:
+                raise AssertionError(f"the prover doesn't know {type(statement).__name__}")
 
     def _light(self, variable: ir.Var, value: Term, state: State) -> Term:
         """A symbol that equals a heavy value, so that no question holds the whole of a long computation."""
@@ -137,7 +139,7 @@ class Execution(Evaluator):
         )
         self._forget(target.array)
 
-    def _compete(self, statement: ir.Compete) -> None:
+    def _arg_reduce(self, statement: ir.ArgReduce) -> None:
         self.value(statement.value)
         # Whichever candidate wins, it is as if its iteration had stored last.
         for variable, value in ((statement.winner, self.value(statement.candidate)), (statement.found, ONE)):

@@ -61,6 +61,8 @@ struct Task {
         if (bounds.whole || axis != split.axis) return {bounds.start, bounds.stop};
         return slice(bounds.start, bounds.stop, index, split.tasks);
     }
+    KG_INLINE i64 start(int axis, Axis bounds) const { return range(axis, bounds).start; }
+    KG_INLINE i64 stop(int axis, Axis bounds) const { return range(axis, bounds).stop; }
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands);
 };
 

@@ -59,6 +59,9 @@ KG_INLINE Range owned(const Task& task, i64 extent) {
     return {task.index ? range.start : lowest<i64>(), task.index < task.split.tasks - 1 ? range.stop - 1 : highest<i64>()};
 }
 
+KG_INLINE i64 owned_first(const Task& task, i64 extent) { return owned(task, extent).start; }
+KG_INLINE i64 owned_last(const Task& task, i64 extent) { return owned(task, extent).stop; }
+
 // Copies lie a few cache lines apart, and each is filled by the task that uses it. The first task has none.
 template <class T> KG_INLINE i64 copy_stride(i64 elements) { return (elements + 383 / i64(sizeof(T))) & -(128 / i64(sizeof(T))); }
 

@@ -98,6 +98,18 @@ GROWING = {
 }
 
 
+def chain(step, count, result):
+    steps = repeated("        v{next} = " + step + "\n", count)
+    return f"{LOOP}        v0 = i\n{steps}        out[i] = {result.format(count)}\n"
+
+
+LONG = {
+    "chain": lambda n: chain("v{n} ^ {n}", n, "v{}"),
+    "sums": lambda n: "op f(x: f32[N]) -> (out: f32):\n" + repeated("    out += sum(x[j] for j in 0..N)\n", n // 2),
+    "loops": lambda n: HEAD + repeated("    parallel i in 0..N: out[i] |= x[i] ^ {n}\n", n // 2),
+}
+
+
 def calls_to(function, *arguments):
     """Unlike time, the same in every run."""
     profile = cProfile.Profile()
@@ -109,3 +121,15 @@ def calls_to(function, *arguments):
 def test_work_grows_in_step(name):
     small, large = (calls_to(prove, checked_ops(GROWING[name](count))["f"]) for count in (25, 100))
     assert large < 5 * small
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_scheduling_grows_in_step(name):
+    small, large = (calls_to(files_of, prove(checked_ops(LONG[name](count))["f"])) for count in (20, 80))
+    assert large < 4.5 * small
+
+
+@pytest.mark.parametrize(("step", "count"), [("v{n} + 1", 400), ("x[v{n}] ?? v{n}", 40)])
+def test_a_subscript_at_the_end_of_a_long_chain(step, count):
+    files = files_of(prove(checked_ops(chain(step, count, "x[v{}] ?? 7"))["f"]))
+    assert len(files["f.cpp"]) < 1000 * count

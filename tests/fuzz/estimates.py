@@ -70,7 +70,7 @@ class Estimate:
                 self._sources[node.variable.name] += [node.start, node.stop]
             case ir.Offsets() | ir.Argsort():
                 self._sources[node.variable.name].append(node.count)
-            case ir.Compete():
+            case ir.ArgReduce():
                 self._sources[node.best.name].append(node.value)
                 self._sources[node.winner.name].append(node.candidate)
 

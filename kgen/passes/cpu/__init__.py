@@ -1,1 +1,1 @@
-"""The CPU's rules. `mapping` lists those for a kernel's loops, in order."""
+"""The passes that only the CPU has."""

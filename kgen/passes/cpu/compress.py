@@ -10,7 +10,7 @@ import dataclasses
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
 from kgen.ir import build
-from kgen.ir.build import ZERO, helper
+from kgen.ir.build import ZERO, intrinsic
 from kgen.ir.types import U64
 from kgen.ir.walk import find
 
@@ -42,8 +42,8 @@ def with_compaction(
 
     *opening, bits, one_by_one = walk.body
     assert isinstance(bits, ir.Declare) and bits.variable.type == U64
-    arrays = (build.array_itself(target.array), build.array_itself(source.array))
-    moved = helper(function, *arrays, walk.variable, running, bits.variable)
+    arrays = (ir.ArrayRef(target.array), ir.ArrayRef(source.array))
+    moved = intrinsic(function, *arrays, walk.variable, running, bits.variable)
     at_once = ir.Assign(running, build.arithmetic("+", running, moved), walk.span)
-    can = helper("can_compact", *arrays, extent, type_=ir.BOOL)
+    can = intrinsic("can_compact", *arrays, extent)
     return dataclasses.replace(walk, body=(*opening, bits, ir.If(can, (at_once,), (one_by_one,), walk.span)))

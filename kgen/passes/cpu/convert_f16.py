@@ -11,32 +11,34 @@ from typing import Any
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
+from kgen.analysis.ranges import WIDEST_TILE
 from kgen.ir import build, types
-from kgen.ir.build import arithmetic, helper
-from kgen.ir.plan import Stage
-from kgen.ir.walk import arrays_read, arrays_written, map_children, reads_in, variables_in, with_blocks
-from kgen.passes.cpu.vectorize_outer import Lanes
+from kgen.ir.build import arithmetic, intrinsic
+from kgen.ir.intrinsics import OBJECT
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.walk import arrays_read, arrays_written, find, map_children, reads_in, variables_in, with_blocks
 
 
-def stage_halves(op: ir.Op, stage: Stage, lanes: Lanes, block: ir.Block) -> ir.Block:
-    fused = {verify.subject for verify in stage.fused}
+def convert_f16_rows(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
+    widths = {one.variable for one in find(kernel.opening, ir.Declare) if getattr(one.value, "name", None) == "tile"}
+    fused = {verify.subject for verify in kernel.fused}
     buffers: list[ir.Array] = []
 
-    def visit(statements: ir.Block, lane: ir.Var | None) -> ir.Block:
-        """Only inside a tile is a loop over `lane` sure to fit a buffer."""
+    def visit(statements: ir.Block, first: ir.Var | None) -> ir.Block:
+        """Only a loop that starts at a tile's `first` lane is sure to fit a buffer."""
         result: list[ir.Statement] = []
         for statement in statements:
-            if isinstance(statement, ir.Loop) and statement.variable == lane and not fused & arrays_read(statement):
+            if isinstance(statement, ir.Loop) and statement.start == first and not fused & arrays_read(statement):
                 result += _staged(op, statement, buffers)
                 continue
-            tiled = lanes.tiles.get(statement.step) if isinstance(statement, ir.Loop) else None  # type: ignore[arg-type]
-            result.append(with_blocks(statement, partial(visit, lane=tiled.variable if tiled else lane)))
+            is_tiles = isinstance(statement, ir.Loop) and statement.step in widths
+            result.append(with_blocks(statement, partial(visit, first=statement.variable if is_tiles else first)))  # type: ignore[union-attr]
         return tuple(result)
 
     block = visit(block, None)
-    lanes.unfilled |= set(buffers)
     # Outside the loops, where their lifetimes don't keep the compiler from moving other stores.
-    return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)
+    return (*(ir.Allocate(buffer, None, kernel.span, zeroed=build.FALSE) for buffer in buffers), *block)
 
 
 def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
@@ -58,10 +60,11 @@ def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
             return node
         if isinstance(node, ir.Cast) and isinstance(load := node.operand, ir.Load) and is_row(load) and not node.checks:
             row = rows.setdefault(
-                load, ir.Var(f"{ir.spelled(load.array.name)}_row#halves{len(buffers) + len(rows)}", build.OBJECT)
+                load, ir.Var(f"{ir.spelled(load.array.name)}_row#halves{len(buffers) + len(rows)}", OBJECT)
             )
             return build.converted(
-                helper("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)), node.type
+                intrinsic("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)),
+                node.type,
             )
         return map_children(node, visit)
 
@@ -69,7 +72,7 @@ def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
     width = arithmetic("-", loop.stop, loop.start)
     fetches = []
     for load, row in rows.items():
-        buffers.append(ir.Array(f"converted#row{len(buffers)}", types.F32, (helper("tile", build.ZERO),), "scratch"))
-        arrays = map(build.array_itself, (load.array, buffers[-1]))
-        fetches.append(ir.Declare(row, helper("row", *arrays, width, *load.indices[:-1], loop.start), loop.span))
-    return (*fetches, dataclasses.replace(loop, body=body))
+        buffers.append(ir.Array(f"converted#row{len(buffers)}", types.F32, (ir.Const(WIDEST_TILE, ir.I64),), "scratch"))
+        arrays = map(ir.ArrayRef, (load.array, buffers[-1]))
+        fetches.append(ir.Declare(row, intrinsic("row", *arrays, width, *load.indices[:-1], loop.start), loop.span))
+    return (*fetches, dataclasses.replace(loop, body=body)) if rows else (loop,)

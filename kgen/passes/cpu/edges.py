@@ -11,42 +11,43 @@ from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import constant_gap, slope
 from kgen.ir import build
 from kgen.ir.build import arithmetic
-from kgen.ir.plan import Axis, Plan, Stage
-from kgen.ir.walk import find, rewrite, substitute, with_blocks
+from kgen.ir.plan import Axis, Kernel, Plan
+from kgen.ir.walk import find, moved, rewrite, substitute, with_blocks
 from kgen.passes.cpu.prefetch import follows_indices
 
 _WIDEST_EDGE = 8
 
 
-def peel_edges(plan: Plan, stage: Stage, block: ir.Block) -> ir.Block:
+def peel_edges(plan: Plan, kernel: Kernel) -> ir.Block:
+    block = kernel.body
     sizes = {size.variable for size in plan.op.sizes} | plan.scalars.static
-    whole = {axis.variable: axis for axis in stage.nest}
+    whole = {axis.variable: axis for axis in kernel.nest}
 
     def visit(statements: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
         for statement in statements:
             pieces: ir.Block = ()
-            if isinstance(statement, ir.Loop) and _may_vectorise(plan, stage, statement):
-                pieces = _peeled(statement, whole, sizes)
+            if isinstance(statement, ir.Loop) and _may_vectorise(plan, kernel, statement):
+                pieces = _peeled(plan.op, statement, whole, sizes)
             result += pieces or (with_blocks(statement, visit),)
         return tuple(result)
 
     return visit(block)
 
 
-def _may_vectorise(plan: Plan, stage: Stage, loop: ir.Loop) -> bool:
+def _may_vectorise(plan: Plan, kernel: Kernel, loop: ir.Loop) -> bool:
     inner = tuple(bound for other in find(loop.body, ir.Loop) for bound in (other.start, other.stop))
     return (
         loop.is_parallel
         and all(effects.depends_only_on(bound, plan.scalars.static) for bound in inner)
         and not effects.holds(loop.body, ir.While, ir.Allocate)
-        and not verdicts.has_guard(plan.op, stage, loop)
+        and not verdicts.has_guard(plan.op, kernel, loop)
         and not effects.outer_assigned(loop)
         and not follows_indices(loop)
     )
 
 
-def _peeled(loop: ir.Loop, whole: Mapping[ir.Var, Axis], sizes: Set[ir.Var]) -> ir.Block:
+def _peeled(op: ir.Op, loop: ir.Loop, whole: Mapping[ir.Var, Axis], sizes: Set[ir.Var]) -> ir.Block:
     """The loop may be a task's part of the axis that `whole` has."""
     axis = whole.get(loop.variable) or build.axis_of(loop)
     if not (_is_size(axis.start, sizes) and _is_size(axis.stop, sizes)):
@@ -69,7 +70,7 @@ def _peeled(loop: ir.Loop, whole: Mapping[ir.Var, Axis], sizes: Set[ir.Var]) -> 
                 return ir.Const(answers[-1], ir.BOOL)
         return node
 
-    interior = rewrite(loop.body, lambda node: build.folded(decide(node)))
+    interior = rewrite(moved(loop.body, op), lambda node: build.folded(decide(node)))
     if not any(margins):
         return ()
     low = arithmetic("+", axis.start, ir.Const(margins[0], ir.I64))

@@ -17,14 +17,16 @@ from typing import Any
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import as_expr, as_sum, constant_gap
+from kgen.analysis.cost import Estimator
 from kgen.ir import build
 from kgen.ir.build import ONE, ZERO
-from kgen.ir.plan import Plan, Stage
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
     arrays_read,
     arrays_written,
     assigned_in,
     find,
+    moved,
     reads_in,
     rewrite,
     substitute,
@@ -40,13 +42,17 @@ class _Unfit(Exception):
     pass
 
 
-def forward_copies(plan: Plan, stage: Stage, body: ir.Block) -> ir.Block | None:
-    if not stage.is_blocks or not effects.allocated_in(body):
-        return None
+def forward_copies(plan: Plan, kernel: Kernel) -> Kernel:
+    if not kernel.is_blocks or not effects.allocated_in(kernel.body) or not kernel.cpu:
+        return kernel
     try:
-        return _Forwarder(plan, stage, body).block(body, (), build.TRUE)
+        body = _Forwarder(plan, kernel, kernel.body).block(kernel.body, (), build.TRUE)
     except _Unfit:
-        return None
+        return kernel
+    work = kernel.cpu.work
+    if not effects.holds(body, ir.Accumulate, ir.Math) and (stores := find(body, ir.Store)):
+        work = Estimator(plan.op, kernel, plan.scalars.host).of_copying(stores[0].target.array)
+    return dataclasses.replace(kernel, body=body, cpu=dataclasses.replace(kernel.cpu, work=work))
 
 
 def _demand(holds: object) -> None:
@@ -67,8 +73,8 @@ def _is_one_store(loop: ir.Loop) -> bool:
 
 
 class _Forwarder:
-    def __init__(self, plan: Plan, stage: Stage, body: ir.Block) -> None:
-        self.op, self.stage, self.static = plan.op, stage, plan.scalars.static
+    def __init__(self, plan: Plan, kernel: Kernel, body: ir.Block) -> None:
+        self.op, self.kernel, self.static = plan.op, kernel, plan.scalars.static
         self.local, self.written = effects.allocated_in(body), arrays_written(body)
         self.inner, self.changing = effects.declared_in(body) | assigned_in(body), assigned_in(body)
         self.formulas: dict[ir.Array, ir.Expr] = {}
@@ -83,7 +89,9 @@ class _Forwarder:
         if not (arrays_written(statement) | effects.allocated_in(statement)) & self.local:
             statement = self.resolved(statement, nest)
             if isinstance(statement, ir.Declare) and statement.variable not in self.changing:
-                self.definitions[statement.variable] = substitute(statement.value, self.definitions)
+                value = substitute(statement.value, self.definitions)
+                if len(list(walk(value))) <= effects.LONGEST_DEFINITION:
+                    self.definitions[statement.variable] = value
             return (statement,)
         match statement:
             case ir.Allocate(fill=None) if not nest and condition == build.TRUE:
@@ -96,7 +104,11 @@ class _Forwarder:
                 test = self.timeless(statement.condition, nest)
                 then = self.block(statement.then, nest, build.both(condition, test))
                 otherwise = self.block(statement.otherwise, nest, build.both(condition, build.negation(test)))
-                return (ir.If(test, then, otherwise, statement.span),) if then or otherwise else ()
+                return (
+                    (dataclasses.replace(statement, condition=test, then=then, otherwise=otherwise),)
+                    if then or otherwise
+                    else ()
+                )
             case ir.Loop(step=None) if not any(effects.jumps_out_of(statement.body)):
                 return self.loop(statement, nest, condition)
         raise _Unfit
@@ -106,13 +118,16 @@ class _Forwarder:
             case ir.Loop("for", _, ir.Const(value=start), ir.Const(value=stop)) if stop - start <= _UNROLLED_TRIPS:
                 _demand(not verdicts.live_checks(self.op, loop))
                 values = (ir.Const(value, ir.I64) for value in range(int(start), int(stop)))
-                turns = [self.block(substitute(loop.body, {loop.variable: v}), nest, condition) for v in values]
+                turns = [
+                    self.block(substitute(moved(loop.body, self.op), {loop.variable: v}), nest, condition)
+                    for v in values
+                ]
                 return tuple(ir.If(build.TRUE, turn, (), loop.span) for turn in turns if turn)
         # Statements are taken one at a time, for all iterations at once. Only independent iterations allow that.
         _demand(loop.is_parallel or _is_one_store(loop))
         body = self.block(loop.body, (*nest, loop), condition)
         is_idle = all(isinstance(left, ir.Declare) for left in body)
-        if is_idle and not verdicts.has_guard(self.op, self.stage, (loop.start, loop.stop, *body)):
+        if is_idle and not verdicts.has_guard(self.op, self.kernel, (loop.start, loop.stop, *body)):
             return ()
         _demand(loop.is_parallel and not arrays_read((loop.start, loop.stop)) & self.local)
         return (dataclasses.replace(loop, body=body),)
@@ -123,7 +138,7 @@ class _Forwarder:
         def change(node: Any) -> Any:
             if not isinstance(node, ir.Load) or node.array not in self.local:
                 return node
-            _demand(not verdicts.has_guard(self.op, self.stage, node) and all(i.type == ir.I64 for i in node.indices))
+            _demand(not verdicts.has_guard(self.op, self.kernel, node) and all(i.type == ir.I64 for i in node.indices))
             formula = substitute(self.formulas[node.array], dict(zip(_places(node.array), node.indices, strict=True)))
             _demand(sum(1 for _ in walk(formula)) <= _LARGEST_FORMULA)
             return rewrite(formula, build.folded)
@@ -141,14 +156,14 @@ class _Forwarder:
         """As an expression that has the same value wherever in the block it is evaluated."""
         resolved: ir.Expr = self.resolved(expr, nest)
         expr = substitute(resolved, self.definitions)
-        _demand(not verdicts.has_guard(self.op, self.stage, expr) and not arrays_read(expr) & self.written)
+        _demand(not verdicts.has_guard(self.op, self.kernel, expr) and not arrays_read(expr) & self.written)
         _demand(variables_in(expr) & self.inner <= {loop.variable for loop in nest})
-        _demand(not any(call.function in ir.MATH_ARITY for call in find(expr, ir.Math)))
-        return expr
+        _demand(not effects.holds(expr, ir.Math))
+        return moved(expr, self.op)
 
     def store(self, store: ir.Store, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> None:
         target, array = store.target, store.target.array
-        _demand(not verdicts.has_guard(self.op, self.stage, target))
+        _demand(not verdicts.has_guard(self.op, self.kernel, target))
         unsolved = {loop.variable: loop for loop in nest}
         solutions: dict[ir.Var, ir.Expr] = {}
         is_stored: list[ir.Expr] = []
@@ -166,7 +181,7 @@ class _Forwarder:
                 self.demand_old_values(store, axis, direction)
             solution = as_expr({place: direction} | {term: -direction * n for term, n in index.items()})
             start, stop = self.timeless(loop.start, ()), self.timeless(loop.stop, ())
-            whole = (stop, build.helper("extent", ZERO, stop))
+            whole = (stop, build.intrinsic("extent", ZERO, stop))
             if (solution, start) != (place, ZERO) or array.shape[axis] not in whole:
                 is_stored += ir.Compare("<=", start, solution), ir.Compare("<", solution, stop)
             solutions[loop.variable] = solution

@@ -14,15 +14,15 @@ from kgen import ir
 from kgen.analysis import effects, signature, verdicts
 from kgen.analysis.affine import constant_gap
 from kgen.ir import build
-from kgen.ir.build import FALSE, TRUE, ZERO, helper
-from kgen.ir.plan import Axis, Stage
+from kgen.ir.build import FALSE, TRUE, ZERO, intrinsic
+from kgen.ir.plan import Axis, Kernel
 from kgen.ir.types import kinds
 from kgen.ir.walk import map_children, own_checks, substitute, unchecked
 
 _WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 
 
-class Branchy(Exception):
+class NeedsBranches(Exception):
     """The statements need their branches."""
 
 
@@ -48,11 +48,11 @@ def is_within(load: ir.Load, nest: Mapping[ir.Var, Axis]) -> bool:
     return True
 
 
-class Straightener:
+class IfConverter:
     """Subclasses say what becomes of loads, guards and effects. `path` is the condition that reaches them."""
 
-    def __init__(self, op: ir.Op, stage: Stage) -> None:
-        self.op, self.stage, self.span = op, stage, stage.span
+    def __init__(self, op: ir.Op, kernel: Kernel) -> None:
+        self.op, self.kernel, self.span = op, kernel, kernel.span
         self.optional = signature.optional_arrays(op)
         self.statements: list[ir.Statement] = []
         self.values: dict[ir.Var, ir.Expr] = {}
@@ -60,13 +60,13 @@ class Straightener:
 
     def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
         """Its subscripts are as the spec has them."""
-        raise Branchy
+        raise NeedsBranches
 
     def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
-        raise Branchy
+        raise NeedsBranches
 
     def effect(self, statement: ir.Statement, path: ir.Expr) -> None:
-        raise Branchy
+        raise NeedsBranches
 
     def block(self, block: ir.Block, path: ir.Expr = TRUE) -> None:
         for statement in block:
@@ -124,18 +124,18 @@ class Straightener:
 def _harmless(expr: ir.Expr) -> ir.Expr:
     """With no check, and defined for any operands: what was proved holds only where the value is wanted."""
     match expr:
-        case ir.Compare(left=ir.Math("choose", (taken, then, otherwise)), right=ir.Const()) if _is_constant_choice(
+        case ir.Compare(left=ir.Intrinsic("choose", (taken, then, otherwise)), right=ir.Const()) if _is_constant_choice(
             expr.left
         ):
             return _choice(taken, *(_harmless(ir.Compare(expr.operator, arm, expr.right)) for arm in (then, otherwise)))
         case ir.Binary(operator="+" | "-" | "*"):
-            return helper(_WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
+            return intrinsic(_WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
         case ir.Unary(operator="-"):
-            return helper("negate", expr.operand, type_=expr.type)
+            return intrinsic("negate", expr.operand)
         case ir.Binary(operator="<<" | ">>") if not (isinstance(expr.right, ir.Const) and 0 <= expr.right.value < 8):
-            raise Branchy
+            raise NeedsBranches
         case ir.Cast() if expr.checks and "float" in kinds(expr.operand.type):
-            raise Branchy
+            raise NeedsBranches
     return build.folded(unchecked(expr))
 
 
@@ -143,7 +143,7 @@ def _choice(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
     if then == otherwise and not isinstance(then, ir.Const):
         return then
     if then.type != ir.BOOL:
-        return helper("choose", taken, then, otherwise, type_=then.type)
+        return intrinsic("choose", taken, then, otherwise)
     if TRUE in (then, otherwise):
         return any_of(taken, otherwise) if then == TRUE else any_of(build.negation(taken), then)
     return any_of(all_of(taken, then), all_of(build.negation(taken), otherwise) if otherwise != FALSE else FALSE)
@@ -151,6 +151,6 @@ def _choice(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
 
 def _is_constant_choice(expr: ir.Expr) -> bool:
     """A test of such a value comes down to the conditions that chose it, which compilers vectorise more readily."""
-    if isinstance(expr, ir.Math) and expr.function == "choose":
+    if isinstance(expr, ir.Intrinsic) and expr.name == "choose":
         return all(map(_is_constant_choice, expr.arguments[1:]))
     return isinstance(expr, ir.Const)

@@ -10,12 +10,11 @@ from collections.abc import Callable
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
-from kgen.ir import build
-from kgen.ir.build import FALSE, ONE, TRUE, ZERO, helper
-from kgen.ir.plan import Stage
+from kgen.ir.build import FALSE, ONE, TRUE, ZERO, intrinsic
+from kgen.ir.plan import Kernel
 from kgen.ir.types import U64
-from kgen.ir.walk import assigned_in, map_children, reads_in, variables_in
-from kgen.passes.cpu.if_conversion import Branchy, Straightener, any_of
+from kgen.ir.walk import assigned_in, map_children, moved, reads_in, variables_in
+from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, any_of
 
 
 def is_chasing(loop: ir.While) -> bool:
@@ -24,25 +23,28 @@ def is_chasing(loop: ir.While) -> bool:
 
 
 def in_rounds(
-    op: ir.Op, stage: Stage, loop: ir.While, name: str, over_lanes: Callable[[ir.Block], ir.Loop]
+    op: ir.Op, kernel: Kernel, loop: ir.While, name: str, over_lanes: Callable[[ir.Block], ir.Loop]
 ) -> tuple[ir.While, set[ir.Var]]:
     """Also gives the new variables, of which each lane needs its own."""
     busy, span = ir.Var(f"busy#{name}"), loop.span
     notice = ir.Accumulate(busy, "|", ONE, span)
-    turn = _Turn(op, stage, name)
+    turn = _Turn(op, kernel, name)
     try:
         passes = turn.passes(loop, busy)
-    except Branchy:
-        passes, turn = [(ir.If(loop.condition, (*loop.body, notice), (), span),)], _Turn(op, stage, name)
+    except NeedsBranches:
+        passes, turn = (
+            [(ir.If(loop.condition, (*loop.body, notice), (), span, origin=loop.origin),)],
+            _Turn(op, kernel, name),
+        )
     first, *rest = map(over_lanes, passes)
     leave = ir.If(ir.Compare("==", busy, ZERO), (ir.Break(span),), (), span)
     kept = {variable for fetch in turn.fetches.values() for variable in fetch}
     return ir.While(TRUE, (ir.Declare(busy, ZERO, span), first, leave, *rest), span), kept
 
 
-class _Turn(Straightener):
-    def __init__(self, op: ir.Op, stage: Stage, name: str) -> None:
-        super().__init__(op, stage)
+class _Turn(IfConverter):
+    def __init__(self, op: ir.Op, kernel: Kernel, name: str) -> None:
+        super().__init__(op, kernel)
         self.name = name
         self.fetches: dict[ir.Load, tuple[ir.Var, ir.Var]] = {}
         """Each load's address and value."""
@@ -62,15 +64,15 @@ class _Turn(Straightener):
             elif isinstance(statement, ir.Declare):
                 waiting.add(statement.variable)
             else:
-                raise Branchy
+                raise NeedsBranches
         if variables_in((is_busy, *self.fetches, *self.paths.values())) & waiting:
-            raise Branchy
+            raise NeedsBranches
 
         fetch: list[ir.Statement] = []
         for load, (address, value) in self.fetches.items():
-            array = build.array_itself(load.array)
-            early.append(ir.Declare(address, helper("address_if", self.paths[load], array, *load.indices), span))
-            fetch.append(ir.Declare(value, helper("fetch", array, address, type_=load.type), span))
+            array = ir.ArrayRef(load.array)
+            early.append(ir.Declare(address, intrinsic("address_if", self.paths[load], array, *load.indices), span))
+            fetch.append(ir.Declare(value, intrinsic("fetch", array, address), span))
         changed = sorted(effects.outer_assigned(loop), key=lambda variable: variable.name)
         results = {variable: self.declared(self.values[variable], "next") for variable in changed}
         late = [s for place, s in enumerate(self.statements) if place >= self.last_load or isinstance(s, ir.Declare)]
@@ -82,7 +84,7 @@ class _Turn(Straightener):
 
     def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
         load = map_children(load, lambda index: self.value(index, path))
-        if verdicts.has_guard(self.op, self.stage, load):
+        if verdicts.has_guard(self.op, self.kernel, load):
             self.guard(load, path)
         name = f"{ir.spelled(load.array.name)}_{{}}#{self.name}_{len(self.fetches)}"
         self.fetches.setdefault(load, (ir.Var(name.format("at"), U64), ir.Var(name.format("value"), load.type)))
@@ -91,4 +93,4 @@ class _Turn(Straightener):
         return self.fetches[load][1]
 
     def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
-        self.statements.append(ir.If(path, (build.evaluated(expr, self.span),), (), self.span))
+        self.statements.append(ir.If(path, (ir.Evaluate(moved(expr, self.op), self.span),), (), self.span))

@@ -12,27 +12,29 @@ from typing import Any
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
 from kgen.ir import build
-from kgen.ir.plan import Stage
-from kgen.ir.walk import assigned_in, find, reads_in, rewrite, substitute, variables_in
-from kgen.passes.cpu.if_conversion import Branchy, Straightener
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.walk import assigned_in, find, moved, reads_in, rewrite, substitute, variables_in
+from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches
 
 _WORTH_A_COPY = 6
 
 
-def hoist_padding_tests(op: ir.Op, stage: Stage, block: ir.Block) -> ir.Block:
+def hoist_padding_tests(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
+
     def change(node: Any) -> Any:
         is_innermost = isinstance(node, ir.Loop) and not effects.holds(node.body, ir.Loop, ir.While)
-        return _versioned(op, stage, node) if is_innermost else node
+        return _versioned(op, kernel, node) if is_innermost else node
 
     return rewrite(block, change)
 
 
-class _Wrapping(Straightener):
+class _Wrapping(IfConverter):
     def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
         """The loop still meets it before the value is used."""
 
 
-def _versioned(op: ir.Op, stage: Stage, loop: ir.Loop) -> ir.Statement:
+def _versioned(op: ir.Op, kernel: Kernel, loop: ir.Loop) -> ir.Statement:
     definitions, inner = effects.definitions_in(loop), effects.declared_in(loop) | assigned_in(loop)
     tests: dict[ir.Expr, ir.Expr] = {}
     for select in find(loop.body, ir.Select):
@@ -40,19 +42,19 @@ def _versioned(op: ir.Op, stage: Stage, loop: ir.Loop) -> ir.Statement:
             spelled_out = substitute(test, definitions)
             if isinstance(test, ir.Compare) and not reads_in(spelled_out) and not variables_in(spelled_out) & inner:
                 tests[test] = spelled_out
-    distinct, ahead = dict.fromkeys(tests.values()), _Wrapping(op, stage)
+    distinct, ahead = dict.fromkeys(tests.values()), _Wrapping(op, kernel)
     if len(distinct) < _WORTH_A_COPY:
         return loop
     try:
         inside = build.both(*map(ahead.value, _merged(op, list(distinct))))
-    except Branchy:
+    except NeedsBranches:
         return loop
 
     def assume(node: Any) -> Any:
         is_known = isinstance(node, ir.Compare) and node in tests and not verdicts.live_checks(op, node)
         return build.TRUE if is_known else build.folded(node)
 
-    unpadded = dataclasses.replace(loop, body=rewrite(loop.body, assume))
+    unpadded = dataclasses.replace(loop, body=rewrite(moved(loop.body, op), assume))
     return ir.If(build.TRUE, (*ahead.statements, ir.If(inside, (unpadded,), (loop,), loop.span)), (), loop.span)
 
 
@@ -63,7 +65,7 @@ def _merged(op: ir.Op, tests: list[ir.Expr]) -> Iterator[ir.Expr]:
     for test in tests:
         match test:
             case ir.Compare("<=", build.ZERO, index) if index in bounded:
-                yield build.negation(build.helper("outside", index, bounded[index], type_=ir.BOOL))
+                yield build.negation(build.intrinsic("outside", index, bounded[index]))
             case ir.Compare("<", index, size) if (
                 bounded.get(index) == size and ir.Compare("<=", build.ZERO, index) in tests
             ):

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Set
 from kgen import ir
 from kgen.analysis import effects, signature
 from kgen.ir import build, types
-from kgen.ir.build import helper
+from kgen.ir.build import intrinsic
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
     Tree,
     arrays_read,
@@ -20,13 +21,15 @@ from kgen.ir.walk import (
     find,
     header_of,
     map_children,
+    once_per_op,
     reads_in,
     rewrite,
     variables_in,
     with_blocks,
 )
+from kgen.passes.cpu.tasks import task_axis
 
-_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply", "min": "min", "max": "max"}
+_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 _STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
 
 
@@ -47,11 +50,16 @@ def follows_indices(loop: ir.Loop) -> bool:
     return any(is_loaded(load.indices) for load in find(loop.body, ir.Load))
 
 
-def add_prefetches(op: ir.Op, block: ir.Block) -> ir.Block:
-    # The processor follows sorted indices by itself.
+@once_per_op
+def _ordered_arrays(op: ir.Op) -> Set[object]:
+    """The processor follows sorted indices by itself."""
     ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
-    ordered |= {offsets.array for offsets in find(op.body, ir.Offsets)}
-    optional = signature.optional_arrays(op)
+    return ordered | {offsets.array for offsets in find(op.body, ir.Offsets)}
+
+
+def add_prefetches(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
+    ordered, optional = _ordered_arrays(op), signature.optional_arrays(op)
 
     def visit(statements: ir.Block) -> ir.Block:
         return tuple(_with_prefetches(with_blocks(statement, visit), ordered, optional) for statement in statements)
@@ -67,7 +75,9 @@ def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Se
         return statement
 
     def if_passed(request: ir.Statement) -> ir.Statement:
-        passed = build.both(*(ir.Present(load.array.name) for load in reads_in(request) if load.array in optional))
+        passed = build.both(
+            *(ir.Present(one.array.name) for one in find(request, ir.ArrayRef) if one.array in optional)
+        )
         return request if passed == build.TRUE else ir.If(passed, (request,), (), request.span)
 
     opening = with_blocks(requests, lambda block: tuple(map(if_passed, block)))
@@ -108,7 +118,7 @@ class _Lookahead:
         self, block: ir.Block, conditions: tuple[ir.Expr, ...]
     ) -> Iterator[tuple[ir.Load, tuple[ir.Expr, ...]]]:
         for statement in block:
-            if isinstance(statement, ir.If) and effects.holds(statement.condition, ir.Math):
+            if isinstance(statement, ir.If) and effects.holds(statement.condition, ir.Math, ir.Intrinsic):
                 continue  # an inner loop's own prefetch
             yield from ((load, conditions) for load in find(header_of(statement), ir.Load))
             if isinstance(statement, ir.If):
@@ -125,48 +135,50 @@ class _Lookahead:
         if not depth or load.array in self.local or load.array.space in ("shared", "private"):
             return
         # An index that is itself loaded through an index must have been fetched by then.
-        whole, row = build.array_itself(load.array), ir.Const(is_row, ir.BOOL)
+        whole, row = ir.ArrayRef(load.array), ir.Const(is_row, ir.BOOL)
         span, name = self.loop.span, self.loop.variable.name
         later = ir.Var(f"{name}@ahead")
-        distance = helper("lookahead", whole, row, ir.Const(depth, ir.I64))
-        peeks: dict[ir.Expr, ir.Var] = {helper("add", self.loop.variable, distance): later}
+        distance = intrinsic("lookahead", whole, row, ir.Const(depth, ir.I64))
+        peeks: dict[ir.Expr, ir.Var] = {intrinsic("add", self.loop.variable, distance): later}
 
         def name_peek(node: ir.Expr) -> ir.Expr:
-            if isinstance(node, ir.Math) and node.function == "peek":
+            if isinstance(node, ir.Intrinsic) and node.name == "peek":
                 return peeks.setdefault(node, ir.Var(f"peeked#{ir.spelled(name)}{len(peeks)}", node.type))
             return node
 
         wanted = build.both(*(self.ahead(c, later) for c in conditions if self.depth(self.ahead(c, later), later)))
         prefetch = rewrite(
-            helper("prefetch", whole, row, wanted, *(self.ahead(index, later) for index in indices)), name_peek
+            intrinsic("prefetch", whole, row, wanted, *(self.ahead(index, later) for index in indices)), name_peek
         )
         body = (
             *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
-            build.evaluated(prefetch, span),
+            ir.Evaluate(prefetch, span),
         )
         yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
-        self.disturbances[helper("disturbs_streams", whole, row, type_=ir.BOOL)] = None
+        self.disturbances[intrinsic("disturbs_streams", whole, row)] = None
 
     def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
         """A task's own loop samples its subscripts first: the processor follows those that go up in small steps."""
-        loop, whole = self.loop, build.array_itself(array)
-        is_far = helper("is_far", whole, row, type_=ir.BOOL)
-        if loop.start != ir.Var(f"{loop.variable.name}@start"):
+        loop, whole = self.loop, ir.ArrayRef(array)
+        is_far = intrinsic("is_far", whole, row)
+        if loop.start != task_axis(build.axis_of(loop)).start:
             return is_far
-        middle = helper("halfway", loop.start, loop.stop)
-        places = (helper("add", base, step) for base in (loop.start, middle) for step in (build.ZERO, _SAMPLE_STEP))
-        addresses = [helper("address_of", whole, *(self.ahead(index, place) for index in indices)) for place in places]
+        middle = intrinsic("halfway", loop.start, loop.stop)
+        places = (intrinsic("add", base, step) for base in (loop.start, middle) for step in (build.ZERO, _SAMPLE_STEP))
+        addresses = [
+            intrinsic("address_of", whole, *(self.ahead(index, place) for index in indices)) for place in places
+        ]
         if arrays_read(tuple(addresses)) & self.optional:
             return is_far
-        test = build.both(is_far, helper("jumps", whole, row, *addresses, type_=ir.BOOL))
+        test = build.both(is_far, intrinsic("jumps", whole, row, *addresses))
         name = f"{ir.spelled(array.name)}_is_scattered#{loop.variable.name}{len(self.samples)}"
         return self.samples.setdefault(test, ir.Declare(ir.Var(name, ir.BOOL), test, loop.span)).variable
 
     def stream_request(self, load: ir.Load) -> ir.Statement:
-        later = helper("add", self.loop.variable, _STREAM_DISTANCE)
+        later = intrinsic("add", self.loop.variable, _STREAM_DISTANCE)
         indices = (later, *[build.ZERO] * (len(load.indices) - 1))
-        return build.evaluated(
-            helper("prefetch", build.array_itself(load.array), build.FALSE, build.TRUE, *indices), self.loop.span
+        return ir.Evaluate(
+            intrinsic("prefetch", ir.ArrayRef(load.array), build.FALSE, build.TRUE, *indices), self.loop.span
         )
 
     def depth(self, expr: ir.Expr, variable: ir.Var) -> int:
@@ -175,7 +187,9 @@ class _Lookahead:
             return 0
         below = max((self.depth(operand, variable) for operand in header_of(expr)), default=0)
         return below + (
-            isinstance(expr, ir.Math) and expr.function == "peek" and not arrays_read(expr.arguments[0]) <= self.ordered
+            isinstance(expr, ir.Intrinsic)
+            and expr.name == "peek"
+            and not arrays_read(expr.arguments[0]) <= self.ordered
         )
 
     def ahead(self, expr: ir.Expr, later: ir.Expr) -> ir.Expr:
@@ -188,9 +202,9 @@ class _Lookahead:
                 case ir.Var() if node not in self.inner:
                     return node
                 case ir.Load() if node.array not in self.written | self.local and "float" not in types.kinds(node.type):
-                    return helper("peek", build.array_itself(node.array), *map(visit, node.indices), type_=node.type)
+                    return intrinsic("peek", ir.ArrayRef(node.array), *map(visit, node.indices))
                 case ir.Binary() if node.operator in _WRAPPING and node.type == ir.I64:
-                    return helper(_WRAPPING[node.operator], visit(node.left), visit(node.right))
+                    return intrinsic(_WRAPPING[node.operator], visit(node.left), visit(node.right))
                 case ir.Cast() if "float" not in types.kinds(node.type) | types.kinds(node.operand.type):
                     return ir.Cast(visit(node.operand), node.type)
                 case (
@@ -198,6 +212,7 @@ class _Lookahead:
                     | ir.Chosen()
                     | ir.Present()
                     | ir.IsType()
+                    | ir.Binary(operator="min" | "max", type=ir.I64)
                     | ir.Compare()
                     | ir.Logic()
                     | ir.Select()

@@ -12,12 +12,14 @@ import itertools
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir import build
-from kgen.ir.walk import arrays_read, reads_in, substitute, variables_in, with_blocks
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.walk import arrays_read, moved, reads_in, substitute, variables_in, with_blocks
 
 _REGISTERS = 16
 
 
-def keep_sums_in_registers(op: ir.Op, block: ir.Block) -> ir.Block:
+def keep_sums_in_registers(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
     local = effects.allocated_in(block)
 
     def visit(statements: ir.Block) -> ir.Block:
@@ -50,7 +52,7 @@ def _reordered(op: ir.Op, statement: ir.Statement, local: set[ir.Array]) -> ir.S
     if not summing or not innermost or statement.operator == "last":
         return None
 
-    span, body = statement.span, _unrolled(statement, innermost)
+    span, body = statement.span, _unrolled(moved(statement, op), innermost)
     sums_of = {
         step.target: ir.Var(f"sum#{ir.spelled(target.array.name)}{span.line}_{n}", target.type)
         for n, step in enumerate(body)

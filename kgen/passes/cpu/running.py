@@ -14,16 +14,18 @@ from typing import Any
 
 from kgen import ir
 from kgen.analysis import verdicts
+from kgen.ir import build
 from kgen.ir.build import ONE, ZERO, arithmetic
-from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, rewrite, substitute, variables_in
+from kgen.ir.plan import Plan
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, moved, rewrite, substitute, variables_in
 from kgen.passes.cpu.compress import with_compaction
 from kgen.passes.cpu.walk_bits import GROUP, over_set_bits
 
 _MOST_STRETCHES = 256
 
 
-def fuse_scans(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Var, ir.Loop]]:
-    """The new body, and for each loop over stretches a plain loop that does as much work."""
+def fuse_scans(plan: Plan) -> Plan:
+    op, body = plan.op, plan.op.body
     origins: dict[ir.Var, ir.Loop] = {}
     for offsets in [statement for statement in body if isinstance(statement, ir.Offsets)]:
         index = [getattr(statement, "array", None) for statement in body].index(offsets.array)
@@ -31,7 +33,7 @@ def fuse_scans(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Var, ir.Loo
         if (rest := scan.rest()) is not None:
             body = (*body[:index], *scan.opening(), *rest)
             origins |= scan.origins
-    return body, origins
+    return dataclasses.replace(plan.with_body(body), like=origins)
 
 
 class _Scan:
@@ -49,7 +51,12 @@ class _Scan:
         stretch, first, stop = self.stretch_of(self.plain)
         total = ir.Var(f"{offsets.array.name}@sum")
         add_up = ir.Loop(
-            "parallel", offsets.variable, first, stop, (ir.Accumulate(total, "+", offsets.term, span),), span
+            "parallel",
+            offsets.variable,
+            first,
+            stop,
+            (ir.Accumulate(total, "+", moved(offsets.term, self.op), span),),
+            span,
         )
         return (
             ir.Declare(self.length, arithmetic("*", arithmetic("max", groups, ONE), GROUP), span),
@@ -81,8 +88,13 @@ class _Scan:
         )
         if not is_repeatable or offsets.array.space != "scratch" or offsets.array in arrays_written(following):
             return None
-        last = ir.Load(offsets.array, (offsets.count,))
-        following = rewrite(following, lambda node: ir.Load(self.totals, (self.stretches,)) if node == last else node)
+        last = build.element(offsets.array, offsets.count)
+        following = rewrite(
+            following,
+            lambda node: (
+                ir.Load(self.totals, (self.stretches,), (ir.Implied(offsets.check),)) if node == last else node
+            ),
+        )
         rest = tuple(self.consumer(statement) if self.is_consumer(statement) else statement for statement in following)
         is_verified = any(verify.subject == offsets.array for verify in find(rest, ir.Verify))
         return None if offsets.array in arrays_read(rest) or is_verified else rest
@@ -98,11 +110,13 @@ class _Scan:
         stretch, first, stop = self.stretch_of(loop)
         running, before = ir.Var(f"{name}@running"), ir.Var(f"{name}@here")
         values = {
-            ir.Load(self.offsets.array, (position,)): before,
-            ir.Load(self.offsets.array, (arithmetic("+", position, ONE),)): running,
+            build.element(self.offsets.array, position): before,
+            build.element(self.offsets.array, arithmetic("+", position, ONE)): running,
         }
-        body = rewrite(loop.body, lambda node: values.get(node, node) if isinstance(node, ir.Load) else node)
-        term = substitute(self.offsets.term, {self.offsets.variable: position})
+        body = rewrite(
+            moved(loop.body, self.op), lambda node: values.get(node, node) if isinstance(node, ir.Load) else node
+        )
+        term = substitute(moved(self.offsets.term, self.op), {self.offsets.variable: position})
 
         def step(amount: ir.Expr) -> ir.Block:
             return ir.Declare(before, running, span), ir.Assign(running, arithmetic("+", running, amount), span)
@@ -115,7 +129,7 @@ class _Scan:
             walk = with_compaction(self.op, walk, selected, position, before, running)
         else:
             walk = ir.Loop("for", position, first, stop, (*step(term), *body), span)
-        start = ir.Declare(running, ir.Load(self.totals, (stretch,)), span)
+        start = ir.Declare(running, build.element(self.totals, stretch), span)
         return ir.Loop("parallel", stretch, ZERO, self.stretches, (start, walk), span)
 
     def only_if(self, condition: ir.Expr, body: ir.Block) -> ir.Block | None:

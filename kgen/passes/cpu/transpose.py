@@ -14,18 +14,18 @@ from kgen import ir
 from kgen.analysis import effects, signature, verdicts
 from kgen.analysis.affine import constant_gap
 from kgen.ir import build
-from kgen.ir.build import ZERO, arithmetic, helper
-from kgen.ir.plan import Stage
+from kgen.ir.build import ZERO, arithmetic, intrinsic
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import arrays_written, blocks_of, header_of, reads_in, rewrite
 
 _TILE, _LONGEST_ROW, _FEWEST_ROWS = (ir.Const(size, ir.I64) for size in (64, 32, 8))
 
 
-def pack_rows(op: ir.Op, stage: Stage, unfilled: set[ir.Array], block: ir.Block) -> ir.Block:
-    """Adds its arrays to those that need no zeros."""
+def transpose_rows(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
     match block:
-        case (ir.Loop() as loop,) if len(stage.nest) == 1 and not verdicts.has_guard(op, stage, loop):
-            (axis,), row, span = stage.nest, loop.variable, loop.span
+        case (ir.Loop() as loop,) if len(kernel.nest) == 1 and not verdicts.has_guard(op, kernel, loop):
+            (axis,), row, span = kernel.nest, loop.variable, loop.span
         case _:
             return block
     rows = [
@@ -44,17 +44,19 @@ def pack_rows(op: ir.Op, stage: Stage, unfilled: set[ir.Array], block: ir.Block)
 
     def change(node: Any) -> Any:
         if isinstance(node, ir.Load) and node.array in packed and node.indices[0] == row:
-            return ir.Load(packed[node.array], (node.indices[1], arithmetic("-", row, first)))
-        return _as_assignments(node) if isinstance(node, ir.Compete) else node
+            return ir.Load(
+                packed[node.array], (node.indices[1], arithmetic("-", row, first)), (node.checks[1], ir.IN_RANGE)
+            )
+        return _as_assignments(node) if isinstance(node, ir.ArgReduce) else node
 
     def copying(array: ir.Array) -> ir.Statement:
-        element = ir.Load(array, (row, column))
+        element = build.element(array, row, column)
         columns = ir.Loop("for", column, ZERO, array.shape[1], (ir.Store(change(element), element, span),), span)
         return ir.Loop("for", row, first, stop, (columns,), span)
 
     tile = (
-        ir.Declare(stop, helper("advance", first, _TILE, loop.stop), span),
-        *(ir.Allocate(array, None, span) for array in packed.values()),
+        ir.Declare(stop, intrinsic("advance", first, _TILE, loop.stop), span),
+        *(ir.Allocate(array, None, span, zeroed=build.FALSE) for array in packed.values()),
         *map(copying, rows),
         dataclasses.replace(loop, start=first, stop=stop, body=rewrite(loop.body, change)),
     )
@@ -62,7 +64,6 @@ def pack_rows(op: ir.Op, stage: Stage, unfilled: set[ir.Array], block: ir.Block)
         *(ir.Compare("<=", array.shape[1], _LONGEST_ROW) for array in rows), ir.Compare(">=", axis.stop, _FEWEST_ROWS)
     )
     tiles = ir.Loop("for", first, loop.start, loop.stop, tile, span, _TILE)
-    unfilled.update(packed.values())
     return (ir.If(suits, (tiles,), block, span),)
 
 
@@ -76,18 +77,18 @@ def _reread(block: ir.Block, row: ir.Var, around: tuple[ir.Var, ...]) -> Iterato
             yield from _reread(nested, row, inner)
 
 
-def _as_assignments(step: ir.Compete) -> ir.Block:
+def _as_assignments(step: ir.ArgReduce) -> ir.Block:
     """Which lanes can make together. Candidates come in order, and so lose every tie."""
     span, value, wins = (
         step.span,
         ir.Var(f"{step.best.name}@entrant", step.best.type),
         ir.Var(f"{step.best.name}@wins", ir.BOOL),
     )
-    beats = helper(f"Arg{step.operator.title()}::beats", value, step.best, type_=ir.BOOL)
+    beats = intrinsic(f"Arg{step.operator.title()}::beats", value, step.best, type_=ir.BOOL)
     return (
         ir.Declare(value, step.value, span),
         ir.Declare(wins, ir.Binary("|", build.negation(step.found), beats, ir.BOOL), span),
-        ir.Assign(step.best, helper("choose", wins, value, step.best, type_=value.type), span),
-        ir.Assign(step.winner, helper("choose", wins, step.candidate, step.winner), span),
+        ir.Assign(step.best, intrinsic("choose", wins, value, step.best), span),
+        ir.Assign(step.winner, intrinsic("choose", wins, step.candidate, step.winner), span),
         ir.Assign(step.found, build.TRUE, span),
     )

@@ -12,7 +12,7 @@ from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import slope
 from kgen.analysis.cost import costly_calls
-from kgen.ir.plan import Stage
+from kgen.ir.plan import Kernel
 from kgen.ir.types import kinds
 from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, substitute, variables_in
 from kgen.passes.cpu.prefetch import follows_indices
@@ -29,19 +29,19 @@ def uneven_variables(body: ir.Block) -> set[ir.Var]:
     """Those that come from data, or from cutting a loop where it wraps."""
     found: set[ir.Var] = set()
     for declare in find(body, ir.Declare):
-        is_piece = any(call.function == "until_wrap" for call in find(declare, ir.Math))
-        if is_piece or reads_in(declare.value) or variables_in(declare.value) & found:
+        is_piece = any(call.name == "until_wrap" for call in find(declare, ir.Intrinsic))
+        if is_piece or arrays_read(declare.value) or variables_in(declare.value) & found:
             found.add(declare.variable)
     return found
 
 
-def in_vectors(op: ir.Op, stage: Stage, loop: ir.Loop, uneven: set[ir.Var]) -> Vectors | None:
-    unfit = (ir.Loop, ir.While, ir.Allocate, ir.Compete, ir.Break, ir.Continue)
+def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) -> Vectors | None:
+    unfit = (ir.Loop, ir.While, ir.Allocate, ir.ArgReduce, ir.Break, ir.Continue)
     if loop.step or effects.holds(loop.body, *unfit) or follows_indices(loop):
         return None
     if set(costly_calls(loop.body)) - {"exp"}:  # which alone is written to vectorise
         return None
-    if arrays_read(loop.body) & {verify.subject for verify in stage.fused}:
+    if arrays_read(loop.body) & {verify.subject for verify in kernel.fused}:
         return None
     # A guard on arithmetic vanishes from the instances for floats.
     if any(check.kind in ("subscript", "require", "range") for check in verdicts.live_checks(op, loop.body)):

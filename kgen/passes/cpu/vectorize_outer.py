@@ -12,6 +12,7 @@ looped over. A variable that must outlive one such loop becomes a small array, s
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from kgen import ir
@@ -19,13 +20,14 @@ from kgen.analysis import dependence, effects, verdicts
 from kgen.analysis.sums import long_sums
 from kgen.analysis.termination import hides_a_fault
 from kgen.ir import build
-from kgen.ir.plan import Stage
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
     arrays_written,
     assigned_in,
     blocks_of,
     find,
     header_of,
+    kept,
     reads_in,
     rewrite,
     variables_in,
@@ -37,13 +39,29 @@ from kgen.passes.cpu.vectorize_inner import in_vectors, uneven_variables
 from kgen.passes.reuse_loads import Extractor
 
 
-class Lanes:
-    def __init__(self, op: ir.Op, stage: Stage) -> None:
-        self.op, self.stage = op, stage
-        self.extractor = Extractor(op, stage, "lanes")
+def vectorize_outer_loops(plan: Plan, kernel: Kernel) -> Kernel:
+    lanes = _Lanes(plan.op, kernel)
+    body = kept(kernel.body, lanes.apply(kernel.body))
+    if body is kernel.body or not kernel.cpu:
+        return kernel
+    axes = {axis.variable: axis for axis in kernel.nest}
+    widths = []
+    for width, loop in lanes.tiles.items():
+        axis = axes.get(loop.variable) or build.axis_of(loop)
+        # A loop's bounds may come from inside the kernel, and an instance fixes none of those.
+        is_outer = not variables_in((axis.start, axis.stop)) & effects.declared_in((*kernel.opening, *kernel.body))
+        fixed = build.intrinsic("fixed_extent", axis.start, axis.stop) if is_outer else ir.Const(-1, ir.I64)
+        widths.append(ir.Declare(width, build.intrinsic("tile", fixed), kernel.span))
+    cpu = dataclasses.replace(kernel.cpu, reorders=lanes.reorders)
+    return dataclasses.replace(kernel, opening=(*kernel.opening, *widths), body=body, cpu=cpu)
+
+
+class _Lanes:
+    def __init__(self, op: ir.Op, kernel: Kernel) -> None:
+        self.op, self.kernel = op, kernel
+        self.extractor = Extractor(op, kernel, "lanes")
         self.tiles: dict[ir.Var, ir.Loop] = {}
         """The variables that stand for a tile's width, which the kernel must define, and the loops that were tiled."""
-        self.unfilled: set[ir.Array] = set()
         self.reorders = False
         """Whether guards may now fail out of order."""
 
@@ -72,13 +90,15 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
 
 
 class _Split:
-    def __init__(self, lanes: Lanes, loop: ir.Loop) -> None:
+    def __init__(self, lanes: _Lanes, loop: ir.Loop) -> None:
         self.lanes, self.loop, self.lane = lanes, loop, loop.variable
         self.written = arrays_written(loop)
         self.definitions = effects.definitions_in(loop)
         self.varying = {self.lane}
-        while more := self.varying_in(loop.body) - self.varying:
-            self.varying |= more
+        known = 0
+        while known < len(self.varying):
+            known = len(self.varying)
+            self.find_varying(loop.body)
         self.first, self.stop = ir.Var(f"{self.lane.name}@first"), ir.Var(f"{self.lane.name}@last")
         self.runs: list[ir.Loop] = []
 
@@ -86,7 +106,7 @@ class _Split:
         return any(
             node in self.varying
             if isinstance(node, ir.Var)
-            else isinstance(node, ir.Load) and node.array in self.written
+            else isinstance(node, ir.Load | ir.ArrayRef) and node.array in self.written
             for node in walk(tree)
         )
 
@@ -100,7 +120,7 @@ class _Split:
         is_contiguous = all(
             self.follows_lane(load.indices[-1]) and not self.varies(load.indices[:-1]) for load in along
         )
-        return is_contiguous and not any(effects.jumps_out_of(statement.body)) and not find(statement, ir.Compete)
+        return is_contiguous and not any(effects.jumps_out_of(statement.body)) and not find(statement, ir.ArgReduce)
 
     def follows_lane(self, index: ir.Expr) -> bool:
         """Whether the index is the lane plus something that all lanes share."""
@@ -113,27 +133,29 @@ class _Split:
                 return self.follows_lane(self.definitions[index])
         return index == self.lane
 
-    def varying_in(self, block: ir.Block) -> set[ir.Var]:
-        found: set[ir.Var] = set()
+    def find_varying(self, block: ir.Block) -> None:
         for statement in block:
             if self.keeps_step(statement):
-                found = found.union(*map(self.varying_in, blocks_of(statement)))
+                for inner in blocks_of(statement):
+                    self.find_varying(inner)
             elif self.varies(statement):
-                found |= assigned_in(statement) | ({statement.variable} if isinstance(statement, ir.Declare) else set())
-        return found
+                self.varying |= assigned_in(statement)
+                if isinstance(statement, ir.Declare):
+                    self.varying.add(statement.variable)
 
     def block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
         run: list[ir.Statement] = []
-        extractor = self.lanes.extractor
+        extractor, can_overtake = self.lanes.extractor, True
 
         def flush() -> None:
+            nonlocal can_overtake
+            can_overtake = True
             if run:
                 result.append(self.over_lanes(tuple(run)))
                 run.clear()
 
         for statement in block:
-            can_overtake = not extractor.has_guard(tuple(run)) and not find(tuple(run), ir.While)
             if not self.varies(statement):
                 if not (can_overtake and isinstance(statement, ir.Declare)):
                     flush()
@@ -149,6 +171,7 @@ class _Split:
                     shared, statement = extractor.extract(statement, lambda e: bool(reads_in(e)) and not self.varies(e))
                     result += shared
                 run.append(statement)
+                can_overtake = can_overtake and not extractor.has_guard(statement) and not find(statement, ir.While)
         flush()
         return tuple(result)
 
@@ -162,8 +185,8 @@ class _Split:
 
     def in_rounds(self, loop: ir.While) -> ir.While:
         name = f"{self.lane.name}{len(self.runs)}"
-        rounds, kept = in_rounds(self.lanes.op, self.lanes.stage, loop, name, self.over_lanes)
-        self.varying |= kept
+        rounds, own = in_rounds(self.lanes.op, self.lanes.kernel, loop, name, self.over_lanes)
+        self.varying |= own
         return rounds
 
     def result(self) -> ir.Statement | None:
@@ -181,7 +204,7 @@ class _Split:
 
         if self.keeps_order(body):
             bounds = (ir.Declare(self.first, loop.start, span), ir.Declare(self.stop, loop.stop, span))
-            return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span)
+            return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span, origin=loop.origin)
 
         latest = (array for array, node in effects.accumulations(loop) if node.operator == "last")
         if any(dependence.is_contended(op, self.lane, array) for array in latest):
@@ -191,20 +214,19 @@ class _Split:
         self.lanes.tiles[width] = loop
         self.lanes.reorders |= bool(verdicts.live_checks(op, loop))
         arrays = self.kept_variables(width)
-        self.lanes.unfilled |= set(arrays.values())
         body = (
-            ir.Declare(self.stop, build.helper("advance", self.first, width, loop.stop), span),
-            *(ir.Allocate(array, None, span) for array in arrays.values()),
+            ir.Declare(self.stop, build.intrinsic("advance", self.first, width, loop.stop), span),
+            *(ir.Allocate(array, None, span, zeroed=build.FALSE) for array in arrays.values()),
             *self.in_arrays(body, arrays),
         )
-        tiles = ir.Loop("for", self.first, loop.start, loop.stop, body, span, width)
-        uneven = uneven_variables(self.lanes.stage.body)
+        tiles = ir.Loop("for", self.first, loop.start, loop.stop, body, span, width, origin=loop.origin)
+        uneven = uneven_variables(self.lanes.kernel.body)
         down_a_column = (
             inner
             for inner in find(loop.body, ir.Loop)
             if any(load.indices[-2:] == (inner.variable, self.lane) for load in reads_in(inner))
         )
-        if any(in_vectors(op, self.lanes.stage, inner, uneven) for inner in down_a_column):
+        if any(in_vectors(op, self.lanes.kernel, inner, uneven) for inner in down_a_column):
             # Where an instance has one lane, its inner loops go along neighbouring elements.
             return ir.If(ir.Compare("==", width, build.ONE), (loop,), (tiles,), span)
         return tiles
@@ -217,13 +239,15 @@ class _Split:
         return not any(loop in self.runs for loop in find(block[:-1] if is_last else block, ir.Loop))
 
     def kept_variables(self, width: ir.Var) -> dict[ir.Var, ir.Array]:
-        kept = (
+        outliving = (
             variable
-            for run in self.runs
+            for run, declared in zip(self.runs, map(effects.declared_in, self.runs), strict=True)
             for variable in find(run.body, ir.Var)
-            if variable in self.varying - effects.declared_in(run)
+            if variable in self.varying and variable not in declared
         )
-        return {variable: ir.Array(f"{variable.name}@lanes", variable.type, (width,), "scratch") for variable in kept}
+        return {
+            variable: ir.Array(f"{variable.name}@lanes", variable.type, (width,), "scratch") for variable in outliving
+        }
 
     def in_arrays(self, body: ir.Block, arrays: dict[ir.Var, ir.Array]) -> ir.Block:
         offset = build.arithmetic("-", self.lane, self.first)
@@ -231,7 +255,7 @@ class _Split:
         def change(node: Any) -> Any:
             match node:
                 case ir.Var() if node in arrays:
-                    return ir.Load(arrays[node], (offset,))
+                    return build.element(arrays[node], offset)
                 case ir.Declare(variable=ir.Load() as element) | ir.Assign(variable=ir.Load() as element):
                     return ir.Store(element, node.value, node.span)
             return node

@@ -12,16 +12,16 @@ from typing import Any
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir import build
-from kgen.ir.build import arithmetic, helper
-from kgen.ir.plan import Plan
+from kgen.ir.build import arithmetic, intrinsic
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import assigned_in, find, reads_in, rewrite, substitute, variables_in, writes_in
 
 _SHORT_RING = 8
 _NOT_STRAIGHT = (ir.Loop, ir.While, ir.If, ir.Select, ir.Logic, ir.Break, ir.Continue)
 
 
-def cut_at_wraps(plan: Plan, block: ir.Block) -> ir.Block:
-    op = plan.op
+def cut_at_wraps(plan: Plan, kernel: Kernel) -> ir.Block:
+    op, block = plan.op, kernel.body
 
     def change(node: Any) -> Any:
         if not isinstance(node, ir.Loop) or node.step or effects.holds(node.body, *_NOT_STRAIGHT):
@@ -78,7 +78,7 @@ def _in_pieces(loop: ir.Loop, ring: ir.Binary) -> ir.Statement:
     body = rewrite(loop.body, lambda node: counted if node == ring else node)
     piece = (
         ir.Declare(place, substitute(ring, {position: first}), span),
-        ir.Declare(stop, helper("advance", first, helper("until_wrap", place, ring.right), loop.stop), span),
+        ir.Declare(stop, intrinsic("advance", first, intrinsic("until_wrap", place, ring.right), loop.stop), span),
         dataclasses.replace(loop, start=first, stop=stop, body=body),
         ir.Assign(first, stop, span),
     )

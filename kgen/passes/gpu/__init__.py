@@ -1,1 +1,1 @@
-"""The GPU's rules. `mapping` puts together those for a kernel's loops."""
+"""The passes that only a GPU has."""

@@ -18,15 +18,15 @@ def loops_to_cut(
     estimator: Estimator, team_loops: Sequence[ir.Loop], hazards: Set[ir.Array]
 ) -> dict[ir.Var, tuple[ir.Expr, ir.Expr]]:
     """Each with its usual length and its greatest."""
-    stage = estimator.stage
-    if effects.outer_assigned(stage.body) or not all(map(estimator.known_trips, stage.nest)):
+    kernel = estimator.kernel
+    if effects.outer_assigned(kernel.body) or not all(map(estimator.known_trips, kernel.nest)):
         return {}
     found: dict[ir.Var, tuple[ir.Expr, ir.Expr]] = {}
-    for loop in _first_loops(stage.body, {loop.variable for loop in team_loops}):
+    for loop in _first_loops(kernel.body, {loop.variable for loop in team_loops}):
         if arrays_written(loop) & hazards or effects.results_of(loop) > 1:
             continue
         match length := estimator.trips(loop):
-            case ir.Math(function="per", arguments=(longest, _)) | (ir.Math(function="trips") as longest):
+            case ir.Intrinsic("per", (longest, _)) | (ir.Intrinsic("trips") as longest):
                 if inner := dependence.rectangle(estimator.op, loop)[0][1:]:
                     length, longest = (build.arithmetic("*", n, estimator.nest_trips(inner)) for n in (length, longest))
                 found[loop.variable] = length, longest

@@ -6,12 +6,15 @@ reports at its end. The call is repeated thoroughly anyway, to find the first fa
 
 from __future__ import annotations
 
+import dataclasses
+
 from kgen import ir
 from kgen.analysis import signature
 from kgen.analysis.placement import is_computable
 from kgen.ir import build
 from kgen.ir.build import TRUE, ZERO
-from kgen.ir.plan import Stage
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.schedules import GpuSchedule
 from kgen.ir.walk import find
 
 
@@ -25,11 +28,11 @@ def zero_is_valid(op: ir.Op, verify: ir.Verify) -> ir.Expr:
     )
 
 
-def clamped_arrays(op: ir.Op, stage: Stage) -> frozenset[ir.Array | ir.Var]:
+def clamp_ranges(plan: Plan, kernel: Kernel) -> Kernel:
     """Valid input may keep a `while` from ending, so its kernel must stop at the fault."""
-    if find(stage.body, ir.While):
-        return frozenset()
-    return frozenset(verify.subject for verify in stage.fused if _can_clamp(op, verify))
+    fused = () if find(kernel.body, ir.While) else kernel.fused
+    clamped = frozenset(verify.subject for verify in fused if _can_clamp(plan.op, verify))
+    return dataclasses.replace(kernel, gpu=GpuSchedule(clamped=clamped))
 
 
 def _can_clamp(op: ir.Op, verify: ir.Verify) -> bool:

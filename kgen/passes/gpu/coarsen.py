@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir import build
-from kgen.ir.plan import Axis, Stage
+from kgen.ir.plan import Axis, Branch, Kernel, Plan, Step
 from kgen.ir.walk import (
     Tree,
     arrays_written,
@@ -20,16 +20,43 @@ from kgen.ir.walk import (
     blocks_of,
     find,
     header_of,
+    moved,
     reads_in,
     walk,
     with_blocks,
     writes_in,
 )
+from kgen.passes.gpu.teams import is_team_loop
 from kgen.passes.reuse_loads import Extractor
 
 
-def without_last_axis(op: ir.Op, stage: Stage) -> Stage | None:
-    """The stage for calls in which its last axis is a group of no axes, so that packs can follow the one before."""
+def coarsen_threads(plan: Plan, kernel: Kernel) -> Kernel:
+    packing = _packing_of(plan.op, kernel)
+    if not packing or not kernel.gpu:
+        return kernel
+    return dataclasses.replace(kernel, body=packing.body, gpu=dataclasses.replace(kernel.gpu, packing=packing))
+
+
+def _packing_of(op: ir.Op, kernel: Kernel) -> Packing | None:
+    assert kernel.gpu
+    guarding = tuple(verify for verify in kernel.fused if verify.subject not in kernel.gpu.clamped)
+    return pack(op, dataclasses.replace(kernel, fused=guarding), kernel.gpu.dropped, is_team_loop)
+
+
+def version_flat_rows(plan: Plan, kernel: Kernel) -> Step:
+    """Adds a kernel for large calls in which the last axis is a group of no axes: packs can follow the one before."""
+    flat = _without_last_axis(plan.op, kernel)
+    if not flat or not kernel.gpu or not flat.gpu or not _packing_of(plan.op, flat):
+        return kernel
+    is_flat = build.intrinsic("is_flat", kernel.nest[-1].stop)
+    return Branch(
+        is_flat,
+        (dataclasses.replace(flat, gpu=dataclasses.replace(flat.gpu, only_if=is_flat)),),
+        (dataclasses.replace(kernel, gpu=dataclasses.replace(kernel.gpu, only_if=build.negation(is_flat))),),
+    )
+
+
+def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
     groups = {
         extent
         for parameter in op.parameters
@@ -37,26 +64,29 @@ def without_last_axis(op: ir.Op, stage: Stage) -> Stage | None:
         for extent, group in zip(parameter.array.shape, parameter.groups, strict=True)
         if group
     }
-    if len(stage.nest) < 2 or stage.nest[-1].start != build.ZERO or stage.nest[-1].stop not in groups:
+    if len(kernel.nest) < 2 or kernel.nest[-1].start != build.ZERO or kernel.nest[-1].stop not in groups:
         return None
-    if not stage.label.startswith("loop"):  # the compiler's own fills and copies aren't worth a second kernel
+    if not kernel.label.startswith("loop"):  # the compiler's own fills and copies aren't worth a second kernel
         return None
-    *nest, last = stage.nest
-    body = (ir.Declare(last.variable, build.ZERO, stage.span), *stage.body)
-    return dataclasses.replace(stage, label=f"{stage.label}_flat", nest=tuple(nest), body=body)
+    *nest, last = kernel.nest
+    gpu = kernel.gpu and dataclasses.replace(kernel.gpu, dropped=last)
+    body = (ir.Declare(last.variable, build.ZERO, kernel.span), *moved(kernel.body, op))
+    return dataclasses.replace(kernel, label=f"{kernel.label}_flat", nest=tuple(nest), body=body, gpu=gpu)
 
 
-def pack(op: ir.Op, stage: Stage, dropped: Axis | None, is_team_loop: Callable[[ir.Statement], bool]) -> Packing | None:
-    if stage.is_blocks or not stage.nest or stage.nest[-1].start != build.ZERO or effects.allocated_in(stage.body):
+def pack(
+    op: ir.Op, kernel: Kernel, dropped: Axis | None, is_shared_out: Callable[[ir.Statement], bool]
+) -> Packing | None:
+    if kernel.is_blocks or not kernel.nest or kernel.nest[-1].start != build.ZERO or effects.allocated_in(kernel.body):
         return None
-    outer = effects.outer_assigned(stage.body)
-    if any(step.found not in outer for step in find(stage.body, ir.Compete)):
+    outer = effects.outer_assigned(kernel.body)
+    if any(step.found not in outer for step in find(kernel.body, ir.ArgReduce)):
         return None
-    if any(node.operator == "last" for _, node in effects.accumulations(stage.body)):
+    if any(node.operator == "last" for _, node in effects.accumulations(kernel.body)):
         return None
-    packing = Packing(op, stage, dropped)
+    packing = Packing(op, kernel, dropped)
     repeated = tuple(s for s in packing.in_step(packing.body) if packing.is_repeated(s) and not packing.place_of(s))
-    if any(effects.jumps_out_of(repeated)) or any(is_team_loop(loop) for loop in find(repeated, ir.Loop)):
+    if any(effects.jumps_out_of(repeated)) or any(is_shared_out(loop) for loop in find(repeated, ir.Loop)):
         return None
     # Slot by slot, neighbouring threads would no longer store to neighbouring elements.
     if any(packing.variable in target.indices for target in writes_in(repeated)):
@@ -65,14 +95,14 @@ def pack(op: ir.Op, stage: Stage, dropped: Axis | None, is_team_loop: Callable[[
 
 
 class Packing:
-    def __init__(self, op: ir.Op, stage: Stage, dropped: Axis | None) -> None:
-        self.variable, self.dropped = stage.nest[-1].variable, dropped
-        self.written, self.outer = arrays_written(stage.body), effects.outer_assigned(stage.body)
+    def __init__(self, op: ir.Op, kernel: Kernel, dropped: Axis | None) -> None:
+        self.variable, self.dropped = kernel.nest[-1].variable, dropped
+        self.written, self.outer = arrays_written(kernel.body), effects.outer_assigned(kernel.body)
         self.variables: set[ir.Var] = set()
         """Those with a value for each slot."""
-        self.extractor = Extractor(op, stage, "packs")
-        self.find_variables(stage.body)
-        self.body = self.named(stage.body)
+        self.extractor = Extractor(op, kernel, "packs")
+        self.find_variables(kernel.body)
+        self.body = self.named(kernel.body)
         self.find_variables(self.body)
         places = filter(None, map(self.place_of, self.in_step(self.body)))
         self.axes = list(dict.fromkeys((place.array, place.indices.index(self.variable)) for place in places))
@@ -85,7 +115,7 @@ class Packing:
         return any(
             node == self.variable or node in self.variables or node in self.outer
             if isinstance(node, ir.Var)
-            else isinstance(node, ir.Load) and node.array in self.written
+            else isinstance(node, ir.Load | ir.ArrayRef) and node.array in self.written
             for node in walk(tree)
         )
 
@@ -107,14 +137,15 @@ class Packing:
 
     def find_variables(self, body: ir.Block) -> None:
         while True:
-            repeated = [statement for statement in self.in_step(body) if self.is_repeated(statement)]
-            found = {statement.variable for statement in repeated if isinstance(statement, ir.Declare)}
-            found = found.union(*map(effects.outer_assigned, repeated)) - self.outer
-            if found <= self.variables:
+            known, repeated = len(self.variables), []
+            for statement in filter(self.is_repeated, self.in_step(body)):
+                repeated.append(statement)
+                declared = {statement.variable} if isinstance(statement, ir.Declare) else set()
+                self.variables |= (declared | effects.outer_assigned(statement)) - self.outer
+            if known == len(self.variables):
                 # What a statement declares inside itself is made anew for each slot.
                 self.variables -= effects.declared_in(tuple(s for s in repeated if blocks_of(s)))
                 return
-            self.variables |= found
 
     def is_place(self, load: object) -> bool:
         """Whether the slots' elements are neighbours, in a dense array."""
@@ -126,6 +157,7 @@ class Packing:
         is_guarded = any(
             verdicts.is_live(self.extractor.op, check) and self.extractor.op.findings.verdict(check).place == "kernel"
             for check in load.checks[axis : axis + 1]
+            if isinstance(check, ir.Check)
         )
         return after <= ones and not is_guarded and not self.varies(load.indices[:axis])
 

@@ -11,32 +11,42 @@ from typing import Any
 
 from kgen import ir
 from kgen.analysis import verdicts
-from kgen.ir.build import ONE, ZERO, arithmetic, helper
-from kgen.ir.plan import Counting
+from kgen.ir import build
+from kgen.ir.build import ONE, ZERO, arithmetic, intrinsic
+from kgen.ir.plan import Counting, Plan
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, find, reads_in, rewrite, substitute, variables_in
-from kgen.passes.invariants import fusions
 
 # As in templates/kgen/cuda_primitives.h.
 _GROUP_BITS, _TILE_BITS = ir.Const(5, ir.I64), ir.Const(13, ir.I64)
 
 
-def count_in_bits(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Array, Counting]]:
-    """The new body, which keeps each `Offsets` but no longer reads its array, and the steps that replace them."""
+def count_in_bits(plan: Plan) -> Plan:
+    """The body keeps each `Offsets`, but no longer reads its array."""
+    body = plan.op.body
     steps = {}
-    for index in range(len(body)):
+    for array in [one.array for one in body if isinstance(one, ir.Offsets)]:
+        index = [getattr(one, "array", None) for one in body].index(array)
         offsets, following = body[index], body[index + 1 :]
-        if isinstance(offsets, ir.Offsets) and (step := _step_for(op, offsets, following)):
+        if isinstance(offsets, ir.Offsets) and (step := _step_for(plan, offsets, following)):
             steps[offsets.array] = step
-            body = (*body[: index + 1], *(_using(step, statement, following) for statement in following))
-    return body, steps
+            tables = [ir.Allocate(table, None, offsets.span, zeroed=build.FALSE) for table in (step.groups, step.tiles)]
+            total = ir.Declare(step.total, build.element(offsets.array, offsets.count), offsets.span)
+            body = (
+                *body[:index],
+                *tables,
+                offsets,
+                total,
+                *(_using(step, statement, following) for statement in following),
+            )
+    return dataclasses.replace(plan.with_body(body), countings=steps)
 
 
-def _step_for(op: ir.Op, offsets: ir.Offsets, following: ir.Block) -> Counting | None:
-    array, term = offsets.array, offsets.term
+def _step_for(plan: Plan, offsets: ir.Offsets, following: ir.Block) -> Counting | None:
+    op, array, term = plan.op, offsets.array, offsets.term
     if offsets.body or not isinstance(term, ir.Cast) or term.operand.type != ir.BOOL or array.space != "scratch":
         return None
-    if verdicts.live_checks(op, term) or arrays_read(term) & {verify.subject for verify in fusions(op)}:
+    if verdicts.live_checks(op, term) or arrays_read(term) & {verify.subject for verify in plan.fused}:
         return None
     if array in arrays_written(following) or any(verify.subject == array for verify in find(following, ir.Verify)):
         return None
@@ -56,7 +66,7 @@ def _using(step: Counting, statement: ir.Statement, following: ir.Block) -> ir.S
     offsets = step.offsets
 
     def group_of(position: ir.Expr) -> ir.Expr:
-        return ir.Load(step.groups, (arithmetic(">>", position, _GROUP_BITS),))
+        return ir.Load(step.groups, (arithmetic(">>", position, _GROUP_BITS),), (ir.Implied(offsets.check),))
 
     def total(node: Any) -> Any:
         if not isinstance(node, ir.Load) or node.array != offsets.array:
@@ -64,8 +74,8 @@ def _using(step: Counting, statement: ir.Statement, following: ir.Block) -> ir.S
         (position,) = node.indices
         if position == offsets.count:
             return step.total
-        tile = ir.Load(step.tiles, (arithmetic(">>", position, _TILE_BITS),))
-        return arithmetic("+", tile, helper("counted_before", group_of(position), position))
+        tile = ir.Load(step.tiles, (arithmetic(">>", position, _TILE_BITS),), (ir.Implied(offsets.check),))
+        return arithmetic("+", tile, intrinsic("counted_before", group_of(position), position))
 
     is_stable = not (
         arrays_read(step.condition) & arrays_written(following) or variables_in(step.condition) & assigned_in(following)
@@ -73,7 +83,7 @@ def _using(step: Counting, statement: ir.Statement, following: ir.Block) -> ir.S
     match statement:
         case ir.Loop(is_parallel=True, variable=position) if (statement.start, statement.stop) == (ZERO, offsets.count):
             same = substitute(step.condition, {offsets.variable: position})
-            bit = helper("is_counted", group_of(position), position, type_=ir.BOOL)
+            bit = intrinsic("is_counted", group_of(position), position)
 
             def test(node: Any) -> Any:
                 is_same = is_stable and isinstance(node, ir.If) and node.condition == same

@@ -16,11 +16,17 @@ from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir import build
 from kgen.ir.build import ONE, ZERO
+from kgen.ir.plan import Plan
 from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, rewrite, unchecked
 from kgen.passes import invariants
 
 
-def with_riding_tests(op: ir.Op, body: ir.Block) -> tuple[ir.Block, set[ir.Verify]]:
+def fuse_order_tests(plan: Plan) -> Plan:
+    body, carried = _with_tests(plan.op, plan.op.body)
+    return dataclasses.replace(plan.with_body(body), carried=frozenset(carried))
+
+
+def _with_tests(op: ir.Op, body: ir.Block) -> tuple[ir.Block, set[ir.Verify]]:
     """The new body, and the invariants that it tests."""
     position = next((index for index, statement in enumerate(body) if not _is_preamble(statement)), None)
     if position is None or not isinstance(loop := body[position], ir.Loop) or not _can_carry(loop):
@@ -36,7 +42,7 @@ def with_riding_tests(op: ir.Op, body: ir.Block) -> tuple[ir.Block, set[ir.Verif
         own = [verify for verify in earlier if verify.subject == array and verdicts.is_live(op, verify.check)]
         if order in own and all(verify in opening and verify.check.kind in ("range", "sorted") for verify in own):
             riding |= set(own)
-            element, load = ir.Var(f"{ir.spelled(array.name)}_value#riding", array.element), ir.Load(array, (at,))
+            element, load = ir.Var(f"{ir.spelled(array.name)}_value#riding", array.element), build.element(array, at)
             tests += [ir.Declare(element, load, order.span), invariants.test_of_pair(own, array, at, element)]
             work = _with_value(work, load, element)
     carrier = dataclasses.replace(loop, start=ZERO, body=(*tests, *work)) if riding else loop

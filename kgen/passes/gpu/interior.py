@@ -13,7 +13,12 @@ from typing import Any, TypeGuard
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir import build
-from kgen.ir.walk import assigned_in, reads_in, rewrite, variables_in, with_blocks
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.walk import assigned_in, moved, reads_in, rewrite, variables_in, with_blocks
+
+
+def version_interiors(plan: Plan, kernel: Kernel) -> ir.Block:
+    return with_interiors(plan.op, kernel.body) if kernel.is_blocks else kernel.body
 
 
 def with_interiors(op: ir.Op, block: ir.Block) -> ir.Block:
@@ -23,7 +28,10 @@ def with_interiors(op: ir.Op, block: ir.Block) -> ir.Block:
     def flush() -> None:
         if loops:
             is_inside = build.both(*(test for _, tests in loops for test in tests.values()))
-            plain, padded = tuple(_without(*pair) for pair in loops), tuple(loop for loop, _ in loops)
+            plain, padded = (
+                tuple(_without(moved(loop, op), tests) for loop, tests in loops),
+                tuple(loop for loop, _ in loops),
+            )
             result.append(ir.If(is_inside, plain, padded, padded[0].span))
             loops.clear()
 

@@ -12,27 +12,35 @@ import itertools
 from kgen import ir
 from kgen.analysis import effects, signature
 from kgen.ir import build, plan
-from kgen.ir.plan import Stage, Step, Steps
-from kgen.ir.walk import arrays_read, arrays_written, assigned_in, checks_in, variables_in
+from kgen.ir.plan import Kernel, Plan, Step, Steps
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, checks_in, kept, variables_in
 from kgen.passes import invariants
 
 
-def with_fewer_launches(steps: Steps) -> Steps:
+def merge_launches(whole: Plan) -> Plan:
+    return dataclasses.replace(whole, steps=_with_fewer_launches(whole.steps or ()))
+
+
+def merge_tests(whole: Plan) -> Plan:
+    return dataclasses.replace(whole, steps=_with_tests_merged(whole.op, whole.steps or ()))
+
+
+def _with_fewer_launches(steps: Steps) -> Steps:
     result: list[Step] = []
     for step in steps:
         # Making room depends on no kernel, so it may go ahead of one.
         position = len(result) - 1
-        while position >= 0 and isinstance(result[position], plan.NewCell | plan.Reserve):
+        while position >= 0 and isinstance(result[position], plan.ReserveScalar | plan.Reserve):
             position -= 1
         last = result[position] if position >= 0 else None
-        if isinstance(step, Stage) and isinstance(last, Stage) and (joined := _joined(last, step)):
+        if isinstance(step, Kernel) and isinstance(last, Kernel) and (joined := _joined(last, step)):
             del result[position]
             step = joined
-        result.append(plan.with_steps(step, with_fewer_launches))
-    return tuple(result)
+        result.append(plan.with_steps(step, _with_fewer_launches))
+    return kept(steps, tuple(result))
 
 
-def _joined(first: Stage, second: Stage) -> Stage | None:
+def _joined(first: Kernel, second: Kernel) -> Kernel | None:
     if first.is_blocks or second.is_blocks:
         return None
     if not first.nest and second.nest and _can_open(first.body, second):
@@ -42,40 +50,40 @@ def _joined(first: Stage, second: Stage) -> Stage | None:
     return None
 
 
-def _can_open(block: ir.Block, stage: Stage) -> bool:
+def _can_open(block: ir.Block, kernel: Kernel) -> bool:
     is_brief = not effects.holds(block, ir.Load, ir.Loop, ir.While, ir.Allocate)
-    return is_brief and assigned_in(block) <= effects.outer_assigned(stage.body)
+    return is_brief and assigned_in(block) <= effects.outer_assigned(kernel.body)
 
 
-def _can_close(stage: Stage, block: ir.Block) -> bool:
+def _can_close(kernel: Kernel, block: ir.Block) -> bool:
     """Of several reductions, each may end in another thread. Other blocks' stores may not be visible yet."""
     touched = arrays_read(block) | arrays_written(block)
-    has_one_result = effects.results_of(stage.body) == 1
-    return has_one_result and not touched & arrays_written(stage.body) and not effects.holds(block, ir.While)
+    has_one_result = effects.results_of(kernel.body) == 1
+    return has_one_result and not touched & arrays_written(kernel.body) and not effects.holds(block, ir.While)
 
 
-def with_tests_merged(op: ir.Op, steps: Steps) -> Steps:
+def _with_tests_merged(op: ir.Op, steps: Steps) -> Steps:
     """Tests of invariants write to no array of the op's, and none needs another to have passed."""
     result: list[Step] = []
     for are_tests, group in itertools.groupby(steps, lambda step: bool(_tests_in(op, step))):
         run = tuple(group)
         parts = tuple(part for step in run for part in _tests_in(op, step))
         result += [plan.Tests("check_invariants", op.span, parts)] if are_tests and len(parts) > 1 else run
-    return tuple(result)
+    return kept(steps, tuple(result))
 
 
-def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Stage | plan.FindRepeats]]:
+def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Kernel | plan.FindRepeats]]:
     """With their conditions, if the step does nothing but test arguments against the signature's sizes."""
     match step:
         case plan.FindRepeats(invariant=invariant) if invariant in invariants.opening(op):
             return [(build.TRUE, step)] if _is_in_signature(op, (invariant,)) else []
-        case Stage(nest=(_, *_), opening=()) if step.label.startswith("check_"):
+        case Kernel(nest=(_, *_), opening=()) if step.label.startswith("check_"):
             whole = build.nested(step.nest, (*step.body, *step.fused), step.span)
             return [(build.TRUE, step)] if _is_in_signature(op, whole) else []
         case plan.Branch(otherwise=()) if not checks_in(step.condition):
             inner = [_tests_in(op, each) for each in step.then]
             parts = [(build.both(step.condition, condition), test) for each in inner for condition, test in each]
-            return parts if all(inner) and all(isinstance(test, Stage) for _, test in parts) else []
+            return parts if all(inner) and all(isinstance(test, Kernel) for _, test in parts) else []
     return []
 
 

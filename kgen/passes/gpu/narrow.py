@@ -18,9 +18,8 @@ from kgen.ir.walk import arrays_read, find, map_children
 LOW_BITS = 32
 
 
-def narrow_positions(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Array, ir.Array]]:
-    """The new body, and the arrays that were replaced, each with what stands for it."""
-    replaced = {}
+def narrow_positions(op: ir.Op) -> ir.Op:
+    body = op.body
     for allocation in [statement for statement in body if isinstance(statement, ir.Allocate)]:
         array = allocation.array
         is_plain = array.space == "scratch" and array.element == ir.I64 and array.shape and allocation.fill is None
@@ -28,8 +27,8 @@ def narrow_positions(op: ir.Op, body: ir.Block) -> tuple[ir.Block, dict[ir.Array
             is_long = build.either(*(ir.Compare(">=", size, ir.Const(1 << LOW_BITS, ir.I64)) for size in limits))
             planes = ir.Select(is_long, ir.Const(2, ir.I64), ONE, ir.I64)
             halves = dataclasses.replace(build.stand_in(array, "halves", U32), shape=(planes, *array.shape))
-            body, replaced[array] = _in_halves(body, array, halves, is_long), halves
-    return body, replaced
+            body = _in_halves(body, array, halves, is_long)
+    return dataclasses.replace(op, body=body)
 
 
 def _limits(op: ir.Op, body: ir.Block, array: ir.Array) -> list[ir.Expr]:
@@ -51,8 +50,7 @@ def _in_halves(body: ir.Block, array: ir.Array, halves: ir.Array, is_long: ir.Ex
     bits, mask = ir.Const(LOW_BITS, ir.I64), ir.Const((1 << LOW_BITS) - 1, ir.I64)
 
     def half(plane: ir.Expr, load: ir.Load) -> ir.Load:
-        checks = tuple(build.needless_check(check.span) for check in load.checks[:1]) + load.checks
-        return ir.Load(halves, (plane, *load.indices), checks)
+        return ir.Load(halves, (plane, *load.indices), (ir.IN_RANGE, *load.checks))
 
     def changed(node: Any) -> Any:
         if isinstance(node, ir.Store) and node.target.array == array:

@@ -9,33 +9,33 @@ parallel k in 0..K:                     parallel k in 0..K, d in 0..D:
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Set
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.placement import is_computable
 from kgen.ir import build, plan
-from kgen.ir.plan import Stage, Step
+from kgen.ir.plan import Kernel, Plan, Step
 from kgen.ir.walk import arrays_read, arrays_written
 from kgen.passes.gpu.coarsen import pack
 
 
-def with_row_in_nest(op: ir.Op, stage: Stage, host: Set[ir.Var]) -> Step:
-    loop = None if stage.is_blocks else _last_loop(stage.body)
+def sink_into_row_loop(whole: Plan, kernel: Kernel) -> Step:
+    op, host = whole.op, whole.scalars.host
+    loop = None if kernel.is_blocks or not kernel.nest else _last_loop(kernel.body)
     if loop is None:
-        return stage
+        return kernel
     bounds = (loop.start, loop.stop)
-    before, body = _replaced(stage.body, ()), _replaced(stage.body, loop.body)
-    if not is_computable(bounds, host - effects.declared_in(stage.body) - {axis.variable for axis in stage.nest}):
-        return stage
+    before, body = _replaced(kernel.body, ()), _replaced(kernel.body, loop.body)
+    if not is_computable(bounds, host - effects.declared_in(kernel.body) - {axis.variable for axis in kernel.nest}):
+        return kernel
     is_repeatable = not arrays_read(before) & arrays_written(loop) and not effects.outer_assigned(loop)
-    sunk = dataclasses.replace(stage, nest=(*stage.nest, build.axis_of(loop)), body=body)
+    sunk = dataclasses.replace(kernel, nest=(*kernel.nest, build.axis_of(loop)), body=body)
     if not is_repeatable or verdicts.live_checks(op, bounds) or not pack(op, sunk, None, _is_parallel):
-        return stage
-    if not verdicts.has_guard(op, stage, before):
+        return kernel
+    if not verdicts.has_guard(op, kernel, before):
         return sunk
     # The statements before an empty row may still fail.
-    guards = dataclasses.replace(stage, label=f"guards_{stage.span.line}", body=before)
+    guards = dataclasses.replace(kernel, label=f"guards_{kernel.span.line}", body=before)
     return plan.Branch(ir.Compare("<", *bounds), (sunk,), (guards,))
 
 

@@ -1,0 +1,150 @@
+"""The functions of the support headers that passes may call, each `kg::` and its name in templates/kgen.
+
+None of them raises, and none has a check. One that takes an array stays inside it whatever its other arguments are,
+unless it has `demands`, which the verifier proves at each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kgen.ir.expressions import ArrayRef, Compare, Expr, Intrinsic
+from kgen.ir.types import BOOL, F64, I64, U64, Element, Type, derive, kinds, same
+
+OBJECT = Element("auto", "unsigned", 64)
+"""The type of a value that only other intrinsics use."""
+
+Operand = Literal["i64", "u64", "f64", "bool", "integer", "T", "array", "object"]
+"""All the `T`s of a call have one type."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    meaning: str
+    operands: tuple[Operand, ...]
+    result: Element | Literal["T", "element", "given"]
+    """`element` is that of the first array, and `given` is whatever the call says."""
+    rest: Operand | None = None
+    """The kind of any number of further operands."""
+    writes: int | None = None
+    """The operand that is written to."""
+    on_host: bool = False
+    """Whether a host program can call it too, in Python as in C++."""
+    demands: Callable[[Sequence[Expr]], Sequence[Expr]] = lambda _: ()
+
+
+def _row_fits(arguments: Sequence[Expr]) -> Sequence[Expr]:
+    _, buffer, width, *_ = arguments
+    assert isinstance(buffer, ArrayRef)
+    return (Compare("<=", width, buffer.array.shape[0]),)
+
+
+_PAIR: tuple[Operand, ...] = ("T", "T")
+_RANGE: tuple[Operand, ...] = ("i64", "i64")
+_SUBSCRIPTED: tuple[Operand, ...] = ("array",)
+_MOVED: tuple[Operand, ...] = ("array", "array", "i64", "i64", "u64")
+
+INTRINSICS = {
+    # Arithmetic that is defined for any operands.
+    "add": Definition("a + b, which wraps", _PAIR, "T"),
+    "subtract": Definition("a - b, which wraps", _PAIR, "T"),
+    "multiply": Definition("a * b, which wraps", _PAIR, "T"),
+    "negate": Definition("-a, which wraps", ("T",), "T"),
+    "choose": Definition("a if c else b, with both evaluated and no branch", ("bool", *_PAIR), "T"),
+    "same_bits": Definition("whether a and b have the same bits", _PAIR, BOOL),
+    "precedes": Definition("whether a sorts strictly before b, NaN last", _PAIR, BOOL),
+    "ArgMin::beats": Definition("whether a takes an argmin from b", _PAIR, BOOL),
+    "ArgMax::beats": Definition("whether a takes an argmax from b", _PAIR, BOOL),
+    "outside": Definition("not 0 <= a < extent", ("integer", "i64"), BOOL),
+    "below": Definition("a < b", ("integer", "i64"), BOOL),
+    "differs": Definition("a != b", ("integer", "i64"), BOOL),
+    "lowest_bit": Definition("the position of the lowest set bit", ("u64",), I64),
+    # Ranges.
+    "extent": Definition("max(stop - start, 0), which saturates", _RANGE, I64, on_host=True),
+    "count": Definition("the product of extents, which saturates", (), I64, "i64", on_host=True),
+    "advance": Definition("min(a + step, stop), for a < stop and step > 0, without overflow", ("i64",) * 3, I64),
+    "halfway": Definition("the middle of start..stop", _RANGE, I64),
+    "until_wrap": Definition("ring - place, or 1 for an empty ring", _RANGE, I64),
+    "fixed_extent": Definition("stop - start in an instance that fixes it, and otherwise -1", _RANGE, I64),
+    "slots_for": Definition("the size of a hash table for so many elements", ("i64",), I64),
+    # Estimates.
+    "trips": Definition("the length of start..stop", _RANGE, F64),
+    "per": Definition("a total over so many iterations", ("f64", "f64"), F64),
+    "vectorised": Definition("what so many trips cost in vectors", ("f64",), F64),
+    "copying": Definition("what copying so many elements of a's type costs", ("f64", "T"), F64),
+    # The CPU's tasks and vectors.
+    "task_start": Definition("where this task starts on a numbered axis, start..stop", ("i64",) * 3, I64),
+    "task_stop": Definition("where it stops", ("i64",) * 3, I64),
+    "owned_first": Definition("the first subscript that this task owns, of an extent", ("i64",), I64),
+    "owned_last": Definition("the last", ("i64",), I64),
+    "may_be_row": Definition("whether a fixed extent, or -1, may be long enough for a vector", ("i64",), BOOL),
+    "tile": Definition("how many iterations run in step, of a fixed extent or -1: 1 to 128", ("i64",), I64),
+    "as_bits": Definition("64 bools as a word", ("array",), U64),
+    "can_compact": Definition("whether compress and expand suit two arrays and a row", ("array", "array", "i64"), BOOL),
+    "compress": Definition("to[count...] = from[position + each set bit]; how many", _MOVED, I64, writes=0),
+    "expand": Definition("to[position + each set bit] = from[count...]; how many", _MOVED, I64, writes=0),
+    "row": Definition(
+        "so many elements from these subscripts on, converted into a buffer if they are f16",
+        ("array", "array", "i64"),
+        OBJECT,
+        "integer",
+        demands=_row_fits,
+    ),
+    "at": Definition("an element of a row", ("object", "i64"), "given"),
+    # Speculative accesses.
+    "peek": Definition("an element, or 0 outside the array", _SUBSCRIPTED, "element", "integer"),
+    "address_of": Definition("where an element would be", _SUBSCRIPTED, U64, "integer"),
+    "address_if": Definition("the same if wanted, or else a harmless address", ("bool", "array"), U64, "integer"),
+    "fetch": Definition("what lies at an address from address_if", ("array", "u64"), "element"),
+    "prefetch": Definition("asks for an element or its row, if wanted", ("array", "bool", "bool"), I64, "integer"),
+    "lookahead": Definition("how far ahead to prefetch, through so many loads", ("array", "bool", "i64"), I64),
+    "is_far": Definition("whether its elements or rows lie beyond the caches", ("array", "bool"), BOOL),
+    "disturbs_streams": Definition("whether reading them keeps streams from being followed", ("array", "bool"), BOOL),
+    "jumps": Definition("whether sampled addresses lie far apart", ("array", "bool"), BOOL, "u64"),
+    # A GPU's blocks.
+    "most_blocks": Definition("the most blocks of a grid", (), I64),
+    "rounds": Definition("how many of so many iterations one thread of a block runs", ("i64",), I64),
+    "this_round": Definition("which of those it is running", ("i64",), I64),
+    "is_flat": Definition("whether the call is large, and this size is fixed at 1", ("i64",), BOOL),
+    "counted_before": Definition("how many of a group's conditions hold before a position", ("u64", "i64"), I64),
+    "is_counted": Definition("whether the one at the position does", ("u64", "i64"), BOOL),
+}
+
+
+def call(name: str, *arguments: Expr, type_: Type | None = None) -> Intrinsic:
+    return Intrinsic(name, arguments, type_ or _result(INTRINSICS[name], arguments))
+
+
+def _kinds(definition: Definition, count: int) -> list[Operand | None]:
+    return [*definition.operands, *[definition.rest] * (count - len(definition.operands))]
+
+
+def _result(definition: Definition, arguments: Sequence[Expr]) -> Type:
+    if isinstance(definition.result, Element):
+        return definition.result
+    return arguments[definition.operands.index("T" if definition.result == "T" else "array")].type
+
+
+def is_well_typed(intrinsic: Intrinsic) -> bool:
+    definition, arguments = INTRINSICS.get(intrinsic.name), intrinsic.arguments
+    if definition is None or len(arguments) < len(definition.operands):
+        return False
+    operands = list(zip(_kinds(definition, len(arguments)), arguments, strict=True))
+    alike = [argument.type for kind, argument in operands if kind == "T"]
+    return (
+        all(_fits(kind, argument) for kind, argument in operands)
+        and all(same(derive("wide", type_), derive("wide", alike[0])) for type_ in alike)
+        and (definition.result == "given" or same(intrinsic.type, _result(definition, arguments)))
+    )
+
+
+def _fits(kind: Operand | None, argument: Expr) -> bool:
+    if kind is None or (kind == "array") != isinstance(argument, ArrayRef):
+        return False
+    if kind == "integer":
+        return kinds(argument.type) <= {"signed", "unsigned"}
+    return kind in ("T", "array") or argument.type == {"i64": I64, "u64": U64, "f64": F64, "bool": BOOL}.get(
+        kind, OBJECT
+    )

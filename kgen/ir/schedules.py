@@ -1,0 +1,72 @@
+"""What the passes decide about a kernel as a whole, on each target. Lowering only reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kgen import ir
+from kgen.ir.plan import Axis
+from kgen.ir.types import F64
+
+_ONCE = ir.Const(1.0, F64)
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How a CPU's tasks share the arrays that they contend for. With neither way open, one task does it all."""
+
+    targets: tuple[ir.Array, ...]
+    copied: Mapping[ir.Array, str]
+    """Each target with its operator, or nothing if one of them can't be privatised."""
+    may_own: ir.Expr
+    """Whether each task may instead run every iteration, and update only its own rows."""
+    row: Axis | None
+    is_harmless: bool = False
+
+
+@dataclass(frozen=True)
+class CpuSchedule:
+    work: ir.Expr
+    is_unbounded: bool
+    """Whether some loop's length is a mere guess."""
+    sharing: Sharing | None = None
+    reorders: bool = False
+    """Whether guards may fail out of order."""
+
+
+@dataclass(frozen=True)
+class GpuSchedule:
+    only_if: ir.Expr | None = None
+    """A constant of the instance. Without it the kernel is never launched, and need not be compiled."""
+    dropped: Axis | None = None
+    """The nest's last axis, in the version for calls in which it has one iteration."""
+    clamped: frozenset[ir.Array | ir.Var] = frozenset()
+    packing: Any = None
+    team: Literal["thread", "lanes", "block"] = "thread"
+    team_loops: frozenset[ir.Var] = frozenset()
+    size_hints: tuple[ir.Expr, ...] = ()
+    """For lanes: a team loop's usual length, and the extent coalesced without them. For a block: its threads."""
+    shared: tuple[ir.Array, ...] = ()
+    contended: frozenset[ir.Array] = frozenset()
+    stamps: Mapping[ir.Array, ir.Array] = field(default_factory=dict)
+    """For each contended target of `last=`, where it is noted whose store each element holds."""
+    unordered: frozenset[ir.Array] = frozenset()
+    """The contended arrays whose bits depend on the order in which atomics meet."""
+    meeting_axes: tuple[Axis, ...] = ()
+    """The axes of the nest along which iterations may meet in an unordered array."""
+    has_columns: bool = False
+    """Whether only iterations with the same last variable do."""
+    hazards: frozenset[ir.Array] = frozenset()
+    """Arrays through which one member of a team may see another's work."""
+    read_by_all: frozenset[ir.Array] = frozenset()
+    covered: frozenset[ir.Var | ir.Array] = frozenset()
+    unfilled: frozenset[ir.Array] = frozenset()
+    batched: frozenset[ir.Var] = frozenset()
+    """The team loops that only reduce, of which a lane makes several trips at once."""
+    cut: Mapping[ir.Var, tuple[ir.Expr, ir.Expr]] = field(default_factory=dict)
+    """The team loops that may be cut into pieces, with their usual and their greatest length."""
+    copied: Mapping[ir.Array, str] = field(default_factory=dict)
+    updates: ir.Expr = _ONCE
+    """An estimate of how often each accumulation is made."""

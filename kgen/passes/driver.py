@@ -1,0 +1,105 @@
+"""Runs a list of passes, and has the verifier look at whatever each one changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from kgen import ir
+from kgen.analysis import signature
+from kgen.ir.listing import kernel_as_block, plan_as_block
+from kgen.ir.plan import THOROUGH, Compute, Kernel, Plan, Step, steps_in, with_kernels
+from kgen.ir.walk import kept
+from kgen.verify import Survey, verify
+
+
+@dataclass(frozen=True)
+class Pass:
+    function: Callable[..., Any]
+    unit: Literal["op", "plan", "kernel", "loops"]
+    """It takes and gives an op or a plan; or takes a plan and one of its kernels, and gives a step or a body."""
+    note: str | None = None
+    """What `kgen explain` says of a kernel that it changes."""
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.function, "func", self.function).__name__)
+
+
+def on_op(function: Callable[[ir.Op], ir.Op]) -> Pass:
+    return Pass(function, "op")
+
+
+def on_plan(function: Callable[[Plan], Plan]) -> Pass:
+    return Pass(function, "plan")
+
+
+def on_kernels(function: Callable[[Plan, Kernel], Step], note: str | None = None) -> Pass:
+    return Pass(function, "kernel", note)
+
+
+def on_loops(function: Callable[[Plan, Kernel], ir.Block], note: str | None = None) -> Pass:
+    return Pass(function, "loops", note)
+
+
+def run(passes: Iterable[Pass], plan: Plan) -> Iterator[tuple[Pass, Plan]]:
+    """The plan after each pass."""
+    driver = _Driver(plan)
+    for one in passes:
+        if one.unit in ("op", "plan"):
+            driver.on_whole(one)
+        else:
+            driver.on_each_kernel(one)
+        yield one, driver.plan
+
+
+class _Driver:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.survey: Survey | None = None
+        self.of_kernels: dict[int, tuple[Kernel, Survey]] = {}
+        """By identity, since equality takes no notice of checks."""
+
+    def on_whole(self, one: Pass) -> None:
+        old = self.plan
+        new = replace(old, op=one.function(old.op)) if one.unit == "op" else one.function(old)
+        if new.op.body is not old.op.body or new.steps is not old.steps:
+            before = self.survey or Survey(old.op, plan_as_block(old))
+            outer = {THOROUGH, *signature.signature_variables(old.op), *(d.variable for d in new.scalars.recomputed)}
+            self.survey = verify(one.name, new.op, before, plan_as_block(new), new.scalars.recomputed, outer)
+        self.plan = new
+
+    def on_each_kernel(self, one: Pass) -> None:
+        plan = self.plan
+        assert plan.steps is not None, f"`{one.name}` must come after the kernels are outlined"
+        computed = (step.statement for step in steps_in(plan.steps) if isinstance(step, Compute))
+        host = [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
+        outer = plan.scalars.host | plan.scalars.static
+
+        def change(old: Kernel) -> Step:
+            new = one.function(plan, old)
+            if one.unit == "loops":
+                new = old if kept(old.body, new) is old.body else replace(old, body=new)
+            if new is old:
+                return old
+            _, before = self.of_kernels.pop(id(old), (old, None))
+            if not isinstance(new, Kernel):
+                block = plan_as_block(replace(plan, steps=(new,)))
+                verify(one.name, plan.op, before or Survey(plan.op, kernel_as_block(old), host), block, host, outer)
+                return new  # type: ignore[no-any-return]
+            if (new.nest, new.holds_nest) != (old.nest, old.holds_nest) or not _has_same_code(new, old):
+                before = before or Survey(plan.op, kernel_as_block(old), host)
+                before = verify(one.name, plan.op, before, kernel_as_block(new), host, outer)
+                new = replace(new, notes=(*new.notes, one.note)) if one.note and new.body != old.body else new
+            if before:
+                self.of_kernels[id(new)] = new, before
+            return new  # type: ignore[no-any-return]
+
+        steps = with_kernels(plan.steps, change)
+        if steps is not plan.steps:
+            self.plan, self.survey = replace(plan, steps=steps), None
+
+
+def _has_same_code(one: Kernel, other: Kernel) -> bool:
+    return all(getattr(one, part) is getattr(other, part) for part in ("fused", "opening", "body", "closing"))

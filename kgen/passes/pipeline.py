@@ -1,0 +1,124 @@
+"""Every pass, in order. docs/architecture.md says how to add one."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from kgen import ir
+from kgen.ir.plan import Plan
+from kgen.ir.walk import once_per_op
+from kgen.passes.cpu import tasks
+from kgen.passes.cpu.convert_f16 import convert_f16_rows
+from kgen.passes.cpu.edges import peel_edges
+from kgen.passes.cpu.forward_copies import forward_copies
+from kgen.passes.cpu.padding import hoist_padding_tests
+from kgen.passes.cpu.precheck import precheck
+from kgen.passes.cpu.prefetch import add_prefetches
+from kgen.passes.cpu.register_tile import keep_sums_in_registers
+from kgen.passes.cpu.running import fuse_scans
+from kgen.passes.cpu.sharing import share
+from kgen.passes.cpu.transpose import transpose_rows
+from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
+from kgen.passes.cpu.walk_bits import walk_set_bits
+from kgen.passes.cpu.wrapping import cut_at_wraps
+from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
+from kgen.passes.expand_private import in_registers, in_thread_axes
+from kgen.passes.fuse_products import fuse_products
+from kgen.passes.gpu.clamp import clamp_ranges
+from kgen.passes.gpu.coarsen import coarsen_threads, version_flat_rows
+from kgen.passes.gpu.counting import count_in_bits
+from kgen.passes.gpu.fuse_order_test import fuse_order_tests
+from kgen.passes.gpu.interior import version_interiors
+from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
+from kgen.passes.gpu.narrow import narrow_positions
+from kgen.passes.gpu.sink import sink_into_row_loop
+from kgen.passes.gpu.teams import map_to_teams
+from kgen.passes.invariants import fuse_range_tests
+from kgen.passes.outline import Outlining, name_kernels, outline_kernels
+from kgen.passes.promote import promote_accumulators
+from kgen.passes.reuse_loads import reuse_loads
+from kgen.passes.totals import widen_totals
+from kgen.passes.transaction import protect_arguments
+from kgen.passes.widen import hold_halves_in_f32
+from kgen.passes.zeros import skip_shared_zeros, skip_zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    passes: tuple[Pass, ...]
+
+
+COMMON = (
+    on_op(fuse_products),
+    on_op(promote_accumulators),
+    on_plan(fuse_range_tests),
+    on_op(widen_totals),
+    on_op(protect_arguments),
+    on_op(hold_halves_in_f32),
+    on_op(skip_zeros),
+)
+
+CPU = Target(
+    "cpu",
+    (
+        on_plan(fuse_scans),
+        on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
+        on_plan(name_kernels),
+        on_loops(reuse_loads),
+        on_kernels(tasks.estimate_work),
+        on_loops(in_thread_axes),
+        on_kernels(forward_copies, "reads elements where they came from, and needs no array of the block's"),
+        on_kernels(share),
+        on_kernels(tasks.split_into_tasks),
+        on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
+        on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),
+        on_loops(walk_set_bits, "tests 64 conditions at once"),
+        on_loops(transpose_rows, "transposes the rows that it reads many times"),
+        on_kernels(vectorize_outer_loops, "runs iterations in step, as vector lanes"),
+        on_loops(peel_edges, "peels a loop's ends"),
+        on_loops(cut_at_wraps, "goes round a ring without dividing"),
+        on_loops(add_prefetches, "fetches indexed elements ahead, in large arrays"),
+        # After the prefetches, which must see the rows' loads.
+        on_loops(convert_f16_rows, "converts f16 a row at a time"),
+        on_loops(hoist_padding_tests, "tests for padding ahead of a loop"),
+    ),
+)
+
+GPU = Target(
+    "cuda",
+    (
+        on_op(narrow_positions),
+        on_plan(count_in_bits),
+        on_plan(fuse_order_tests),
+        on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),
+        on_loops(reuse_loads),
+        on_kernels(sink_into_row_loop),
+        on_plan(merge_launches),
+        on_plan(merge_tests),
+        on_plan(name_kernels),
+        on_kernels(clamp_ranges),
+        on_kernels(version_flat_rows),
+        on_kernels(coarsen_threads),
+        on_loops(skip_shared_zeros),
+        on_loops(in_registers),
+        on_loops(version_interiors),
+        on_kernels(map_to_teams),
+    ),
+)
+
+
+def _last(passes: Iterable[Pass], plan: Plan) -> Plan:
+    return deque(run(passes, plan), maxlen=1)[0][1]
+
+
+@once_per_op
+def _common_plan(op: ir.Op) -> Plan:
+    return _last(COMMON, Plan(op))
+
+
+def make_plan(op: ir.Op, target: Target) -> Plan:
+    return _last(target.passes, _common_plan(op))

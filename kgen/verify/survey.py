@@ -1,0 +1,164 @@
+"""One pass over a block, in the order of its evaluation, that notes where each access and check stands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kgen import ir
+from kgen.analysis import effects, verdicts
+from kgen.analysis.ranges import Ranges
+from kgen.diagnostics import Span
+from kgen.ir import build
+from kgen.ir.intrinsics import INTRINSICS
+from kgen.ir.walk import Node, children, header_of, own_checks
+from kgen.verify.errors import Invalid
+from kgen.verify.types import has_valid_types
+
+Scope = tuple[int, str]
+"""The origin of a branch or a loop, and which part of it: `then`, `else`, or what is left `after` its jumps."""
+
+
+class Place(NamedTuple):
+    ranges: Ranges
+    scopes: frozenset[Scope] = frozenset()
+    last_guard: int | None = None
+    """The latest live check that every path to here has passed."""
+    guards: frozenset[int] = frozenset()
+    """The `Guard`s that every path to here has passed."""
+
+    def inside(self, origin: int, part: str, ranges: Ranges) -> Place:
+        return self._replace(ranges=ranges, scopes=self.scopes | {(origin, part)})
+
+    def arms(self, origin: int, condition: ir.Expr) -> tuple[Place, Place]:
+        if condition == build.TRUE:
+            return self, self
+        otherwise = self.ranges.assuming(build.negation(condition))
+        return self.inside(origin, "then", self.ranges.assuming(condition)), self.inside(origin, "else", otherwise)
+
+
+class Access(NamedTuple):
+    """One subscript."""
+
+    load: ir.Load
+    axis: int
+    place: Place
+    checks_before: int
+    """How many of the survey's live checks come earlier in the text."""
+    span: Span
+
+
+class Survey:
+    def __init__(self, op: ir.Op, block: ir.Block, host: Sequence[ir.Declare] = ()) -> None:
+        self.op, self.span = op, op.span
+        self.accesses: list[Access] = []
+        self.demands: list[tuple[ir.Expr, Place, Span]] = []
+        """What the intrinsics need to hold."""
+        self.live: dict[int, tuple[int, ir.Check, Node]] = {}
+        """By number, each live check at its first place in the text: how many come before it, and what it checks."""
+        self.free: set[ir.Var | ir.Array] = set()
+        self._visible: set[ir.Var | ir.Array] = set()
+        self._block(block, Place(Ranges.around(op, block, host)))
+
+    def _block(self, block: ir.Block, place: Place, *bound: ir.Var) -> None:
+        made: list[ir.Var | ir.Array] = [name for name in bound if name not in self._visible]
+        self._visible.update(made)
+        for statement in block:
+            self.span = getattr(statement, "span", self.span)
+            self._demand_types(statement)
+            place = self._statement(statement, place)
+            is_making = isinstance(statement, ir.Declare | ir.Allocate | ir.Offsets | ir.Argsort)
+            name = is_making and (statement.variable if isinstance(statement, ir.Declare) else statement.array)  # type: ignore[union-attr]
+            if name and name not in self._visible:
+                made.append(name)
+                self._visible.add(name)
+        self._visible.difference_update(made)
+
+    def _demand_types(self, node: Node) -> None:
+        if not has_valid_types(node):
+            raise Invalid(self.span, f"a node of the kind {type(node).__name__} is unknown, or has the wrong types")
+
+    def _use(self, name: ir.Var | ir.Array) -> None:
+        if name not in self._visible:
+            self.free.add(name)
+
+    def _statement(self, statement: ir.Statement, place: Place) -> Place:
+        match statement:
+            case ir.Declare():
+                place = self._expression(statement.value, place)
+            case ir.Store():
+                place = self._expression(statement.target, self._expression(statement.value, place))
+            case ir.If():
+                place = self._expression(statement.condition, place)
+                for arm, inside in zip(
+                    (statement.then, statement.otherwise),
+                    place.arms(statement.origin, statement.condition),
+                    strict=True,
+                ):
+                    self._block(arm, inside)
+                if any(effects.jumps_out_of((statement,))):
+                    leaves = bool(statement.then) and isinstance(statement.then[-1], ir.Break | ir.Continue)
+                    ranges = place.ranges.assuming(build.negation(statement.condition)) if leaves else place.ranges
+                    place = place.inside(statement.origin, "after", ranges)
+            case ir.Loop():
+                for bound in filter(None, (statement.start, statement.stop, statement.step)):
+                    place = self._expression(bound, place)
+                ranges = place.ranges.over(statement.variable, statement.start, statement.stop)
+                self._block(statement.body, place.inside(statement.origin, "then", ranges), statement.variable)
+            case ir.While():
+                inside = self._expression(statement.condition, place)
+                self._block(
+                    statement.body, inside.inside(statement.origin, "then", inside.ranges.assuming(statement.condition))
+                )
+            case ir.Offsets() | ir.Argsort():
+                ranges = self._expression(statement.count, place).ranges.over(
+                    statement.variable, build.ZERO, statement.count
+                )
+                body = (*statement.body, ir.Evaluate(statement.term, statement.span))
+                self._block(body, place.inside(statement.origin, "then", ranges), statement.variable)
+                self._note_checks(statement, place)
+                return place
+            case ir.Verify(subject=ir.Array() as array) | ir.Settle(subject=ir.Array() as array):
+                # Their tests move between kernels, which the host keeps in order.
+                self._use(array)
+                self._note_checks(statement, place)
+                return place
+            case _:
+                for operand in header_of(statement):
+                    place = self._expression(operand, place)
+        place = self._note_checks(statement, place)
+        return (
+            place._replace(ranges=place.ranges.after(statement))
+            if isinstance(statement, ir.Declare | ir.Require)
+            else place
+        )
+
+    def _expression(self, expr: ir.Expr, place: Place) -> Place:
+        if type(expr) is ir.Var:
+            self._use(expr)
+            return place
+        self._demand_types(expr)
+        if isinstance(expr, ir.Select | ir.Logic):
+            condition, *arms = header_of(expr)
+            place = self._expression(condition, place)
+            places = place.arms(expr.origin, condition)
+            for arm, inside in zip(arms, places[getattr(expr, "operator", None) == "or" :], strict=False):
+                self._expression(arm, inside)
+            return place
+        for operand in children(expr):
+            place = self._expression(operand, place)  # type: ignore[arg-type]
+        if isinstance(expr, ir.Load | ir.ArrayRef):
+            self._use(expr.array)
+        if isinstance(expr, ir.Load):
+            self.accesses += (Access(expr, axis, place, len(self.live), self.span) for axis in range(len(expr.indices)))
+        elif isinstance(expr, ir.Intrinsic):
+            self.demands += ((one, place, self.span) for one in INTRINSICS[expr.name].demands(expr.arguments))
+        return self._note_checks(expr, place)
+
+    def _note_checks(self, node: Node, place: Place) -> Place:
+        for check in own_checks(node):
+            if verdicts.is_live(self.op, check):
+                self.live.setdefault(check.number, (len(self.live), check, node))
+                if check.kind not in ("total", "range") or isinstance(node, ir.Require):
+                    place = place._replace(last_guard=check.number)
+        return place
