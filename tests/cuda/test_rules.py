@@ -15,8 +15,9 @@ import kgen
 from kgen import ops
 from kgen.build.in_memory import load, prove_text
 from kgen.emit.files import render_op
+from kgen.ir.plan import Plan
 from kgen.passes.gpu import narrow
-from kgen.passes.gpu.fuse_order_test import with_riding_tests
+from kgen.passes.gpu.fuse_order_test import fuse_order_tests
 from kgen.runtime import launch_shapes
 from kgen.runtime.binding import SHORT_OFFSETS
 from kgen.runtime.op import op_of
@@ -322,7 +323,7 @@ def test_order_tested_in_the_loop_raises_the_first_fault(target, ids, error, pos
 )
 def test_order_is_tested_only_in_a_loop_that_is_safe_without_it(loop, rides):
     (op,) = prove_text(f"op f(ids: sorted i32[N], seen: mut i64[N]) -> (out: i64[N]):\n    parallel k in {loop}\n")
-    assert bool(with_riding_tests(op, op.body)[1]) == rides
+    assert bool(fuse_order_tests(Plan(op)).carried) == rides
 
 
 @on_cuda
