@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d63796552f6449d2",
+    stamp="80db0959adadc413",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

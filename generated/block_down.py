@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="21ec3f0bd4872a19",
+    stamp="105048d96817f745",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b5ad965e845f0e85",
+    stamp="e4381501a3beceb6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -41,7 +41,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7a3af11acc76039b",
+    stamp="8aa0d70e0e8b936b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

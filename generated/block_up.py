@@ -57,7 +57,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a281a9b5f4ecee85",
+    stamp="b482685da7f97c65",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -31,10 +31,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     status = call.result("i64", 0, False)
     position = call.result("i64", 1, False)
     first = call.scratch("i64", False)
-    cell = call.scratch("bool", False)
+    scalar = call.scratch("bool", False)
     packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("check_coo_loop_103", call.threads(kg.max(packs, 1)), False, call.tally(), first, cell, row, col, data, NNZ, base, rows, cols)
-    value = call.read(cell)
+    call.launch("check_coo_loop_103", call.threads(kg.max(packs, 1)), False, call.tally(), first, scalar, row, col, data, NNZ, base, rows, cols)
+    value = call.read(scalar)
     if value:
         by_column_keys = call.scratch("i64", False, NNZ)
         packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J), kg.bytes_of("i64")))
@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="06bf22b51664aed8",
+    stamp="100f4beb333ec78b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -35,17 +35,17 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     min = call.scratch("i64", False)
     call.launch("check_csr_step_56", kg.one_thread(), False, first, min, NNZ)
     bad_offset = call.scratch("i64", False)
-    cell = call.scratch("bool", False)
-    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, bad_offset, cell, indptr, R, NNZ)
-    value = call.read(cell)
+    scalar = call.scratch("bool", False)
+    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, bad_offset, scalar, indptr, R, NNZ)
+    value = call.read(scalar)
     if value:
         call.launch("check_csr_step_59", kg.one_thread(), False, first, bad_offset)
     else:
-        cell_2 = call.scratch("bool", False)
+        scalar_2 = call.scratch("bool", False)
         count = kg.extent(0, R)
         lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
-        call.launch("check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, cell_2, indptr, indices, data, R, NNZ, base, cols)
-        value_2 = call.read(cell_2)
+        call.launch("check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base, cols)
+        value_2 = call.read(scalar_2)
         if value_2:
             order_keys = call.scratch("i64", False, NNZ)
             packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J), kg.bytes_of("i64")))
@@ -120,7 +120,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b108eb8e64ab509e",
+    stamp="5c6ed95df455a56f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="581bc23093730d0a",
+    stamp="374fccdc92f2cd86",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

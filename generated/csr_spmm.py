@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1550397ba12310eb",
+    stamp="4ccf9556cc51adb2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5dfec1a9a6eb2344",
+    stamp="3cd40bc207ee2a64",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -90,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="949b583bfcb6ad43",
+    stamp="17d14f9e78584656",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

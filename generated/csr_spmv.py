@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="436453a51df12302",
+    stamp="dfc1981f05f2c9a9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4f8da2f29c8cfb97",
+    stamp="36ca4514d664a2a5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -144,7 +144,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b11923248082f1a8",
+    stamp="64ed6ba9d61a65ec",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

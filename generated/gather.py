@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ff85b51d9f57bd40",
+    stamp="913de1a6ad0688e4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

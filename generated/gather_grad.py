@@ -87,7 +87,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="61299ede24cd59d9",
+    stamp="9fa828d218bd0336",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -41,26 +41,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             grid_2 = call.copying(packs_5, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), M, N, B),))
             call.launch("index_add_two_loop_58", grid_2, False, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
-            packs_6 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
-            call.launch("index_add_two_narrow_x", call.threads(packs_6), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
-        packs_7 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
-        call.launch("index_add_two_narrow_x_2", call.threads(packs_7), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
+            call.launch("index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
+        packs_6 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
+        call.launch("index_add_two_narrow_x_2", call.threads(packs_6), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_8 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            call.launch("index_add_two_widen_x_2", call.threads(packs_8), False, x, x_held, M, N, B)
+            packs_7 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            call.launch("index_add_two_widen_x_2", call.threads(packs_7), False, x, x_held, M, N, B)
         if call.is_flat(7):
-            packs_9 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_9, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
+            packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
             call.launch("index_add_two_loop_58_2_flat", grid_3, False, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
         else:
-            packs_10 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            grid_4 = call.copying(packs_10, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
+            packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
             call.launch("index_add_two_loop_58_2", grid_4, False, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
         if kg.is_among(T, "f16", "bf16"):
-            packs_11 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
-            call.launch("index_add_two_round_x", call.threads(packs_11), False, x_held, x, M, N, B)
+            packs_10 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            call.launch("index_add_two_round_x", call.threads(packs_10), False, x_held, x, M, N, B)
 
 
 _op = kg.Op(
@@ -93,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8a056710ec43f397",
+    stamp="6fb3ee5c2b5822c9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="53c4344f93dd45ce",
+    stamp="845a31850a3f0296",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e30e44bca82ee381",
+    stamp="43e13608cf2323ca",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

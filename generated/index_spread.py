@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b4387af1e119286c",
+    stamp="f95caa07de053e60",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6ab78990249790dd",
+    stamp="8cce0a0107308a42",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

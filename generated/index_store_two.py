@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7247a17809544417",
+    stamp="ae26473d71c7fefb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

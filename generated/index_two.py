@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b4fa27b7b4c35681",
+    stamp="f7660b0bf224b568",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0a748c34223a32ae",
+    stamp="c3dfd7d8badc6bd4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

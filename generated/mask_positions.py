@@ -40,7 +40,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6dabe749bddbf5cf",
+    stamp="b2ae65ba5f64babe",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -51,7 +51,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c9f06b0803a7270e",
+    stamp="f3e04fe74447295d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

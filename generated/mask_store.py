@@ -55,7 +55,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d766ca1f6605335e",
+    stamp="0679d07d044ed8c4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

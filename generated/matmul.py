@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5f3eb7f47f60a613",
+    stamp="10500efb83040bb3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="653c2abd957198f6",
+    stamp="6506df7739a232e5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

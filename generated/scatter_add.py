@@ -84,7 +84,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea9aa2ce088daf0c",
+    stamp="92961151635a8613",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -87,7 +87,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="10d97b12ccb94ce7",
+    stamp="ffa5efe545a145e8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cef6017bd395dacf",
+    stamp="fe2d75abcc833a16",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

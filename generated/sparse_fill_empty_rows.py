@@ -28,9 +28,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (RANK >= 1):  # line 23: require
         call.fail(0, None, None, None)
         return
-    cell = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_24", kg.one_thread(), True, cell, dense_shape)
-    value = call.read(cell)
+    scalar = call.scratch("i64", False)
+    call.launch("sparse_fill_empty_rows_step_24", kg.one_thread(), True, scalar, dense_shape)
+    value = call.read(scalar)
     R = value
     empty_row_indicator = call.result("bool", 2, False, R)
     call.launch("sparse_fill_empty_rows_loop_26", call.threads(kg.extent(0, N)), True, indices, N, R)
@@ -55,9 +55,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if grid_2.blocks > 1:
         call.launch("sparse_fill_empty_rows_sum_starts", grid_2, False, starts, starts_sums, R)
     call.launch("sparse_fill_empty_rows_scan_starts", grid_2, True, starts, starts_sums, R)
-    cell_2 = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_34", kg.one_thread(), False, cell_2, N, fills_before_total)
-    value_2 = call.read(cell_2)
+    scalar_2 = call.scratch("i64", False)
+    call.launch("sparse_fill_empty_rows_step_34", kg.one_thread(), False, scalar_2, N, fills_before_total)
+    value_2 = call.read(scalar_2)
     M = value_2
     output_indices = call.result(I, 0, True, M, RANK)
     output_values = call.result(T, 1, True, M)
@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b8d9d1569e81db3c",
+    stamp="fcc3152e6e87ada5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5032556eb37fe25f",
+    stamp="d974644d9f756ed2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -2,9 +2,8 @@ static void fused_range_check_idx(const fused_range_check_idx_arguments& args, k
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -29,9 +28,8 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
     const auto x = args.x.view(x_layout, N);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         #pragma GCC unroll kg::turns
@@ -59,9 +57,8 @@ static void screening_check_idx(const screening_check_idx_arguments& args, kg::T
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -93,9 +90,8 @@ static void screened_rows_check_stops(const screened_rows_check_stops_arguments&
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto stops = args.stops.view(stops_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -120,12 +116,15 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
     const auto stops = args.stops.view(stops_layout, K);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, K);
-    const auto r_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 r_start = r_range.start;
-    const i64 r_stop = r_range.stop;
+    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 r_tile = kg::tile(K_fixed);
     for (i64 r_first = r_start; r_first < r_stop; r_first = kg::advance(r_first, r_tile, r_stop)) {
         const i64 r_last = kg::advance(r_first, r_tile, r_stop);
+        auto k_outer_stop_lanes_storage = kg::Local<i64, kg::count(r_tile)>(task.frame);
+        const auto k_outer_stop_lanes = kg::dense_view(k_outer_stop_lanes_storage.data, r_tile);
+        auto suspects_lanes_storage = kg::Local<u32, kg::count(r_tile)>(task.frame);
+        const auto suspects_lanes = kg::dense_view(suspects_lanes_storage.data, r_tile);
         auto min_lanes_storage = kg::Local<i64, kg::count(r_tile)>(task.frame);
         const auto min_lanes = kg::dense_view(min_lanes_storage.data, r_tile);
         KG_INDEPENDENT
@@ -133,36 +132,30 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
         {
             const i64 k_outer_first = 0;
             for (i64 r = r_first; r < r_last; ++r) {
-                u32 suspects = u32(0);
+                suspects_lanes(r - r_first) = u32(0);
                 const auto stops_value = stops(r);
                 if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
                     task.fail(1, stops_value, 0, N);
                     return;
                 }
-                const i64 k_outer_stop = i64(stops_value);
-                i64 k_inner_first = k_outer_first;
-                i64 k_inner_stop = k_outer_stop;
-                k_inner_first = kg::max(k_inner_first, i64(1));
-                k_inner_stop = kg::min(k_inner_stop, N + 1);
-                k_inner_first = kg::max(k_inner_first, i64(0));
-                k_inner_stop = kg::min(k_inner_stop, N);
-                const auto k_start = i64(k_inner_first);
-                const auto k_stop = i64(k_inner_stop);
-                const auto at_k = [&](i64 k, auto& suspects) KG_BODY {
-                    const bool taken = kg::bit_and(k > 0, x(k - 1) == x(k));
-                    kg::update(kg::Or(), suspects, u32(taken));
-                    return false;
-                };
-                kg::in_vectors<kg::ragged, false>(k_start, k_stop, kg::Or(), suspects, at_k, kg::along(x, 0));
-                if (!(suspects == u32(0) && k_inner_first < k_inner_stop)) {
-                    k_inner_first = k_outer_stop;
-                    k_inner_stop = k_outer_stop;
+                k_outer_stop_lanes(r - r_first) = i64(stops_value);
+            }
+            const i64 k_inner_first = kg::max(kg::max(k_outer_first, i64(1)), i64(0));
+            for (i64 r = r_first; r < r_last; ++r) {
+                const i64 k_inner_stop = kg::min(kg::min(k_outer_stop_lanes(r - r_first), N + 1), N);
+                if (k_inner_first < k_inner_stop) {
+                    for (i64 k = k_inner_first; k < k_inner_stop; ++k) {
+                        const bool taken = kg::bit_and(k > 0, x(k - 1) == x(k));
+                        kg::update(kg::Or(), suspects_lanes(r - r_first), u32(taken));
+                    }
                 }
-                const auto k_stop_2 = i64(k_inner_first);
-                for (i64 k = k_outer_first; k < k_stop_2; ++k) {
+                const bool k_is_skipped = suspects_lanes(r - r_first) == u32(0) && k_inner_first < k_inner_stop;
+                const auto k_stop = k_is_skipped ? k_inner_first : k_outer_stop_lanes(r - r_first);
+                for (i64 k = k_outer_first; k < k_stop; ++k) {
                     if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
                 }
-                for (i64 k = k_inner_stop; k < k_outer_stop; ++k) {
+                const auto k_stop_2 = k_outer_stop_lanes(r - r_first);
+                for (i64 k = k_is_skipped ? k_inner_stop : k_outer_stop_lanes(r - r_first); k < k_stop_2; ++k) {
                     if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
                 }
             }
@@ -176,9 +169,8 @@ static void ragged_check_stops(const ragged_check_stops_arguments& args, kg::Tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto stops = args.stops.view(stops_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -203,9 +195,8 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
     const auto stops = args.stops.view(stops_layout, K);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, K);
-    const auto r_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 r_start = r_range.start;
-    const i64 r_stop = r_range.stop;
+    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     for (i64 r = r_start; r < r_stop; ++r) {
         f32 max = kg::lowest<f32>();
         const auto stops_value = stops(r);
@@ -227,9 +218,8 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
-    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_start = i_range.start;
-    const i64 i_stop = i_range.stop;
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const auto i_stop_2 = kg::min(kg::max(i64(0) + 1, i_start), i_stop);
     KG_INDEPENDENT
     for (i64 i = i_start; i < i_stop_2; ++i) {
@@ -250,9 +240,8 @@ static void forwarding_loop_24(const forwarding_loop_24_arguments& args, kg::Tas
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, i64(8));
     const auto out = args.out.view(kg::dense, N, i64(8));
-    const auto g_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 g_start = g_range.start;
-    const i64 g_stop = g_range.stop;
+    const i64 g_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 g_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     KG_INDEPENDENT
     for (i64 g = g_start; g < g_stop; ++g) {
         KG_INDEPENDENT
@@ -266,9 +255,8 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     const auto x = args.x.view(x_layout, N, D);
     const auto centres = args.centres.view(centres_layout, i64(3), D);
     const auto out = args.out.view(kg::dense, N);
-    const auto n_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 n_start = n_range.start;
-    const i64 n_stop = n_range.stop;
+    const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 n_tile = kg::tile(N_fixed);
     if (D <= 32 && N >= 8) {
         for (i64 n_packed_first = n_start; n_packed_first < n_stop; n_packed_first = kg::advance(n_packed_first, 64, n_stop)) {
@@ -348,9 +336,8 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_start = i_range.start;
-    const i64 i_stretch_stop = i_range.stop;
+    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
     for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
         i64 before_sum = 0;
         const auto i_stop = kg::min(i_stretch * before_length + before_length, N);
@@ -363,10 +350,10 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
 
 static void compaction_step_37(const compaction_step_37_arguments& args, kg::Task& task) {
     const i64 before_stretches = args.before_stretches;
-    i64 cell = {};
+    i64 scalar = {};
     const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    cell = before_totals(before_stretches);
-    *args.cell.data = cell;
+    scalar = before_totals(before_stretches);
+    *args.scalar.data = scalar;
 }
 
 static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Task& task) {
@@ -378,9 +365,8 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
     const auto x = args.x.view(x_layout, N);
     const auto kept = args.kept.view(kg::dense, K);
     const auto half = args.half.view(half_layout, N);
-    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_start = i_range.start;
-    const i64 i_stretch_stop = i_range.stop;
+    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
     for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
         i64 before_running = before_totals(i_stretch);
         const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
@@ -414,9 +400,8 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
     const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
     const auto x = args.x.view(x_layout, N);
     const auto spread = args.spread.view(kg::dense, N);
-    const auto i_range = task.range(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_start = i_range.start;
-    const i64 i_stretch_stop = i_range.stop;
+    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
+    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
     for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
         i64 before_running = before_totals(i_stretch);
         const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
@@ -450,14 +435,12 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
     const auto out = args.out.view(kg::dense, K, D);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(1)), i64(0)));
         const bool x_is_scattered_2 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1)), i64(1)), i64(0)));
         const bool x_is_scattered_3 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1))), i64(0)));
-        #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x, true)) {
                 if (x_is_scattered) {
@@ -510,9 +493,8 @@ static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Tas
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N, i64(8));
     const auto out = args.out.view(kg::dense, N, i64(8));
-    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_start = i_range.start;
-    const i64 i_stop = i_range.stop;
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     KG_INDEPENDENT
     for (i64 i = i_start; i < i_stop; ++i) {
         {
@@ -529,12 +511,10 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
-    const auto p0_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p0_start = p0_range.start;
-    const i64 p0_stop = p0_range.stop;
-    const auto p1_range = task.range(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
-    const i64 p1_start = p1_range.start;
-    const i64 p1_stop = p1_range.stop;
+    const i64 p0_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p0_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p1_start = task.start(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
+    const i64 p1_stop = task.stop(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
     {
         u32 suspects = u32(0);
         for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
@@ -564,12 +544,10 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
     const auto out = args.out.view(kg::dense, K, D);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
-    const auto d_range = task.range(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-    const i64 d_start = d_range.start;
-    const i64 d_stop = d_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
     const i64 d_tile = kg::tile(D_fixed);
     for (i64 k = k_start; k < k_stop; ++k) {
         for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
@@ -622,9 +600,8 @@ static void halves_check_idx(const halves_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -650,14 +627,13 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, D);
-    const auto d_range = task.range(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
-    const i64 d_start = d_range.start;
-    const i64 d_stop = d_range.stop;
+    const i64 d_start = task.start(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
+    const i64 d_stop = task.stop(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
     const i64 d_tile = kg::tile(D_fixed);
-    auto converted_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
-    const auto converted = kg::dense_view(converted_storage.data, kg::tile(i64(0)));
-    auto converted_2_storage = kg::Local<f32, kg::count(kg::tile(i64(0)))>(task.frame);
-    const auto converted_2 = kg::dense_view(converted_2_storage.data, kg::tile(i64(0)));
+    auto converted_storage = kg::Local<f32, kg::count(i64(128))>(task.frame);
+    const auto converted = kg::dense_view(converted_storage.data, i64(128));
+    auto converted_2_storage = kg::Local<f32, kg::count(i64(128))>(task.frame);
+    const auto converted_2 = kg::dense_view(converted_2_storage.data, i64(128));
     for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
         const i64 d_last = kg::advance(d_first, d_tile, d_stop);
         auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
@@ -715,9 +691,8 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
 static void chasing_check_parent(const chasing_check_parent_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -740,9 +715,8 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_tile = kg::tile(K_fixed);
     for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
         const i64 k_last = kg::advance(k_first, k_tile, k_stop);
@@ -793,9 +767,8 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -821,15 +794,12 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const auto out = args.out.view(kg::dense, N, D);
     const auto idx = args.idx.view(idx_layout, K);
     const auto x = args.x.view(x_layout, K, D);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
-    const auto d_range = task.range(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-    const i64 d_start = d_range.start;
-    const i64 d_stop = d_range.stop;
-    const auto owned_range = kg::owned(task, N);
-    const i64 owned_first = owned_range.start;
-    const i64 owned_last = owned_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 owned_first = kg::owned_first(task, N);
+    const i64 owned_last = kg::owned_last(task, N);
     const bool may_own = kg::may_be_row(D_fixed);
     {
         const bool out_is_scattered = kg::is_far(out, true) && kg::jumps(out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
@@ -868,9 +838,8 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -895,9 +864,8 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
     const auto idx = args.idx.view(idx_layout, K);
     const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         const bool lowest_is_scattered = kg::is_far(lowest, false) && kg::jumps(lowest, false, kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
@@ -932,9 +900,8 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -958,9 +925,8 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const i64 N = args.N;
     const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         const bool seen_is_scattered = kg::is_far(seen, false) && kg::jumps(seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         #pragma GCC unroll kg::turns
@@ -986,9 +952,8 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
 static void running_check_idx(const running_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -1013,9 +978,8 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto idx = args.idx.view(idx_layout, K);
     const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    const auto k_range = task.range(0, kg::Axis{0, before_stretches, false});
-    const i64 k_stretch_start = k_range.start;
-    const i64 k_stretch_stop = k_range.stop;
+    const i64 k_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
+    const i64 k_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
     for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
         i64 before_sum = 0;
         const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
@@ -1038,9 +1002,8 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
     const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const auto k_range = task.range(0, kg::Axis{0, before_stretches, false});
-    const i64 k_stretch_start = k_range.start;
-    const i64 k_stretch_stop = k_range.stop;
+    const i64 k_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
+    const i64 k_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
     for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
         i64 before_running = before_totals(k_stretch);
         const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
@@ -1066,9 +1029,8 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
     const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, i64(4)), kg::dense, args.counts_copies);
-    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_start = i_range.start;
-    const i64 i_stop = i_range.stop;
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     for (i64 i_base = i_start; i_base < i_stop; i_base = kg::advance(i_base, 64, i_stop)) {
         auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
         const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
@@ -1090,9 +1052,8 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
-    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_start = i_range.start;
-    const i64 i_stop = i_range.stop;
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     {
         i64 i_piece_first = i_start;
         while (i_piece_first < i_stop) {
@@ -1114,9 +1075,8 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
     const auto out = args.out.view(kg::dense, N);
-    const auto i_range = task.range(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_start = i_range.start;
-    const i64 i_stop = i_range.stop;
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     if (D <= 32 && N >= 8) {
         for (i64 i_packed_first = i_start; i_packed_first < i_stop; i_packed_first = kg::advance(i_packed_first, 64, i_stop)) {
             const i64 i_packed_stop = kg::advance(i_packed_first, i64(64), i_stop);
@@ -1208,9 +1168,8 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto p_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_start = p_range.start;
-    const i64 p_stop = p_range.stop;
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -1241,9 +1200,8 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     f32 sum = *args.sum.data;
     const auto x = args.x.view(x_layout, N);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto k_range = task.range(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_start = k_range.start;
-    const i64 k_stop = k_range.stop;
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     auto sum_partial = kg::identity<f32>(kg::Add());
     {
         const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));

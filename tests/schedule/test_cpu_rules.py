@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 SIGNS = {
     "fused_range": r"kg::prefetch\(x,(?s:.*)kg::outside\(idx_value, N\)",
     "screening": r"kg::update\(kg::Or\(\), suspects",
-    "screened_rows": r"k_inner_first = kg::max\(k_inner_first, i64\(1\)\)(?s:.*)kg::in_vectors<kg::ragged",
+    "screened_rows": r"k_inner_first = kg::max\(.*, i64\(1\)\)(?s:.*)kg::in_vectors<kg::ragged",
     "ragged": r"kg::in_vectors<kg::ragged, false>\(.*kg::Max",
     "compaction": r"kg::compress\(kept, half(?s:.*)kg::expand\(spread, x",
     "padding": r"if \(.*!kg::outside\(kg::add\(a, b\), N\)\) \{\s+for \(i64 d = ",
