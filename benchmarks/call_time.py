@@ -19,9 +19,9 @@ import numpy as np
 
 import kgen
 from benchmarks.cases import select
-from benchmarks.machine import processor_name
+from benchmarks.meters.machine import processor_name
 from kgen.runtime import gpu
-from kgen.runtime.faults import RECORD_WORDS
+from kgen.runtime.binding.faults import RECORD_WORDS
 from kgen.runtime.op import in_order, op_of
 
 _ROUNDS, _CALLS = 31, 200

@@ -15,13 +15,13 @@ import click
 from benchmarks.cases import BENCHMARKS, select
 from benchmarks.cases.draw import WORK
 from benchmarks.cases.model import Case, Group
-from benchmarks.measure import begin, measure
-from benchmarks.report import Report
-from benchmarks.results import KGEN, Run
+from benchmarks.harness.measure import begin, measure
+from benchmarks.harness.workers import RequestError, WorkerDiedError, running
+from benchmarks.reporting.report import Report
+from benchmarks.reporting.results import KGEN, Run
 from benchmarks.runtimes import PEERS, RUNTIMES
 from benchmarks.runtimes.base import Settings
-from benchmarks.workers import RequestError, WorkerDiedError, running
-from kgen.runtime.cpu import thread_count
+from kgen.runtime.cpu.op import thread_count
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -117,7 +117,7 @@ def main(
     if chart:
         if not any(case.ratio for case in report.run.measurements):
             raise click.ClickException("there is nothing to chart: no case has a library beside it")
-        from benchmarks.chart import draw
+        from benchmarks.reporting.chart import draw
 
         draw(report.run, chart)
     sys.exit(1 if any(case.failures for case in report.run.measurements) else 0)

@@ -19,8 +19,8 @@ import torch
 from torch import Tensor
 
 import kgen.torch
-from benchmarks import machine
-from benchmarks.timing import Stopwatch
+from benchmarks.meters import machine
+from benchmarks.meters.timing import Stopwatch
 from kgen import ops
 
 SIZES = {"tiny": (16, 8, 4), "large": (50_000, 100_000, 64)}

@@ -2,17 +2,26 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kgen.runtime.cpu import empty_pool, get_num_threads, set_num_threads
-from kgen.runtime.debug import debug_arguments
-from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, ToolchainError
-from kgen.runtime.modes import deferred, deterministic, simulate
+from kgen.runtime.core.debug import debug_arguments
+from kgen.runtime.core.errors import (
+    ArgumentError,
+    BoundsError,
+    InvariantError,
+    KernelError,
+    NumericError,
+    ToolchainError,
+)
+from kgen.runtime.core.modes import deterministic
+from kgen.runtime.cpu.op import empty_pool, get_num_threads, set_num_threads
+from kgen.runtime.cuda.deferral import deferred
 from kgen.runtime.op import supports
+from kgen.runtime.simulator import simulate
 
 if TYPE_CHECKING:
     from kgen import indexing as indexing
     from kgen import ops as ops  # type: ignore[attr-defined,unused-ignore]  # a checkout has it in generated/
-    from kgen.build.in_memory import compile
     from kgen.diagnostics import SpecError
+    from kgen.driver.in_memory import compile
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,7 +43,7 @@ __all__ = [
     "supports",
 ]
 
-_ON_DEMAND = {"compile": "kgen.build.in_memory", "SpecError": "kgen.diagnostics"}
+_ON_DEMAND = {"compile": "kgen.driver.in_memory", "SpecError": "kgen.diagnostics"}
 _SUBMODULES = ("indexing", "ops", "testing", "torch")
 
 

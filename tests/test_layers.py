@@ -1,7 +1,10 @@
 """The compiler is one way through: each stage imports only what comes before it, and knows no op by name."""
 
 import ast
+import graphlib
 import re
+import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -21,13 +24,13 @@ MAY_IMPORT = {
     "verify": {"diagnostics", "ir", "analysis"},
     "passes": {"diagnostics", "ir", "analysis", "verify"},
     "lower": {"diagnostics", "ir", "analysis", "passes"},
-    "emit": {"diagnostics", "folders", "ir", "lower", "runtime.signature", "runtime.INTERFACE"},
+    "emit": {"diagnostics", "folders", "ir", "lower", "runtime.core.signature", "runtime.INTERFACE"},
     "lexer": {"syntax", "check", "ir"},
     "runtime": {"folders"},
     "indexing": {"ops", "runtime"},
     "torch": {"ops", "runtime"},
 }
-FRONTS = {"__init__", "__main__", "build", "cli", "explain", "testing"}
+FRONTS = {"__init__", "__main__", "cli", "driver", "explain", "testing"}
 """They may import any layer."""
 LIBRARY_USERS = {"lark": "syntax", "z3": "prove", "jinja2": "emit", "click": "cli", "rich": "cli", "torch": "torch"}
 LAYERS = sorted({path.relative_to(ROOT / "kgen").parts[0].removesuffix(".py") for path in ROOT.glob("kgen/**/*.py")})
@@ -52,6 +55,30 @@ def test_a_layer_imports_only_those_below(layer):
     allowed = tuple(f"kgen.{name}." for name in {layer, *MAY_IMPORT[layer]})
     own = {name for name in imports_of(files_of(layer)) if name.partition(".")[0] in ("kgen", "")}
     assert {name for name in own if not f"{name}.".startswith(allowed)} == set()
+
+
+@pytest.mark.parametrize("package", ["kgen/runtime", "kgen/testing", "benchmarks"])
+@pytest.mark.parametrize("depth", [1, 2], ids=["subsystems", "modules"])
+def test_no_import_cycle(package, depth):
+    prefix = package.split("/")
+
+    def part(names):
+        inside = names[len(prefix) :][:depth] if names[: len(prefix)] == prefix else []
+        while inside and not any(ROOT.joinpath(*prefix, *inside).with_suffix(end).exists() for end in ("", ".py")):
+            inside.pop()
+        return ".".join(inside)
+
+    imported = defaultdict(set)
+    for path in ROOT.glob(f"{package}/**/*.py"):
+        importer = part([*path.relative_to(ROOT).with_suffix("").parts])
+        imported[importer] |= {part(name.split(".")) for name in imports_of([path])} - {importer, ""}
+    assert any(imported.values())
+    graphlib.TopologicalSorter(imported).prepare()
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]["packages"]
+    assert {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("kgen/**/*.py")} <= set(listed)
 
 
 @pytest.mark.parametrize(("library", "layer"), LIBRARY_USERS.items())

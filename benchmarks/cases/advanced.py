@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.cases.draw import Draw
+from benchmarks.cases.exchange import Array, View
 from benchmarks.cases.model import Workload, benchmark, unvisited
-from benchmarks.exchange import Array, View
 
 
 class _Selection(NamedTuple):

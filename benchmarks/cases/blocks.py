@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from benchmarks.cases.draw import Draw
+from benchmarks.cases.exchange import View
 from benchmarks.cases.model import Workload, benchmark
-from benchmarks.exchange import View
 
 
 def _threads(draw: Draw) -> Workload:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.exchange import Array, View
+from benchmarks.cases.exchange import Array, View
 
 WORK = {"tiny": 100, "medium": 100_000, "large": 10_000_000}
 _ELEMENTS = {"f16": np.float16, "f32": np.float32, "f64": np.float64}

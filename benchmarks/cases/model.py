@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from benchmarks.cases.draw import Draw
-from benchmarks.exchange import Array, View, bytes_in
+from benchmarks.cases.exchange import Array, View, bytes_in
 
 Group = Literal["first", "library", "indexing", "matmul", "outside"]
 """The four first ops, the library's others, kgen.indexing, the matmuls, and the specs that aren't in the library."""

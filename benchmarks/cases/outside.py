@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from benchmarks.cases.draw import Draw
+from benchmarks.cases.exchange import Array
 from benchmarks.cases.model import Workload, benchmark
-from benchmarks.exchange import Array
 
 
 def _coordinates(draw: Draw, count: int, low: int, high: int) -> Array:

@@ -18,16 +18,16 @@ from benchmarks.cases.model import Case
 from benchmarks.cli import names_among
 from benchmarks.gpu import FAILED, Row, speed
 from benchmarks.gpu.suites import Job, find_sanitizer, judge, pytest_command, sanitizer_command
+from benchmarks.harness.workers import RequestError, WorkerDiedError
 from benchmarks.runtimes import PEERS
 from benchmarks.runtimes.base import Settings
-from benchmarks.workers import RequestError, WorkerDiedError
-from kgen.runtime.cpu import thread_count
-from kgen.runtime.devices import require_cupy
+from kgen.runtime.core.devices import require_cupy
+from kgen.runtime.cpu.op import thread_count
 
 _TOOLS = ("memcheck", "racecheck")
 _SHARES = {"tests": 0.27, **dict.fromkeys(_TOOLS, 0.11), "benchmark": 0.51}
 """Of the time. What a stage leaves goes to those after it."""
-_SANITIZED = ("tests/cuda/test_rules.py", "tests/failures", "tests/examples", "tests/ops")
+_SANITIZED = ("tests/passes/gpu/test_rules.py", "tests/guarantees/failures", "tests/examples", "tests/ops")
 
 
 @click.command()

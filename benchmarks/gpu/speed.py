@@ -15,12 +15,12 @@ from typing import NoReturn
 from benchmarks.cases import select
 from benchmarks.cases.model import Case
 from benchmarks.gpu import FAILED, Row
-from benchmarks.measure import begin, measure
-from benchmarks.report import Report, duration
-from benchmarks.results import KGEN, Measurement, Run
+from benchmarks.harness.measure import begin, measure
+from benchmarks.harness.workers import WorkerDiedError, running
+from benchmarks.reporting.report import Report, duration
+from benchmarks.reporting.results import KGEN, Measurement, Run
+from benchmarks.reporting.summary import IN_THE_MEAN, by_op, mean_over_ops, ranked
 from benchmarks.runtimes.base import Settings
-from benchmarks.summary import IN_THE_MEAN, by_op, mean_over_ops, ranked
-from benchmarks.workers import WorkerDiedError, running
 
 GROUPS = (*IN_THE_MEAN, "matmul")
 _SCALE = 4

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import machine
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
+from benchmarks.meters import machine
+from benchmarks.meters.timing import Stopwatch
 from benchmarks.runtimes.base import Call, NoDeviceError, Runtime, Settings
-from benchmarks.timing import Stopwatch
 
 
 def _cupy() -> Any:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import machine
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
+from benchmarks.meters import machine
 
 Call = Callable[[], Any]
 Spellings = Iterator[tuple[str, Call]]

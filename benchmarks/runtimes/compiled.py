@@ -15,9 +15,9 @@ from typing import Any
 
 import kgen
 from kgen import ir
-from kgen.build.in_memory import load
-from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
+from kgen.driver.in_memory import load
+from kgen.driver.pipeline import proved_ops
 from kgen.ir.walk import checks_in
 from kgen.runtime.op import op_of
 from kgen.syntax import read_source

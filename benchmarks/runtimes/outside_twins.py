@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import prange
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 from benchmarks.runtimes.twins import add_up, parallel, serial, share
 
 

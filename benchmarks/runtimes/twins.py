@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import prange
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 
 # Sums may be reordered, as in kgen.
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}

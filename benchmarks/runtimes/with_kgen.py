@@ -9,7 +9,7 @@ from typing import Any
 
 import kgen
 from benchmarks.cases import BENCHMARKS
-from benchmarks.results import CHECKED, UNCHECKED
+from benchmarks.reporting.results import CHECKED, UNCHECKED
 from benchmarks.runtimes.arrays import ArrayRuntime
 from benchmarks.runtimes.base import Call, Settings, Spellings, calling
 

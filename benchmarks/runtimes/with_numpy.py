@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 from benchmarks.runtimes.arrays import ArrayRuntime
 from benchmarks.runtimes.base import Spellings, calling, verdict
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 from benchmarks.runtimes.arrays import ArrayRuntime
 from benchmarks.runtimes.base import Settings, Spellings, verdict
 

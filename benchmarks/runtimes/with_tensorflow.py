@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 from benchmarks.runtimes.base import Runtime, Settings, Spellings, calling
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # read at import

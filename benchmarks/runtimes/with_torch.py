@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.exchange import Array
+from benchmarks.cases.exchange import Array
 from benchmarks.runtimes.base import NoDeviceError, Runtime, Settings, Spellings, calling, verdict
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from kgen.build import package
-from kgen.build.specs import BuiltOp, find_specs
 from kgen.cli.console import counted, progress, reporting_errors
+from kgen.driver import package
+from kgen.driver.specs import BuiltOp, find_specs
 
 
 @click.command()

@@ -3,11 +3,11 @@
 import click
 
 from kgen.cli.console import counted, megabytes, reporting_errors
-from kgen.runtime.cache import cache_folder
+from kgen.runtime.toolchain.cache import cache_folder
 
 
 def summary() -> str:
-    from kgen.runtime import cache_upkeep
+    from kgen.runtime.toolchain import cache_upkeep
 
     folder = cache_folder()
     files, size = cache_upkeep.usage(folder)
@@ -30,7 +30,7 @@ def info() -> None:
 @cache.command()
 def clear() -> None:
     """Deletes what kgen wrote to its cache, and nothing else in that folder."""
-    from kgen.runtime import cache_upkeep
+    from kgen.runtime.toolchain import cache_upkeep
 
     with reporting_errors():
         removed, size = cache_upkeep.clear(cache_folder())

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import click
 
-from kgen.build.interrupts import insisting
-from kgen.build.specs import BuildError
 from kgen.diagnostics import SpecError
-from kgen.runtime.errors import ToolchainError
+from kgen.driver.interrupts import insisting
+from kgen.driver.specs import BuildError
+from kgen.runtime.core.errors import ToolchainError
 
 _T = TypeVar("_T")
 

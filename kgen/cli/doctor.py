@@ -15,8 +15,9 @@ import numpy as np
 import kgen
 from kgen.cli.cache import summary
 from kgen.cli.console import counted
-from kgen.runtime import cache, cpu, cxx, nvrtc
-from kgen.runtime.errors import ToolchainError
+from kgen.runtime.core.errors import ToolchainError
+from kgen.runtime.cpu import op as cpu
+from kgen.runtime.toolchain import cache, cxx, nvrtc
 
 
 @click.command()
@@ -58,7 +59,7 @@ def _headers() -> str:
 
 
 def _cache() -> str:
-    from kgen.runtime.cache_upkeep import has_locks
+    from kgen.runtime.toolchain.cache_upkeep import has_locks
 
     with cache.writing() as folder:
         is_locking = has_locks(folder)

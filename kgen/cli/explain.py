@@ -23,8 +23,8 @@ _COLOURS = {"proved": "green", "host": "blue", "guarded": "yellow"}
 def explain(file: Path, names: Sequence[str], architectures: Sequence[str], as_json: bool, as_html: bool) -> None:
     """Shows which checks of the ops in FILE are proved, tested on the host or guarded, and how each op is scheduled."""
     from kgen import explain as views
-    from kgen.build.pipeline import proved_ops
     from kgen.check import check_source
+    from kgen.driver.pipeline import proved_ops
     from kgen.syntax import read_source
 
     if as_json and as_html:

@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kgen.build.interrupts import in_processes
 from kgen.cli.console import chosen_names, progress, reporting_errors
-from kgen.runtime.cache import HYPOTHESIS_FOLDER, cache_folder
-from kgen.runtime.cpu import thread_count
-from kgen.testing.options import Options
-from kgen.testing.targets import TARGETS, target_names
+from kgen.driver.interrupts import in_processes
+from kgen.runtime.cpu.op import thread_count
+from kgen.runtime.toolchain.cache import cache_folder
+from kgen.runtime.toolchain.cache_upkeep import HYPOTHESIS_FOLDER
+from kgen.testing.model.options import Options
+from kgen.testing.outcomes.targets import TARGETS, target_names
 
 if TYPE_CHECKING:
     from kgen.testing.checking import Report
-    from kgen.testing.subjects import Subject
+    from kgen.testing.model.subjects import Subject
 
 _count = partial(click.option, type=click.IntRange(min=1), metavar="N", show_default=True)
 
@@ -50,7 +51,7 @@ def test(paths: Sequence[Path], names: Sequence[str], targets: Sequence[str], jo
 
     An op's reference is the function of its name in name.py beside name.kg. Without one, the interpreter stands in.
     """
-    from kgen.testing.subjects import find_ops
+    from kgen.testing.model.subjects import find_ops
 
     # Hypothesis would leave a folder of its own in the user's.
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_folder() / HYPOTHESIS_FOLDER))

@@ -10,7 +10,7 @@ from kgen.emit.templates import literal
 from kgen.ir import types
 from kgen.ir.printer import format_expr, format_type
 from kgen.lower import Lowered
-from kgen.runtime import signature
+from kgen.runtime.core import signature
 
 
 def signature_of(lowered: Lowered) -> signature.Signature:

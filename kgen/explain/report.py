@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.build.pipeline import files_of
+from kgen.driver.pipeline import files_of
 from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
 from kgen.explain.schedules import Step, schedule_of

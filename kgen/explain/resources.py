@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from kgen.build.interrupts import in_threads
-from kgen.runtime import nvrtc
-from kgen.runtime.devices import Source
+from kgen.driver.interrupts import in_threads
+from kgen.runtime.core.devices import Source
+from kgen.runtime.toolchain import nvrtc
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ import numpy as np
 
 from kgen import ops
 from kgen.indexing.arguments import Array, Call, Index, IndicesError, Shape, axes_covered, is_mask
-from kgen.runtime.admission import MAX_AXES, has_possible_span
-from kgen.runtime.errors import ArgumentError, BoundsError, InvariantError
+from kgen.runtime.core.errors import ArgumentError, BoundsError, InvariantError
+from kgen.runtime.interop.admission import MAX_AXES, has_possible_span
 
 __all__ = ["IndicesError", "index", "index_backward", "index_put"]
 

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from kgen.runtime.admission import MAX_AXES, NoMemory, admitted, is_literal
-from kgen.runtime.devices import HOST, memory_of
-from kgen.runtime.errors import ArgumentError, BoundsError, KernelError
-from kgen.runtime.foreign import return_loan
+from kgen.runtime.core.devices import HOST
+from kgen.runtime.core.errors import ArgumentError, BoundsError, KernelError
+from kgen.runtime.interop.admission import MAX_AXES, NoMemory, admitted, is_literal
+from kgen.runtime.interop.foreign import return_loan
+from kgen.runtime.interop.memory import memory_of
+from kgen.runtime.interop.tensors import Bridge, Unusable, is_tensor
 from kgen.runtime.tensor_calls import call_on_tensors
-from kgen.runtime.tensors import Bridge, Unusable, is_tensor
 
 Array = Any
 """A NumPy or a CuPy array."""

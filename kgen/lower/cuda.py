@@ -1,4 +1,4 @@
-"""The host program for CUDA, over kgen/runtime/cuda_call.py."""
+"""The host program for CUDA, over kgen/runtime/cuda/call.py."""
 
 from __future__ import annotations
 

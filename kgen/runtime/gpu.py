@@ -14,9 +14,9 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from kgen.runtime import nvrtc
-from kgen.runtime.devices import Source, Stream
-from kgen.runtime.host_math import GRID_LIMIT
+from kgen.runtime.core.devices import Source, Stream
+from kgen.runtime.core.host_math import GRID_LIMIT
+from kgen.runtime.toolchain import nvrtc
 
 _OUT_OF_MEMORY = 2
 _STATIC_SHARED_BYTES = 1024

@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kgen.runtime import float_mode
-from kgen.runtime.binding import Binding, Instance
-from kgen.runtime.cpu import CpuOp, Exhausted, out_of_memory, say_partly_written
-from kgen.runtime.cuda_call import CudaCall
-from kgen.runtime.cuda_op import CudaOp
-from kgen.runtime.debug import log_refusal
-from kgen.runtime.devices import HOST, Source
-from kgen.runtime.errors import ArgumentError, KernelError, ToolchainError, refusal
-from kgen.runtime.faults import Faulted, error_for
-from kgen.runtime.foreign import return_loan
-from kgen.runtime.modes import MODE, ORDINARY
-from kgen.runtime.signature import Signature
+from kgen.runtime.binding.binder import Binding, Instance
+from kgen.runtime.binding.faults import Faulted, error_for
+from kgen.runtime.core import float_mode
+from kgen.runtime.core.debug import log_refusal
+from kgen.runtime.core.devices import HOST, Source
+from kgen.runtime.core.errors import ArgumentError, KernelError, ToolchainError, refusal
+from kgen.runtime.core.modes import MODE, ORDINARY
+from kgen.runtime.core.signature import Signature
+from kgen.runtime.cpu.op import CpuOp, Exhausted, out_of_memory, say_partly_written
+from kgen.runtime.cuda.call import CudaCall
+from kgen.runtime.cuda.op import CudaOp
+from kgen.runtime.interop.foreign import return_loan
 from kgen.runtime.tensor_calls import call_on_tensors, tensors_among
 
 _F = TypeVar("_F", bound=Callable[..., Any])

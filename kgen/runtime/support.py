@@ -2,12 +2,10 @@
 
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
-from kgen.runtime import host_math
-from kgen.runtime.binding import Binding as Sizing
-from kgen.runtime.cuda_call import CudaCall
-from kgen.runtime.host_math import *  # noqa: F403
-from kgen.runtime.op import Op
-from kgen.runtime.signature import (
+from kgen.runtime.binding.binder import Binding as Sizing
+from kgen.runtime.core import host_math
+from kgen.runtime.core.host_math import *  # noqa: F403
+from kgen.runtime.core.signature import (
     ArrayArgument,
     ChoiceArgument,
     DerivedType,
@@ -20,6 +18,8 @@ from kgen.runtime.signature import (
     Size,
     TypeParameter,
 )
+from kgen.runtime.cuda.call import CudaCall
+from kgen.runtime.op import Op
 
 Array: TypeAlias = Any
 """A NumPy or CuPy array. Results are of the arguments' kind."""

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kgen.runtime.cpu import native_if_loaded
-from kgen.runtime.debug import log_refusal
-from kgen.runtime.errors import KernelError
-from kgen.runtime.signature import Signature
-from kgen.runtime.tensors import Bridge, Unusable, is_tensor
+from kgen.runtime.core.debug import log_refusal
+from kgen.runtime.core.errors import KernelError
+from kgen.runtime.core.signature import Signature
+from kgen.runtime.cpu.op import native_if_loaded
+from kgen.runtime.interop.tensors import Bridge, Unusable, is_tensor
 
 
 def tensors_among(signature: Signature, arguments: Sequence[Any]) -> dict[int, bool]:

@@ -13,17 +13,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kgen.testing.calls import scattered
+from kgen.testing.model.calls import scattered
 from kgen.testing.spoiling import bad_arguments
 
 if TYPE_CHECKING:
     from kgen.testing.checking import check_op
     from kgen.testing.golden import assert_up_to_date
-    from kgen.testing.subjects import find_ops
+    from kgen.testing.model.subjects import find_ops
 
 __all__ = ["assert_up_to_date", "bad_arguments", "check_op", "find_ops", "scattered"]
 
-_ON_DEMAND = {"assert_up_to_date": "golden", "check_op": "checking", "find_ops": "subjects"}
+_ON_DEMAND = {"assert_up_to_date": "golden", "check_op": "checking", "find_ops": "model.subjects"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,19 +15,19 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from kgen import ir
-from kgen.runtime.debug import debug_arguments
-from kgen.runtime.errors import ArgumentError
+from kgen.runtime.core.debug import debug_arguments
+from kgen.runtime.core.errors import ArgumentError
 from kgen.runtime.op import in_order, op_of
-from kgen.testing.calls import Call
-from kgen.testing.demands import Demands
-from kgen.testing.judging import Agreed, Judge, Mismatch, described, failed_check
-from kgen.testing.options import Options
+from kgen.testing.inputs.shrinking import trimmed
+from kgen.testing.inputs.strategies import Calls, search
+from kgen.testing.inputs.variants import Variant, covering, dimensions
+from kgen.testing.model.calls import Call
+from kgen.testing.model.demands import Demands
+from kgen.testing.model.options import Options
+from kgen.testing.model.subjects import Subject
+from kgen.testing.outcomes.judging import Agreed, Judge, Mismatch, described, failed_check
+from kgen.testing.outcomes.targets import Target, target, target_names
 from kgen.testing.spoiling import bad_arguments
-from kgen.testing.strategies import Calls, search
-from kgen.testing.subjects import Subject
-from kgen.testing.targets import Target, target, target_names
-from kgen.testing.trimming import trimmed
-from kgen.testing.variants import Variant, covering, dimensions
 
 _PROBES = 40
 _MOST_UNFINISHED = 12

@@ -5,8 +5,8 @@ from __future__ import annotations
 from os import PathLike
 from pathlib import Path
 
-from kgen.build import package
-from kgen.build.specs import find_specs
+from kgen.driver import package
+from kgen.driver.specs import find_specs
 
 
 def assert_up_to_date(specs: str | PathLike[str], generated: str | PathLike[str], *, update: bool = False) -> None:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kgen.runtime.binding import Binding
-from kgen.runtime.debug import debug_arguments
-from kgen.runtime.devices import HOST
-from kgen.runtime.elements import dtype_of, integer_range
-from kgen.runtime.errors import KernelError
+from kgen.runtime.binding.binder import Binding
+from kgen.runtime.core.debug import debug_arguments
+from kgen.runtime.core.devices import HOST
+from kgen.runtime.core.elements import dtype_of, integer_range
+from kgen.runtime.core.errors import KernelError
+from kgen.runtime.core.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument
 from kgen.runtime.op import in_order, op_of
-from kgen.runtime.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument
 
 
 class Spoiled(NamedTuple):

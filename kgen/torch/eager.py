@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kgen.runtime.tensors import is_forward_mode
+from kgen.runtime.interop.tensors import is_forward_mode
 
 _PLAIN = frozenset({torch.Tensor, torch.nn.Parameter, bool, int, float, str, type(None)})
 

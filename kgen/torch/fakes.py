@@ -15,13 +15,13 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from kgen.runtime.binding import DENSE, Binding
-from kgen.runtime.conversion import Conversion
-from kgen.runtime.elements import dtype_name
-from kgen.runtime.groups import split_axes
+from kgen.runtime.binding.binder import DENSE, Binding
+from kgen.runtime.binding.conversion import Conversion
+from kgen.runtime.binding.groups import split_axes
+from kgen.runtime.core.elements import dtype_name
+from kgen.runtime.core.signature import Signature
+from kgen.runtime.interop.tensors import dtype_for
 from kgen.runtime.op import Op
-from kgen.runtime.signature import Signature
-from kgen.runtime.tensors import dtype_for
 
 _FUNCTIONS = {
     "min": torch.sym_min,

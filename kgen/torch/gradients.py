@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from kgen.runtime.modes import ORDINARY, Mode, current_mode, resumed
-from kgen.runtime.signature import Signature
+from kgen.runtime.core.modes import ORDINARY, Mode, current_mode, resumed
+from kgen.runtime.core.signature import Signature
 from kgen.torch import graphs
 from kgen.torch.opaque import OpaqueBackward, Outline
 from kgen.torch.schemas import float_results

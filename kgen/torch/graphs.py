@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.checkpoint import CheckpointPolicy
 
-from kgen.runtime.modes import Mode, current_mode
+from kgen.runtime.core.modes import Mode, current_mode
 
 TAGS = (torch.Tag.cudagraph_unsafe,)
 """A call waits for its kernels in order to raise their errors, which no CUDA graph can capture."""
@@ -43,7 +43,7 @@ def modes_as_tensor() -> torch.Tensor:
 def modes_in(tensor: torch.Tensor) -> Mode:
     simulator, deterministic, deferred = tensor.tolist()
     if simulator and simulator not in _SIMULATORS:  # its block is over, and nobody counts its launches
-        from kgen.runtime.simulator import Simulator
+        from kgen.runtime.simulator.device import Simulator
 
         return Mode(Simulator(), bool(deterministic), _DEFERRALS.get(deferred))
     return Mode(_SIMULATORS.get(simulator), bool(deterministic), _DEFERRALS.get(deferred))

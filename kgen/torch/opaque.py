@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._library.custom_ops import CustomOpDef
 
-from kgen.runtime.modes import Mode
+from kgen.runtime.core.modes import Mode
 from kgen.torch import graphs
 
 _AUTOGRAD_KEYS = "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView"

@@ -14,10 +14,10 @@ import torch
 from torch._library.autograd import make_autograd_impl
 from torch._library.custom_ops import CustomOpDef
 
-from kgen.runtime.errors import ArgumentError, refusal
+from kgen.runtime.core.errors import ArgumentError, refusal
+from kgen.runtime.core.signature import ScalarArgument
+from kgen.runtime.interop.tensors import is_forward_mode, needs_gradient
 from kgen.runtime.op import Op, op_of
-from kgen.runtime.signature import ScalarArgument
-from kgen.runtime.tensors import is_forward_mode, needs_gradient
 from kgen.torch import graphs, schemas
 from kgen.torch.eager import is_recorded, is_unwatched
 from kgen.torch.fakes import fake_results

@@ -6,8 +6,8 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from kgen.runtime.elements import is_float
-from kgen.runtime.signature import Argument, ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
+from kgen.runtime.core.elements import is_float
+from kgen.runtime.core.signature import Argument, ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
 
 
 def argument_types(signature: Signature, defaults: Sequence[Any], tensor_scalars: Collection[int]) -> list[str]:

@@ -18,7 +18,7 @@ template <int Width> struct PackWidth {
 };
 
 // One access for the narrowest type, unless the widest then needs more than two. It divides a row that is fixed.
-// kgen/runtime/launch_shapes.py has the same rule.
+// kgen/runtime/cuda/launch_shapes.py has the same rule.
 template <class... Types> KG_INLINE constexpr int pack_width(bool is_allowed, i64 fixed_row) {
     int width = large && is_allowed ? widest_access : 1, narrowest = widest_access;
     const int sizes[] = {int(sizeof(Types))...};

@@ -23,7 +23,7 @@ struct Share {
     bool is_put_off;
 };
 
-// See `Pieces` in kgen/runtime/launch_shapes.py.
+// See `Pieces` in kgen/runtime/cuda/launch_shapes.py.
 struct PieceList {
     u64* taken;
     Piece* slots;

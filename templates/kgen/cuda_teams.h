@@ -150,7 +150,7 @@ KG_INLINE constexpr i64 rounds(i64 iterations) { return (iterations + block_limi
 // How far such a loop is unrolled if it uses a private array. Past this the array would hardly stay in registers.
 KG_INLINE constexpr int round_copies(i64 iterations) { return iterations > 0 && iterations <= 32 * block_limit ? rounds(iterations) : 1; }
 
-// Hands out the launch's shared memory. kgen/runtime/cuda_call.py sizes it by the same rule.
+// Hands out the launch's shared memory. kgen/runtime/cuda/call.py sizes it by the same rule.
 struct SharedMemory {
     i64 used = 0;
 

@@ -1,4 +1,4 @@
-// The record of a failed check. kgen/runtime/faults.py reads it, and words the error.
+// The record of a failed check. kgen/runtime/binding/faults.py reads it, and words the error.
 #pragma once
 #include "kgen/types.h"
 

@@ -1,4 +1,4 @@
-// How to pass arguments of one kind to one instance. kgen/runtime/cpu.py works a recipe out, once, and this follows it.
+// How to pass arguments of one kind to one instance. kgen/runtime/cpu/op.py works a recipe out, once, and this follows it.
 // Nothing here raises: arguments that a recipe doesn't fit go to Python, which converts them or says what is wrong.
 #pragma once
 #include "kgen/arithmetic.h"
@@ -62,7 +62,7 @@ inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent,
     return true;
 }
 
-// Python refuses the rest: see kgen/runtime/spans.py.
+// Python refuses the rest: see kgen/runtime/core/spans.py.
 inline bool has_possible_span(PyArrayObject* array) {
     f64 span = 0, below = 0;  // which can't overflow
     for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {

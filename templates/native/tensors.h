@@ -1,4 +1,4 @@
-// The quick way for PyTorch's CPU tensors: what kgen/runtime/tensors.py does for the plainest of them, without Python.
+// The quick way for PyTorch's CPU tensors: what kgen/runtime/interop/tensors.py does for the plainest of them, without Python.
 // It asks the tensors' own Python methods, so it needs none of PyTorch's headers. Whatever is unusual goes to Python.
 #pragma once
 #include "native/recipe.h"

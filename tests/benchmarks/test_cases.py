@@ -3,9 +3,9 @@ import pytest
 
 import kgen
 from benchmarks.cases import BENCHMARKS, select
+from benchmarks.cases.exchange import View, fetch, store
 from benchmarks.cases.model import Case
-from benchmarks.compare import difference
-from benchmarks.exchange import View, fetch, store
+from benchmarks.harness.compare import difference
 from benchmarks.runtimes.compiled import unchecked
 from tests.support.op_cases import CASES
 

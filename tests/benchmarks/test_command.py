@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks.cases import select
-from benchmarks.measure import measure
-from benchmarks.results import Run
+from benchmarks.harness.measure import measure
+from benchmarks.harness.workers import WorkerDiedError, running
+from benchmarks.reporting.results import Run
 from benchmarks.runtimes.base import Settings
-from benchmarks.workers import WorkerDiedError, running
 
 
 def benchmark(*options):

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.gpu import speed
 from benchmarks.gpu.suites import Job, judge
-from benchmarks.results import Measurement, Run, Timing
+from benchmarks.reporting.results import Measurement, Run, Timing
 
 ROOT = Path(__file__).parents[2]
 PASSING = "[gw1] [ 50%] PASSED tests/a.py::test[gpu] \ntests/a.py::other[a b-gpu] PASSED [100%]\n"
@@ -20,7 +20,7 @@ OVERRUN = "========= Invalid __global__ read of size 4 bytes\n=========     at g
 def test_a_rehearsal_without_the_compiler(tmp_path):
     pytest.importorskip("cupy")
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['z3'] = sys.modules['platformdirs'] = None\n")
-    tests = "tests/serving/test_deferred.py::test_only_the_bad_replay_reports,tests/prove/test_terms.py"
+    tests = "tests/runtime/cuda/test_deferred.py::test_only_the_bad_replay_reports,tests/prove/test_terms.py"
     aim = ["--only", "tests,benchmark", "--tests", tests, "--ops", "gather", "--variants", "1", "--peers", "numpy"]
     environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(tmp_path), "KGEN_NUM_THREADS": "1"}
     command = [ROOT / "scripts" / "gpu", "--simulate", *aim, "--out", "logs"]

@@ -2,10 +2,10 @@ from operator import attrgetter
 
 import pytest
 
-from benchmarks.measure import contenders
-from benchmarks.report import Report, duration
-from benchmarks.results import Measurement, Run, Timing
-from benchmarks.summary import IN_THE_MEAN, among, mean_over_ops, ranked
+from benchmarks.harness.measure import contenders
+from benchmarks.reporting.report import Report, duration
+from benchmarks.reporting.results import Measurement, Run, Timing
+from benchmarks.reporting.summary import IN_THE_MEAN, among, mean_over_ops, ranked
 
 RATIO = attrgetter("ratio")
 

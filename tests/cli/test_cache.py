@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from kgen.runtime import cache, cache_upkeep
+from kgen.runtime.toolchain import cache, cache_upkeep
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_only_kgens_files_go(project, folder):
     before = set(folder.rglob("*"))
     entry = cache.cached("key", ".txt", lambda path: path.write_bytes(bytes(200_000)))
     project.write(f"shared/{entry.stem}.of_a_killed_process/half.cpp", "")
-    project.write(f"shared/{cache.HYPOTHESIS_FOLDER}/constants/one", "")
+    project.write(f"shared/{cache_upkeep.HYPOTHESIS_FOLDER}/constants/one", "")
     (folder / f"kgen-{md5}.link").symlink_to("tmp1234")
 
     assert project.kgen("cache", "clear") == f"Removed 6 files, 0.2 MB, from {folder}.\n"

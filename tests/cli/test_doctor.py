@@ -7,7 +7,7 @@ import sysconfig
 import pytest
 
 import kgen
-from kgen.runtime import nvrtc
+from kgen.runtime.toolchain import nvrtc
 
 DEVICE = {"name": b"Some GPU", "major": 9, "minor": 0, "totalGlobalMem": 80 << 30}
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from kgen.runtime import cxx
-from kgen.runtime.devices import Source
-from kgen.runtime.errors import ToolchainError
+from kgen.runtime.core.devices import Source
+from kgen.runtime.core.errors import ToolchainError
+from kgen.runtime.toolchain import cxx
 from tests.support.shortage import NEVER, Shortage
 
 _QUICK_FLAGS = ("-O0", "-Dalways_inline=", "-fno-openmp-simd", "-fstack-protector-strong")

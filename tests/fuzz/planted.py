@@ -3,6 +3,8 @@
 from dataclasses import replace
 from unittest import mock
 
+from kgen.passes.gpu.mapping import CudaMapping
+
 from kgen import ir
 from kgen.ir import build
 from kgen.ir.walk import arrays_read, rewrite
@@ -12,11 +14,10 @@ from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.statements import StatementLowerer, functor
 from kgen.passes import invariants, outline, reuse_loads
 from kgen.passes.cpu import convert_f16, mapping
-from kgen.passes.gpu.mapping import CudaMapping
 from kgen.prove import races
 from kgen.prove.execute import Execution
-from kgen.runtime import cuda_call
-from kgen.runtime.traced_call import TracedCall
+from kgen.runtime.cuda import call as cuda_call
+from kgen.runtime.cuda.traced_call import TracedCall
 
 
 def _wrapping(owner, name, wrapper):

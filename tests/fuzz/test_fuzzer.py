@@ -9,7 +9,7 @@ import pytest
 
 from kgen.check import check_source
 from kgen.diagnostics import Source
-from kgen.runtime import cxx, cxx_flags
+from kgen.runtime.toolchain import cxx, cxx_flags
 from tests.fuzz import campaign, features, planted, workers
 from tests.fuzz.cases import TARGETS, case_of
 from tests.fuzz.inputs import size_of

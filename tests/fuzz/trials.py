@@ -13,15 +13,16 @@ from typing import NamedTuple
 from unittest import mock
 
 import kgen
-from kgen.build.in_memory import load
-from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source, SpecError
+from kgen.driver.in_memory import load
+from kgen.driver.pipeline import proved_ops
 from kgen.interpret import OutOfSteps
-from kgen.runtime import launch_shapes, widths
-from kgen.runtime.cpu import CpuOp
+from kgen.runtime.binding import widths
+from kgen.runtime.cpu.op import CpuOp
+from kgen.runtime.cuda import launch_shapes
 from kgen.runtime.op import in_order, op_of
-from kgen.testing.oracle import interpreted
+from kgen.testing.outcomes.oracle import interpreted
 from tests.fuzz import features, streams
 from tests.fuzz.batches import Batch, PutOff, TooManyInstances
 from tests.fuzz.cases import Failure, Report, failure_of

@@ -14,7 +14,7 @@ from unittest import mock
 
 import kgen
 from kgen import ir
-from kgen.runtime import cxx
+from kgen.runtime.toolchain import cxx
 from tests.fuzz import streams, trials
 from tests.fuzz.cases import Failure
 

@@ -3,7 +3,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.runtime.foreign import adopted
+from kgen.runtime.interop.foreign import adopted
 from tests.support.probes import probes
 
 jax = pytest.importorskip("jax")

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from kgen import ops
-from kgen.runtime import nvrtc
-from kgen.runtime.cache import cached
-from kgen.runtime.launch_shapes import with_size_flags
+from kgen.runtime.binding.widths import Widths
+from kgen.runtime.cuda.launch_shapes import with_size_flags
 from kgen.runtime.op import in_order, op_of
-from kgen.runtime.widths import Widths
+from kgen.runtime.toolchain import nvrtc
+from kgen.runtime.toolchain.cache import cached
 
 # Instructions have 16 bytes, of which the lowest 12 bits are the opcode. A test shows that this one is `trap`.
 TRAP = 0x95C

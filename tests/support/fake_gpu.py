@@ -20,12 +20,13 @@ from cupy._core._scalar import CScalar
 from cupy.cuda import runtime
 
 import kgen
-from kgen.runtime import gpu, nvrtc
-from kgen.runtime.devices import Grid
+from kgen.runtime import gpu
+from kgen.runtime.core.devices import Grid
+from kgen.runtime.cuda.sorting import radix_argsort
 from kgen.runtime.op import op_of
-from kgen.runtime.simulated_streams import Stream, Streams
-from kgen.runtime.simulator import Simulator
-from kgen.runtime.sorting import radix_argsort
+from kgen.runtime.simulator.device import Simulator
+from kgen.runtime.simulator.streams import Stream, Streams
+from kgen.runtime.toolchain import nvrtc
 from tests.support.cubins import kernels_of
 
 # An H100's.

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import kgen.testing
-from kgen.testing.calls import Call
-from kgen.testing.demands import Demands
-from kgen.testing.judging import Judge, failed_check
-from kgen.testing.strategies import Calls, search
-from kgen.testing.variants import Dimension, covering, dimensions
+from kgen.testing.inputs.strategies import Calls, search
+from kgen.testing.inputs.variants import Dimension, covering, dimensions
+from kgen.testing.model.calls import Call
+from kgen.testing.model.demands import Demands
+from kgen.testing.outcomes.judging import Judge, failed_check
 
 INVARIANTS = """
 op ruled[I: index](

@@ -9,7 +9,7 @@ import pytest
 
 import kgen
 import kgen.testing
-from kgen.runtime.modes import MODE, ORDINARY
+from kgen.runtime.core.modes import MODE, ORDINARY
 from tests.support.errors import ROOT
 
 SCALE = """

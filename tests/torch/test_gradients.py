@@ -7,7 +7,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.runtime.modes import current_mode
+from kgen.runtime.core.modes import current_mode
 
 torch = pytest.importorskip("torch")
 func, checkpoint = torch.func, pytest.importorskip("torch.utils.checkpoint").checkpoint

@@ -8,7 +8,7 @@ import pytest
 
 import kgen
 from kgen import ops
-from kgen.runtime.modes import current_mode
+from kgen.runtime.core.modes import current_mode
 from tests.support.probes import probes
 
 torch = pytest.importorskip("torch")

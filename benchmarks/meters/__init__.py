@@ -1,0 +1,1 @@
+"""The instruments: a clock for calls, and probes of the host and of memory."""

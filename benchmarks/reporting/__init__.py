@@ -1,0 +1,1 @@
+"""The figures of a run, their means, and how they are shown."""

@@ -1,0 +1,1 @@
+"""What every part of the runtime shares: signatures, errors, element types, modes and the device protocol."""

@@ -1,0 +1,1 @@
+"""Runs an op's C++ on the CPU."""

@@ -1,0 +1,339 @@
+"""One call on a GPU or in the simulator: the `call` that a generated host program drives.
+
+A call that runs out of memory must leave its `mut` arguments as they were. So from the first launch that is given one,
+launches are held back until the program ends, when it has all its memory. Where they can't wait that long, the
+arguments are backed up first.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding, Instance
+from kgen.runtime.binding.conversion import SIZE_LIMIT
+from kgen.runtime.binding.faults import Fault, Faulted
+from kgen.runtime.binding.groups import collapsed_strides, dense_strides
+from kgen.runtime.core.devices import Device, Grid, Source
+from kgen.runtime.core.elements import dtype_of
+from kgen.runtime.core.host_math import BLOCK_LIMIT, WARP, cdiv
+from kgen.runtime.core.tracing import max, min
+from kgen.runtime.cuda import launch_shapes, sorting
+from kgen.runtime.cuda.deferral import MOST_LAUNCHES, Deferred
+from kgen.runtime.cuda.records import Record, take_record
+
+Backups = tuple[tuple[Any, Any], ...]
+"""Each `mut` argument, and a copy from before the call's first write."""
+Progress = tuple[tuple[Any, ...], tuple[Any, ...], Backups]
+"""How far a script came: the arrays that it allocated, the values that it read, and what it backed up."""
+_MOST_HELD_LAUNCHES, _MOST_HELD_ARRAYS = 4096, 64
+"""Only a loop on the host comes to more."""
+_DEFAULT_STACK_BYTES = 1024
+"""For a thread that needs more, the driver allocates at the launch."""
+
+
+class Buffer(NamedTuple):
+    """An array, with the words of its `kg::Buffer`."""
+
+    array: Any
+    address: int
+    strides: tuple[int, ...]
+    is_mutable: bool = False
+    """Whether it is a `mut` argument."""
+
+
+class _Held(NamedTuple):
+    launch: tuple[Any, str, Grid, bytes]
+    arguments: Sequence[Buffer | int]
+    """Keeps its scratch from being freed."""
+
+
+def has_mutable(arguments: Sequence[Buffer | int]) -> bool:
+    return any(isinstance(argument, Buffer) and argument.is_mutable for argument in arguments)
+
+
+def restore(device: Device, backups: Backups) -> None:
+    for array, backup in backups:
+        device.assign(array, backup)
+
+
+def refuse_midway(name: str, error: MemoryError) -> NoReturn:
+    problem = f"{name}: the GPU refused a launch, and earlier ones may have changed the `mut` arguments: {error}"
+    raise RuntimeError(problem) from error
+
+
+def _refuse_capture(name: str) -> NoReturn:
+    raise RuntimeError(
+        f"{name}: the stream is being captured into a graph, so the call can't wait for its errors. "
+        "Make it inside `with kgen.deferred() as errors:`, and call `errors.check()` after each replay"
+    )
+
+
+class CudaCall:
+    def __init__(
+        self,
+        device: Device,
+        load: Callable[[Instance | Source], Any],
+        binding: Binding,
+        instance: Instance,
+        thorough: bool,
+        deferred: Deferred | None = None,
+    ) -> None:
+        self.device, self.load, self.binding, self.instance = device, load, binding, instance
+        self.thorough, self.deferred = thorough, deferred
+        self.type, self.setting, self.word = instance.types.__getitem__, instance.settings.__getitem__, binding.word
+        self.results: list[Any] = [None] * len(binding.signature.results)
+        self.deterministic = bool(self.setting(0) & DETERMINISTIC)
+        self.is_large = bool(self.setting(0) & LARGE)
+        self.launches = self.allocations = 0
+        self.values_read: list[Any] = []
+        self.record: Record | None = None
+        """Held from a launch that can fail until the next wait, unless the call is deferred."""
+        self.record_address = self.number = 0
+        self.captured: list[Any] | None = None
+        """The arrays that a graph needs."""
+        self.made: list[Any] = []
+        self.known: list[Any] = []
+        """While values are left here, the program only catches up with what a script has done."""
+        self.held: list[_Held] = []
+        self.held_arrays = 0
+        self.backups: Backups = ()
+
+    def run(self, host_program: Callable[[CudaCall], None], done: Progress | None = None) -> CudaCall:
+        if done:
+            self.made, self.known, self.backups = list(done[0]), list(done[1]), done[2]
+        used = [*self.binding.values, *self.binding.staged.values()]
+        if self.device.stream().is_capturing():
+            if not self.deferred:
+                _refuse_capture(self.binding.signature.name)
+            self.captured = used
+        if self.deferred:
+            outline, stream = self.binding.outline(), self.device.stream()
+            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: outline, used)
+        try:
+            host_program(self)
+            self.release_held()
+        except BaseException as error:
+            restore(self.device, self.backups)
+            if isinstance(error, MemoryError):
+                self.wait_if_needed()  # a fault came first, and may be why so much was asked for
+            raise
+        self.wait_if_needed()
+        return self
+
+    def may_wait(self, reason: str) -> None:
+        """Opens a host program that needs something from the device before it ends."""
+        if self.deferred:
+            raise RuntimeError(f"{self.binding.signature.name} can't run in kgen.deferred(): it waits for {reason}")
+
+    def size(self, position: int) -> int:
+        signature = self.binding.signature
+        return self.binding.sizes[signature.sizes[position - 1 - len(signature.arguments)].name]
+
+    def array(self, element: str, rank: int, index: int) -> Buffer:
+        array = self.binding.values[index]
+        if array is None:
+            return Buffer(None, 0, (0,) * rank)
+        if array.flags.c_contiguous:
+            strides = dense_strides(self.binding.shapes[index])
+        else:
+            strides = collapsed_strides(array, self.binding.split.runs[index]) or ()
+        return Buffer(array, self.address(array), strides, self.binding.array_argument(index).mutable)
+
+    def address(self, array: Any) -> int:
+        return self.device.address(array)
+
+    def allocate(self, element: str, zeroed: bool, extents: Sequence[int], shape: Sequence[int]) -> Buffer:
+        size = math.prod(extents)
+        if max((size, *extents)) > SIZE_LIMIT or (not size and math.prod(max(n, 1) for n in shape) >> 60):
+            raise MemoryError(f"{self.binding.signature.name}: can't allocate an array of shape {tuple(shape)}")
+        array, address = self.new_array(shape, dtype_of(element), zeroed)
+        if size > launch_shapes.SHORT_SPAN:
+            flags, *others = self.instance.settings
+            self.instance = self.instance._replace(settings=(flags & ~SHORT_OFFSETS, *others))
+        return Buffer(array, address, dense_strides(extents))
+
+    def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, int]:
+        array = self.kept(self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed))
+        self.allocations += 1
+        self.held_arrays += bool(self.held)
+        return array, self.device.address(array)
+
+    def kept(self, array: Any) -> Any:
+        if self.captured is not None:
+            self.captured.append(array)
+        return array
+
+    def scratch(self, element: str, zeroed: bool, *extents: int) -> Buffer:
+        return self.allocate(element, zeroed, extents, extents)
+
+    def result(self, element: str, index: int, zeroed: bool, *extents: int) -> Buffer:
+        shape = self.binding.result_shape(self.binding.signature.results[index].axes, extents)
+        buffer = self.allocate(element, zeroed, extents, shape)
+        self.results[index] = buffer.array
+        return buffer
+
+    def hold(self, element: str, array: Buffer, *extents: int) -> Buffer:
+        return self.scratch("f32", False, *extents) if element in ("f16", "bf16") else array
+
+    def tally(self) -> Buffer:
+        return self.scratch("u64", True, 1 + 3 * self.device.most_blocks)._replace(strides=())
+
+    def threads(self, count: int) -> Grid:
+        return Grid(min(cdiv(count, BLOCK_LIMIT), self.device.most_blocks), BLOCK_LIMIT)
+
+    def blocks(self, count: int, loop_lengths: Sequence[int], shared: Sequence[int]) -> Grid:
+        used = launch_shapes.shared_bytes(shared)
+        if count and used > self.device.most_shared_bytes:
+            problem = f"a block needs {used} bytes of shared memory, but the device has {self.device.most_shared_bytes}"
+            raise MemoryError(f"{self.binding.signature.name}: {problem}")
+        threads = min(cdiv(max((1, *loop_lengths)), WARP) * WARP, BLOCK_LIMIT)
+        return Grid(min(count, self.device.most_blocks), threads, used)
+
+    def with_locals(self, grid: Grid, sizes: Sequence[int]) -> Grid:
+        used, most = sum(sizes), launch_shapes.MOST_LOCAL_BYTES
+        if used > most and grid.blocks:
+            problem = f"a thread's own arrays need {used} bytes, but a GPU allows {most}"
+            cure = "Make one array before the loop, with an axis for the loop's variable"
+            raise MemoryError(f"{self.binding.signature.name}: {problem}. {cure}")
+        if used > _DEFAULT_STACK_BYTES:
+            self.stop_holding()
+        return grid
+
+    def is_flat(self, row: int) -> bool:
+        return self.is_large and self.setting(row) == 1
+
+    def packs(self, count: int, row: int, is_allowed: bool, sizes: Sequence[int]) -> int:
+        return cdiv(count, launch_shapes.pack_width(sizes, count, row)) if self.is_large and is_allowed else count
+
+    def lanes(self, count: int, length: float, coalesced: float, is_batched: bool) -> int:
+        at_once = launch_shapes.IN_FLIGHT if self.is_large and is_batched else 1
+        return launch_shapes.lanes(count, length / at_once, coalesced)
+
+    def copying(self, threads: int, updates: float, elements: Sequence[int], sizes: Sequence[int]) -> Grid:
+        """A grid whose blocks have room for copies of some arrays, if that pays."""
+        used = launch_shapes.shared_bytes(sizes)
+        blocks = self.is_large and launch_shapes.blocks_with_copies(threads, updates, sum(elements), used)
+        return Grid(min(blocks, self.device.most_blocks), BLOCK_LIMIT, used) if blocks else self.threads(threads)
+
+    def pieces(self, count: int, lanes: int, length: float, longest: float, coalesced: float) -> launch_shapes.Pieces:
+        return (
+            launch_shapes.pieces(count, lanes, length, longest, coalesced) if self.is_large else launch_shapes.Pieces()
+        )
+
+    def launch_in_pieces(
+        self,
+        kernel: str,
+        grid: Grid,
+        can_fail: bool,
+        lanes: int,
+        pieces: launch_shapes.Pieces,
+        *arguments: Buffer | int,
+    ) -> None:
+        *limits, piece_lanes = pieces
+        if not grid.blocks or not pieces.capacity:
+            self.launch(kernel, grid, can_fail, lanes, 0, 0, *limits, False, *arguments)
+            return
+        slots = self.scratch("u64", False, pieces.capacity * launch_shapes.PIECE_WORDS)._replace(strides=())
+        listed: list[Buffer | int] = [self.scratch("u64", True), slots, *limits]
+        self.launch(kernel, grid, can_fail, lanes, *listed, False, *arguments)
+        self.launches -= 1  # a fault of the first doesn't halt the second, which may find an earlier one
+        grid = self.threads(min(pieces.capacity * piece_lanes, launch_shapes.RESIDENT_THREADS))
+        self.launch(kernel, grid, can_fail, piece_lanes, *listed, True, *arguments)
+
+    def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
+        if not grid.blocks:
+            return
+        self.launches += 1
+        if self.launches > MOST_LAUNCHES:
+            self.may_wait(f"the errors of more than {MOST_LAUNCHES} launches")
+        words = [self.launches]
+        for argument in arguments:
+            words += (argument.address, *argument.strides) if isinstance(argument, Buffer) else (argument,)
+        can_fail = can_fail or bool(self.setting(0) & CAREFUL)
+        self.send(self.load(self.instance), kernel, grid, can_fail, words, arguments)
+
+    def send(
+        self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int], arguments: Sequence[Buffer | int]
+    ) -> None:
+        if can_fail and not self.record_address:
+            self.record = take_record(self.device)
+            self.record_address = self.record.address
+        if self.known:
+            return
+        launch = module, kernel, grid, struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
+        if self.backups or not (self.held or has_mutable(arguments)):
+            self.device.launch(*launch)
+            return
+        self.held.append(_Held(launch, arguments))
+        if len(self.held) == _MOST_HELD_LAUNCHES or self.held_arrays > _MOST_HELD_ARRAYS:
+            self.stop_holding()
+
+    def mutable_arguments(self) -> list[Any]:
+        binding = self.binding
+        return [binding.values[index] for index in binding.shapes if binding.array_argument(index).mutable]
+
+    def stop_holding(self) -> None:
+        """Lets the launches go, though the call may yet run out of memory."""
+        if not self.held:
+            return
+        self.backups = tuple((array, self.kept(self.device.dense_copy(array))) for array in self.mutable_arguments())
+        self.release_held()
+
+    def release_held(self) -> None:
+        held, self.held = self.held, []
+        for sent, (launch, _) in enumerate(held):
+            try:
+                self.device.launch(*launch)
+            except MemoryError as error:
+                if sent and not self.backups:
+                    refuse_midway(self.binding.signature.name, error)
+                raise
+
+    def argsort(self, keys: Buffer, order: Buffer) -> None:
+        dtype, count = self.outline_of(keys)
+        if dtype.kind == "f" and count:
+            words = [0, keys.address, count]
+            self.send(self.load(sorting.nan_unifier(dtype)), sorting.KERNEL, self.threads(count), False, words, (keys,))
+        self.sort(keys, order)
+
+    def outline_of(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
+        """Its dtype and size."""
+        return scratch.array.dtype, scratch.array.size
+
+    def sort(self, keys: Buffer, order: Buffer) -> None:
+        self.stop_holding()  # the sort allocates for itself
+        if not self.known:
+            self.device.argsort(keys.array, order.array)
+
+    def wait_if_needed(self) -> None:
+        if self.record:
+            self.end_wait(self.record, self.record.failed_launch(self.device.stream()))
+
+    def read(self, cell: Buffer) -> Any:
+        self.stop_holding()
+        record = self.record or take_record(self.device)
+        if self.known:
+            failed_launch, value = 0, self.known.pop(0)
+        else:
+            failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
+        self.end_wait(record, failed_launch)
+        self.values_read.append(value)
+        return value
+
+    def end_wait(self, record: Record, failed_launch: int) -> None:
+        fault = record.take_fault() if failed_launch else None
+        record.give_back()
+        self.record, self.record_address = None, 0
+        if fault:
+            raise Faulted(fault)
+
+    def fail(self, site: int, value: Any, low: int | None, high: int | None, *position: int) -> NoReturn:
+        """A guard of the host's. A kernel that was launched before it may have failed first."""
+        self.release_held()
+        self.wait_if_needed()
+        raise Faulted(Fault(site, value, low, high, position))

@@ -1,0 +1,99 @@
+"""The choices that are made from a call's sizes, on a GPU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kgen.runtime.binding import widths
+from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding
+from kgen.runtime.core.host_math import BLOCK_LIMIT, WARP, WIDEST_ACCESS, cdiv
+from kgen.runtime.core.tracing import max, min, opaque
+
+IN_FLIGHT = 4
+"""How many trips of a reduction a thread makes at once, in a large call."""
+RESIDENT_THREADS = 1 << 18
+"""About as many as a large GPU runs at once."""
+SHORTEST_PIECE = 32
+"""In trips of a team."""
+PIECE_WORDS = 8
+MOST_LOCAL_BYTES = 500 * 1024
+"""For a thread's own arrays. CUDA refuses a launch whose stack needs more than about 512 KiB."""
+SHORT_SPAN = (1 << 31) - 1
+_BUSY_THREADS = 1 << 15
+_COPY_BYTES = 40 * 1024
+_UPDATES_PER_COPIED_ELEMENT = 4
+_FEWEST_COPIES = 128
+
+
+class Pieces(NamedTuple):
+    """How long loops are cut up: see templates/kgen/cuda_pieces.h. Without capacity, none is."""
+
+    capacity: int = 0
+    longest_whole: int = 0
+    log2_shortest: int = 0
+    lanes: int = 0
+    """Of the teams that run pieces."""
+
+
+def with_size_flags(binding: Binding, flags: int) -> int:
+    """Large instances regroup sums by the arrays' alignment, and are of no use in finding a fault."""
+    arrays = [
+        binding.values[index]
+        for index, shape in binding.shapes.items()
+        if not binding.values[index].flags.c_contiguous and all(shape)
+    ]
+    spans = (sum((n - 1) * abs(step) for n, step in zip(a.shape, a.strides, strict=True)) // a.itemsize for a in arrays)
+    longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
+    widest_row = max((shape[-1] for shape in binding.shapes.values() if len(shape) > 1), default=0)
+    is_large = max(binding.largest(), longest_list * widest_row) >= widths.LARGE_CALL
+    flags |= LARGE * bool(is_large and not flags & (CAREFUL | DETERMINISTIC))
+    return flags | SHORT_OFFSETS * bool(max((binding.largest(), *spans)) <= SHORT_SPAN)
+
+
+def shared_bytes(sizes: Sequence[int]) -> int:
+    """As `kg::SharedMemory` lays arrays out."""
+    used = 0
+    for size in sizes:
+        used = cdiv(used, WIDEST_ACCESS) * WIDEST_ACCESS + size
+    return used
+
+
+def pack_width(sizes: Sequence[int], count: int, row: int) -> int:
+    """What `kg::pack_width` and `kg::in_packs` come to, if the arrays are aligned."""
+    width = min(WIDEST_ACCESS // min(sizes), 2 * WIDEST_ACCESS // max(sizes))
+    return width if row == count else opaque(math.gcd)(width, row)
+
+
+def lanes(iterations: int, trips: float, coalesced: float) -> int:
+    """How many lanes share an iteration whose inner loops have about so many trips.
+
+    If neighbouring iterations read neighbouring elements anyway, lanes only help to fill the GPU.
+    """
+    useful = min(WARP, 1 << max(math.ceil(trips) - 1, 0).bit_length())
+    if coalesced >= WARP // 4:
+        return min(useful, 1 << max(_BUSY_THREADS // max(iterations, 1), 1).bit_length() - 1)
+    return useful
+
+
+def pieces(iterations: int, team: int, length: float, longest: float, coalesced: float) -> Pieces:
+    """A loop is long if it takes a team more than twice a resident thread's share of all the work."""
+    work = iterations * length
+    trips = max(SHORTEST_PIECE, math.trunc(work / RESIDENT_THREADS))
+    if longest <= 2 * trips * team:
+        return Pieces()
+    piece_lanes = 1 if coalesced >= WARP // 4 else WARP
+    log2_shortest = (trips * piece_lanes - 1).bit_length()
+    # Each long loop may round up to one more piece.
+    capacity = math.trunc(work / 2**log2_shortest + work / (2 * trips * team)) + 1
+    return Pieces(capacity, 2 * trips * team, log2_shortest, piece_lanes)
+
+
+def blocks_with_copies(threads: int, updates: float, elements: int, size: int) -> int:
+    """How many blocks should each accumulate into copies of these elements and bytes; 0 if copies wouldn't pay."""
+    plain = cdiv(threads, BLOCK_LIMIT)
+    repaid = math.trunc(updates / _UPDATES_PER_COPIED_ELEMENT / max(elements, 1))
+    if size > _COPY_BYTES or repaid < min(plain / 4, _FEWEST_COPIES):
+        return 0
+    return min(plain, repaid, RESIDENT_THREADS // BLOCK_LIMIT)

@@ -1,0 +1,137 @@
+"""An op's CUDA instances, and the recipes that let a call skip the binder and the host program.
+
+A recipe serves one kind of call: its dtypes, ranks and layouts, with any sizes and scalars. A call that fits none, that
+fails a guard of the recipe's script, or that meets a fault, goes the long way, which words every error.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, Binding, Instance
+from kgen.runtime.binding.faults import Faulted
+from kgen.runtime.binding.widths import Widths
+from kgen.runtime.core.devices import Device, Source
+from kgen.runtime.core.modes import Mode, current_mode
+from kgen.runtime.core.tracing import TooLong, Trace
+from kgen.runtime.cuda import traced_call
+from kgen.runtime.cuda.call import CudaCall, Progress
+from kgen.runtime.cuda.deferral import Deferred
+from kgen.runtime.cuda.launch_shapes import with_size_flags
+from kgen.runtime.cuda.records import stock_records, take_record
+from kgen.runtime.cuda.traces import Script
+
+_MOST_TRACES = 40
+"""Of one recipe. Each may nest its script two levels deeper, of the 100 that Python allows."""
+_PLAIN = frozenset({int, bool, float, str, type(None)})
+_Outcome = list[Any] | Progress | None
+_LEARNING = threading.Lock()
+
+
+@dataclass(slots=True)
+class _Recipe:
+    device: Device | None
+    """None for whichever simulator is current."""
+    script: Script[_Outcome]
+    traces: int = 0
+
+
+class CudaOp:
+    def __init__(
+        self, source: Callable[[Instance], Source], host_program: Callable[[CudaCall], None], fuses: bool
+    ) -> None:
+        self.source, self.host_program, self.fuses = source, host_program, fuses
+        self.widths = Widths()
+        self.modules: dict[tuple[str, Instance | Source], Any] = {}
+        self.recipes: dict[Hashable, _Recipe] = {}
+        self.describers: dict[type, Callable[[Any], Hashable]] = {}
+
+    def kind_of(self, arguments: Sequence[Any], mode: Mode) -> Hashable:
+        simulator, deterministic, deferred = mode
+        kind: list[Hashable] = [simulator and simulator.name, deterministic, deferred is None]
+        describer = self.describers.get
+        for value in arguments:
+            kind.append(describer(type(value), type)(value))
+        return tuple(kind)
+
+    def recall(self, arguments: Sequence[Any]) -> _Outcome:
+        """The results. Otherwise the call must go the long way, from its start or from where the script left it."""
+        mode = current_mode()
+        recipe = self.recipes.get(self.kind_of(arguments, mode))
+        if recipe is None:
+            return None
+        device = recipe.device or mode.simulator
+        assert device
+        if not device.is_current():
+            with device.current():
+                return self.recall(arguments)
+        stream = device.stream()
+        if mode.deferred:
+            return recipe.script.play(device, stream, mode.deferred, *arguments)
+        if stream.is_capturing():
+            return None
+        record = take_record(device)
+        outcome = recipe.script.play(device, stream, record, *arguments)
+        record.give_back()
+        return outcome
+
+    def load(self, device: Device, code: Instance | Source) -> Any:
+        module = self.modules.get((device.name, code))
+        if module is None:
+            source = code if isinstance(code, Source) else self.source(code)
+            module = self.modules[device.name, code] = device.load(source)
+        return module
+
+    def instance(self, binding: Binding, mode: Mode) -> Instance:
+        flags = CAREFUL * (not binding.passes_tests) | DETERMINISTIC * mode.deterministic
+        return self.widths.choose(binding, with_size_flags(binding, flags)).instance
+
+    def run(self, device: Device, binding: Binding, arguments: Sequence[Any], done: Progress | None) -> list[Any]:
+        mode = current_mode()
+        with device.current():
+            call = self.execute(device, binding, mode, done)
+            stock_records(device)
+        is_as_given = all(
+            binding.values[index] is value if index in binding.shapes else _is_plain(value)
+            for index, value in enumerate(arguments)
+        )
+        is_usual = binding.passes_tests and call.thorough == bool(mode.deferred)
+        if is_as_given and is_usual and traced_call.is_short(call):
+            with _LEARNING, suppress(TooLong, MemoryError):  # the call itself has succeeded
+                self.learn(call, arguments, mode)
+        return call.results
+
+    def execute(self, device: Device, binding: Binding, mode: Mode, done: Progress | None) -> CudaCall:
+        new_call = partial(CudaCall, device, partial(self.load, device), binding, self.instance(binding, mode))
+        # A deferred call can't be repeated: by then its arguments may hold other values.
+        if not mode.deferred:
+            try:
+                return new_call(thorough=False).run(self.host_program, done)
+            except (Faulted, MemoryError):
+                if not self.fuses:
+                    raise
+        return new_call(thorough=True, deferred=cast(Deferred, mode.deferred)).run(self.host_program)
+
+    def learn(self, call: CudaCall, arguments: Sequence[Any], mode: Mode) -> None:
+        self.describers |= {type(arguments[index]): call.device.describe for index in call.binding.shapes}
+        script = Script[_Outcome](call.binding.signature.name, traced_call.parameters(len(arguments)))
+        recipe = _Recipe(None if call.device is mode.simulator else call.device, script)
+        recipe = self.recipes.setdefault(self.kind_of(arguments, mode), recipe)
+        if recipe.traces == _MOST_TRACES:
+            return
+        recipe.traces += 1
+        trace = Trace(recipe.script.constants)
+        if binding := traced_call.traced_binding(trace, call.binding, arguments):
+            traced_call.TracedCall(trace, call, binding, self.instance(binding, mode)).write(self.host_program)
+            recipe.script.add(trace.lines)
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in _PLAIN or isinstance(value, np.number | np.bool_)

@@ -1,0 +1,1 @@
+"""Compiles C++ and CUDA, and caches the results on disk."""

@@ -1,0 +1,1 @@
+"""Derives calls from an op's signature, and shrinks those that fail."""
