@@ -66,4 +66,5 @@ def bincount(
 
         op bincount[I: index](idx: I[K] in 0..size, size: size) -> (counts: i64[size]):
     """
-    return _op.call(idx, size)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(idx, size)

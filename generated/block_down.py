@@ -76,4 +76,5 @@ def block_down(
 
         op block_down[T: any, B: static, ITEMS: static](x: T[G, B, ITEMS]) -> (out: T[G, B, ITEMS], prefix: T[G]):
     """
-    return _op.call(x)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x)  # type: ignore[no-any-return]

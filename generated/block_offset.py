@@ -60,4 +60,5 @@ def block_offset(
 
         op block_offset[T: any, B: static](x: T[G, B], distance: i64 = 1) -> (out: T[G, B]):
     """
-    return _op.call(x, distance)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, distance)

@@ -132,4 +132,5 @@ def check_coo(
             fill: "general" | "lower" | "upper" = "general",
         ) -> (status: i64, position: i64):
     """
-    return _op.call(row, col, data, rows, cols, base, storage, fill)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(row, col, data, rows, cols, base, storage, fill)  # type: ignore[no-any-return]

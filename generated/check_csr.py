@@ -156,4 +156,5 @@ def check_csr(
             fill: "general" | "lower" | "upper" = "general",
         ) -> (status: i64, position: i64):
     """
-    return _op.call(indptr, indices, data, cols, base, storage, fill)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(indptr, indices, data, cols, base, storage, fill)  # type: ignore[no-any-return]

@@ -127,4 +127,5 @@ def coo_to_csr(
             cols: size,
         ) -> (indptr: I[rows + 1], indices: J[NNZ], values: T[NNZ]):
     """
-    return _op.call(row, col, data, rows, cols)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(row, col, data, rows, cols)  # type: ignore[no-any-return]

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4ccf9556cc51adb2",
+    stamp="a86e1b83f93e7039",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -104,4 +104,5 @@ def csr_spmm(
             x: T[C, D],
         ) -> (y: T[R, D]):
     """
-    return _op.call(indptr, indices, data, x)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(indptr, indices, data, x)

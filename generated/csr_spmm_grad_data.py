@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3cd40bc207ee2a64",
+    stamp="cb1dac9e821243b7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -100,4 +100,5 @@ def csr_spmm_grad_data(
             x: T[C, D],
         ) -> (d_data: T[NNZ]):
     """
-    return _op.call(grad, indptr, indices, x)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(grad, indptr, indices, x)

@@ -118,4 +118,5 @@ def csr_spmm_grad_x(
             cols: size,
         ) -> (d_x: T[cols, D]):
     """
-    return _op.call(grad, indptr, indices, data, cols)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(grad, indptr, indices, data, cols)

@@ -75,7 +75,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dfc1981f05f2c9a9",
+    stamp="ba00201608d64d51",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -101,4 +101,5 @@ def csr_spmv(
             x: T[C],
         ) -> (y: T[R]):
     """
-    return _op.call(indptr, indices, data, x)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(indptr, indices, data, x)

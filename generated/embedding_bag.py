@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="36ca4514d664a2a5",
+    stamp="64d32f1bafb7cbd9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -108,4 +108,5 @@ def embedding_bag(
             mode: "sum" | "mean" | "max" = "sum",
         ) -> (out: T[B, D]):
     """
-    return _op.call(table, ids, indptr, weights, mode)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(table, ids, indptr, weights, mode)

@@ -144,7 +144,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="64ed6ba9d61a65ec",
+    stamp="a86b1025789b288e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
@@ -177,4 +177,5 @@ def embedding_bag_grad(
             mode: "sum" | "mean" | "max" = "sum",
         ) -> (d_table: T[V, D], d_weights: T[K]):
     """
-    return _op.call(grad, table, ids, indptr, weights, mode)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(grad, table, ids, indptr, weights, mode)  # type: ignore[no-any-return]

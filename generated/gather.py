@@ -88,4 +88,5 @@ def gather(
             axis: rank(A) = 0,
         ) -> (out: T[*A, *K, *B]):
     """
-    return _op.call(x, idx, axis)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, idx, axis)

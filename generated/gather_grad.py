@@ -113,4 +113,5 @@ def gather_grad(
             axis: rank(A) = 0,
         ) -> (d_x: T[*A, size, *B]):
     """
-    return _op.call(grad, idx, size, axis)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(grad, idx, size, axis)

@@ -113,4 +113,5 @@ def index_add_two(
 
         op index_add_two[T: number, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):
     """
-    return _op.call(x, i, j, values)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, i, j, values)  # type: ignore[no-any-return]

@@ -88,4 +88,5 @@ def index_one(
             axis: rank(A) = 0,
         ) -> (out: T[*A, *K, *B]):
     """
-    return _op.call(x, i, axis)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, i, axis)

@@ -87,4 +87,5 @@ def index_places(
             starts: i64[*K] = none,
         ) -> (places: i64[*K]):
     """
-    return _op.call(i, n, stride, starts)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(i, n, stride, starts)

@@ -85,4 +85,5 @@ def index_spread(
             axis: rank(A) = 0,
         ) -> (places: i64[*A, n, *B]):
     """
-    return _op.call(starts, n, stride, axis)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(starts, n, stride, axis)

@@ -86,4 +86,5 @@ def index_store(
             axis: rank(A) = 0,
         ):
     """
-    return _op.call(x, i, values, axis)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, i, values, axis)  # type: ignore[no-any-return]

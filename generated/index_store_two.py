@@ -81,4 +81,5 @@ def index_store_two(
 
         op index_store_two[T: any, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):
     """
-    return _op.call(x, i, j, values)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, i, j, values)  # type: ignore[no-any-return]

@@ -103,4 +103,5 @@ def index_two(
             axis: rank(A) = 0,
         ) -> (out: T[*A, *K, *B]):
     """
-    return _op.call(x, i, j, axis)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, i, j, axis)

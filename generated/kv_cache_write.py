@@ -84,4 +84,5 @@ def kv_cache_write(
             slot: unique I[N] in 0..S or -1,
         ):
     """
-    return _op.call(cache, values, slot)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(cache, values, slot)  # type: ignore[no-any-return]

@@ -58,4 +58,5 @@ def mask_positions(
 
         op mask_positions(mask: bool[*N]) -> (positions: i64[K]):
     """
-    return _op.call(mask)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(mask)

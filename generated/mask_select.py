@@ -70,4 +70,5 @@ def mask_select(
 
         op mask_select[T: any](x: T[N, *D], mask: bool[N]) -> (out: T[K, *D]):
     """
-    return _op.call(x, mask)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, mask)

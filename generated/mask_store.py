@@ -75,4 +75,5 @@ def mask_store(
 
         op mask_store[T: any](x: mut T[N, *B], mask: bool[N], values: T[K, *B]):
     """
-    return _op.call(x, mask, values)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(x, mask, values)  # type: ignore[no-any-return]

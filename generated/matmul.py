@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="10500efb83040bb3",
+    stamp="7cd224265a3e642f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -83,4 +83,5 @@ def matmul(
 
         op matmul[T: float](a: T[M, K], b: T[K, N], split_k: i64 in 1.. = 1) -> (c: T[M, N]):
     """
-    return _op.call(a, b, split_k)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(a, b, split_k)

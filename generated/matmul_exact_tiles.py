@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6506df7739a232e5",
+    stamp="e9ba06480729e349",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
@@ -72,4 +72,5 @@ def matmul_exact_tiles(
 
         op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):
     """
-    return _op.call(a, b)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(a, b)

@@ -108,4 +108,5 @@ def scatter_add(
             size: size,
         ) -> (out: T[size, *D]):
     """
-    return _op.call(values, idx, size)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(values, idx, size)

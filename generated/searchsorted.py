@@ -74,4 +74,5 @@ def searchsorted(
             side: "left" | "right" = "left",
         ) -> (positions: i64[*Q]):
     """
-    return _op.call(keys, queries, side)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(keys, queries, side)

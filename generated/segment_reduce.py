@@ -87,7 +87,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ffa5efe545a145e8",
+    stamp="9469647930ea322f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -113,4 +113,5 @@ def segment_reduce(
             mode: "sum" | "mean" | "min" | "max" = "sum",
         ) -> (out: T[segments, *D]):
     """
-    return _op.call(values, ids, segments, mode)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(values, ids, segments, mode)

@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fe2d75abcc833a16",
+    stamp="b6b9a76f875732f2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
@@ -131,4 +131,5 @@ def segment_reduce_grad(
             mode: "sum" | "mean" | "min" | "max" = "sum",
         ) -> (d_values: T[N, *D]):
     """
-    return _op.call(grad, values, ids, mode)
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(grad, values, ids, mode)

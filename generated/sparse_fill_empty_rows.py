@@ -148,4 +148,5 @@ def sparse_fill_empty_rows(
             default_value: T,
         ) -> (output_indices: I[M, RANK], output_values: T[M], empty_row_indicator: bool[R], reverse_index_map: i64[N]):
     """
-    return _op.call(indices, values, dense_shape, default_value)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(indices, values, dense_shape, default_value)  # type: ignore[no-any-return]

@@ -90,4 +90,5 @@ def sparse_fill_empty_rows_grad(
             grad_values: T[M],
         ) -> (d_values: T[N], d_default_value: T):
     """
-    return _op.call(reverse_index_map, grad_values)  # type: ignore[no-any-return]
+    _entry = _op.call  # quicker than calling it as a method
+    return _entry(reverse_index_map, grad_values)  # type: ignore[no-any-return]

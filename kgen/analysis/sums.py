@@ -7,6 +7,7 @@ than `LONGEST_CHAIN`: a longer sum is cut into chains whose totals are added up 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from kgen.ir.walk import (
     arrays_written,
     assigned_in,
     blocks_of,
+    find,
     once_per_op,
     reads_in,
     variables_in,
@@ -131,11 +133,23 @@ def separates(op: ir.Op, loop: Repeating, target: ir.Load | ir.Var) -> bool:
     if loop.is_parallel and not dependence.is_contended(op, loop.variable, target.array):
         return True
     definitions = effects.definitions_in(loop)
-    for index in target.indices:
-        parts = as_sum(index, definitions)
-        if parts.pop(loop.variable, 0) and is_invariant(tuple(parts), loop):
-            return True
+    for counter in (loop.variable, *_counters_in_tile(loop, definitions)):
+        for index in target.indices:
+            parts = as_sum(index, definitions)
+            if parts.pop(counter, 0) and is_invariant(tuple(parts), loop):
+                return True
     return False
+
+
+def _counters_in_tile(loop: ir.Loop, definitions: Mapping[ir.Var, ir.Expr]) -> set[ir.Var]:
+    """The variables whose loops all go through the values that this one steps over."""
+    if loop.step is None:
+        return set()
+    end = build.intrinsic("advance", loop.variable, loop.step, loop.stop)
+    ends = {variable for variable, value in definitions.items() if value == end}
+    inner = find(loop.body, ir.Loop)
+    others = {one.variable for one in inner if one.start != loop.variable or one.stop not in ends}
+    return {one.variable for one in inner} - others
 
 
 def is_invariant(exprs: tuple[ir.Expr, ...], loop: ir.Statement) -> bool:
@@ -179,10 +193,15 @@ def _ceiling(value: ir.Expr) -> float:
 def longest_chain(op: ir.Op, additions: list[Addition]) -> float:
     """In any call."""
     definitions = constants_of(op)
-    return sum(
-        math.prod(max(most_trips(loop, definitions), 1) for loop in repeating_loops(op, addition))
-        for addition in additions
-    )
+    subscripts = [addition.target.indices if isinstance(addition.target, ir.Load) else () for addition in additions]
+    fixed = [
+        axis for axis, each in enumerate(zip(*subscripts, strict=True)) if all(isinstance(i, ir.Const) for i in each)
+    ]
+    chains: defaultdict[tuple[ir.Expr, ...], float] = defaultdict(float)
+    for addition, indices in zip(additions, subscripts, strict=True):
+        trips = (max(most_trips(loop, definitions), 1) for loop in repeating_loops(op, addition))
+        chains[tuple(build.converted(indices[axis], ir.I64) for axis in fixed)] += math.prod(trips)
+    return max(chains.values(), default=0)
 
 
 @once_per_op

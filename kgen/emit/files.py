@@ -87,6 +87,7 @@ def render_op(op: ir.Op) -> dict[str, str]:
         stamp=stamp,
         kg=runtime,
         handle=_unused("_op", taken),
+        entry=_unused("_entry", taken),
         result_class=_unused("Results", taken),
         result_fields=_result_fields(op),
         binding=_python_body(python, lowered, lowered.binding),

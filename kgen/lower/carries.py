@@ -15,7 +15,7 @@ from kgen.analysis import effects, sums
 from kgen.analysis.sums import LONGEST_CHAIN, Subject
 from kgen.ir import types
 from kgen.ir.plan import Kernel, Plan
-from kgen.ir.walk import unchecked
+from kgen.ir.walk import unchecked, walk
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -32,6 +32,8 @@ class CarryLowerer(StatementLowerer):
         self.local_arrays = effects.allocated_in(body)
         self.carries: dict[Subject, tuple[str, code.Expr]] = {}
         """Each with the place of its sum."""
+        self.carried: set[Subject] = set()
+        """All that have had one."""
         self.adding_to: ir.Load | ir.Var | None = None
 
     def whole_place(self, subject: Subject) -> code.Expr:
@@ -41,7 +43,7 @@ class CarryLowerer(StatementLowerer):
         return count
 
     @contextmanager
-    def carrying(self, loop: ir.Statement) -> Iterator[None]:
+    def carrying(self, loop: ir.Statement) -> Iterator[list[Subject]]:
         opened = [
             subject
             for subject in sums.long_sums(self.op, loop)
@@ -52,7 +54,8 @@ class CarryLowerer(StatementLowerer):
             length = (call("kg::count", *map(self.expr, subject.shape)),) if isinstance(subject, ir.Array) else ()
             self.emit(code.Let(name, call("kg::carry", place, types=length), changes=True))
             self.carries[subject] = name, place
-        yield
+        self.carried.update(opened)
+        yield opened
         for subject in opened:
             name, place = self.carries.pop(subject)
             self.emit(code.Do(call(f"{name}.finish", place)))
@@ -82,27 +85,33 @@ class CarryLowerer(StatementLowerer):
             super().while_loop(loop, lambda: self.make_room(self.own_terms(loop)))
 
     def loop(self, loop: ir.Loop) -> None:
-        with self.carrying(loop):
+        with self.carrying(loop) as opened:
             counts = self.own_terms(loop)
             leaves = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
-            if not counts or leaves or loop.step or effects.holds(loop.body, ir.Loop, ir.While):
+            inner = (node for node in walk(loop.body) if isinstance(node, sums.Repeating))
+            if not counts or leaves or loop.step or any(map(self.own_terms, inner)):
                 self.part_of_loop(loop, loop, lambda: self.make_room(counts))
             else:
-                self.in_chunks(loop, counts)
+                self.in_chunks(loop, counts, opened)
 
-    def in_chunks(self, loop: ir.Loop, counts: Terms) -> None:
-        """Leaves the loop's own body without a test, so that it still vectorises."""
+    def in_chunks(self, loop: ir.Loop, counts: Terms, opened: list[Subject]) -> None:
+        """Leaves the loop's own body without a test. The sums whose carries it has `opened` need no counting."""
         first, last = (ir.Var(f"{loop.variable.name}@chunk_{end}") for end in ("start", "stop"))
-        name = self.variable(loop.variable).text
-        start, stop = self.expr(loop.start), self.evaluated_once(loop.stop, f"{name}_stop")
-        elements = [subject.element if isinstance(subject, ir.Array) else subject.type for subject in counts]
-        length = call("kg::chunk", max(counts.values()), types=tuple(dict.fromkeys(elements)))
+        start, end = self.variable(first), self.variable(last)
+        self.emit(code.Let(start.text, code.bare(self.expr(loop.start)), types.I64, changes=True))
+        stop = self.evaluated_once(loop.stop, f"{self.variable(loop.variable).text}_stop")
+        elements = (subject.element if isinstance(subject, ir.Array) else subject.type for subject in counts)
+        terms = (self.terms_at_once(subject, code.Literal(count)) for subject, count in counts.items())
         with self.collecting() as body:
-            end = call("kg::advance", self.variable(first), length, code.bare(stop))
-            self.emit(code.Let(self.variable(last).text, end, types.I64))
-            self.make_room(counts, code.Infix("-", self.variable(last), self.variable(first)))
+            ending = call("kg::chunk_stop", start, code.bare(stop), *terms, types=tuple(dict.fromkeys(elements)))
+            self.emit(code.Let(end.text, ending, types.I64))
+            self.make_room({s: n for s, n in counts.items() if s not in opened}, call("kg::extent", start, end))
             self.part_of_loop(loop, dataclasses.replace(loop, start=first, stop=last))
-        self.emit(code.For(self.variable(first).text, code.bare(start), code.bare(stop), tuple(body), advance=end))
+            self.emit(code.If(code.Infix("==", end, stop), (code.Jump("break"),)))
+            for name, place in (self.carries[subject] for subject in counts if subject in opened):
+                self.emit(code.Do(call(f"{name}.take", place)))
+            self.emit(code.Set(start, end))
+        self.emit(code.While(code.Literal(True), tuple(body)))
 
     def statement(self, statement: ir.Statement) -> None:
         is_write = isinstance(statement, ir.Assign | ir.Store | ir.Accumulate)

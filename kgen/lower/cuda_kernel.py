@@ -104,7 +104,8 @@ class CudaKernel(KernelLowerer):
         private = [a.array for a in find(self.kernel.body, ir.Allocate) if a.array.space == "private"]
         if not private or any(variables_in(array.shape) for array in private):
             return code.Literal(1)
-        return call("kg::resident_blocks", *map(self.bytes_of, private))
+        carries = [array for array in private if array in self.carried]
+        return call("kg::resident_blocks", *map(self.bytes_of, private + carries))
 
     def choice(self, wish: str, type_: str = "i64") -> code.Name:
         return self.argument(code.Field(self.names[f"{wish}@"], type_), CHOSEN)

@@ -94,14 +94,33 @@ template <class T> KG_INLINE constexpr T bit_xor(T a, T b) { return T(a ^ b); }
 template <class T, class Count> KG_INLINE constexpr T shift_left(T a, Count n) { return T(wrapping<T>(a) << n); }
 template <class T, class Count> KG_INLINE constexpr T shift_right(T a, Count n) { return T(a >> n); }
 
-// Of floats they are NaN if either is, and -0.0 is below 0.0, so that the order of the operands never matters.
+// The lower or the higher of two floats. It is NaN if either is, and -0.0 is below 0.0, so their order never matters.
+template <bool Higher, class T> KG_INLINE T extreme(T a, T b) {
+    using Bits = bits_of<T>;
+    constexpr Bits sign = Bits(1) << (bits<T> - 1);
+    const Bits a_bits = reinterpret<Bits>(a), b_bits = reinterpret<Bits>(b);
+#ifdef __CUDACC__
+    const bool differ = a < b || a > b;
+#else
+    const bool differ = __builtin_islessgreater(a, b);
+    // Against a constant, one comparison does.
+    const bool is_a_fixed = __builtin_constant_p(a) && a == a;
+    if (is_a_fixed || (__builtin_constant_p(b) && b == b)) {
+        const T fixed = is_a_fixed ? a : b, other = is_a_fixed ? b : a;
+        if (reinterpret<Bits>(fixed) == (Higher ? 0 : sign)) return (Higher ? other <= fixed : other >= fixed) ? fixed : other;
+        return (Higher ? other < fixed : other > fixed) ? fixed : other;
+    }
+#endif
+    const T winner = (Higher ? a > b : a < b) ? a : b;
+    if (KG_UNLIKELY(!differ)) return reinterpret<T>((a_bits | b_bits) ^ (Higher ? (a_bits ^ b_bits) & sign : 0));
+    return winner;
+}
 template <class T> KG_INLINE constexpr T min(T a, T b) {
-    const T lower = a < b ? a : b;  // one instruction, which gives `b` for a tie or a NaN
-    if constexpr (is_float<T>) return reinterpret<T>(reinterpret<bits_of<T>>(lower) | reinterpret<bits_of<T>>(b < a ? b : a));
-    else return lower;
+    if constexpr (is_float<T>) return extreme<false>(a, b);
+    else return a < b ? a : b;
 }
 template <class T> KG_INLINE constexpr T max(T a, T b) {
-    if constexpr (is_float<T>) return -min(-a, -b);
+    if constexpr (is_float<T>) return extreme<true>(a, b);
     else return a > b ? a : b;
 }
 template <class T> KG_INLINE floating<T> divide(T a, T b) { return floating<T>(a) / floating<T>(b); }

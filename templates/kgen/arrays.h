@@ -29,6 +29,8 @@ constexpr bool huge = setting(0) & 4;
 constexpr bool large = setting(0) & 8;
 // On a GPU, no array spans 2^31 elements. Subscripts are checked at their full width first.
 using Offset = either<(setting(0) & 16) != 0, i32, i64>;
+// On the CPU, the rows of all strided arguments are contiguous. GCC finds that out only in loops without fused products.
+constexpr bool contiguous_rows = setting(0) & 32;
 
 KG_INLINE constexpr i64 fixed_or(i64 fixed, i64 size) { return fixed >= 0 ? fixed : size; }
 
@@ -113,6 +115,7 @@ template <class T, int Rank> struct Buffer {
     template <class... Extents> KG_INLINE View<T, Rank> view(i64 layout, Extents... extents) const {
         View<T, Rank> view = dense_view(data, extents...);
         if (layout == strided) view.strides = strides;
+        if (contiguous_rows && Rank > 1) view.strides.of[Rank - 1] = 1;
         return view;
     }
 };

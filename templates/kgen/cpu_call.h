@@ -153,7 +153,7 @@ struct Call {
     }
 
     template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Split& split, const Arguments& arguments) {
-        frame.written |= to_write;
+        if (to_write) frame.written |= to_write;  // workers read that cache line
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         // By value, so that a worker finds it all in neighbouring cache lines.
         each_task(split.tasks, [this, &frame = frame, kernel, split, arguments](int index) {
@@ -167,8 +167,8 @@ template <class... Operands> KG_INLINE void Task::fail(i64 site, Operands... ope
 
 // Estimates of work.
 KG_INLINE f64 trips(i64 start, i64 stop) { return f64(extent(start, stop)); }
-KG_INLINE f64 vectorised(f64 trips) { return trips <= 1 ? trips : 1 + trips / 6; }
-template <class T> KG_INLINE f64 copying(f64 elements, T) { return 8 + elements * sizeof(T) / 24; }
+KG_INLINE f64 vectorised(f64 trips) { return trips <= 1 ? trips : 1 + trips * (1.0 / 6); }
+template <class T> KG_INLINE f64 copying(f64 elements, T) { return 8 + elements * (sizeof(T) / 24.0); }
 KG_INLINE f64 per(f64 total, f64 iterations) { return total / max(iterations, 1.0); }
 
 KG_INLINE Status enter(Frame& frame, void (*host_program)(Call&)) {

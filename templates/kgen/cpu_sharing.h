@@ -91,11 +91,12 @@ void merge(Call& call, const Split& split, Op op, View<T, Rank> target, i64 layo
     call.each_task(tasks, [&](int index) {
         const Range range = slice(0, size, index, tasks);
         for (int copy = 0; copy < split.tasks - 1; ++copy) {
-            const T* const from = copies.data + copy * copy_stride<T>(size);
+            // A store of bytes could change whatever is captured, and the loop wouldn't vectorise.
+            T *const from = copies.data + copy * copy_stride<T>(size), *const to = target.data;
             if (layout == strided)
                 for (i64 i = range.start; i < range.stop; ++i) update(op, target.at(unravel(i, target.shape)), from[i]);
             else
-                for (i64 i = range.start; i < range.stop; ++i) update(op, target.data[i], from[i]);
+                for (i64 i = range.start; i < range.stop; ++i) update(op, to[i], truth(from[i]));
         }
     });
 }

@@ -38,48 +38,73 @@ template <int Width, class Op, class T> KG_INLINE T fold(Op op, const T* partial
 
 constexpr i64 ragged = -2;
 
+// An exact sum in words that vectorise, of at most 2^31 terms. Their high halves tell how often it has wrapped.
+struct Words {
+    u64 wrapped = 0;
+    i64 high = 0;
+    i128 rest = 0;
+
+    KG_INLINE i128 total() const { return rest + i128(high) * (1ll << 32) + (wrapped - (u64(high) << 32)); }
+};
+template <class V> KG_INLINE void update(Add, Words& sum, V term) {
+    if constexpr (is_signed<V>) sum.wrapped += u64(i64(term)), sum.high += i64(term) >> 32;
+    else update(Add(), sum.rest, term);
+}
+
+template <class Body> KG_INLINE void add_in_words(i64 start, i64 stop, i128& result, Body body) {
+    while (start < stop) {
+        Words sum;
+        for (const i64 end = advance(start, 1ll << 31, stop); start < end; ++start) body(start, sum);
+        result = add(result, sum.total());
+    }
+}
+
+// Goes through the whole vectors, and a masked one, and leaves `start` after them.
+template <int Width, bool IsNarrow, class Op, class T, class Body, class... Elements>
+KG_INLINE T fold_vectors(i64& start, i64 stop, bool is_masked, Op op, Body body, Along<Elements>... arrays) {
+    T partials[Width];
+    KG_ROLLED for (int lane = 0; lane < Width; ++lane) partials[lane] = identity<T>(op);
+    for (i64 left = extent(start, stop); left >= (is_masked ? 1 : Width); left -= Width) {
+        using Lane = either<IsNarrow, i16, int>;
+        if (huge) ((arrays.is_consecutive ? arrays.prefetch(start, Width) : void()), ...);
+        const Lane present = Lane(min(left, i64(Width)));
+        Lane lane = 0;
+        KG_INDEPENDENT KG_ROLLED for (int at = 0; at < Width; ++at, ++lane) {
+            T partial = partials[at];
+            if (!is_masked || lane < present) body(start + at, partial);
+            partials[at] = partial;
+        }
+        start = add(start, i64(Width));
+    }
+    if (is_masked) start = stop;
+    return fold<Width>(op, partials);
+}
+
 // `Length` is the loop's, or -1 if the instance doesn't fix it, or `ragged`. `body` takes a position and a partial
 // result to update. It returns true if a guard has failed, and then so does this.
 template <i64 Length, bool Guarded, class Op, class T, class Body, class... Elements>
 KG_INLINE bool in_vectors(i64 start, i64 stop, Op op, T& result, Body body, Along<Elements>... arrays) {
+    constexpr bool may_regroup = !Guarded && !careful && !is<T, i128>;
+    if constexpr (!Guarded && !careful && is<T, i128> && is<Op, Add>) return add_in_words(start, stop, result, body), false;
     constexpr bool is_narrow = (sizeof(T) | ... | sizeof(Elements)) < 4;
     constexpr bool has_bytes = (... || (sizeof(Elements) == 1));
     constexpr int width = Length >= 0 && Length < 16 ? 8 : has_bytes && Length != ragged ? 64 : is_narrow ? 32 : 16;
     const bool is_masked = has_masks && Length == ragged && (... && arrays.is_consecutive);
-    constexpr i64 chain = is<Op, Add> ? chunk<T>(1) : endless;
-    // Each chain of terms starts from nothing, so `result` gets one term for all of them.
+    // A chain is a lane's terms, and then those left over after the last vector. `result` gets one term for all chains.
+    constexpr i64 chunk = may_regroup ? (longest_chain - width) * width : longest_chain;
     T total = identity<T>(op);
     auto carry = kg::carry(total);
-    if constexpr (!Guarded && !careful && !is<T, i128>) {
-        if (is_masked || (is_float<T> && extent(start, stop) >= width)) {
-            const i64 least = is_masked ? 1 : width;
-            i64 left = extent(start, stop);
-            do {
-                T partials[width];
-                KG_ROLLED for (int lane = 0; lane < width; ++lane) partials[lane] = identity<T>(op);
-                for (const i64 end = chain == endless ? least : max(left - (chain - 1) * width, least); left >= end; left -= width) {
-                    using Lane = either<is_narrow, i16, int>;
-                    if (huge) ((arrays.is_consecutive ? arrays.prefetch(start, width) : void()), ...);
-                    const Lane present = Lane(min(left, i64(width)));
-                    Lane lane = 0;
-                    KG_INDEPENDENT KG_ROLLED for (int at = 0; at < width; ++at, ++lane) {
-                        T partial = partials[at];
-                        if (!is_masked || lane < present) body(start + at, partial);
-                        partials[at] = partial;
-                    }
-                    start = add(start, i64(width));
-                }
-                total = op(total, fold<width>(op, partials));
-                if (chain != endless && left >= least) carry.make_room(total, chain + 1);
-            } while (chain != endless && KG_UNLIKELY(left >= least));
-            if (is_masked) start = stop;
-        }
-    }
-    while (start < stop) {
-        const i64 end = advance(start, chain, stop);
-        if (chain != endless) carry.make_room(total, end - start);
+    while (true) {
+        const bool is_last = !is<Op, Add> || !is<T, f32> || stop <= start || u64(stop) - u64(start) <= u64(chunk);
+        const i64 end = KG_UNLIKELY(!is_last) ? start + chunk : stop;
+        total = identity<T>(op);
+        if constexpr (may_regroup)
+            if (is_masked || (is_float<T> && extent(start, end) >= width))
+                total = fold_vectors<width, is_narrow, Op, T>(start, end, is_masked, op, body, arrays...);
         for (; start < end; ++start)
             if (body(start, total)) return true;
+        if (!KG_UNLIKELY(!is_last)) break;
+        carry.take(total);
     }
     carry.finish(total);
     result = op(result, total);

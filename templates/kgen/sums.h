@@ -1,4 +1,4 @@
-// Long f32 sums. A sum stays in f32 for a short chain of terms, and then hands what it has to its carry, in f64.
+// Long f32 sums. A sum stays in f32 for a short chain of terms, and then hands what it has to its carry, which loses nothing.
 // A sum of no more terms than that is just as the spec wrote it. kgen/lower/carries.py makes the calls.
 #pragma once
 #include "kgen/arrays.h"
@@ -8,9 +8,20 @@ namespace kg {
 
 constexpr i64 longest_chain = 128;  // as in kgen/analysis/sums.py
 
-// How many iterations may go together, when each adds so many terms to sums of these types.
-template <class... Types> KG_INLINE constexpr i64 chunk(i64 terms) {
-    return (... || is<Types, f32>) ? max(longest_chain / terms, 1ll) : endless;
+// The end of the iterations that may go together, when each adds so many terms to sums of these types.
+template <class... Types, class... Terms> KG_INLINE i64 chunk_stop(i64 start, i64 stop, Terms... terms) {
+    i64 most = 1;
+    ((most = max(most, i64(terms))), ...);
+    const i64 length = max(longest_chain / most, 1ll);
+    return (... || is<Types, f32>) && KG_UNLIKELY(start < stop && u64(stop) - u64(start) > u64(length)) ? start + length : stop;
+}
+
+KG_INLINE void hand_over(f32& sum, f64& total) { total += sum, sum = -0.0f; }
+// Knuth's TwoSum: what the total can't take stays in the sum. An infinite total would leave NaN, and gets a number instead.
+KG_INLINE void hand_over(f32& sum, f32& total) {
+    const f32 both = total + sum, taken = both - total, excess = ((both - taken) - total) + (taken - sum);
+    constexpr f32 largest_ulp = 0x1p104f;
+    total = both, sum = -(excess < largest_ulp ? excess : largest_ulp);
 }
 
 // The sums that a place holds: one, those of an array, or those of a pack.
@@ -20,21 +31,22 @@ template <class Pack> KG_INLINE auto first_sum(Pack& pack, int) -> decltype(+pac
 template <class Place> KG_INLINE auto sums_at(Place& place) { return first_sum(place, 0); }
 
 template <class T, i64 Sums> struct Carry {
+    template <class Place> KG_INLINE void take(Place&) {}
     template <class Place> KG_INLINE void make_room(Place&, i64) {}
     template <class Place> KG_INLINE void finish(Place&) {}
     template <class Place> KG_INLINE void forget(Place&, const T&) {}
     template <class Place> KG_INLINE T total(Place&, const T& sum) const { return sum; }
 };
 
-template <i64 Sums> struct Carry<f32, Sums> {
 #ifdef __CUDACC__
-    // Many would crowd the sums themselves out of a thread's registers.
-    using Total = either<(Sums > 8), volatile f64, f64>;
 #define KG_EACH_SUM _Pragma("unroll")
 #else
-    using Total = f64;
 #define KG_EACH_SUM
 #endif
+
+template <i64 Sums> struct Carry<f32, Sums> {
+    // Many in f64 wouldn't fit a GPU thread's registers.
+    using Total = either<(Sums > 8), f32, f64>;
     int terms = 0;
     bool is_used = false;
     Total totals[Sums > 0 ? Sums : 1];
@@ -43,12 +55,16 @@ template <i64 Sums> struct Carry<f32, Sums> {
         if (Sums == 1) totals[0] = 0;
     }
 
-    template <class Place> KG_INLINE void make_room(Place& place, i64 more) {
-        if (KG_UNLIKELY(terms + int(more) > longest_chain)) {
-            f32* const sums = sums_at(place);
-            KG_EACH_SUM for (i64 i = 0; i < Sums; ++i) totals[i] = (is_used ? totals[i] : -0.0) + sums[i], sums[i] = -0.0f;
-            terms = 0, is_used = true;
+    template <class Place> KG_INLINE void take(Place& place) {
+        f32* const sums = sums_at(place);
+        if (!is_used) {
+            KG_EACH_SUM for (i64 i = 0; i < Sums; ++i) totals[i] = -0.0f;
         }
+        KG_EACH_SUM for (i64 i = 0; i < Sums; ++i) hand_over(sums[i], totals[i]);
+        terms = 0, is_used = true;
+    }
+    template <class Place> KG_INLINE void make_room(Place& place, i64 more) {
+        if (KG_UNLIKELY(terms + int(more) > longest_chain)) take(place);
         terms += int(more);
     }
     template <class Place> KG_INLINE void finish(Place& place) {

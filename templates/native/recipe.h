@@ -31,7 +31,7 @@ struct Result {
 struct Recipe {
     kg::Instance instance;
     i64 suited_from, suited_below;  // the sizes of the largest argument that the instance is for
-    i64 widest, large_call;
+    i64 widest, large_call, contiguous_rows;
     PyTypeObject* tuple_type;
     i64 slot_count, result_count, pair_count;
 
@@ -50,10 +50,11 @@ inline PyArrayObject* as_array(PyObject* object) { return reinterpret_cast<PyArr
 
 inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent, i64& stride) {
     extent = 1, stride = 0;
+    if (dense && group.count == 1) return extent = PyArray_DIM(array, group.first), true;
     for (i64 axis = group.first + group.count - 1; axis >= group.first; --axis) {
         const i64 length = PyArray_DIM(array, axis);
         if (!dense && length > 1) {
-            const i64 step = PyArray_STRIDE(array, axis) / PyArray_ITEMSIZE(array);
+            const i64 step = PyArray_STRIDE(array, axis) >> __builtin_ctzll(PyArray_ITEMSIZE(array));  // it is aligned
             if (extent == 1) stride = step;
             else if (step != stride * extent) return false;
         }
@@ -64,22 +65,25 @@ inline bool collapse(PyArrayObject* array, bool dense, Group group, i64& extent,
 
 // Python refuses the rest: see kgen/runtime/core/spans.py.
 inline bool has_possible_span(PyArrayObject* array) {
-    f64 span = 0, below = 0;  // which can't overflow
+    u64 span = 0, below = 0;
     for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-        const f64 reach = f64(PyArray_DIM(array, axis) - 1) * f64(PyArray_STRIDE(array, axis));
-        span += __builtin_fabs(reach), below -= reach < 0 ? reach : 0;
+        const i64 stride = PyArray_STRIDE(array, axis);
+        u64 reach;
+        if (__builtin_mul_overflow(u64(PyArray_DIM(array, axis) - 1), stride < 0 ? -u64(stride) : u64(stride), &reach) || reach >> 56) return false;
+        span += reach, below += stride < 0 ? reach : 0;
     }
-    return span < 0x1p56 && below < f64(reinterpret_cast<u64>(PyArray_DATA(array)));
+    return span + PyArray_ITEMSIZE(array) <= 1ull << 56 && below < reinterpret_cast<u64>(PyArray_DATA(array));
 }
 
-inline bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides, i64& elements) {
+KG_INLINE bool bind_array(const Recipe& recipe, const Slot& slot, PyObject* object, i64* shape, i64* strides, i64& elements) {
     if (!PyArray_CheckExact(object)) return false;
     PyArrayObject* const array = as_array(object);
     PyArray_Descr *const dtype = PyArray_DESCR(array), *const wanted = reinterpret_cast<PyArray_Descr*>(slot.object);
     if (dtype != wanted && (dtype->type_num != wanted->type_num || !PyArray_ISNOTSWAPPED(array))) return false;
     if (PyArray_NDIM(array) != slot.ndim || !PyArray_ISALIGNED(array) || PyArray_IS_C_CONTIGUOUS(array) != slot.dense) return false;
-    for (i64 axis = 0; axis < slot.axes; ++axis) {
-        if (!collapse(array, slot.dense, recipe.groups()[slot.first_group + axis], shape[axis], strides[axis])) return false;
+    const Group* const groups = recipe.groups() + slot.first_group;
+    for (i64 axis = 0, axes = slot.axes; axis < axes; ++axis) {
+        if (!collapse(array, slot.dense, groups[axis], shape[axis], strides[axis])) return false;
         if (shape[axis] > kg::size_limit) return false;
         elements *= shape[axis];
     }
@@ -151,9 +155,10 @@ inline bool is_plainly_writable(const Recipe& recipe, i64 index, PyObject* const
     return true;
 }
 
-inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
+KG_INLINE bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
     static const i64 zeros[max_rank] = {};
     i64 axes = 0, largest = 0, longest_list = 0, width = 0;
+    bool has_strided_rows = false, has_gaps_in_rows = false;
     for (i64 index = 0; index < recipe.slot_count; ++index) {
         const Slot& slot = recipe.slots()[index];
         kg::Argument& argument = bound.arguments[index];
@@ -165,6 +170,7 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
             argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
             axes += slot.axes;
             largest = kg::max(largest, elements);
+            if (!slot.dense && slot.axes > 1) has_strided_rows = true, has_gaps_in_rows |= bound.shapes[axes - 1] > 1 && bound.strides[axes - 1] != 1;
             if (slot.axes == 1) longest_list = kg::max(longest_list, elements);
             if (slot.watched && bound.shapes[axes - 1] <= recipe.widest) width = kg::max(width, bound.shapes[axes - 1]);
         } else if (slot.kind == Slot::same_object) {
@@ -176,7 +182,7 @@ inline bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, B
     }
     const bool wants_width = width && kg::max(largest, longest_list * width) >= recipe.large_call;
     const bool is_suited = recipe.suited_from <= largest && largest < recipe.suited_below && !wants_width;
-    if (!trusted && !is_suited) return false;
+    if (!trusted && (!is_suited || recipe.contiguous_rows != (has_strided_rows && !has_gaps_in_rows))) return false;
     for (i64 index = 0; index < recipe.slot_count && !trusted; ++index)
         if (recipe.slots()[index].writes && !is_plainly_writable(recipe, index, objects)) return false;
     return groups_agree(recipe, objects);

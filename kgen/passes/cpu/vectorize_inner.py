@@ -13,7 +13,7 @@ from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import slope
 from kgen.analysis.cost import costly_calls
 from kgen.ir.plan import Kernel
-from kgen.ir.types import kinds
+from kgen.ir.types import I128, kinds, possible
 from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, substitute, variables_in
 from kgen.passes.cpu.prefetch import follows_indices
 
@@ -50,9 +50,14 @@ def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) ->
     is_ragged = bool(reads_in(bounds) or variables_in(bounds) & uneven)
     outer = effects.outer_assigned(loop)
     reduction = next((step for step in find(loop.body, ir.Accumulate) if step.target in outer), None)
-    if len(outer) > 1 or (outer and not (reduction and loop.is_parallel)) or not _is_independent(loop):
+    is_exact = bool(reduction and I128 in possible(reduction.target.type))
+    if (
+        len(outer) > 1
+        or (outer and not (reduction and (loop.is_parallel or _is_exact_sum(loop, reduction))))
+        or not _is_independent(loop)
+    ):
         return None
-    if not is_ragged and not (reduction and "float" in kinds(reduction.target.type)):
+    if not is_ragged and not (reduction and ("float" in kinds(reduction.target.type) or is_exact)):
         return None
 
     walked: dict[tuple[ir.Array, int], None] = {}
@@ -65,6 +70,12 @@ def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) ->
                 return None
             walked |= {(load.array, axis): None} if step else {}
     return Vectors(tuple(walked), reduction, is_ragged) if walked else None
+
+
+def _is_exact_sum(loop: ir.Loop, reduction: ir.Accumulate) -> bool:
+    """Of signed integers, so the order of its terms doesn't matter. Nothing reads it until it is settled."""
+    steps = (step for step in find(loop.body, ir.Accumulate) if step.target == reduction.target)
+    return possible(reduction.target.type) == {I128} and all(step.operator in ("+", "-") for step in steps)
 
 
 def _is_independent(loop: ir.Loop) -> bool:

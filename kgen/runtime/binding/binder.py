@@ -19,7 +19,7 @@ from kgen.runtime.core.tracing import max, opaque
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
-CAREFUL, DETERMINISTIC, HUGE, LARGE, SHORT_OFFSETS = 1, 2, 4, 8, 16
+CAREFUL, DETERMINISTIC, HUGE, LARGE, SHORT_OFFSETS, CONTIGUOUS_ROWS = 1, 2, 4, 8, 16, 32
 
 
 class Instance(NamedTuple):

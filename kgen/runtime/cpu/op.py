@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kgen.runtime.binding.binder import CAREFUL, HUGE, Binding, Instance
+from kgen.runtime.binding.binder import CAREFUL, CONTIGUOUS_ROWS, HUGE, Binding, Instance
 from kgen.runtime.binding.conversion import SIZE_LIMIT
 from kgen.runtime.binding.faults import Faulted, read_record
 from kgen.runtime.binding.groups import Run
@@ -161,7 +161,8 @@ class CpuOp:
         if careful or deterministic:  # a fixed width may regroup a sum, and depends on earlier calls
             choice = Choice(binding.instance(CAREFUL * careful))
         else:
-            choice = self.widths.choose(binding, HUGE * (binding.largest() >= _HUGE_CALL))
+            flags = HUGE * (binding.largest() >= _HUGE_CALL) | CONTIGUOUS_ROWS * _has_contiguous_rows(binding, objects)
+            choice = self.widths.choose(binding, flags)
         # A recipe for the Python number that stands in for a typed scalar would give its type to every such number.
         is_faithful = all(objects[index] is arguments[index] for index in binding.typing_scalars)
         recipe = self.recipe(binding, objects, choice, is_ordinary=is_faithful and not (careful or deterministic))
@@ -185,6 +186,7 @@ class CpuOp:
             *suited,
             WIDEST,
             LARGE_CALL,
+            bool(choice.instance.settings[0] & CONTIGUOUS_ROWS),
             id(self.result_class),
             len(objects),
             len(signature.results),
@@ -215,6 +217,17 @@ class CpuOp:
             # The last is tried first, and a general instance would take a fixed one's calls.
             self.learned.insert(0 if choice.is_general else len(self.learned), recipe)
         return recipe
+
+
+def _has_contiguous_rows(binding: Binding, objects: Sequence[Any]) -> bool:
+    """Whether some arguments of several axes are strided, and none along its last. `bind` of recipe.h agrees."""
+    found = []
+    for index, runs in binding.split.runs.items():
+        if len(runs) > 1 and not (array := objects[index]).flags.c_contiguous:
+            axes = zip(runs[-1].of(array.shape), runs[-1].of(array.strides), strict=True)
+            steps = [stride for extent, stride in axes if extent > 1]
+            found.append(not steps or steps[-1] == array.itemsize)
+    return bool(found) and all(found)
 
 
 def _as_passed(binding: Binding, index: int, argument: Any) -> Any:

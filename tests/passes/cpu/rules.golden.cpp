@@ -289,13 +289,19 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                         sum_lanes(n - n_first) = 0.0f;
                         sum_carry.forget(sum_lanes, sum_lanes(n - n_first));
                     }
-                    for (i64 d = 0; d < D; ++d) {
-                        sum_carry.make_room(sum_lanes, 1);
-                        const f32 centres_value = centres(k, d);
-                        KG_INDEPENDENT
-                        for (i64 n = n_first; n < n_last; ++n) {
-                            kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(x_packed(d, n - n_packed_first), centres_value));
+                    i64 d_chunk_start = 0;
+                    while (true) {
+                        const i64 d_chunk_stop = kg::chunk_stop<f32>(d_chunk_start, D, 1);
+                        sum_carry.make_room(sum_lanes, kg::extent(d_chunk_start, d_chunk_stop));
+                        for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
+                            const f32 centres_value = centres(k, d);
+                            KG_INDEPENDENT
+                            for (i64 n = n_first; n < n_last; ++n) {
+                                kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(x_packed(d, n - n_packed_first), centres_value));
+                            }
                         }
+                        if (d_chunk_stop == D) break;
+                        d_chunk_start = d_chunk_stop;
                     }
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) {
@@ -642,44 +648,56 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
         if (kg::disturbs_streams(x, true)) {
             auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
-            for (i64 k = 0; k < K; ++k) {
-                sum_carry.make_room(sum_lanes, 1);
-                if (kg::disturbs_streams(x, true)) {
-                    if (kg::is_far(x, true)) {
-                        const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
-                        const i32 peeked = kg::peek(idx, k_ahead);
-                        kg::prefetch(x, true, true, i64(peeked), 0);
+            i64 k_chunk_start = 0;
+            while (true) {
+                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
+                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                    if (kg::disturbs_streams(x, true)) {
+                        if (kg::is_far(x, true)) {
+                            const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                            const i32 peeked = kg::peek(idx, k_ahead);
+                            kg::prefetch(x, true, true, i64(peeked), 0);
+                        }
+                        kg::prefetch(idx, false, true, kg::add(k, i64(512)));
                     }
-                    kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                    const auto idx_value = idx(k);
+                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                        task.fail(1, idx_value, 0, N);
+                        return;
+                    }
+                    const i64 idx_value_2 = i64(idx_value);
+                    const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+                    }
                 }
-                const auto idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
-                    task.fail(1, idx_value, 0, N);
-                    return;
-                }
-                const i64 idx_value_2 = i64(idx_value);
-                const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
-                KG_INDEPENDENT
-                for (i64 d = d_first; d < d_last; ++d) {
-                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
-                }
+                if (k_chunk_stop == K) break;
+                sum_carry.take(sum_lanes);
+                k_chunk_start = k_chunk_stop;
             }
             sum_carry.finish(sum_lanes);
         } else {
             auto sum_carry_2 = kg::carry<kg::count(d_tile)>(sum_lanes);
-            for (i64 k = 0; k < K; ++k) {
-                sum_carry_2.make_room(sum_lanes, 1);
-                const auto idx_value_3 = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
-                    task.fail(1, idx_value_3, 0, N);
-                    return;
+            i64 k_chunk_start = 0;
+            while (true) {
+                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
+                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                    const auto idx_value_3 = idx(k);
+                    if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
+                        task.fail(1, idx_value_3, 0, N);
+                        return;
+                    }
+                    const i64 idx_value_2 = i64(idx_value_3);
+                    const auto x_row_2 = kg::row(x, converted_2, d_last - d_first, idx_value_2, d_first);
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row_2, d - d_first));
+                    }
                 }
-                const i64 idx_value_2 = i64(idx_value_3);
-                const auto x_row_2 = kg::row(x, converted_2, d_last - d_first, idx_value_2, d_first);
-                KG_INDEPENDENT
-                for (i64 d = d_first; d < d_last; ++d) {
-                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row_2, d - d_first));
-                }
+                if (k_chunk_stop == K) break;
+                sum_carry_2.take(sum_lanes);
+                k_chunk_start = k_chunk_stop;
             }
             sum_carry_2.finish(sum_lanes);
         }
@@ -1206,9 +1224,9 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     {
         const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
         auto sum_carry = kg::carry(sum_partial);
-        for (i64 k_chunk_start = k_start; k_chunk_start < k_stop; k_chunk_start = kg::advance(k_chunk_start, kg::chunk<f32>(1), k_stop)) {
-            const i64 k_chunk_stop = kg::advance(k_chunk_start, kg::chunk<f32>(1), k_stop);
-            sum_carry.make_room(sum_partial, k_chunk_stop - k_chunk_start);
+        i64 k_chunk_start = k_start;
+        while (true) {
+            const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_stop, 1);
             auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
             #pragma GCC unroll kg::turns
             for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
@@ -1228,6 +1246,9 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                 kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
             }
             kg::update(kg::Add(), sum_partial, sum_partial_2.total());
+            if (k_chunk_stop == k_stop) break;
+            sum_carry.take(sum_partial);
+            k_chunk_start = k_chunk_stop;
         }
         sum_carry.finish(sum_partial);
     }

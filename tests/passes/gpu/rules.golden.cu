@@ -100,12 +100,12 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
     if (task.halted()) return;
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto sums_wide1 = args.sums_wide1.view(kg::dense, N);
+    const auto sums = args.sums.view(kg::dense, N);
     const auto lows = args.lows.view(kg::dense, N);
     const auto idx = args.idx.view(idx_layout, K);
     const auto values = args.values.view(values_layout, K);
     auto shared_memory = kg::SharedMemory();
-    const auto sums_wide1_copy = kg::block_copy(kg::Add(), sums_wide1, shared_memory, args.has_copies);
+    const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
     const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
@@ -120,47 +120,19 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
             const auto values_value = kg::load_pack<width>(values(k));
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                sums_wide1_copy.update(values_value[slot], i64(idx_value[slot]));
+                sums_copy.update(values_value[slot], i64(idx_value[slot]));
             }
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                lows_copy.update(values_value[slot], i64(idx_value[slot]));
+                lows_copy.update(i64(kg::shift_right(values_value[slot], i64(1))) - 4611686018427387904, i64(idx_value[slot]));
             }
         }
     };
-    const i64 widest = kg::pack_width<i32, i64>(true, -1);
+    const i64 widest = kg::pack_width<i32, u64>(true, -1);
     kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
     task.report_strays();
-    sums_wide1_copy.hand_in();
+    sums_copy.hand_in();
     lows_copy.hand_in();
-}
-
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_narrow_sums(const block_copies_narrow_sums_arguments args) {
-    auto task = kg::Task{args.launch};
-    if (task.halted()) return;
-    const i64 N = args.N;
-    const auto sums_wide1 = args.sums_wide1.view(kg::dense, N);
-    const auto sums = args.sums.view(kg::dense, N);
-    const auto i_extent = kg::extent(0, N);
-    const auto run = [&](auto width, i64 start, i64 stop) {
-        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
-            task.iteration = iteration;
-            const i64 i = iteration;
-            const auto sums_wide1_value = kg::load_pack<width>(sums_wide1(i));
-            auto pack = kg::Pack<i64, width>();
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                if (KG_UNLIKELY(kg::misfits<i64>(sums_wide1_value[slot]))) {  // line 21: total
-                    task.fail(2, kg::None(), kg::lowest<i64>(), kg::highest<i64>(), (i + slot));
-                    return;
-                }
-                pack[slot] = i64(sums_wide1_value[slot]);
-            }
-            kg::store_pack(sums(i), pack);
-        }
-    };
-    const i64 widest = kg::pack_width<i128, i64>(true, -1);
-    kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(sums_wide1, 0) && kg::holds_packs<widest>(sums, 0), run);
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(const pieces_loop_26_arguments args) {
