@@ -121,14 +121,14 @@ class _Narrator:
         if fused:
             notes.append(f"tests the range of {_names(fused)} as it loads")
         ordered = dict.fromkeys(check.subject for check in checks_in(kernel.body) if check.kind == "sorted")
-        if ordered and kernel.label.startswith("loop"):
+        if ordered and kernel.role == "loop":
             notes.append(f"tests the order of {', '.join(map(str, ordered))} as it loads")
         return Step(f"kernel {kernel_name(self.plan.op, kernel.label)}{over}", tuple(notes))
 
     def on_cpu(self, kernel: Kernel) -> Iterator[str]:
         if not kernel.nest:
             yield "one thread"
-        elif kernel.cpu and (sharing := kernel.cpu.sharing):
+        elif kernel.cpu and (sharing := kernel.cpu.privatization):
             ways = ["gets private copies"] * bool(sharing.copied) + ["owns some rows"] * (
                 sharing.may_own != build.FALSE
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from kgen import ir
 from kgen.diagnostics import Span
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 THOROUGH = ir.Var("@thorough", ir.BOOL)
 """Whether the call is being repeated to find its first fault. No invariant is then left to a kernel that uses it."""
+
+Role = Literal["loop", "step", "test", "fill", "copy"]
+"""What a kernel runs: the spec's parallel loop or other statements, an invariant's test, or an array's fill or copy."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Kernel:
     nest: tuple[Axis, ...]
     body: ir.Block
     fused: tuple[ir.Verify, ...] = ()
+    role: Role = field(default="loop", kw_only=True)
     is_blocks: bool = False
     opening: ir.Block = ()
     """What each thread does first."""

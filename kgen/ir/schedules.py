@@ -14,7 +14,7 @@ _ONCE = ir.Const(1.0, F64)
 
 
 @dataclass(frozen=True)
-class Sharing:
+class Privatization:
     """How a CPU's tasks share the arrays that they contend for. With neither way open, one task does it all."""
 
     targets: tuple[ir.Array, ...]
@@ -23,7 +23,9 @@ class Sharing:
     may_own: ir.Expr
     """Whether each task may instead run every iteration, and update only its own rows."""
     row: Axis | None
+    """The nest's last axis, if it is the last subscript of every update."""
     is_harmless: bool = False
+    """Whether the updates are stores of `true`, which are right without copies too."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class CpuSchedule:
     work: ir.Expr
     is_unbounded: bool
     """Whether some loop's length is a mere guess."""
-    sharing: Sharing | None = None
+    privatization: Privatization | None = None
     reorders: bool = False
     """Whether guards may fail out of order."""
 

@@ -9,7 +9,7 @@ from kgen.analysis import dependence, effects, sums, verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build, types
 from kgen.ir.plan import Axis, Kernel, Plan
-from kgen.ir.schedules import Sharing
+from kgen.ir.schedules import Privatization
 from kgen.ir.walk import find, reads_in, walk
 from kgen.lower import code
 from kgen.lower.code import call
@@ -56,7 +56,7 @@ class CpuKernel(KernelLowerer):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
         assert kernel.cpu
-        self.sharing, self.copies = kernel.cpu.sharing, copies
+        self.sharing, self.copies = kernel.cpu.privatization, copies
         self.uneven = uneven_variables(kernel.body)
         self.has_tiles = any(one.name == "tile" for one in find(kernel.opening, ir.Intrinsic))
         self.is_in_closure = False
@@ -194,7 +194,7 @@ class CpuHost(HostLowerer):
         assert kernel.cpu
         mapping = kernel.cpu
         self.reorders |= mapping.reorders
-        name, sharing = self.kernel_name(kernel.label), mapping.sharing
+        name, sharing = self.kernel_name(kernel.label), mapping.privatization
         if mapping.is_unbounded:
             self.emit(code.Do(call("call.release_gil")))
         is_steady = code.Literal(bool(kernel.nest and reductions_in(kernel.body)))
@@ -221,7 +221,7 @@ class CpuHost(HostLowerer):
                 code.Do(call("kg::merge", _CALL, split, operator, self.view(array), self.context.layout(array), copy))
             )
 
-    def contention(self, kernel: Kernel, sharing: Sharing) -> code.Expr:
+    def contention(self, kernel: Kernel, sharing: Privatization) -> code.Expr:
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
         row = self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1)
         # The number of copies is that of the tasks, which also groups the terms of the kernel's reductions.

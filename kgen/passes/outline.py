@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from typing import NamedTuple
 
 from kgen import ir
 from kgen.analysis import dependence, signature, verdicts
@@ -20,7 +21,7 @@ from kgen.analysis.placement import is_computable, is_host_control, place_scalar
 from kgen.diagnostics import Span
 from kgen.ir import build, plan
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO
-from kgen.ir.plan import THOROUGH, Axis, Kernel, Plan, Step, Steps
+from kgen.ir.plan import THOROUGH, Axis, Kernel, Plan, Role, Step, Steps
 from kgen.ir.types import kinds
 from kgen.ir.walk import header_of, kept
 from kgen.passes import invariants
@@ -64,6 +65,11 @@ def _with_distinct_labels(steps: Steps, taken: set[str]) -> Steps:
     return kept(steps, tuple(result))
 
 
+class _Purpose(NamedTuple):
+    role: Role
+    label: str
+
+
 class _Outliner:
     def __init__(self, whole: Plan, rules: Outlining) -> None:
         self.op, self.plan, self.rules = whole.op, whole, rules
@@ -74,20 +80,20 @@ class _Outliner:
         """Ranges that are left to the kernel that tests the array's order."""
         self.numbers = itertools.count(1)
         self.steps: list[Step] = []
-        self.label: str | None = None
+        self.purpose: _Purpose | None = None
         """What the kernels being made are for, if it isn't the spec's own loops. They take no fused tests."""
 
-    def block(self, block: ir.Block, label: str | None = None) -> Steps:
+    def block(self, block: ir.Block, purpose: _Purpose | None = None) -> Steps:
         outer, self.steps = self.steps, []
-        self.extend(block, label)
+        self.extend(block, purpose)
         inner, self.steps = self.steps, outer
         return tuple(inner)
 
-    def extend(self, block: ir.Block, label: str | None = None) -> None:
-        outer, self.label = self.label, label or self.label
+    def extend(self, block: ir.Block, purpose: _Purpose | None = None) -> None:
+        outer, self.purpose = self.purpose, purpose or self.purpose
         for statement in block:
             self.statement(statement)
-        self.label = outer
+        self.purpose = outer
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
@@ -151,8 +157,8 @@ class _Outliner:
         if verify.check.kind == "unique":
             self.steps.append(plan.FindRepeats(array, verify))
             return
-        label = f"check_{ir.spelled(array.name)}"
-        test = self.block(invariants.test_of(verify, array, self.rules.tests_ends_apart), label)
+        purpose = _Purpose("test", f"check_{ir.spelled(array.name)}")
+        test = self.block(invariants.test_of(verify, array, self.rules.tests_ends_apart), purpose)
         if verify in self.plan.carried:
             self.tests_late = True
             self.steps.append(plan.Branch(THOROUGH, test))
@@ -163,7 +169,7 @@ class _Outliner:
             self.tests_late = True
             if not self.rules.tests_ends_apart and invariants.order_is_tested(self.op, array):
                 self.riding[array] = verify
-            ends = () if array in self.riding else self.block(invariants.test_of_ends(verify, array), label)
+            ends = () if array in self.riding else self.block(invariants.test_of_ends(verify, array), purpose)
             self.steps.append(plan.Branch(THOROUGH, test, ends))
         elif verify.check.kind == "sorted" and array in self.riding:
             fused = (self.riding.pop(array),)
@@ -184,7 +190,7 @@ class _Outliner:
         nest, at = build.whole(array, "i")
         self.extend(
             build.nested(nest, (ir.Store(build.element(array, *at), fill, span),), span),
-            f"fill_{ir.spelled(array.name)}",
+            _Purpose("fill", f"fill_{ir.spelled(array.name)}"),
         )
 
     def from_terms(self, statement: ir.Offsets | ir.Argsort) -> None:
@@ -229,15 +235,17 @@ class _Outliner:
             Axis(axis.variable, self.bound(axis.start, span), self.bound(axis.stop, span), origin=axis.origin)
             for axis in nest
         )
-        kernel = Kernel(loop.label, span, nest, body) if loop.label else self.kernel("loop", span, nest, body)
+        kernel = (
+            Kernel(loop.label, span, nest, body, role="copy") if loop.label else self.kernel("loop", span, nest, body)
+        )
         if origin := self.plan.like.get(loop.variable):
             kernel = dataclasses.replace(kernel, like=self.kernel("loop", span, *dependence.rectangle(self.op, origin)))
         self.steps.append(dataclasses.replace(kernel, is_blocks=loop.kind == "blocks"))
 
-    def kernel(self, noun: str, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Kernel:
-        return Kernel(
-            self.label or f"{noun}_{span.line}", span, nest, body, () if self.label else tuple(self.plan.fused)
-        )
+    def kernel(self, role: Role, span: Span, nest: tuple[Axis, ...], body: ir.Block) -> Kernel:
+        if self.purpose:
+            return Kernel(self.purpose.label, span, nest, body, role=self.purpose.role)
+        return Kernel(f"{role}_{span.line}", span, nest, body, tuple(self.plan.fused), role=role)
 
     def serial(self, statement: ir.Statement) -> None:
         kernel, last = self.kernel("step", statement.span, (), (statement,)), self.steps[-1] if self.steps else None

@@ -19,7 +19,6 @@ from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
 from kgen.passes.cpu.running import fuse_scans
-from kgen.passes.cpu.sharing import share
 from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
@@ -34,10 +33,10 @@ from kgen.passes.gpu.fuse_order_test import fuse_order_tests
 from kgen.passes.gpu.interior import version_interiors
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_positions
-from kgen.passes.gpu.sink import sink_into_row_loop
 from kgen.passes.gpu.teams import map_to_teams
 from kgen.passes.invariants import fuse_range_tests
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
+from kgen.passes.privatize import privatize
 from kgen.passes.promote import promote_accumulators
 from kgen.passes.reuse_loads import reuse_loads
 from kgen.passes.totals import widen_totals
@@ -72,7 +71,7 @@ CPU = Target(
         on_kernels(tasks.estimate_work),
         on_loops(in_thread_axes),
         on_kernels(forward_copies, "reads elements where they came from, and needs no array of the block's"),
-        on_kernels(share),
+        on_kernels(privatize),
         on_kernels(tasks.split_into_tasks),
         on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
         on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),
@@ -96,7 +95,6 @@ GPU = Target(
         on_plan(fuse_order_tests),
         on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),
         on_loops(reuse_loads),
-        on_kernels(sink_into_row_loop),
         on_plan(merge_launches),
         on_plan(merge_tests),
         on_plan(name_kernels),

@@ -66,7 +66,7 @@ def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
     }
     if len(kernel.nest) < 2 or kernel.nest[-1].start != build.ZERO or kernel.nest[-1].stop not in groups:
         return None
-    if not kernel.label.startswith("loop"):  # the compiler's own fills and copies aren't worth a second kernel
+    if kernel.role != "loop":  # the compiler's own fills and copies aren't worth a second kernel
         return None
     *nest, last = kernel.nest
     gpu = kernel.gpu and dataclasses.replace(kernel.gpu, dropped=last)

@@ -77,7 +77,7 @@ def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Kernel | plan.FindRe
     match step:
         case plan.FindRepeats(invariant=invariant) if invariant in invariants.opening(op):
             return [(build.TRUE, step)] if _is_in_signature(op, (invariant,)) else []
-        case Kernel(nest=(_, *_), opening=()) if step.label.startswith("check_"):
+        case Kernel(role="test", nest=(_, *_), opening=()):
             whole = build.nested(step.nest, (*step.body, *step.fused), step.span)
             return [(build.TRUE, step)] if _is_in_signature(op, whole) else []
         case plan.Branch(otherwise=()) if not checks_in(step.condition):

@@ -22,7 +22,7 @@ from kgen.ir.types import F64, U64, kinds
 from kgen.ir.walk import arrays_read, arrays_written, blocks_of, find, header_of, writes_in
 from kgen.passes.gpu.balance import loops_to_cut
 from kgen.passes.gpu.barriers import covered_by_the_next
-from kgen.passes.gpu.block_copies import arrays_to_copy
+from kgen.passes.privatize import block_copies
 
 _SHORT_LOOP = 4
 
@@ -68,7 +68,7 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
 
     estimator = cost.Estimator(op, kernel, scalars.host)
     cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
-    copied = {} if cut or team == "block" or not kernel.nest else arrays_to_copy(body, contended, scalars.host)
+    copied = {} if cut or team == "block" or not kernel.nest else block_copies(body, contended, scalars.host)
     outer = effects.outer_assigned(body)
     unordered = {
         array

@@ -424,71 +424,47 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sinking_loop_68(const sinking_loop_68_arguments args) {
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) guarded_row_loop_68(const guarded_row_loop_68_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto idx = args.idx.view(idx_layout, K);
     const auto x = args.x.view(x_layout, N, D);
     const auto out = args.out.view(kg::dense, K, D);
-    const auto count = kg::count(K, D);
-    const auto run = [&](auto width, i64 start, i64 stop) {
-        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+    const auto team = kg::Lanes(args.lanes);
+    auto pieces = kg::Pieces{args.pieces};
+    for (i64 turn = team.index(); turn < pieces.turns(0, K, 1); turn += team.count()) {
+        const auto iteration = pieces.iteration(turn, 0, 1);
+        if (iteration < 0 || iteration >= K) continue;
+        task.failed = false;
+        {
             task.iteration = iteration;
-            const auto at = kg::unravel(iteration, K, D);
-            const i64 k = at[0];
-            const i64 d = at[1];
+            i64 parts_done = 0;
+            const i64 k = iteration;
             const auto right = i64(idx(k));
             if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 69: division
                 task.fail(0, kg::None(), kg::None(), kg::None(), k);
-                return;
+                goto iteration_ended;
             }
             const i64 j = kg::floor_divide(i64(100), right);
             if (0 <= j && j < N) {
-                const auto x_value = kg::load_pack<width>(x(j, d));
-                auto pack = kg::Pack<f32, width>();
-                #pragma unroll
-                for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot];
-                kg::store_pack(out(k, d), pack);
+                const auto share = pieces.share(team, task.iteration, D);
+                if (share.is_put_off) continue;
+                for (i64 part = share.start + team.rank; part < share.stop; part += team.size) {
+                    task.part = parts_done + part;
+                    const i64 d = part;
+                    out(k, d) = x(j, d);
+                }
+                parts_done += D;
+                task.part = parts_done;
+                if (!pieces.finish(team)) continue;
             }
         }
-    };
-    const i64 widest = kg::pack_width<f32>(true, D_fixed);
-    kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
-}
-
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sinking_guards_68(const sinking_guards_68_arguments args) {
-    auto task = kg::Task{args.launch};
-    if (task.halted()) return;
-    const i64 K = kg::fixed_or(K_fixed, args.K);
-    const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto run = [&](auto width, i64 start, i64 stop) {
-        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
-            task.iteration = iteration;
-            const i64 k = iteration;
-            const auto idx_value = kg::load_pack<width>(idx(k));
-            auto j = kg::Pack<i64, width>();
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                const auto right = i64(idx_value[slot]);
-                if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 69: division
-                    task.fail(0, kg::None(), kg::None(), kg::None(), (k + slot));
-                    return;
-                }
-                j[slot] = kg::floor_divide(i64(100), right);
-            }
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                if (0 <= j[slot] && j[slot] < N) {
-                }
-            }
-        }
-    };
-    const i64 widest = kg::pack_width<i32>(true, -1);
-    kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0), run);
+        iteration_ended:;
+    }
+    task.failed = false;
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_77(const narrowing_loop_77_arguments args) {

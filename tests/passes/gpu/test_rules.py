@@ -33,7 +33,6 @@ SIGNS = {
     "pieces_that_store": r"pieces\.share\(",
     "counting": r"kg::count_where\((?s:.*)kg::is_counted\(",
     "launches": r"limit > (?s:.*)kg::tally(?s:.*)task\.some_have_failed",
-    "sinking": r"kg::load_pack<width>\(x\(j, d\)\)",
     "interior": r"left\(t\) = x\(\w+\);",
 }
 COUNT = LARGE_CALL + 3
@@ -269,9 +268,9 @@ def test_steps_around_a_reduction_fail_in_order(target, x, limit, blamed):
 def test_a_row_after_other_statements(target, random, width):
     x, idx = whole_numbers(random, (50, width)), random.integers(1, 20, 131, np.int32)
     expected = np.where((100 // idx < 50)[:, None], x[100 // idx % 50], 0)
-    np.testing.assert_equal(target(rule("sinking"), x, idx), expected)
+    np.testing.assert_equal(target(rule("guarded_row"), x, idx), expected)
     idx[[100, 40]] = 0
-    assert position_of(kgen.NumericError, target, rule("sinking"), x, idx) == (40,)
+    assert position_of(kgen.NumericError, target, rule("guarded_row"), x, idx) == (40,)
 
 
 @on_cuda

@@ -1,0 +1,103 @@
+"""Privatisation: iterations that contend for an array accumulate into copies of it, which are merged at the end.
+
+    parallel k in 0..K:                 each CPU task, or each GPU block:
+        out[idx[k]] += x[k]                 copy = zeros(T, N)
+                                            for its own k: copy[idx[k]] += x[k]
+                                            out += copy
+
+Where whole rows are updated, a CPU has a second way, owner computes. Every task runs every iteration:
+
+    parallel k in 0..K, d in 0..D:      parallel k in 0..K, d in 0..D:
+        out[idx[k], d] += x[k, d]           if owned_first <= idx[k] <= owned_last:
+                                                out[idx[k], d] += x[k, d]
+
+The pass finds which ways are legal. A call picks one from its sizes: see templates/kgen/cpu_sharing.h.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import replace
+from typing import Any
+
+from kgen import ir
+from kgen.analysis import contention, effects
+from kgen.analysis.placement import is_computable
+from kgen.ir import build
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.schedules import Privatization
+from kgen.ir.walk import arrays_written, rewrite
+
+_OWNED_FIRST, _OWNED_LAST = ir.Var("owned@first"), ir.Var("owned@last")
+_MAY_OWN = ir.Var("may_own@", ir.BOOL)
+
+
+def block_copies(body: ir.Block, contended: Set[ir.Array], host: Set[ir.Var]) -> dict[ir.Array, str]:
+    """On a GPU, which has atomics for the other arrays. The host must know a copy's size to reserve shared memory."""
+    operators = contention.privatizable(body).items()
+    return {array: one for array, one in operators if array in contended and is_computable(array.shape, host)}
+
+
+def privatize(plan: Plan, kernel: Kernel) -> Kernel:
+    """On a CPU, which uses no atomics: either every contended array has copies, or none has."""
+    nest, body = kernel.nest, kernel.body
+    if not nest:
+        return kernel
+    if not (targets := tuple(contention.contended_arrays(plan.op, nest, body))):
+        flags = tuple(contention.scattered_flags(nest, body))
+        ways = Privatization(flags, dict.fromkeys(flags, "|"), build.FALSE, None, is_harmless=True)
+        return _scheduled(kernel, ways) if flags else kernel
+
+    operators = contention.privatizable(body)
+    copied = {array: operators[array] for array in targets} if operators.keys() >= set(targets) else {}
+    elements = [step.target for array, step in effects.accumulations(body) if array in targets]
+    subscripts = [element.indices for element in elements if isinstance(element, ir.Load)]
+    row = nest[-1] if all(indices[-1:] == (nest[-1].variable,) for indices in subscripts) else None
+    axis = _scattered_axis(kernel, subscripts)
+    if not row or axis is None or not _only_accumulates(body, targets[0]):
+        return _scheduled(kernel, Privatization(targets, copied, build.FALSE, row))
+    may_own = build.intrinsic("may_be_row", build.intrinsic("fixed_extent", row.start, row.stop))
+    return _scheduled(_with_owners(kernel, targets[0], axis, may_own), Privatization(targets, copied, may_own, row))
+
+
+def _scheduled(kernel: Kernel, ways: Privatization) -> Kernel:
+    assert kernel.cpu
+    return replace(kernel, cpu=replace(kernel.cpu, privatization=ways))
+
+
+def _only_accumulates(body: ir.Block, array: ir.Array) -> bool:
+    """Whether accumulating into `array` is the body's one effect, so that every task may repeat the rest of it."""
+    written = arrays_written(body) - effects.allocated_in(body)
+    return written == {array} and array in contention.accumulators(body) and not effects.outer_assigned(body)
+
+
+def _scattered_axis(kernel: Kernel, subscripts: list[tuple[ir.Expr, ...]]) -> int | None:
+    """The first axis on which no subscript is a constant or a variable of the nest, if they are all i64."""
+    variables = {axis.variable for axis in kernel.nest}
+    for axis, indices in enumerate(zip(*subscripts, strict=False)):
+        if not any(index in variables or isinstance(index, ir.Const) for index in indices):
+            return axis if all(index.type == ir.I64 for index in indices) else None
+    return None
+
+
+def _with_owners(kernel: Kernel, array: ir.Array, axis: int, may_own: ir.Expr) -> Kernel:
+    def change(node: Any) -> Any:
+        if not (isinstance(node, ir.Accumulate) and isinstance(node.target, ir.Load) and node.target.array == array):
+            return node
+        indices = list(node.target.indices)
+        declarations = []
+        for earlier in range(axis + 1):  # all of them, so that their checks keep their order
+            if not isinstance(indices[earlier], ir.Var | ir.Const):
+                variable = ir.Var(f"row#owned{earlier}", indices[earlier].type)
+                declarations.append(ir.Declare(variable, indices[earlier], node.span))
+                indices[earlier] = variable
+        row = indices[axis]
+        is_mine = build.both(ir.Compare("<=", _OWNED_FIRST, row), ir.Compare("<=", row, _OWNED_LAST))
+        update = replace(node, target=replace(node.target, indices=tuple(indices)))
+        guarded = ir.If(build.either(build.negation(_MAY_OWN), is_mine), (update,), (), node.span)
+        return ir.If(build.TRUE, (*declarations, guarded), (), node.span)
+
+    ends = (build.intrinsic(end, array.shape[axis]) for end in ("owned_first", "owned_last"))
+    values = zip((_OWNED_FIRST, _OWNED_LAST, _MAY_OWN), (*ends, may_own), strict=True)
+    opening = tuple(ir.Declare(variable, value, kernel.span) for variable, value in values)
+    return replace(kernel, opening=(*kernel.opening, *opening), body=rewrite(kernel.body, change))
