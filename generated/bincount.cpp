@@ -63,7 +63,15 @@ static void bincount_loop_34(const bincount_loop_34_arguments& args, kg::Task& t
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
-        const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool counts_is_scattered = (
+            kg::is_far(counts, false)
+            && kg::jumps(
+                counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(counts, false)) {

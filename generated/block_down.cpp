@@ -49,7 +49,9 @@ static void block_down_loop_100(const block_down_loop_100_arguments& args, kg::T
         for (i64 t = kg::max(kg::min(B - 1, B), i64(0)); t < B; ++t) {
             #pragma GCC unroll 16
             for (i64 k = 0; k < ITEMS; ++k) {
-                out(g, t, k) = (k == ITEMS - 1 && t + 1 < B) ? kg::truth(x(g, t + 1, 0)) : ((0 <= k && k < ITEMS - 1) ? kg::truth(x(g, t, k + 1)) : kg::truth(x(g, t, k)));
+                out(g, t, k) = (
+                    (k == ITEMS - 1 && t + 1 < B) ? kg::truth(x(g, t + 1, 0)) : ((0 <= k && k < ITEMS - 1) ? kg::truth(x(g, t, k + 1)) : kg::truth(x(g, t, k)))
+                );
             }
         }
         prefix(g) = kg::truth(x(g, 0, 0));
@@ -68,7 +70,10 @@ static void host_program(kg::Call& call) {
         call.fail(0, kg::None(), kg::None(), kg::None());
         return;
     }
-    const auto work = kg::trips(0, G) * kg::copying(kg::max(kg::max(kg::trips(0, B) * kg::trips(0, ITEMS), kg::trips(0, B)), kg::trips(0, B) * kg::trips(0, ITEMS - 1)), kg::cast<T>(i64(0)));
+    const auto work = (
+        kg::trips(0, G)
+        * kg::copying(kg::max(kg::max(kg::trips(0, B) * kg::trips(0, ITEMS), kg::trips(0, B)), kg::trips(0, B) * kg::trips(0, ITEMS - 1)), kg::cast<T>(i64(0)))
+    );
     const auto split = call.split(work, false, kg::Axis{0, G, kg::stays_whole(G_fixed, true)});
     call.launch(block_down_loop_100, split, {x, out, prefix, G});
 }

@@ -16,7 +16,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(4)
     x = call.array(T, 2, 0)
     out = call.result(T, 0, False, G, B)
-    call.launch("block_rotate_loop_63", call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)), False, x, out, G, distance)
+    call.launch(
+        "block_rotate_loop_63",
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)), False, x,
+        out, G, distance
+    )
 
 
 _op = kg.Op(

@@ -42,14 +42,20 @@ static void block_up_loop_88(const block_up_loop_88_arguments& args, kg::Task& t
         for (i64 t = 0; t < t_stop; ++t) {
             #pragma GCC unroll 16
             for (i64 k = 0; k < ITEMS; ++k) {
-                out(g, t, k) = (k == 0 && t > 0) ? kg::truth(x(g, t - 1, ITEMS - 1)) : ((0 <= ITEMS - k - 1 && ITEMS - k - 1 < ITEMS - 1) ? kg::truth(x(g, t, ITEMS - 1 - (ITEMS - k - 1) - 1)) : kg::truth(x(g, t, k)));
+                out(g, t, k) = (
+                    (k == 0 && t > 0) ? kg::truth(x(g, t - 1, ITEMS - 1))
+                    : ((0 <= ITEMS - k - 1 && ITEMS - k - 1 < ITEMS - 1) ? kg::truth(x(g, t, ITEMS - 1 - (ITEMS - k - 1) - 1)) : kg::truth(x(g, t, k)))
+                );
             }
         }
         KG_INDEPENDENT
         for (i64 t = kg::min(kg::max(i64(0) + 1, i64(0)), B); t < B; ++t) {
             #pragma GCC unroll 16
             for (i64 k = 0; k < ITEMS; ++k) {
-                out(g, t, k) = (k == 0) ? kg::truth(x(g, t - 1, ITEMS - 1)) : ((0 <= ITEMS - k - 1 && ITEMS - k - 1 < ITEMS - 1) ? kg::truth(x(g, t, ITEMS - 1 - (ITEMS - k - 1) - 1)) : kg::truth(x(g, t, k)));
+                out(g, t, k) = (
+                    (k == 0) ? kg::truth(x(g, t - 1, ITEMS - 1))
+                    : ((0 <= ITEMS - k - 1 && ITEMS - k - 1 < ITEMS - 1) ? kg::truth(x(g, t, ITEMS - 1 - (ITEMS - k - 1) - 1)) : kg::truth(x(g, t, k)))
+                );
             }
         }
         suffix(g) = kg::truth(x(g, B - 1, ITEMS - 1));
@@ -68,7 +74,10 @@ static void host_program(kg::Call& call) {
         call.fail(0, kg::None(), kg::None(), kg::None());
         return;
     }
-    const auto work = kg::trips(0, G) * kg::copying(kg::max(kg::max(kg::trips(0, B) * kg::trips(0, ITEMS), kg::trips(0, B)), kg::trips(0, B) * kg::trips(0, ITEMS - 1)), kg::cast<T>(i64(0)));
+    const auto work = (
+        kg::trips(0, G)
+        * kg::copying(kg::max(kg::max(kg::trips(0, B) * kg::trips(0, ITEMS), kg::trips(0, B)), kg::trips(0, B) * kg::trips(0, ITEMS - 1)), kg::cast<T>(i64(0)))
+    );
     const auto split = call.split(work, false, kg::Axis{0, G, kg::stays_whole(G_fixed, true)});
     call.launch(block_up_loop_88, split, {x, out, suffix, G});
 }

@@ -22,7 +22,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (B > 0 and ITEMS > 0):  # line 87: require
         call.fail(0, None, None, None)
         return
-    call.launch("block_up_loop_88", call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)), False, x, out, suffix, G)
+    call.launch(
+        "block_up_loop_88",
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)), False,
+        x, out, suffix, G
+    )
 
 
 class Results(kg.NamedTuple):

@@ -73,7 +73,9 @@ static void check_coo_loop_103(const check_coo_loop_103_arguments& args, kg::Tas
                 const i64 i = i64(row(k));
                 const i64 j = i64(col(k));
                 const bool inside = kg::bit_and(kg::bit_and(base <= i, i < kg::add(rows, base)), kg::bit_and(base <= j, j < kg::add(cols, base)));
-                const bool in_order = kg::bit_or(kg::bit_or(kg::bit_or(storage_is_unsorted, k == 0), i64(row(k - 1)) < i), kg::bit_and(i64(row(k - 1)) == i, i64(col(k - 1)) < j));
+                const bool in_order = kg::bit_or(
+                    kg::bit_or(kg::bit_or(storage_is_unsorted, k == 0), i64(row(k - 1)) < i), kg::bit_and(i64(row(k - 1)) == i, i64(col(k - 1)) < j)
+                );
                 const kg::wide<T> value = kg::cast<kg::wide<T>>(data(k));
                 const bool taken = kg::isinf(kg::floating<T>(value));
                 const bool taken_2 = kg::isnan(kg::floating<T>(value));
@@ -168,7 +170,15 @@ static void check_coo_loop_115(const check_coo_loop_115_arguments& args, kg::Tas
     const i64 p_start = task.start(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     {
-        const bool row_is_scattered = kg::is_far(row, false) && kg::jumps(row, false, kg::address_of(row, kg::peek(by_column, kg::add(p_start, i64(0)))), kg::address_of(row, kg::peek(by_column, kg::add(p_start, i64(7)))), kg::address_of(row, kg::peek(by_column, kg::add(kg::halfway(p_start, p_stop), i64(0)))), kg::address_of(row, kg::peek(by_column, kg::add(kg::halfway(p_start, p_stop), i64(7)))));
+        const bool row_is_scattered = (
+            kg::is_far(row, false)
+            && kg::jumps(
+                row, false, kg::address_of(row, kg::peek(by_column, kg::add(p_start, i64(0)))),
+                kg::address_of(row, kg::peek(by_column, kg::add(p_start, i64(7)))),
+                kg::address_of(row, kg::peek(by_column, kg::add(kg::halfway(p_start, p_stop), i64(0)))),
+                kg::address_of(row, kg::peek(by_column, kg::add(kg::halfway(p_start, p_stop), i64(7))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 p = p_start; p < p_stop; ++p) {
             if (kg::disturbs_streams(row, false)) {
@@ -206,12 +216,60 @@ static void check_coo_loop_116(const check_coo_loop_116_arguments& args, kg::Tas
     const i64 p_stop = task.stop(0, kg::Axis{1, NNZ, false});
     auto first_partial = kg::identity<i64>(kg::Min());
     {
-        const bool by_column_is_scattered = kg::is_far(by_column, false) && kg::jumps(by_column, false, kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1)))), kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1)))), kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1)))), kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1)))));
-        const bool by_column_is_scattered_2 = kg::is_far(by_column, false) && kg::jumps(by_column, false, kg::address_of(by_column, kg::peek(by_row, kg::add(p_start, i64(0)))), kg::address_of(by_column, kg::peek(by_row, kg::add(p_start, i64(7)))), kg::address_of(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0)))), kg::address_of(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7)))));
-        const bool row_is_scattered = kg::is_far(row, false) && kg::jumps(row, false, kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1))))));
-        const bool row_is_scattered_2 = kg::is_far(row, false) && kg::jumps(row, false, kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(0))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(7))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0))))), kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7))))));
-        const bool col_is_scattered = kg::is_far(col, false) && kg::jumps(col, false, kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1))))));
-        const bool col_is_scattered_2 = kg::is_far(col, false) && kg::jumps(col, false, kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(0))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(7))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0))))), kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7))))));
+        const bool by_column_is_scattered = (
+            kg::is_far(by_column, false)
+            && kg::jumps(
+                by_column, false, kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1))))
+            )
+        );
+        const bool by_column_is_scattered_2 = (
+            kg::is_far(by_column, false)
+            && kg::jumps(
+                by_column, false, kg::address_of(by_column, kg::peek(by_row, kg::add(p_start, i64(0)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::add(p_start, i64(7)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0)))),
+                kg::address_of(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7))))
+            )
+        );
+        const bool row_is_scattered = (
+            kg::is_far(row, false)
+            && kg::jumps(
+                row, false, kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1)))))
+            )
+        );
+        const bool row_is_scattered_2 = (
+            kg::is_far(row, false)
+            && kg::jumps(
+                row, false, kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(0))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(7))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0))))),
+                kg::address_of(row, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7)))))
+            )
+        );
+        const bool col_is_scattered = (
+            kg::is_far(col, false)
+            && kg::jumps(
+                col, false, kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(0)), i64(1))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(p_start, i64(7)), i64(1))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1)))))
+            )
+        );
+        const bool col_is_scattered_2 = (
+            kg::is_far(col, false)
+            && kg::jumps(
+                col, false, kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(0))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(p_start, i64(7))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(0))))),
+                kg::address_of(col, kg::peek(by_column, kg::peek(by_row, kg::add(kg::halfway(p_start, p_stop), i64(7)))))
+            )
+        );
         for (i64 p = p_start; p < p_stop; ++p) {
             if (kg::disturbs_streams(by_column, false) || kg::disturbs_streams(row, false) || kg::disturbs_streams(col, false)) {
                 if (by_column_is_scattered) {

@@ -73,7 +73,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) check_coo_loop_
             auto in_order = kg::Pack<bool, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                in_order[slot] = storage_is_unsorted || (k + slot) == 0 || i64(row((k + slot) - 1)) < i[slot] || (i64(row((k + slot) - 1)) == i[slot] && i64(col((k + slot) - 1)) < j[slot]);
+                in_order[slot] = (
+                    storage_is_unsorted || (k + slot) == 0 || i64(row((k + slot) - 1)) < i[slot]
+                    || (i64(row((k + slot) - 1)) == i[slot] && i64(col((k + slot) - 1)) < j[slot])
+                );
             }
             const auto data_value = kg::load_pack<width>(data(k));
             auto value = kg::Pack<kg::wide<T>, width>();

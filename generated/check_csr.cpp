@@ -326,9 +326,33 @@ static void check_csr_loop_75(const check_csr_loop_75_arguments& args, kg::Task&
     const i64 p_start = task.start(0, kg::Axis{1, NNZ, false});
     const i64 p_stop = task.stop(0, kg::Axis{1, NNZ, false});
     {
-        const bool indices_is_scattered = kg::is_far(indices, false) && kg::jumps(indices, false, kg::address_of(indices, kg::peek(order, kg::add(p_start, i64(0)))), kg::address_of(indices, kg::peek(order, kg::add(p_start, i64(7)))), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(0)))), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(7)))));
-        const bool indices_is_scattered_2 = kg::is_far(indices, false) && kg::jumps(indices, false, kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(p_start, i64(0)), i64(1)))), kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(p_start, i64(7)), i64(1)))), kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1)))), kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1)))));
-        const bool previous_in_column_is_scattered = kg::is_far(previous_in_column, false) && kg::jumps(previous_in_column, false, kg::address_of(previous_in_column, kg::peek(order, kg::add(p_start, i64(0)))), kg::address_of(previous_in_column, kg::peek(order, kg::add(p_start, i64(7)))), kg::address_of(previous_in_column, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(0)))), kg::address_of(previous_in_column, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(7)))));
+        const bool indices_is_scattered = (
+            kg::is_far(indices, false)
+            && kg::jumps(
+                indices, false, kg::address_of(indices, kg::peek(order, kg::add(p_start, i64(0)))),
+                kg::address_of(indices, kg::peek(order, kg::add(p_start, i64(7)))),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(0)))),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(7))))
+            )
+        );
+        const bool indices_is_scattered_2 = (
+            kg::is_far(indices, false)
+            && kg::jumps(
+                indices, false, kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(p_start, i64(0)), i64(1)))),
+                kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(p_start, i64(7)), i64(1)))),
+                kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(0)), i64(1)))),
+                kg::address_of(indices, kg::peek(order, kg::subtract(kg::add(kg::halfway(p_start, p_stop), i64(7)), i64(1))))
+            )
+        );
+        const bool previous_in_column_is_scattered = (
+            kg::is_far(previous_in_column, false)
+            && kg::jumps(
+                previous_in_column, false, kg::address_of(previous_in_column, kg::peek(order, kg::add(p_start, i64(0)))),
+                kg::address_of(previous_in_column, kg::peek(order, kg::add(p_start, i64(7)))),
+                kg::address_of(previous_in_column, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(0)))),
+                kg::address_of(previous_in_column, kg::peek(order, kg::add(kg::halfway(p_start, p_stop), i64(7))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 p = p_start; p < p_stop; ++p) {
             if (kg::disturbs_streams(indices, false) || kg::disturbs_streams(previous_in_column, false)) {

@@ -44,7 +44,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         scalar_2 = call.scratch("bool", False)
         count = kg.extent(0, R)
         lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
-        call.launch("check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base, cols)
+        call.launch(
+            "check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base, cols
+        )
         value_2 = call.read(scalar_2)
         if value_2:
             order_keys = call.scratch("i64", False, NNZ)

@@ -98,7 +98,15 @@ static void coo_to_csr_loop_34(const coo_to_csr_loop_34_arguments& args, kg::Tas
     const i64 k_start = task.start(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     {
-        const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(row, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(row, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(row, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(row, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool counts_is_scattered = (
+            kg::is_far(counts, false)
+            && kg::jumps(
+                counts, false, kg::address_of(counts, i64(kg::peek(row, kg::add(k_start, i64(0))))),
+                kg::address_of(counts, i64(kg::peek(row, kg::add(k_start, i64(7))))),
+                kg::address_of(counts, i64(kg::peek(row, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(counts, i64(kg::peek(row, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(counts, false)) {
@@ -179,8 +187,22 @@ static void coo_to_csr_loop_42(const coo_to_csr_loop_42_arguments& args, kg::Tas
     const i64 k_start = task.start(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, NNZ, kg::stays_whole(NNZ_fixed, true)});
     {
-        const bool col_is_scattered = kg::is_far(col, false) && kg::jumps(col, false, kg::address_of(col, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(col, kg::peek(order, kg::add(k_start, i64(7)))), kg::address_of(col, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))), kg::address_of(col, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7)))));
-        const bool data_is_scattered = kg::is_far(data, false) && kg::jumps(data, false, kg::address_of(data, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(data, kg::peek(order, kg::add(k_start, i64(7)))), kg::address_of(data, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))), kg::address_of(data, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7)))));
+        const bool col_is_scattered = (
+            kg::is_far(col, false)
+            && kg::jumps(
+                col, false, kg::address_of(col, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(col, kg::peek(order, kg::add(k_start, i64(7)))),
+                kg::address_of(col, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                kg::address_of(col, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))))
+            )
+        );
+        const bool data_is_scattered = (
+            kg::is_far(data, false)
+            && kg::jumps(
+                data, false, kg::address_of(data, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(data, kg::peek(order, kg::add(k_start, i64(7)))),
+                kg::address_of(data, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                kg::address_of(data, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(col, false) || kg::disturbs_streams(data, false)) {

@@ -17,6 +17,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     NNZ = call.size(5)
     C = call.size(6)
     D = call.size(7)
@@ -30,7 +31,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
     call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
     y = call.result(T, 0, False, R, D)
-    packs_3 = call.packs(kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    packs_3 = call.packs(
+        kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of(_exact_total_T))
+    )
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), True)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
     call.launch_in_pieces("csr_spmm_loop_24", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ)
@@ -60,9 +63,14 @@ _op = kg.Op(
             kg.Result("y", "T", ("R", "D")),
         ),
         sites=(
-            kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the first element must be 0", variables=("p",)),
+            kg.Site(
+                "partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the first element must be 0", variables=("p",)
+            ),
             kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the last element must be NNZ", variables=("p",), mentions=("NNZ",)),
+            kg.Site(
+                "partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the last element must be NNZ", variables=("p",),
+                mentions=("NNZ",)
+            ),
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, variables=("p",), mentions=("C",)),
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, mentions=("C",)),
             kg.Site("overflow", 4, "data[k] * x[indices[k], d]", variables=("r", "d", "k")),

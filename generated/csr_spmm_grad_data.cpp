@@ -174,7 +174,10 @@ static void csr_spmm_grad_data_loop_85(const csr_spmm_grad_data_loop_85_argument
                             task.fail(4, indices_value, 0, C);
                             return;
                         }
-                        kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(indices_value), d))));
+                        kg::update(
+                            kg::Add(), sum,
+                            kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(indices_value), d)))
+                        );
                     }
                     if (d_chunk_stop == D) break;
                     sum_carry.take(sum);
@@ -198,7 +201,10 @@ static void csr_spmm_grad_data_loop_85(const csr_spmm_grad_data_loop_85_argument
                             task.fail(4, indices_value_2, 0, C);
                             return;
                         }
-                        kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(indices_value_2), d))));
+                        kg::update(
+                            kg::Add(), sum,
+                            kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(indices_value_2), d)))
+                        );
                     }
                     if (d_chunk_stop == D) break;
                     sum_carry_2.take(sum);

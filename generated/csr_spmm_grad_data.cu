@@ -158,7 +158,12 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) csr_spmm_grad_d
                 const i64 d_chunk_stop = kg::chunk_stop<kg::wide<T>>(d_chunk_start, D, 1);
                 for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
                     const auto indices_value = indices(k);
-                    kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(task.clamp(indices_value, kg::outside(indices_value, C))), d))));
+                    kg::update(
+                        kg::Add(), sum,
+                        kg::product<kg::wide<T>, kg::wide<T>>(
+                            kg::cast<kg::wide<T>>(grad(r, d)), kg::cast<kg::wide<T>>(x(i64(task.clamp(indices_value, kg::outside(indices_value, C))), d))
+                        )
+                    );
                 }
                 if (d_chunk_stop == D) break;
                 sum_carry.take(sum);

@@ -60,9 +60,14 @@ _op = kg.Op(
             kg.Result("d_data", "T", ("NNZ",)),
         ),
         sites=(
-            kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the first element must be 0", variables=("p",)),
+            kg.Site(
+                "partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the first element must be 0", variables=("p",)
+            ),
             kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the last element must be NNZ", variables=("p",), mentions=("NNZ",)),
+            kg.Site(
+                "partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the last element must be NNZ", variables=("p",),
+                mentions=("NNZ",)
+            ),
             kg.Site("range", 2, "indices: J[NNZ] in 0..C", subject="indices", argument=2, variables=("p",), mentions=("C",)),
             kg.Site("range", 2, "indices: J[NNZ] in 0..C", subject="indices", argument=2, mentions=("C",)),
         ),

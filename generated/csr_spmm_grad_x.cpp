@@ -176,7 +176,9 @@ static void csr_spmm_grad_x_loop_98(const csr_spmm_grad_x_loop_98_arguments& arg
                     const kg::wide<T> data_value = kg::cast_one<kg::wide<T>>(data(k));
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
-                        kg::update(kg::Add(), d_x_wide1(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d))));
+                        kg::update(
+                            kg::Add(), d_x_wide1(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d)))
+                        );
                     }
                 }
             }
@@ -196,7 +198,9 @@ static void csr_spmm_grad_x_loop_98(const csr_spmm_grad_x_loop_98_arguments& arg
                     const kg::wide<T> data_value = kg::cast_one<kg::wide<T>>(data(k));
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
-                        kg::update(kg::Add(), d_x_wide1(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d))));
+                        kg::update(
+                            kg::Add(), d_x_wide1(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d)))
+                        );
                     }
                 }
             }
@@ -304,7 +308,9 @@ static void csr_spmm_grad_x_loop_98_2(const csr_spmm_grad_x_loop_98_2_arguments&
                     const kg::wide<T> data_value = kg::cast_one<kg::wide<T>>(data(k));
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
-                        kg::update(kg::Add(), d_x_held(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d))));
+                        kg::update(
+                            kg::Add(), d_x_held(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d)))
+                        );
                     }
                 }
             }
@@ -324,7 +330,9 @@ static void csr_spmm_grad_x_loop_98_2(const csr_spmm_grad_x_loop_98_2_arguments&
                     const kg::wide<T> data_value = kg::cast_one<kg::wide<T>>(data(k));
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
-                        kg::update(kg::Add(), d_x_held(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d))));
+                        kg::update(
+                            kg::Add(), d_x_held(indices_value_2, d), kg::product<kg::wide<T>, kg::wide<T>>(data_value, kg::cast<kg::wide<T>>(grad(r, d)))
+                        );
                     }
                 }
             }

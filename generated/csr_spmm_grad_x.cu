@@ -155,7 +155,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) csr_spmm_grad_x
             const i64 k = k_start + at[0];
             const i64 d = at[1];
             const auto indices_value = indices(k);
-            kg::update_contended(kg::Add(), d_x_wide1(i64(task.clamp(indices_value, kg::outside(indices_value, cols))), d), kg::cast<kg::wide<T>>(data(k)) * kg::cast<kg::wide<T>>(grad(r, d)));
+            kg::update_contended(
+                kg::Add(), d_x_wide1(i64(task.clamp(indices_value, kg::outside(indices_value, cols))), d),
+                kg::cast<kg::wide<T>>(data(k)) * kg::cast<kg::wide<T>>(grad(r, d))
+            );
         }
         parts_done += count;
         task.part = parts_done;
@@ -289,7 +292,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) csr_spmm_grad_x
             const i64 k = k_start + at[0];
             const i64 d = at[1];
             const auto indices_value = indices(k);
-            kg::update_contended(kg::Add(), d_x_held(i64(task.clamp(indices_value, kg::outside(indices_value, cols))), d), kg::cast<kg::wide<T>>(data(k)) * kg::cast<kg::wide<T>>(grad(r, d)));
+            kg::update_contended(
+                kg::Add(), d_x_held(i64(task.clamp(indices_value, kg::outside(indices_value, cols))), d),
+                kg::cast<kg::wide<T>>(data(k)) * kg::cast<kg::wide<T>>(grad(r, d))
+            );
         }
         parts_done += count;
         task.part = parts_done;

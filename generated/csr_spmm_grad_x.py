@@ -16,6 +16,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     cols = call.word(4)
     R = call.size(6)
     D = call.size(7)
@@ -34,20 +35,24 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         count = kg.extent(0, R)
         lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
         pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
-        call.launch_in_pieces("csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_wide1, data, grad, R, D, cols, NNZ)
+        call.launch_in_pieces(
+            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_wide1, data, grad, R, D, cols, NNZ
+        )
         packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
         call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), False, d_x_wide1, d_x, cols, D)
     else:
         d_x_held = call.hold(T, d_x, cols, D)
         if kg.is_among(T, "f16", "bf16"):
-            packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_4), False, d_x, d_x_held, cols, D)
         count_2 = kg.extent(0, R)
         lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
         pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
-        call.launch_in_pieces("csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ)
+        call.launch_in_pieces(
+            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ
+        )
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
             call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_5), False, d_x_held, d_x, cols, D)
 
 
@@ -75,9 +80,14 @@ _op = kg.Op(
             kg.Result("d_x", "T", ("cols", "D")),
         ),
         sites=(
-            kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the first element must be 0", variables=("p",)),
+            kg.Site(
+                "partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the first element must be 0", variables=("p",)
+            ),
             kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the last element must be NNZ", variables=("p",), mentions=("NNZ",)),
+            kg.Site(
+                "partitions", 1, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=1, message="the last element must be NNZ", variables=("p",),
+                mentions=("NNZ",)
+            ),
             kg.Site("range", 2, "indices: J[NNZ] in 0..cols", subject="indices", argument=2, variables=("p",)),
             kg.Site("range", 2, "indices: J[NNZ] in 0..cols", subject="indices", argument=2),
         ),

@@ -57,9 +57,14 @@ _op = kg.Op(
             kg.Result("y", "T", ("R",)),
         ),
         sites=(
-            kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the first element must be 0", variables=("p",)),
+            kg.Site(
+                "partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the first element must be 0", variables=("p",)
+            ),
             kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the last element must be NNZ", variables=("p",), mentions=("NNZ",)),
+            kg.Site(
+                "partitions", 0, "indptr: I[R + 1] partitions 0..NNZ", subject="indptr", argument=0, message="the last element must be NNZ", variables=("p",),
+                mentions=("NNZ",)
+            ),
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, variables=("p",), mentions=("C",)),
             kg.Site("range", 1, "indices: J[NNZ] in 0..C", subject="indices", argument=1, mentions=("C",)),
             kg.Site("overflow", 4, "data[k] * x[indices[k]]", variables=("r", "k")),

@@ -19,6 +19,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     V = call.size(6)
     D = call.size(7)
     K = call.size(8)
@@ -32,7 +33,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
     call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, K, V, threads, indptr, B)
     out = call.result(T, 0, False, B, D)
-    packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+    packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
     call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K)
@@ -66,7 +67,10 @@ _op = kg.Op(
             kg.Site("range", 1, "ids: I[K] in 0..V", subject="ids", argument=1, variables=("p",), mentions=("V",)),
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the first element must be 0", variables=("p",)),
             kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the last element must be K", variables=("p",), mentions=("K",)),
+            kg.Site(
+                "partitions", 2, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=2, message="the last element must be K", variables=("p",),
+                mentions=("K",)
+            ),
             kg.Site("range", 1, "ids: I[K] in 0..V", subject="ids", argument=1, mentions=("V",)),
         ),
         lines=(

@@ -201,7 +201,10 @@ static void embedding_bag_grad_loop_60(const embedding_bag_grad_loop_60_argument
                 const kg::wide<T> value_2 = kg::cast_one<kg::wide<T>>(grad_value);
                 kg::update(kg::Add(), d_table_wide1(ids_value_4, d), weights_is_absent ? value_2 : (value_2 * kg::cast_one<kg::wide<T>>(weights(k))));
                 if (!weights_is_absent) {
-                    kg::update(kg::Add(), d_weights_wide2(k), kg::product<kg::wide<T>, kg::wide<T>>(kg::cast_one<kg::wide<T>>(grad_value), kg::cast_one<kg::wide<T>>(table(i64(ids_value_3), d))));
+                    kg::update(
+                        kg::Add(), d_weights_wide2(k),
+                        kg::product<kg::wide<T>, kg::wide<T>>(kg::cast_one<kg::wide<T>>(grad_value), kg::cast_one<kg::wide<T>>(table(i64(ids_value_3), d)))
+                    );
                 }
             }
         }
@@ -365,7 +368,10 @@ static void embedding_bag_grad_loop_60_2(const embedding_bag_grad_loop_60_2_argu
                 const kg::wide<T> value_2 = kg::cast_one<kg::wide<T>>(grad_value);
                 kg::update(kg::Add(), d_table_held(ids_value_4, d), weights_is_absent ? value_2 : (value_2 * kg::cast_one<kg::wide<T>>(weights(k))));
                 if (!weights_is_absent) {
-                    kg::update(kg::Add(), d_weights_held(k), kg::product<kg::wide<T>, kg::wide<T>>(kg::cast_one<kg::wide<T>>(grad_value), kg::cast_one<kg::wide<T>>(table(i64(ids_value_3), d))));
+                    kg::update(
+                        kg::Add(), d_weights_held(k),
+                        kg::product<kg::wide<T>, kg::wide<T>>(kg::cast_one<kg::wide<T>>(grad_value), kg::cast_one<kg::wide<T>>(table(i64(ids_value_3), d)))
+                    );
                 }
             }
         }
@@ -467,7 +473,10 @@ static void embedding_bag_grad_loop_67(const embedding_bag_grad_loop_67_argument
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
                         const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-                        kg::update(kg::Add(), d_table_wide3(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+                        kg::update(
+                            kg::Add(), d_table_wide3(ids_value_2, d),
+                            (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+                        );
                     }
                 }
             }
@@ -487,7 +496,10 @@ static void embedding_bag_grad_loop_67(const embedding_bag_grad_loop_67_argument
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
                         const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-                        kg::update(kg::Add(), d_table_wide3(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+                        kg::update(
+                            kg::Add(), d_table_wide3(ids_value_2, d),
+                            (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+                        );
                     }
                 }
             }
@@ -598,7 +610,10 @@ static void embedding_bag_grad_loop_67_2(const embedding_bag_grad_loop_67_2_argu
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
                         const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-                        kg::update(kg::Add(), d_table_held(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+                        kg::update(
+                            kg::Add(), d_table_held(ids_value_2, d),
+                            (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+                        );
                     }
                 }
             }
@@ -618,7 +633,10 @@ static void embedding_bag_grad_loop_67_2(const embedding_bag_grad_loop_67_2_argu
                     KG_INDEPENDENT
                     for (i64 d = d_first; d < d_last; ++d) {
                         const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-                        kg::update(kg::Add(), d_table_held(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+                        kg::update(
+                            kg::Add(), d_table_held(ids_value_2, d),
+                            (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+                        );
                     }
                 }
             }
@@ -701,7 +719,10 @@ static void embedding_bag_grad_loop_72(const embedding_bag_grad_loop_72_argument
                             task.fail(4, ids_value, 0, V);
                             return;
                         }
-                        kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(ids_value), d))));
+                        kg::update(
+                            kg::Add(), sum,
+                            kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(ids_value), d)))
+                        );
                     }
                     if (d_chunk_stop == D) break;
                     sum_carry.take(sum);
@@ -725,7 +746,10 @@ static void embedding_bag_grad_loop_72(const embedding_bag_grad_loop_72_argument
                             task.fail(4, ids_value_2, 0, V);
                             return;
                         }
-                        kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(ids_value_2), d))));
+                        kg::update(
+                            kg::Add(), sum,
+                            kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(ids_value_2), d)))
+                        );
                     }
                     if (d_chunk_stop == D) break;
                     sum_carry_2.take(sum);
@@ -769,16 +793,30 @@ static void host_program(kg::Call& call) {
     const auto d_table = call.result<T>(0, true, V, D);
     const auto d_weights = call.result<T>(1, true, K);
     if (mode_is_max) {
-        if ((kg::is_among<T, f16, bf16, f32>() && kg::extent(0, B) > 128 && (kg::count(V, D) <= 65536 || kg::count(kg::extent(0, B), kg::extent(0, D)) > kg::count(i64(128), V, D))) || (kg::is_among<T, f16, bf16, f32>() && kg::extent(0, D) > 128 && (kg::count(K) <= 65536 || kg::count(kg::extent(0, B), kg::extent(0, D)) > kg::count(i64(128), K)))) {
+        if (
+            (
+                kg::is_among<T, f16, bf16, f32>() && kg::extent(0, B) > 128
+                && (kg::count(V, D) <= 65536 || kg::count(kg::extent(0, B), kg::extent(0, D)) > kg::count(i64(128), V, D))
+            )
+            || (
+                kg::is_among<T, f16, bf16, f32>() && kg::extent(0, D) > 128
+                && (kg::count(K) <= 65536 || kg::count(kg::extent(0, B), kg::extent(0, D)) > kg::count(i64(128), K))
+            )
+        ) {
             const auto d_table_wide1 = call.scratch<f64>(true, V, D);
             const auto d_weights_wide2 = call.scratch<f64>(true, K);
             const auto work_5 = kg::trips(0, B) * kg::vectorised(kg::trips(0, D)) * (kg::per(kg::trips(0, K), kg::trips(0, B)) + 1.0);
             const auto split_5 = call.split(work_5, false, kg::Axis{0, B, kg::stays_whole(B_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-            const auto split_6 = kg::share(call, split_5, kg::Contention{kg::sum_of(kg::count(V, D), kg::count(K)), 1, true, false, kg::any_float<f64, f64>(), false});
+            const auto split_6 = kg::share(
+                call, split_5, kg::Contention{kg::sum_of(kg::count(V, D), kg::count(K)), 1, true, false, kg::any_float<f64, f64>(), false}
+            );
             const auto d_table_wide1_copies = kg::copies(call, split_6, d_table_wide1.view(kg::dense, V, D));
             const auto d_weights_wide2_copies = kg::copies(call, split_6, d_weights_wide2.view(kg::dense, K));
             const auto split_7 = kg::if_copied(split_6, d_table_wide1_copies, d_weights_wide2_copies);
-            call.launch(embedding_bag_grad_loop_60, split_7, {indptr, table, ids, weights, grad, d_table_wide1, d_table_wide1_copies, d_weights_wide2, d_weights_wide2_copies, B, D, V, K});
+            call.launch(
+                embedding_bag_grad_loop_60, split_7,
+                {indptr, table, ids, weights, grad, d_table_wide1, d_table_wide1_copies, d_weights_wide2, d_weights_wide2_copies, B, D, V, K}
+            );
             kg::merge(call, split_7, kg::Add(), d_table_wide1.view(kg::dense, V, D), kg::dense, d_table_wide1_copies);
             kg::merge(call, split_7, kg::Add(), d_weights_wide2.view(kg::dense, K), kg::dense, d_weights_wide2_copies);
             const auto work_6 = kg::trips(0, V) * kg::vectorised(kg::trips(0, D));
@@ -791,7 +829,9 @@ static void host_program(kg::Call& call) {
             const auto d_table_held = call.hold<T>(d_table, V, D);
             if (kg::is_among<T, f16, bf16>()) {
                 const auto work_8 = kg::trips(0, V) * kg::vectorised(kg::trips(0, D));
-                const auto split_10 = call.split(work_8, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+                const auto split_10 = call.split(
+                    work_8, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)}
+                );
                 call.launch(embedding_bag_grad_widen_d_table, split_10, {d_table, d_table_held, V, D});
             }
             const auto d_weights_held = call.hold<T>(d_weights, K);
@@ -802,16 +842,23 @@ static void host_program(kg::Call& call) {
             }
             const auto work_10 = kg::trips(0, B) * kg::vectorised(kg::trips(0, D)) * (kg::per(kg::trips(0, K), kg::trips(0, B)) + 1.0);
             const auto split_12 = call.split(work_10, false, kg::Axis{0, B, kg::stays_whole(B_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-            const auto split_13 = kg::share(call, split_12, kg::Contention{kg::sum_of(kg::count(V, D), kg::count(K)), 1, true, false, kg::any_float<kg::wide<T>, kg::wide<T>>(), false});
+            const auto split_13 = kg::share(
+                call, split_12, kg::Contention{kg::sum_of(kg::count(V, D), kg::count(K)), 1, true, false, kg::any_float<kg::wide<T>, kg::wide<T>>(), false}
+            );
             const auto d_table_held_copies = kg::copies(call, split_13, d_table_held.view(kg::dense, V, D));
             const auto d_weights_held_copies = kg::copies(call, split_13, d_weights_held.view(kg::dense, K));
             const auto split_14 = kg::if_copied(split_13, d_table_held_copies, d_weights_held_copies);
-            call.launch(embedding_bag_grad_loop_60_2, split_14, {indptr, table, ids, weights, grad, d_table_held, d_table_held_copies, d_weights_held, d_weights_held_copies, B, D, V, K});
+            call.launch(
+                embedding_bag_grad_loop_60_2, split_14,
+                {indptr, table, ids, weights, grad, d_table_held, d_table_held_copies, d_weights_held, d_weights_held_copies, B, D, V, K}
+            );
             kg::merge(call, split_14, kg::Add(), d_table_held.view(kg::dense, V, D), kg::dense, d_table_held_copies);
             kg::merge(call, split_14, kg::Add(), d_weights_held.view(kg::dense, K), kg::dense, d_weights_held_copies);
             if (kg::is_among<T, f16, bf16>()) {
                 const auto work_11 = kg::trips(0, V) * kg::vectorised(kg::trips(0, D));
-                const auto split_15 = call.split(work_11, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+                const auto split_15 = call.split(
+                    work_11, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)}
+                );
                 call.launch(embedding_bag_grad_round_d_table, split_15, {d_table_held, d_table, V, D});
             }
             if (kg::is_among<T, f16, bf16>()) {
@@ -837,7 +884,9 @@ static void host_program(kg::Call& call) {
             const auto d_table_held_2 = call.hold<T>(d_table, V, D);
             if (kg::is_among<T, f16, bf16>()) {
                 const auto work_15 = kg::trips(0, V) * kg::vectorised(kg::trips(0, D));
-                const auto split_21 = call.split(work_15, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+                const auto split_21 = call.split(
+                    work_15, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)}
+                );
                 call.launch(embedding_bag_grad_widen_d_table_2, split_21, {d_table, d_table_held_2, V, D});
             }
             const auto work_16 = kg::trips(0, B) * (kg::per(kg::trips(0, K), kg::trips(0, B)) * kg::trips(0, D) + 1.0);
@@ -849,7 +898,9 @@ static void host_program(kg::Call& call) {
             kg::merge(call, split_24, kg::Add(), d_table_held_2.view(kg::dense, V, D), kg::dense, d_table_held_2_copies);
             if (kg::is_among<T, f16, bf16>()) {
                 const auto work_17 = kg::trips(0, V) * kg::vectorised(kg::trips(0, D));
-                const auto split_25 = call.split(work_17, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+                const auto split_25 = call.split(
+                    work_17, false, kg::Axis{0, V, kg::stays_whole(V_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)}
+                );
                 call.launch(embedding_bag_grad_round_d_table_2, split_25, {d_table_held_2, d_table, V, D});
             }
         }

@@ -561,7 +561,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) embedding_bag_g
             const auto ids_value = ids(k);
             const i64 ids_value_2 = i64(task.clamp(ids_value, kg::outside(ids_value, V)));
             const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-            kg::update_contended(kg::Add(), d_table_wide3(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+            kg::update_contended(
+                kg::Add(), d_table_wide3(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+            );
         }
         parts_done += count;
         task.part = parts_done;
@@ -698,7 +700,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) embedding_bag_g
             const auto ids_value = ids(k);
             const i64 ids_value_2 = i64(task.clamp(ids_value, kg::outside(ids_value, V)));
             const kg::wide<T> value = kg::cast<kg::wide<T>>(grad(b, d));
-            kg::update_contended(kg::Add(), d_table_held(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows));
+            kg::update_contended(
+                kg::Add(), d_table_held(ids_value_2, d), (weights_is_absent ? value : (value * kg::cast<kg::wide<T>>(weights(k)))) / kg::wide<T>(rows)
+            );
         }
         parts_done += count;
         task.part = parts_done;
@@ -798,7 +802,12 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) embedding_bag_g
                 const i64 d_chunk_stop = kg::chunk_stop<kg::wide<T>>(d_chunk_start, D, 1);
                 for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
                     const auto ids_value = ids(k);
-                    kg::update(kg::Add(), sum, kg::product<kg::wide<T>, kg::wide<T>>(kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(task.clamp(ids_value, kg::outside(ids_value, V))), d))));
+                    kg::update(
+                        kg::Add(), sum,
+                        kg::product<kg::wide<T>, kg::wide<T>>(
+                            kg::cast<kg::wide<T>>(grad(b, d)), kg::cast<kg::wide<T>>(table(i64(task.clamp(ids_value, kg::outside(ids_value, V))), d))
+                        )
+                    );
                 }
                 if (d_chunk_stop == D) break;
                 sum_carry.take(sum);

@@ -22,6 +22,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     J = call.type(2)
     weights_is_absent = call.setting(5) == 0
     mode_is_max = call.setting(6) == 2
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     B = call.size(7)
     D = call.size(8)
     V = call.size(9)
@@ -38,13 +39,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     d_table = call.result(T, 0, True, V, D)
     d_weights = call.result(T, 1, True, K)
     if mode_is_max:
-        if (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, B) > 128 and (kg.count(V, D) <= 65536 or kg.count(kg.extent(0, B), kg.extent(0, D)) > kg.count(128, V, D))) or (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, D) > 128 and (kg.count(K) <= 65536 or kg.count(kg.extent(0, B), kg.extent(0, D)) > kg.count(128, K))):
+        if (
+            (
+                kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, B) > 128
+                and (kg.count(V, D) <= 65536 or kg.count(kg.extent(0, B), kg.extent(0, D)) > kg.count(128, V, D))
+            )
+            or (
+                kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, D) > 128
+                and (kg.count(K) <= 65536 or kg.count(kg.extent(0, B), kg.extent(0, D)) > kg.count(128, K))
+            )
+        ):
             d_table_wide1 = call.scratch("f64", True, V, D)
             d_weights_wide2 = call.scratch("f64", True, K)
             count = kg.count(kg.extent(0, B), kg.extent(0, D))
             lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
             pieces = call.pieces(count, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
-            call.launch_in_pieces("embedding_bag_grad_loop_60", call.threads(count * lanes), True, lanes, pieces, indptr, ids, table, weights, grad, d_table_wide1, d_weights_wide2, B, D, V, K)
+            call.launch_in_pieces(
+                "embedding_bag_grad_loop_60", call.threads(count * lanes), True, lanes, pieces, indptr, ids, table, weights, grad, d_table_wide1,
+                d_weights_wide2, B, D, V, K
+            )
             packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_narrow_d_table", call.threads(packs_3), False, d_table_wide1, d_table, V, D)
             packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
@@ -52,21 +65,24 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         else:
             d_table_held = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+                packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
                 call.launch("embedding_bag_grad_widen_d_table", call.threads(packs_5), False, d_table, d_table_held, V, D)
             d_weights_held = call.hold(T, d_weights, K)
             if kg.is_among(T, "f16", "bf16"):
-                packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+                packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
                 call.launch("embedding_bag_grad_widen_d_weights", call.threads(packs_6), False, d_weights, d_weights_held, K)
             count_2 = kg.count(kg.extent(0, B), kg.extent(0, D))
             lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
             pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
-            call.launch_in_pieces("embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, ids, table, weights, grad, d_table_held, d_weights_held, B, D, V, K)
+            call.launch_in_pieces(
+                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, ids, table, weights, grad, d_table_held,
+                d_weights_held, B, D, V, K
+            )
             if kg.is_among(T, "f16", "bf16"):
-                packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+                packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
                 call.launch("embedding_bag_grad_round_d_table", call.threads(packs_7), False, d_table_held, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+                packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
                 call.launch("embedding_bag_grad_round_d_weights", call.threads(packs_8), False, d_weights_held, d_weights, K)
     else:
         if kg.is_among(T, "f16", "bf16", "f32") and kg.count(V, D) <= 65536:
@@ -74,26 +90,32 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             count_3 = kg.extent(0, B)
             lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
             pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
-            call.launch_in_pieces("embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, ids, grad, d_table_wide3, weights, B, D, V, K)
+            call.launch_in_pieces(
+                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, ids, grad, d_table_wide3, weights, B, D, V, K
+            )
             packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), False, d_table_wide3, d_table, V, D)
         else:
             d_table_held_2 = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_10 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+                packs_10 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
                 call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_10), False, d_table, d_table_held_2, V, D)
             count_4 = kg.extent(0, B)
             lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
             pieces_4 = call.pieces(count_4, lanes_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
-            call.launch_in_pieces("embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), True, lanes_4, pieces_4, indptr, ids, grad, d_table_held_2, weights, B, D, V, K)
+            call.launch_in_pieces(
+                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), True, lanes_4, pieces_4, indptr, ids, grad, d_table_held_2, weights, B, D, V, K
+            )
             if kg.is_among(T, "f16", "bf16"):
-                packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+                packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
                 call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_11), False, d_table_held_2, d_table, V, D)
         if not weights_is_absent:
             count_5 = kg.extent(0, B)
             lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, False)
             pieces_5 = call.pieces(count_5, lanes_5, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
-            call.launch_in_pieces("embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), True, lanes_5, pieces_5, indptr, grad, ids, table, d_weights, B, D, V, K)
+            call.launch_in_pieces(
+                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), True, lanes_5, pieces_5, indptr, grad, ids, table, d_weights, B, D, V, K
+            )
 
 
 class Results(kg.NamedTuple):
@@ -131,7 +153,10 @@ _op = kg.Op(
             kg.Site("range", 2, "ids: I[K] in 0..V", subject="ids", argument=2, variables=("p",), mentions=("V",)),
             kg.Site("partitions", 3, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=3, message="the first element must be 0", variables=("p",)),
             kg.Site("partitions", 3, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=3, message="it must be non-decreasing", variables=("p",)),
-            kg.Site("partitions", 3, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=3, message="the last element must be K", variables=("p",), mentions=("K",)),
+            kg.Site(
+                "partitions", 3, "indptr: J[B + 1] partitions 0..K", subject="indptr", argument=3, message="the last element must be K", variables=("p",),
+                mentions=("K",)
+            ),
             kg.Site("range", 2, "ids: I[K] in 0..V", subject="ids", argument=2, mentions=("V",)),
         ),
         lines=(

@@ -78,7 +78,15 @@ static void gather_loop_9(const gather_loop_9_arguments& args, kg::Task& task) {
     const i64 b_stop = task.stop(2, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(x, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(x, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(x, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+            const bool x_is_scattered = (
+                kg::is_far(x, true)
+                && kg::jumps(
+                    x, true, kg::address_of(x, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                    kg::address_of(x, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                    kg::address_of(x, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                    kg::address_of(x, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x, true)) {
@@ -121,7 +129,10 @@ static void host_program(kg::Call& call) {
     }
     const auto out = call.result<T>(0, false, A, K, B);
     const auto work_2 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-    const auto split_2 = call.split(work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+    const auto split_2 = call.split(
+        work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+        kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+    );
     call.launch(gather_loop_9, split_2, {x, idx, out, A, K, B, N});
 }
 

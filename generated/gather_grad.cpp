@@ -81,7 +81,15 @@ static void gather_grad_loop_14(const gather_grad_loop_14_arguments& args, kg::T
     const bool may_own = kg::may_be_row(B_fixed);
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool d_x_wide1_is_scattered = kg::is_far(d_x_wide1, true) && kg::jumps(d_x_wide1, true, kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+            const bool d_x_wide1_is_scattered = (
+                kg::is_far(d_x_wide1, true)
+                && kg::jumps(
+                    d_x_wide1, true, kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                    kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                    kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                    kg::address_of(d_x_wide1, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(d_x_wide1, true)) {
@@ -208,7 +216,15 @@ static void gather_grad_loop_14_2(const gather_grad_loop_14_2_arguments& args, k
     const bool may_own = kg::may_be_row(B_fixed);
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool d_x_held_is_scattered = kg::is_far(d_x_held, true) && kg::jumps(d_x_held, true, kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+            const bool d_x_held_is_scattered = (
+                kg::is_far(d_x_held, true)
+                && kg::jumps(
+                    d_x_held, true, kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                    kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                    kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                    kg::address_of(d_x_held, a, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(d_x_held, true)) {
@@ -288,35 +304,55 @@ static void host_program(kg::Call& call) {
         call.launch(gather_grad_check_idx, split, {idx, K, size});
     }
     const auto d_x = call.result<T>(0, true, A, size, B);
-    if (kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128 && (kg::count(A, size, B) <= 65536 || kg::count(kg::extent(0, A), kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), A, size, B))) {
+    if (
+        kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128
+        && (kg::count(A, size, B) <= 65536 || kg::count(kg::extent(0, A), kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), A, size, B))
+    ) {
         const auto d_x_wide1 = call.scratch<f64>(true, A, size, B);
         const auto work_2 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-        const auto split_2 = call.split(work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_3 = kg::share(call, split_2, kg::Contention{kg::sum_of(kg::count(A, size, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<f64>(), false});
+        const auto split_2 = call.split(
+            work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
+        const auto split_3 = kg::share(
+            call, split_2, kg::Contention{kg::sum_of(kg::count(A, size, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<f64>(), false}
+        );
         const auto d_x_wide1_copies = kg::copies(call, split_3, d_x_wide1.view(kg::dense, A, size, B));
         const auto split_4 = kg::if_copied(split_3, d_x_wide1_copies);
         call.launch(gather_grad_loop_14, split_4, {d_x_wide1, d_x_wide1_copies, idx, grad, A, K, B, size});
         kg::merge(call, split_4, kg::Add(), d_x_wide1.view(kg::dense, A, size, B), kg::dense, d_x_wide1_copies);
         const auto work_3 = kg::trips(0, A) * kg::trips(0, size) * kg::vectorised(kg::trips(0, B));
-        const auto split_5 = call.split(work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+        const auto split_5 = call.split(
+            work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
         call.launch(gather_grad_narrow_d_x, split_5, {d_x_wide1, d_x, A, size, B});
     } else {
         const auto d_x_held = call.hold<T>(d_x, A, size, B);
         if (kg::is_among<T, f16, bf16>()) {
             const auto work_4 = kg::trips(0, A) * kg::trips(0, size) * kg::vectorised(kg::trips(0, B));
-            const auto split_6 = call.split(work_4, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_6 = call.split(
+                work_4, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(gather_grad_widen_d_x, split_6, {d_x, d_x_held, A, size, B});
         }
         const auto work_5 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-        const auto split_7 = call.split(work_5, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_8 = kg::share(call, split_7, kg::Contention{kg::sum_of(kg::count(A, size, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::wide<T>>(), false});
+        const auto split_7 = call.split(
+            work_5, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
+        const auto split_8 = kg::share(
+            call, split_7,
+            kg::Contention{kg::sum_of(kg::count(A, size, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::wide<T>>(), false}
+        );
         const auto d_x_held_copies = kg::copies(call, split_8, d_x_held.view(kg::dense, A, size, B));
         const auto split_9 = kg::if_copied(split_8, d_x_held_copies);
         call.launch(gather_grad_loop_14_2, split_9, {d_x_held, d_x_held_copies, idx, grad, A, K, B, size});
         kg::merge(call, split_9, kg::Add(), d_x_held.view(kg::dense, A, size, B), kg::dense, d_x_held_copies);
         if (kg::is_among<T, f16, bf16>()) {
             const auto work_6 = kg::trips(0, A) * kg::trips(0, size) * kg::vectorised(kg::trips(0, B));
-            const auto split_10 = call.split(work_6, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_10 = call.split(
+                work_6, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, size, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(gather_grad_round_d_x, split_10, {d_x_held, d_x, A, size, B});
         }
     }

@@ -14,6 +14,7 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     size = call.word(2)
     A = call.size(5)
     K = call.size(6)
@@ -24,7 +25,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
         call.launch("gather_grad_check_idx", call.threads(packs), True, idx, K, size)
     d_x = call.result(T, 0, True, A, size, B)
-    if kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128 and (kg.count(A, size, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, size, B)):
+    if (
+        kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+        and (kg.count(A, size, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, size, B))
+    ):
         d_x_wide1 = call.scratch("f64", True, A, size, B)
         if call.is_flat(7):
             packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
@@ -39,18 +43,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     else:
         d_x_held = call.hold(T, d_x, A, size, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             call.launch("gather_grad_widen_d_x", call.threads(packs_5), False, d_x, d_x_held, A, size, B)
         if call.is_flat(7):
             packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_6, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, size, B),))
+            grid_3 = call.copying(packs_6, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
             call.launch("gather_grad_loop_14_2_flat", grid_3, True, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
         else:
-            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            grid_4 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, size, B),))
+            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+            grid_4 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
             call.launch("gather_grad_loop_14_2", grid_4, True, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
         if kg.is_among(T, "f16", "bf16"):
-            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
             call.launch("gather_grad_round_d_x", call.threads(packs_8), False, d_x_held, d_x, A, size, B)
 
 

@@ -114,14 +114,53 @@ static void index_add_loop_46(const index_add_loop_46_arguments& args, kg::Task&
     const bool may_own = kg::may_be_row(B_fixed);
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool x_wide1_is_scattered = kg::is_far(x_wide1, true) && kg::jumps(x_wide1, true, kg::address_of(x_wide1, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), i64(0)), kg::address_of(x_wide1, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), i64(0)), kg::address_of(x_wide1, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), i64(0)), kg::address_of(x_wide1, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), i64(0)));
+            const bool x_wide1_is_scattered = (
+                kg::is_far(x_wide1, true)
+                && kg::jumps(
+                    x_wide1, true,
+                    kg::address_of(
+                        x_wide1, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_wide1, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_wide1, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_wide1, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))),
+                        i64(0)
+                    )
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x_wide1, true)) {
                     if (x_wide1_is_scattered) {
                         const i64 k_ahead = kg::add(k, kg::lookahead(x_wide1, true, 1));
                         const I peeked = kg::peek(i, k_ahead);
-                        kg::prefetch(x_wide1, true, !may_own || (owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last), a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0);
+                        kg::prefetch(
+                            x_wide1, true,
+                            !may_own
+                            || (
+                                owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)))
+                                && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last
+                            ),
+                            a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0
+                        );
                     }
                     kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 }
@@ -275,14 +314,53 @@ static void index_add_loop_46_2(const index_add_loop_46_2_arguments& args, kg::T
     const bool may_own = kg::may_be_row(B_fixed);
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool x_held_is_scattered = kg::is_far(x_held, true) && kg::jumps(x_held, true, kg::address_of(x_held, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), i64(0)), kg::address_of(x_held, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), i64(0)), kg::address_of(x_held, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), i64(0)), kg::address_of(x_held, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), i64(0)));
+            const bool x_held_is_scattered = (
+                kg::is_far(x_held, true)
+                && kg::jumps(
+                    x_held, true,
+                    kg::address_of(
+                        x_held, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_held, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_held, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x_held, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))),
+                        i64(0)
+                    )
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x_held, true)) {
                     if (x_held_is_scattered) {
                         const i64 k_ahead = kg::add(k, kg::lookahead(x_held, true, 1));
                         const I peeked = kg::peek(i, k_ahead);
-                        kg::prefetch(x_held, true, !may_own || (owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last), a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0);
+                        kg::prefetch(
+                            x_held, true,
+                            !may_own
+                            || (
+                                owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)))
+                                && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last
+                            ),
+                            a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0
+                        );
                     }
                     kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 }
@@ -351,39 +429,68 @@ static void host_program(kg::Call& call) {
     const auto work = kg::trips(0, K);
     const auto split = call.split(work, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     call.launch(index_add_check_i, split, {i, K, N});
-    if (kg::is_among<T, i8, i16, i32, i64>() || (kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128 && (kg::count(A, N, B) <= 65536 || kg::count(kg::extent(0, A), kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), A, N, B)))) {
+    if (
+        kg::is_among<T, i8, i16, i32, i64>()
+        || (
+            kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128
+            && (kg::count(A, N, B) <= 65536 || kg::count(kg::extent(0, A), kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), A, N, B))
+        )
+    ) {
         const auto x_wide1 = call.scratch<kg::exact<kg::extended<T>>>(true, A, N, B);
         const auto work_2 = kg::trips(0, A) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-        const auto split_2 = call.split(work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+        const auto split_2 = call.split(
+            work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
         call.launch(index_add_widen_x, split_2, {x, x_wide1, A, N, B});
         const auto work_3 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-        const auto split_3 = call.split(work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_4 = kg::share(call, split_3, kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false});
+        const auto split_3 = call.split(
+            work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
+        const auto split_4 = kg::share(
+            call, split_3,
+            kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false}
+        );
         const auto x_wide1_copies = kg::copies(call, split_4, x_wide1.view(kg::dense, A, N, B));
         const auto split_5 = kg::if_copied(split_4, x_wide1_copies);
         call.launch(index_add_loop_46, split_5, {x_wide1, x_wide1_copies, i, values, A, K, B, N});
         kg::merge(call, split_5, kg::Add(), x_wide1.view(kg::dense, A, N, B), kg::dense, x_wide1_copies);
         if (kg::is_among<T, i8, i16, i32, i64>()) {
             const auto work_4 = kg::trips(0, A) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_6 = call.split(work_4, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_6 = call.split(
+                work_4, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_narrow_x, split_6, {x_wide1, x, A, N, B});
         }
         call.will_write(0);
         const auto work_5 = kg::trips(0, A) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-        const auto split_7 = call.split(work_5, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+        const auto split_7 = call.split(
+            work_5, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
         call.launch(index_add_narrow_x_2, split_7, {x_wide1, x, A, N, B});
     } else {
         const auto x_held = call.hold<T>(x, A, N, B);
         if (kg::is_among<T, f16, bf16>()) {
             if (!kg::is_among<T, f16, bf16>()) call.will_write(0);
             const auto work_6 = kg::trips(0, A) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_8 = call.split(work_6, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_8 = call.split(
+                work_6, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_widen_x_2, split_8, {x, x_held, A, N, B});
         }
         if (!kg::is_among<T, f16, bf16>()) call.will_write(0);
         const auto work_7 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-        const auto split_9 = call.split(work_7, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_10 = kg::share(call, split_9, kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::held<T>>(), false});
+        const auto split_9 = call.split(
+            work_7, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
+        const auto split_10 = kg::share(
+            call, split_9, kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::held<T>>(), false}
+        );
         const auto x_held_copies = kg::copies(call, split_10, x_held.view(x_layout, A, N, B));
         const auto split_11 = kg::if_copied(split_10, x_held_copies);
         call.launch(index_add_loop_46_2, split_11, {x_held, x_held_copies, i, values, A, K, B, N});
@@ -391,7 +498,10 @@ static void host_program(kg::Call& call) {
         if (kg::is_among<T, f16, bf16>()) {
             call.will_write(0);
             const auto work_8 = kg::trips(0, A) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_12 = call.split(work_8, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_12 = call.split(
+                work_8, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_round_x, split_12, {x_held, x, A, N, B});
         }
     }

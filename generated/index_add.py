@@ -17,6 +17,8 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
+    _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     A = call.size(5)
     N = call.size(6)
     B = call.size(7)
@@ -26,37 +28,54 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 3, 2)
     packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
     call.launch("index_add_check_i", call.threads(packs), True, i, K, N)
-    if kg.is_among(T, "i8", "i16", "i32", "i64") or (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128 and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))):
-        x_wide1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), True, A, N, B)
-        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
+    if (
+        kg.is_among(T, "i8", "i16", "i32", "i64")
+        or (
+            kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+            and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))
+        )
+    ):
+        x_wide1 = call.scratch(_exact_extended_T, True, A, N, B)
+        packs_2 = call.packs(
+            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+        )
         call.launch("index_add_widen_x", call.threads(packs_2), False, x, x_wide1, A, N, B)
         if call.is_flat(7):
             packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), A, N, B),))
+            grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),))
             call.launch("index_add_loop_46_flat", grid, False, grid.shared_bytes, x_wide1, i, values, A, K, N, B)
         else:
-            packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
-            grid_2 = call.copying(packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), A, N, B),))
+            packs_4 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+            )
+            grid_2 = call.copying(
+                packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
+            )
             call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
-            call.launch("index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, A, N, B)
-        packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
+            call.launch(
+                "index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))),
+                not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, A, N, B
+            )
+        packs_5 = call.packs(
+            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
+        )
         call.launch("index_add_narrow_x_2", call.threads(packs_5), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, A, N, B)
     else:
         x_held = call.hold(T, x, A, N, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             call.launch("index_add_widen_x_2", call.threads(packs_6), False, x, x_held, A, N, B)
         if call.is_flat(7):
             packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
+            grid_3 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
             call.launch("index_add_loop_46_2_flat", grid_3, False, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
         else:
-            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            grid_4 = call.copying(packs_8, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), A, N, B),))
+            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            grid_4 = call.copying(packs_8, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
             call.launch("index_add_loop_46_2", grid_4, False, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
         if kg.is_among(T, "f16", "bf16"):
-            packs_9 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            packs_9 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
             call.launch("index_add_round_x", call.threads(packs_9), False, x_held, x, A, N, B)
 
 

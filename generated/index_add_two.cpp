@@ -145,14 +145,63 @@ static void index_add_two_loop_58(const index_add_two_loop_58_arguments& args, k
     const i64 owned_last = kg::owned_last(task, M);
     const bool may_own = kg::may_be_row(B_fixed);
     {
-        const bool x_wide1_is_scattered = kg::is_far(x_wide1, true) && kg::jumps(x_wide1, true, kg::address_of(x_wide1, (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M) : i64(kg::peek(i, kg::add(k_start, i64(0)))), (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N) : i64(kg::peek(j, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(x_wide1, (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M) : i64(kg::peek(i, kg::add(k_start, i64(7)))), (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N) : i64(kg::peek(j, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(x_wide1, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(x_wide1, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool x_wide1_is_scattered = (
+            kg::is_far(x_wide1, true)
+            && kg::jumps(
+                x_wide1, true,
+                kg::address_of(
+                    x_wide1,
+                    (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(0)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_wide1,
+                    (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(7)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(7)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_wide1,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_wide1,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    i64(0)
+                )
+            )
+        );
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x_wide1, true)) {
                 if (x_wide1_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x_wide1, true, 1));
                     const I peeked = kg::peek(i, k_ahead);
                     const I peeked_2 = kg::peek(j, k_ahead);
-                    kg::prefetch(x_wide1, true, !may_own || (owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last), (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0);
+                    kg::prefetch(
+                        x_wide1, true,
+                        !may_own
+                        || (
+                            owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked))
+                            && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last
+                        ),
+                        (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0
+                    );
                 }
                 kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 kg::prefetch(j, false, true, kg::add(k, i64(512)));
@@ -307,14 +356,63 @@ static void index_add_two_loop_58_2(const index_add_two_loop_58_2_arguments& arg
     const i64 owned_last = kg::owned_last(task, M);
     const bool may_own = kg::may_be_row(B_fixed);
     {
-        const bool x_held_is_scattered = kg::is_far(x_held, true) && kg::jumps(x_held, true, kg::address_of(x_held, (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M) : i64(kg::peek(i, kg::add(k_start, i64(0)))), (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N) : i64(kg::peek(j, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(x_held, (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M) : i64(kg::peek(i, kg::add(k_start, i64(7)))), (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N) : i64(kg::peek(j, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(x_held, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(x_held, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool x_held_is_scattered = (
+            kg::is_far(x_held, true)
+            && kg::jumps(
+                x_held, true,
+                kg::address_of(
+                    x_held,
+                    (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(0)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_held,
+                    (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(7)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(7)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_held,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x_held,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    i64(0)
+                )
+            )
+        );
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x_held, true)) {
                 if (x_held_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x_held, true, 1));
                     const I peeked = kg::peek(i, k_ahead);
                     const I peeked_2 = kg::peek(j, k_ahead);
-                    kg::prefetch(x_held, true, !may_own || (owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last), (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0);
+                    kg::prefetch(
+                        x_held, true,
+                        !may_own
+                        || (
+                            owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked))
+                            && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last
+                        ),
+                        (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0
+                    );
                 }
                 kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 kg::prefetch(j, false, true, kg::add(k, i64(512)));
@@ -389,39 +487,62 @@ static void host_program(kg::Call& call) {
     const auto work_2 = kg::trips(0, K);
     const auto split_2 = call.split(work_2, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     call.launch(index_add_two_check_j, split_2, {j, K, N});
-    if (kg::is_among<T, i8, i16, i32, i64>() || (kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128 && (kg::count(M, N, B) <= 65536 || kg::count(kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), M, N, B)))) {
+    if (
+        kg::is_among<T, i8, i16, i32, i64>()
+        || (
+            kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128
+            && (kg::count(M, N, B) <= 65536 || kg::count(kg::extent(0, K), kg::extent(0, B)) > kg::count(i64(128), M, N, B))
+        )
+    ) {
         const auto x_wide1 = call.scratch<kg::exact<kg::extended<T>>>(true, M, N, B);
         const auto work_3 = kg::trips(0, M) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-        const auto split_3 = call.split(work_3, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+        const auto split_3 = call.split(
+            work_3, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
         call.launch(index_add_two_widen_x, split_3, {x, x_wide1, M, N, B});
         const auto work_4 = kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
         const auto split_4 = call.split(work_4, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_5 = kg::share(call, split_4, kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false});
+        const auto split_5 = kg::share(
+            call, split_4,
+            kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false}
+        );
         const auto x_wide1_copies = kg::copies(call, split_5, x_wide1.view(kg::dense, M, N, B));
         const auto split_6 = kg::if_copied(split_5, x_wide1_copies);
         call.launch(index_add_two_loop_58, split_6, {x_wide1, x_wide1_copies, i, j, values, K, B, M, N});
         kg::merge(call, split_6, kg::Add(), x_wide1.view(kg::dense, M, N, B), kg::dense, x_wide1_copies);
         if (kg::is_among<T, i8, i16, i32, i64>()) {
             const auto work_5 = kg::trips(0, M) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_7 = call.split(work_5, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_7 = call.split(
+                work_5, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_two_narrow_x, split_7, {x_wide1, x, M, N, B});
         }
         call.will_write(0);
         const auto work_6 = kg::trips(0, M) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-        const auto split_8 = call.split(work_6, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+        const auto split_8 = call.split(
+            work_6, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+            kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+        );
         call.launch(index_add_two_narrow_x_2, split_8, {x_wide1, x, M, N, B});
     } else {
         const auto x_held = call.hold<T>(x, M, N, B);
         if (kg::is_among<T, f16, bf16>()) {
             if (!kg::is_among<T, f16, bf16>()) call.will_write(0);
             const auto work_7 = kg::trips(0, M) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_9 = call.split(work_7, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_9 = call.split(
+                work_7, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_two_widen_x_2, split_9, {x, x_held, M, N, B});
         }
         if (!kg::is_among<T, f16, bf16>()) call.will_write(0);
         const auto work_8 = kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
         const auto split_10 = call.split(work_8, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-        const auto split_11 = kg::share(call, split_10, kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::held<T>>(), false});
+        const auto split_11 = kg::share(
+            call, split_10, kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), true, kg::may_be_row(B_fixed), kg::any_float<kg::held<T>>(), false}
+        );
         const auto x_held_copies = kg::copies(call, split_11, x_held.view(x_layout, M, N, B));
         const auto split_12 = kg::if_copied(split_11, x_held_copies);
         call.launch(index_add_two_loop_58_2, split_12, {x_held, x_held_copies, i, j, values, K, B, M, N});
@@ -429,7 +550,10 @@ static void host_program(kg::Call& call) {
         if (kg::is_among<T, f16, bf16>()) {
             call.will_write(0);
             const auto work_9 = kg::trips(0, M) * kg::trips(0, N) * kg::vectorised(kg::trips(0, B));
-            const auto split_13 = call.split(work_9, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+            const auto split_13 = call.split(
+                work_9, false, kg::Axis{0, M, kg::stays_whole(M_fixed, true)}, kg::Axis{0, N, kg::stays_whole(N_fixed, false)},
+                kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+            );
             call.launch(index_add_two_round_x, split_13, {x_held, x, M, N, B});
         }
     }

@@ -17,6 +17,8 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
+    _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     M = call.size(5)
     N = call.size(6)
     B = call.size(7)
@@ -28,37 +30,50 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
     call.launch("index_add_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
-    if kg.is_among(T, "i8", "i16", "i32", "i64") or (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128 and (kg.count(M, N, B) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, B)) > kg.count(128, M, N, B))):
-        x_wide1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), True, M, N, B)
-        packs_3 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
+    if (
+        kg.is_among(T, "i8", "i16", "i32", "i64")
+        or (
+            kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+            and (kg.count(M, N, B) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, B)) > kg.count(128, M, N, B))
+        )
+    ):
+        x_wide1 = call.scratch(_exact_extended_T, True, M, N, B)
+        packs_3 = call.packs(
+            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+        )
         call.launch("index_add_two_widen_x", call.threads(packs_3), False, x, x_wide1, M, N, B)
         if call.is_flat(7):
             packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_4, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), M, N, B),))
+            grid = call.copying(packs_4, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
             call.launch("index_add_two_loop_58_flat", grid, False, grid.shared_bytes, x_wide1, i, j, values, K, M, N, B)
         else:
-            packs_5 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
-            grid_2 = call.copying(packs_5, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), M, N, B),))
+            packs_5 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
+            grid_2 = call.copying(packs_5, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
             call.launch("index_add_two_loop_58", grid_2, False, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
-            call.launch("index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
-        packs_6 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
+            call.launch(
+                "index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))),
+                not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B
+            )
+        packs_6 = call.packs(
+            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
+        )
         call.launch("index_add_two_narrow_x_2", call.threads(packs_6), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_7 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_7 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             call.launch("index_add_two_widen_x_2", call.threads(packs_7), False, x, x_held, M, N, B)
         if call.is_flat(7):
             packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
+            grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
             call.launch("index_add_two_loop_58_2_flat", grid_3, False, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
         else:
-            packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), M, N, B),))
+            packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
             call.launch("index_add_two_loop_58_2", grid_4, False, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
         if kg.is_among(T, "f16", "bf16"):
-            packs_10 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            packs_10 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
             call.launch("index_add_two_round_x", call.threads(packs_10), False, x_held, x, M, N, B)
 
 
@@ -87,7 +102,10 @@ _op = kg.Op(
             kg.Site("total", 1, "x[from_start(i[k], M), from_start(j[k], N), b] += values[k, b]", subject="x", variables=("i0", "i1", "i2")),
         ),
         lines=(
-            kg.Line("specs/advanced_indexing.kg", 56, "op index_add_two[T: number, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):"),
+            kg.Line(
+                "specs/advanced_indexing.kg", 56,
+                "op index_add_two[T: number, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):"
+            ),
             kg.Line("specs/advanced_indexing.kg", 59, "        x[from_start(i[k], M), from_start(j[k], N), b] += values[k, b]"),
         ),
     ),

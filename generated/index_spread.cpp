@@ -78,7 +78,9 @@ static void host_program(kg::Call& call) {
     const auto starts = call.array<i64, 2>(0);
     const auto places = call.result<i64>(0, false, A, n, B);
     const auto work = kg::trips(0, A) * kg::trips(0, n) * kg::vectorised(kg::trips(0, B));
-    const auto split = call.split(work, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, n, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+    const auto split = call.split(
+        work, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, n, false}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+    );
     call.launch(index_spread_loop_94, split, {starts, places, A, n, B, stride});
 }
 

@@ -82,14 +82,53 @@ static void index_store_loop_35(const index_store_loop_35_arguments& args, kg::T
     const bool may_own = kg::may_be_row(B_fixed);
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), i64(0)));
+            const bool x_is_scattered = (
+                kg::is_far(x, true)
+                && kg::jumps(
+                    x, true,
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))),
+                        i64(0)
+                    )
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x, true)) {
                     if (x_is_scattered) {
                         const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
                         const I peeked = kg::peek(i, k_ahead);
-                        kg::prefetch(x, true, !may_own || (owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last), a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0);
+                        kg::prefetch(
+                            x, true,
+                            !may_own
+                            || (
+                                owned_first <= ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)))
+                                && ((i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked))) <= owned_last
+                            ),
+                            a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), N) : i64(kg::wide<I>(peeked)), 0
+                        );
                     }
                     kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 }
@@ -127,8 +166,13 @@ static void host_program(kg::Call& call) {
     call.launch(index_store_check_i, split, {i, K, N});
     call.will_write(0);
     const auto work_2 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-    const auto split_2 = call.split(work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-    const auto split_3 = kg::share(call, split_2, kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), false, kg::may_be_row(B_fixed), false, false});
+    const auto split_2 = call.split(
+        work_2, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+        kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+    );
+    const auto split_3 = kg::share(
+        call, split_2, kg::Contention{kg::sum_of(kg::count(A, N, B)), kg::extent(0, B), false, kg::may_be_row(B_fixed), false, false}
+    );
     call.launch(index_store_loop_35, split_3, {x, i, values, A, K, B, N});
 }
 

@@ -89,7 +89,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) index_store_loo
         const i64 k = at[1];
         const i64 b = at[2];
         const kg::wide<I> i_2 = kg::wide<I>(i(k));
-        kg::store_if_latest(task, x_stamps(a, (i64(i_2) < 0) ? (i64(i_2) + N) : i64(i_2), b, 0), x(a, (i64(i_2) < 0) ? (i64(i_2) + N) : i64(i_2), b), kg::truth(values(a, k, b)));
+        kg::store_if_latest(
+            task, x_stamps(a, (i64(i_2) < 0) ? (i64(i_2) + N) : i64(i_2), b, 0), x(a, (i64(i_2) < 0) ? (i64(i_2) + N) : i64(i_2), b), kg::truth(values(a, k, b))
+        );
     }
 }
 KG_KERNEL(index_store_loop_35)

@@ -113,14 +113,63 @@ static void index_store_two_loop_52(const index_store_two_loop_52_arguments& arg
     const i64 owned_last = kg::owned_last(task, M);
     const bool may_own = kg::may_be_row(B_fixed);
     {
-        const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M) : i64(kg::peek(i, kg::add(k_start, i64(0)))), (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N) : i64(kg::peek(j, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(x, (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M) : i64(kg::peek(i, kg::add(k_start, i64(7)))), (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N) : i64(kg::peek(j, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(x, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(x, (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M) : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N) : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool x_is_scattered = (
+            kg::is_far(x, true)
+            && kg::jumps(
+                x, true,
+                kg::address_of(
+                    x,
+                    (i64(kg::peek(i, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(0)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(0)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x,
+                    (i64(kg::peek(i, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(i, kg::add(k_start, i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(k_start, i64(7)))),
+                    (i64(kg::peek(j, kg::add(k_start, i64(7)))) < 0) ? kg::add(i64(kg::peek(j, kg::add(k_start, i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(k_start, i64(7)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x,
+                    (i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))), M)
+                    : i64(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    (i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))) < 0)
+                    ? kg::add(i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))), N)
+                    : i64(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7)))),
+                    i64(0)
+                )
+            )
+        );
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x, true)) {
                 if (x_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
                     const I peeked = kg::peek(i, k_ahead);
                     const I peeked_2 = kg::peek(j, k_ahead);
-                    kg::prefetch(x, true, !may_own || (owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last), (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0);
+                    kg::prefetch(
+                        x, true,
+                        !may_own
+                        || (
+                            owned_first <= ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked))
+                            && ((i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked)) <= owned_last
+                        ),
+                        (i64(peeked) < 0) ? kg::add(i64(peeked), M) : i64(peeked), (i64(peeked_2) < 0) ? kg::add(i64(peeked_2), N) : i64(peeked_2), 0
+                    );
                 }
                 kg::prefetch(i, false, true, kg::add(k, i64(512)));
                 kg::prefetch(j, false, true, kg::add(k, i64(512)));
@@ -167,7 +216,9 @@ static void host_program(kg::Call& call) {
     call.will_write(0);
     const auto work_3 = kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
     const auto split_3 = call.split(work_3, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
-    const auto split_4 = kg::share(call, split_3, kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), false, kg::may_be_row(B_fixed), false, false});
+    const auto split_4 = kg::share(
+        call, split_3, kg::Contention{kg::sum_of(kg::count(M, N, B)), kg::extent(0, B), false, kg::may_be_row(B_fixed), false, false}
+    );
     call.launch(index_store_two_loop_52, split_4, {x, i, j, values, K, B, M, N});
 }
 

@@ -56,7 +56,10 @@ _op = kg.Op(
             kg.Site("range", 0, "j: I[*K] in -N..N", subject="j", argument=2, variables=("p",), mentions=("N",)),
         ),
         lines=(
-            kg.Line("specs/advanced_indexing.kg", 50, "op index_store_two[T: any, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):"),
+            kg.Line(
+                "specs/advanced_indexing.kg", 50,
+                "op index_store_two[T: any, I: index](x: mut T[M, N, *B], i: I[*K] in -M..M, j: I[*K] in -N..N, values: T[*K, *B]):"
+            ),
         ),
     ),
     module_file=__file__,

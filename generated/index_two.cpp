@@ -116,7 +116,48 @@ static void index_two_loop_24(const index_two_loop_24_arguments& args, kg::Task&
     const i64 b_stop = task.stop(2, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
     for (i64 a = a_start; a < a_stop; ++a) {
         {
-            const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), M) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), (i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))), N) : i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), M) : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), (i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))), N) : i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), M) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), (i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N) : i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))), i64(0)), kg::address_of(x, a, (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), M) : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), (i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N) : i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))), i64(0)));
+            const bool x_is_scattered = (
+                kg::is_far(x, true)
+                && kg::jumps(
+                    x, true,
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))), M)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(0))))),
+                        (i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))), N)
+                        : i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))), M)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(k_start, i64(7))))),
+                        (i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))) < 0) ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))), N)
+                        : i64(kg::wide<J>(kg::peek(j, kg::add(k_start, i64(7))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))), M)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                        (i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))) < 0)
+                        ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))), N)
+                        : i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                        i64(0)
+                    ),
+                    kg::address_of(
+                        x, a,
+                        (i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0)
+                        ? kg::add(i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))), M)
+                        : i64(kg::wide<I>(kg::peek(i, kg::add(kg::halfway(k_start, k_stop), i64(7))))),
+                        (i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))) < 0)
+                        ? kg::add(i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))), N)
+                        : i64(kg::wide<J>(kg::peek(j, kg::add(kg::halfway(k_start, k_stop), i64(7))))),
+                        i64(0)
+                    )
+                )
+            );
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x, true)) {
@@ -124,7 +165,10 @@ static void index_two_loop_24(const index_two_loop_24_arguments& args, kg::Task&
                         const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
                         const I peeked = kg::peek(i, k_ahead);
                         const J peeked_2 = kg::peek(j, k_ahead);
-                        kg::prefetch(x, true, true, a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), M) : i64(kg::wide<I>(peeked)), (i64(kg::wide<J>(peeked_2)) < 0) ? kg::add(i64(kg::wide<J>(peeked_2)), N) : i64(kg::wide<J>(peeked_2)), 0);
+                        kg::prefetch(
+                            x, true, true, a, (i64(kg::wide<I>(peeked)) < 0) ? kg::add(i64(kg::wide<I>(peeked)), M) : i64(kg::wide<I>(peeked)),
+                            (i64(kg::wide<J>(peeked_2)) < 0) ? kg::add(i64(kg::wide<J>(peeked_2)), N) : i64(kg::wide<J>(peeked_2)), 0
+                        );
                     }
                     kg::prefetch(i, false, true, kg::add(k, i64(512)));
                     kg::prefetch(j, false, true, kg::add(k, i64(512)));
@@ -178,7 +222,10 @@ static void host_program(kg::Call& call) {
     }
     const auto out = call.result<T>(0, false, A, K, B);
     const auto work_3 = kg::trips(0, A) * kg::trips(0, K) * kg::vectorised(kg::trips(0, B));
-    const auto split_3 = call.split(work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)}, kg::Axis{0, B, kg::stays_whole(B_fixed, false)});
+    const auto split_3 = call.split(
+        work_3, false, kg::Axis{0, A, kg::stays_whole(A_fixed, true)}, kg::Axis{0, K, kg::stays_whole(K_fixed, false)},
+        kg::Axis{0, B, kg::stays_whole(B_fixed, false)}
+    );
     call.launch(index_two_loop_24, split_3, {x, i, j, out, A, K, B, M, N});
 }
 

@@ -73,7 +73,15 @@ static void kv_cache_write_loop_44(const kv_cache_write_loop_44_arguments& args,
     const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
     const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
     {
-        const bool cache_is_scattered = kg::is_far(cache, true) && kg::jumps(cache, true, kg::address_of(cache, i64(kg::peek(slot, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(cache, i64(kg::peek(slot, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(cache, i64(kg::peek(slot, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(cache, i64(kg::peek(slot, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool cache_is_scattered = (
+            kg::is_far(cache, true)
+            && kg::jumps(
+                cache, true, kg::address_of(cache, i64(kg::peek(slot, kg::add(k_start, i64(0)))), i64(0)),
+                kg::address_of(cache, i64(kg::peek(slot, kg::add(k_start, i64(7)))), i64(0)),
+                kg::address_of(cache, i64(kg::peek(slot, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                kg::address_of(cache, i64(kg::peek(slot, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(cache, true)) {

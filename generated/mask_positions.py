@@ -16,7 +16,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
     kept_before_total = call.scratch("i64", False)
     kept_before_arrived = call.scratch("u64", True)
-    call.launch("mask_positions_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
+    call.launch(
+        "mask_positions_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups,
+        kept_before_tiles, kept_before_arrived, N
+    )
     value = call.read(kept_before_total)
     K = value
     positions = call.result("i64", 0, False, K)

@@ -82,7 +82,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) mask_store_loop
             const i64 b = at[1];
             const u64 kept_before_groups_value = kept_before_groups(kg::shift_right(i, i64(5)));
             if (kg::is_counted(kept_before_groups_value, i)) {
-                const auto values_value = kg::load_pack<width>(values(kept_before_tiles(kg::shift_right(i, i64(13))) + kg::counted_before(kept_before_groups_value, i), b));
+                const auto values_value = kg::load_pack<width>(
+                    values(kept_before_tiles(kg::shift_right(i, i64(13))) + kg::counted_before(kept_before_groups_value, i), b)
+                );
                 auto pack = kg::Pack<T, width>();
                 #pragma unroll
                 for (i64 slot = 0; slot < width; ++slot) pack[slot] = values_value[slot];

@@ -24,7 +24,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
     kept_before_total = call.scratch("i64", False)
     kept_before_arrived = call.scratch("u64", True)
-    call.launch("mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups, kept_before_tiles, kept_before_arrived, N)
+    call.launch(
+        "mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups,
+        kept_before_tiles, kept_before_arrived, N
+    )
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
     call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), True, kept_before_groups, kept_before_tiles, values, x, kept_before_total, K, N, B)
 
@@ -46,8 +49,14 @@ _op = kg.Op(
             kg.Size("K", "values", 0),
         ),
         sites=(
-            kg.Site("require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"", message="values must have a row for each true element of the mask", mentions=("K",)),
-            kg.Site("require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"", message="values must have a row for each true element of the mask", mentions=("K",)),
+            kg.Site(
+                "require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"",
+                message="values must have a row for each true element of the mask", mentions=("K",)
+            ),
+            kg.Site(
+                "require", 1, "require kept_before[N] == K, \"values must have a row for each true element of the mask\"",
+                message="values must have a row for each true element of the mask", mentions=("K",)
+            ),
         ),
         lines=(
             kg.Line("specs/advanced_indexing.kg", 62, "op mask_store[T: any](x: mut T[N, *B], mask: bool[N], values: T[K, *B]):"),

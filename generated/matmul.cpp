@@ -103,7 +103,9 @@ static void matmul_loop_40(const matmul_loop_40_arguments& args, kg::Task& task)
                                     for (i64 x = x_first; x < x_last; ++x) {
                                         const i64 j = n * 16 + x;
                                         const i64 index_2 = left_2 + j;
-                                        a_tile(i, j) = kg::cast<kg::wide<T>>((0 <= index && index < M && 0 <= index_2 && index_2 < K) ? a(index, index_2) : kg::cast<T>(0.0));
+                                        a_tile(i, j) = kg::cast<kg::wide<T>>(
+                                            (0 <= index && index < M && 0 <= index_2 && index_2 < K) ? a(index, index_2) : kg::cast<T>(0.0)
+                                        );
                                     }
                                 }
                             }
@@ -121,7 +123,9 @@ static void matmul_loop_40(const matmul_loop_40_arguments& args, kg::Task& task)
                                     for (i64 x_2 = x_first_2; x_2 < x_last_2; ++x_2) {
                                         const i64 j_2 = n_2 * 16 + x_2;
                                         const i64 index_4 = left + j_2;
-                                        b_tile(i_2, j_2) = kg::cast<kg::wide<T>>((0 <= index_3 && index_3 < K && 0 <= index_4 && index_4 < N) ? b(index_3, index_4) : kg::cast<T>(0.0));
+                                        b_tile(i_2, j_2) = kg::cast<kg::wide<T>>(
+                                            (0 <= index_3 && index_3 < K && 0 <= index_4 && index_4 < N) ? b(index_3, index_4) : kg::cast<T>(0.0)
+                                        );
                                     }
                                 }
                             }
@@ -170,14 +174,38 @@ static void matmul_loop_40(const matmul_loop_40_arguments& args, kg::Task& task)
                                         const kg::wide<T> a_tile_value_8 = a_tile(m_3 * 16 + y_3, k);
                                         KG_INDEPENDENT
                                         for (i64 x_3 = x_first_3; x_3 < x_last_3; ++x_3) {
-                                            kg::update(kg::Add(), sum_lanes(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value, b_tile(k, i64(0) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_2(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_2, b_tile(k, i64(1) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_3(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_3, b_tile(k, i64(2) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_4(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_4, b_tile(k, i64(3) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_5(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_5, b_tile(k, i64(4) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_6(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_6, b_tile(k, i64(5) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_7(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_7, b_tile(k, i64(6) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_8(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_8, b_tile(k, i64(7) * 16 + x_3)));
+                                            kg::update(
+                                                kg::Add(), sum_lanes(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value, b_tile(k, i64(0) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_2(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_2, b_tile(k, i64(1) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_3(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_3, b_tile(k, i64(2) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_4(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_4, b_tile(k, i64(3) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_5(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_5, b_tile(k, i64(4) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_6(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_6, b_tile(k, i64(5) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_7(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_7, b_tile(k, i64(6) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_8(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_8, b_tile(k, i64(7) * 16 + x_3))
+                                            );
                                         }
                                     }
                                     KG_INDEPENDENT
@@ -262,8 +290,26 @@ static void host_program(kg::Call& call) {
         call.launch(matmul_widen_c, split, {c, c_held, M, N});
     }
     call.release_gil();
-    const auto work_2 = kg::trips(0, splits) * kg::trips(0, kg::cdiv(M, i64(128))) * kg::trips(0, kg::cdiv(N, i64(128))) * (kg::max(16.0 * kg::max(kg::max(kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 1))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 1) * kg::trips(0, 8)))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8))))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8)))) + 1.0);
-    const auto split_2 = call.split(work_2, false, kg::Axis{0, splits, false}, kg::Axis{0, kg::cdiv(M, i64(128)), false}, kg::Axis{0, kg::cdiv(N, i64(128)), false});
+    const auto work_2 = (
+        kg::trips(0, splits) * kg::trips(0, kg::cdiv(M, i64(128))) * kg::trips(0, kg::cdiv(N, i64(128)))
+        * (
+            kg::max(
+                16.0
+                * kg::max(
+                    kg::max(
+                        kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 1))),
+                        kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 1) * kg::trips(0, 8)))
+                    ),
+                    kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8))))
+                ),
+                kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8)))
+            )
+            + 1.0
+        )
+    );
+    const auto split_2 = call.split(
+        work_2, false, kg::Axis{0, splits, false}, kg::Axis{0, kg::cdiv(M, i64(128)), false}, kg::Axis{0, kg::cdiv(N, i64(128)), false}
+    );
     const auto split_3 = kg::share(call, split_2, kg::Contention{kg::sum_of(kg::count(M, N)), 1, true, false, kg::any_float<kg::wide<T>>(), false});
     const auto c_held_copies = kg::copies(call, split_3, c_held.view(kg::dense, M, N));
     const auto split_4 = kg::if_copied(split_3, c_held_copies);

@@ -67,7 +67,13 @@ struct matmul_loop_40_arguments {
 };
 
 // specs/matmul.kg:40 | blocks split in 0..splits, row in 0..cdiv(M, TILE), col in 0..cdiv(N, TILE):
-extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_blocks(kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)), kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)))) matmul_loop_40(const matmul_loop_40_arguments args) {
+extern "C" __global__ void __launch_bounds__(
+    kg::block_limit,
+    kg::resident_blocks(
+        kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)),
+        kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8))
+    )
+) matmul_loop_40(const matmul_loop_40_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 splits = args.splits;
@@ -174,7 +180,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_block
                                 const i64 j = n * 16 + x;
                                 const i64 index = top + i;
                                 const i64 index_2 = left_2 + j;
-                                a_tile(i, j) = kg::cast<kg::wide<T>>((0 <= index && index < M && 0 <= index_2 && index_2 < K) ? a(index, index_2) : kg::cast<T>(0.0));
+                                a_tile(i, j) = kg::cast<kg::wide<T>>(
+                                    (0 <= index && index < M && 0 <= index_2 && index_2 < K) ? a(index, index_2) : kg::cast<T>(0.0)
+                                );
                             }
                         }
                     }
@@ -197,7 +205,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_block
                                 const i64 j_2 = n_2 * 16 + x_2;
                                 const i64 index_3 = top_2 + i_2;
                                 const i64 index_4 = left + j_2;
-                                b_tile(i_2, j_2) = kg::cast<kg::wide<T>>((0 <= index_3 && index_3 < K && 0 <= index_4 && index_4 < N) ? b(index_3, index_4) : kg::cast<T>(0.0));
+                                b_tile(i_2, j_2) = kg::cast<kg::wide<T>>(
+                                    (0 <= index_3 && index_3 < K && 0 <= index_4 && index_4 < N) ? b(index_3, index_4) : kg::cast<T>(0.0)
+                                );
                             }
                         }
                     }
@@ -224,7 +234,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_block
                         for (i64 m_3 = 0; m_3 < 8; ++m_3) {
                             #pragma unroll
                             for (i64 n_3 = 0; n_3 < 8; ++n_3) {
-                                kg::update(kg::Add(), sums(round, m_3, n_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile(m_3 * 16 + y_3, k), b_tile(k, n_3 * 16 + x_3)));
+                                kg::update(
+                                    kg::Add(), sums(round, m_3, n_3),
+                                    kg::product<kg::wide<T>, kg::wide<T>>(a_tile(m_3 * 16 + y_3, k), b_tile(k, n_3 * 16 + x_3))
+                                );
                             }
                         }
                     }

@@ -15,6 +15,7 @@ def _bind(call: kg.Sizing) -> None:
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     split_k = call.word(2)
     M = call.size(4)
     K = call.size(5)
@@ -28,11 +29,21 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     splits = kg.min(kg.min(split_k, kg.cdiv(K, 16)), 128)
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
-        packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+        packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
         call.launch("matmul_widen_c", call.threads(packs), False, c, c_held, M, N)
-    call.launch("matmul_loop_40", call.with_locals(call.blocks(kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c_held, splits, M, N, K)
+    call.launch(
+        "matmul_loop_40",
+        call.with_locals(
+            call.blocks(
+                kg.count(kg.extent(0, splits), kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),),
+                (kg.bytes_of(_wide_T, 128, 16), kg.bytes_of(_wide_T, 16, 128))
+            ),
+            (kg.bytes_of(_wide_T, kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)
+        ),
+        False, a, b, c_held, splits, M, N, K
+    )
     if kg.is_among(T, "f16", "bf16"):
-        packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+        packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
         call.launch("matmul_round_c", call.threads(packs_2), False, c_held, c, M, N)
 
 

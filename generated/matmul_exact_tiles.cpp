@@ -137,14 +137,38 @@ static void matmul_exact_tiles_loop_56(const matmul_exact_tiles_loop_56_argument
                                         const kg::wide<T> a_tile_value_8 = a_tile(m_3 * 16 + y_3, k);
                                         KG_INDEPENDENT
                                         for (i64 x_3 = x_first_3; x_3 < x_last_3; ++x_3) {
-                                            kg::update(kg::Add(), sum_lanes(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value, b_tile(k, i64(0) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_2(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_2, b_tile(k, i64(1) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_3(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_3, b_tile(k, i64(2) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_4(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_4, b_tile(k, i64(3) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_5(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_5, b_tile(k, i64(4) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_6(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_6, b_tile(k, i64(5) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_7(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_7, b_tile(k, i64(6) * 16 + x_3)));
-                                            kg::update(kg::Add(), sum_lanes_8(x_3 - x_first_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_8, b_tile(k, i64(7) * 16 + x_3)));
+                                            kg::update(
+                                                kg::Add(), sum_lanes(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value, b_tile(k, i64(0) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_2(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_2, b_tile(k, i64(1) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_3(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_3, b_tile(k, i64(2) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_4(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_4, b_tile(k, i64(3) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_5(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_5, b_tile(k, i64(4) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_6(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_6, b_tile(k, i64(5) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_7(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_7, b_tile(k, i64(6) * 16 + x_3))
+                                            );
+                                            kg::update(
+                                                kg::Add(), sum_lanes_8(x_3 - x_first_3),
+                                                kg::product<kg::wide<T>, kg::wide<T>>(a_tile_value_8, b_tile(k, i64(7) * 16 + x_3))
+                                            );
                                         }
                                     }
                                     KG_INDEPENDENT
@@ -198,7 +222,23 @@ static void host_program(kg::Call& call) {
         call.fail(0, kg::None(), kg::None(), kg::None());
         return;
     }
-    const auto work = kg::trips(0, kg::cdiv(M, i64(128))) * kg::trips(0, kg::cdiv(N, i64(128))) * (kg::max(kg::trips(0, kg::cdiv(K, i64(16))) * kg::max(kg::max(kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 1))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 1) * kg::trips(0, 8)))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8))))), kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8)))) + 1.0);
+    const auto work = (
+        kg::trips(0, kg::cdiv(M, i64(128))) * kg::trips(0, kg::cdiv(N, i64(128)))
+        * (
+            kg::max(
+                kg::trips(0, kg::cdiv(K, i64(16)))
+                * kg::max(
+                    kg::max(
+                        kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 1))),
+                        kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 1) * kg::trips(0, 8)))
+                    ),
+                    kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8))))
+                ),
+                kg::trips(0, 16) * (kg::trips(0, 16) * (kg::trips(0, 8) * kg::trips(0, 8)))
+            )
+            + 1.0
+        )
+    );
     const auto split = call.split(work, false, kg::Axis{0, kg::cdiv(M, i64(128)), false}, kg::Axis{0, kg::cdiv(N, i64(128)), false});
     call.launch(matmul_exact_tiles_loop_56, split, {a, b, c, M, N, K});
 }

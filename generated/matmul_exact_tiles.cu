@@ -29,7 +29,13 @@ struct matmul_exact_tiles_loop_56_arguments {
 };
 
 // specs/matmul.kg:56 | blocks row in 0..cdiv(M, TILE), col in 0..cdiv(N, TILE):
-extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_blocks(kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)), kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)))) matmul_exact_tiles_loop_56(const matmul_exact_tiles_loop_56_arguments args) {
+extern "C" __global__ void __launch_bounds__(
+    kg::block_limit,
+    kg::resident_blocks(
+        kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8)),
+        kg::bytes_of<kg::wide<T>>(kg::rounds(kg::count(kg::extent(0, 16), kg::extent(0, 16))), i64(8), i64(8))
+    )
+) matmul_exact_tiles_loop_56(const matmul_exact_tiles_loop_56_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 M = kg::fixed_or(M_fixed, args.M);
@@ -130,7 +136,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, kg::resident_block
                             for (i64 m_3 = 0; m_3 < 8; ++m_3) {
                                 #pragma unroll
                                 for (i64 n_3 = 0; n_3 < 8; ++n_3) {
-                                    kg::update(kg::Add(), sums(round, m_3, n_3), kg::product<kg::wide<T>, kg::wide<T>>(a_tile(m_3 * 16 + y_3, k), b_tile(k, n_3 * 16 + x_3)));
+                                    kg::update(
+                                        kg::Add(), sums(round, m_3, n_3),
+                                        kg::product<kg::wide<T>, kg::wide<T>>(a_tile(m_3 * 16 + y_3, k), b_tile(k, n_3 * 16 + x_3))
+                                    );
                                 }
                             }
                         }

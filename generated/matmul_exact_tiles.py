@@ -14,6 +14,7 @@ def _bind(call: kg.Sizing) -> None:
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     M = call.size(3)
     K = call.size(4)
     N = call.size(5)
@@ -23,7 +24,17 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if not (kg.modulo(M, 128) == 0 and kg.modulo(N, 128) == 0 and kg.modulo(K, 128) == 0):  # line 55: require
         call.fail(0, None, None, None)
         return
-    call.launch("matmul_exact_tiles_loop_56", call.with_locals(call.blocks(kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 128, 16), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), 16, 128))), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)), False, a, b, c, M, N, K)
+    call.launch(
+        "matmul_exact_tiles_loop_56",
+        call.with_locals(
+            call.blocks(
+                kg.count(kg.extent(0, kg.cdiv(M, 128)), kg.extent(0, kg.cdiv(N, 128))), (kg.count(kg.extent(0, 16), kg.extent(0, 16)),),
+                (kg.bytes_of(_wide_T, 128, 16), kg.bytes_of(_wide_T, 16, 128))
+            ),
+            (kg.bytes_of(_wide_T, kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)
+        ),
+        False, a, b, c, M, N, K
+    )
 
 
 _op = kg.Op(
@@ -45,7 +56,10 @@ _op = kg.Op(
             kg.Result("c", "T", ("M", "N")),
         ),
         sites=(
-            kg.Site("require", 1, "require M % TILE == 0 and N % TILE == 0 and K % TILE == 0, \"M, N and K must be multiples of 128\"", message="M, N and K must be multiples of 128", mentions=("K", "M", "N")),
+            kg.Site(
+                "require", 1, "require M % TILE == 0 and N % TILE == 0 and K % TILE == 0, \"M, N and K must be multiples of 128\"",
+                message="M, N and K must be multiples of 128", mentions=("K", "M", "N")
+            ),
         ),
         lines=(
             kg.Line("specs/matmul.kg", 53, "op matmul_exact_tiles[T: float](a: T[M, K], b: T[K, N]) -> (c: T[M, N]):"),

@@ -75,7 +75,15 @@ static void scatter_add_loop_19(const scatter_add_loop_19_arguments& args, kg::T
     const i64 owned_last = kg::owned_last(task, size);
     const bool may_own = kg::may_be_row(D_fixed);
     {
-        const bool out_wide1_is_scattered = kg::is_far(out_wide1, true) && kg::jumps(out_wide1, true, kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool out_wide1_is_scattered = (
+            kg::is_far(out_wide1, true)
+            && kg::jumps(
+                out_wide1, true, kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                kg::address_of(out_wide1, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(out_wide1, true)) {
@@ -189,7 +197,15 @@ static void scatter_add_loop_19_2(const scatter_add_loop_19_2_arguments& args, k
     const i64 owned_last = kg::owned_last(task, size);
     const bool may_own = kg::may_be_row(D_fixed);
     {
-        const bool out_held_is_scattered = kg::is_far(out_held, true) && kg::jumps(out_held, true, kg::address_of(out_held, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out_held, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out_held, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out_held, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool out_held_is_scattered = (
+            kg::is_far(out_held, true)
+            && kg::jumps(
+                out_held, true, kg::address_of(out_held, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                kg::address_of(out_held, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                kg::address_of(out_held, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                kg::address_of(out_held, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(out_held, true)) {
@@ -260,11 +276,20 @@ static void host_program(kg::Call& call) {
         call.launch(scatter_add_check_idx, split, {idx, K, size});
     }
     const auto out = call.result<T>(0, true, size, D);
-    if (kg::is_among<T, i8, i16, i32, i64>() || (kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128 && (kg::count(size, D) <= 65536 || kg::count(kg::extent(0, K), kg::extent(0, D)) > kg::count(i64(128), size, D)))) {
+    if (
+        kg::is_among<T, i8, i16, i32, i64>()
+        || (
+            kg::is_among<T, f16, bf16, f32>() && kg::extent(0, K) > 128
+            && (kg::count(size, D) <= 65536 || kg::count(kg::extent(0, K), kg::extent(0, D)) > kg::count(i64(128), size, D))
+        )
+    ) {
         const auto out_wide1 = call.scratch<kg::exact<kg::extended<T>>>(true, size, D);
         const auto work_2 = kg::trips(0, K) * kg::vectorised(kg::trips(0, D));
         const auto split_2 = call.split(work_2, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-        const auto split_3 = kg::share(call, split_2, kg::Contention{kg::sum_of(kg::count(size, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false});
+        const auto split_3 = kg::share(
+            call, split_2,
+            kg::Contention{kg::sum_of(kg::count(size, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<kg::exact<kg::extended<T>>>(), false}
+        );
         const auto out_wide1_copies = kg::copies(call, split_3, out_wide1.view(kg::dense, size, D));
         const auto split_4 = kg::if_copied(split_3, out_wide1_copies);
         call.launch(scatter_add_loop_19, split_4, {out_wide1, out_wide1_copies, idx, values, K, D, size});
@@ -281,7 +306,9 @@ static void host_program(kg::Call& call) {
         }
         const auto work_5 = kg::trips(0, K) * kg::vectorised(kg::trips(0, D));
         const auto split_7 = call.split(work_5, false, kg::Axis{0, K, kg::stays_whole(K_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-        const auto split_8 = kg::share(call, split_7, kg::Contention{kg::sum_of(kg::count(size, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<kg::held<T>>(), false});
+        const auto split_8 = kg::share(
+            call, split_7, kg::Contention{kg::sum_of(kg::count(size, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<kg::held<T>>(), false}
+        );
         const auto out_held_copies = kg::copies(call, split_8, out_held.view(kg::dense, size, D));
         const auto split_9 = kg::if_copied(split_8, out_held_copies);
         call.launch(scatter_add_loop_19_2, split_9, {out_held, out_held_copies, idx, values, K, D, size});

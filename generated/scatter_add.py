@@ -13,6 +13,8 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
+    _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     size = call.word(2)
     K = call.size(4)
     D = call.size(5)
@@ -22,33 +24,39 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
         call.launch("scatter_add_check_idx", call.threads(packs), True, idx, K, size)
     out = call.result(T, 0, True, size, D)
-    if kg.is_among(T, "i8", "i16", "i32", "i64") or (kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128 and (kg.count(size, D) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, D)) > kg.count(128, size, D))):
-        out_wide1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), True, size, D)
+    if (
+        kg.is_among(T, "i8", "i16", "i32", "i64")
+        or (
+            kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+            and (kg.count(size, D) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, D)) > kg.count(128, size, D))
+        )
+    ):
+        out_wide1 = call.scratch(_exact_extended_T, True, size, D)
         if call.is_flat(5):
             packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), size, D),))
+            grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
             call.launch("scatter_add_loop_19_flat", grid, True, grid.shared_bytes, out_wide1, idx, values, K, size, D)
         else:
-            packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T))))
-            grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T), size, D),))
+            packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
+            grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
             call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
-        packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)), kg.bytes_of(T)))
+        packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
         call.launch("scatter_add_narrow_out", call.threads(packs_4), not kg.is_among(T, "f16", "bf16", "f32", "f64"), out_wide1, out, size, D)
     else:
         out_held = call.hold(T, out, size, D)
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             call.launch("scatter_add_widen_out", call.threads(packs_5), False, out, out_held, size, D)
         if call.is_flat(5):
             packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+            grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
             call.launch("scatter_add_loop_19_2_flat", grid_3, True, grid_3.shared_bytes, out_held, idx, values, K, size, D)
         else:
-            packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
-            grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T), size, D),))
+            packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
             call.launch("scatter_add_loop_19_2", grid_4, True, grid_4.shared_bytes, out_held, idx, values, K, D, size)
         if kg.is_among(T, "f16", "bf16"):
-            packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of(T)))
+            packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
             call.launch("scatter_add_round_out", call.threads(packs_8), False, out_held, out, size, D)
 
 

@@ -110,9 +110,13 @@ static void searchsorted_loop_28(const searchsorted_loop_28_arguments& args, kg:
                 const i64 middle = kg::floor_divide(kg::add(low_lanes(q - q_first), high_lanes(q - q_first)), i64(2));
                 const bool taken = side_is_right;
                 const kg::wide<T> b = kg::cast<kg::wide<T>>(keys_value_lanes(q - q_first));
-                const bool chosen = !kg::bit_or(value_lanes(q - q_first) < b, kg::bit_and(kg::isnan(kg::floating<T>(b)), !kg::isnan(kg::floating<T>(value_lanes(q - q_first)))));
+                const bool chosen = !kg::bit_or(
+                    value_lanes(q - q_first) < b, kg::bit_and(kg::isnan(kg::floating<T>(b)), !kg::isnan(kg::floating<T>(value_lanes(q - q_first))))
+                );
                 const kg::wide<T> a = kg::cast<kg::wide<T>>(keys_value_lanes(q - q_first));
-                const bool chosen_2 = kg::bit_or(a < value_lanes(q - q_first), kg::bit_and(kg::isnan(kg::floating<T>(value_lanes(q - q_first))), !kg::isnan(kg::floating<T>(a))));
+                const bool chosen_2 = kg::bit_or(
+                    a < value_lanes(q - q_first), kg::bit_and(kg::isnan(kg::floating<T>(value_lanes(q - q_first))), !kg::isnan(kg::floating<T>(a)))
+                );
                 const bool further = kg::bit_or(kg::bit_and(taken, chosen), kg::bit_and(!taken, chosen_2));
                 const i64 low = kg::add(middle, i64(1));
                 const i64 next = kg::choose(is_busy, kg::choose(further, high_lanes(q - q_first), middle), high_lanes(q - q_first));

@@ -14,6 +14,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     mode_is_mean = call.setting(4) == 1
+    _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
+    _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
+    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     segments = call.word(2)
     N = call.size(5)
     D = call.size(6)
@@ -37,10 +40,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_halves, N, segments)
         if N >= 4294967296:
             call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_halves, N, segments)
-    packs_4 = call.packs(kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)), kg.bytes_of({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T))))
+    packs_4 = call.packs(
+        kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"),
+        (kg.bytes_of(T), kg.bytes_of(_wide_T), kg.bytes_of(_exact_total_T), kg.bytes_of(_total_T))
+    )
     lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
-    call.launch_in_pieces("segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_halves, stops_halves, out, values, segments, D, N)
+    call.launch_in_pieces(
+        "segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_halves, stops_halves,
+        out, values, segments, D, N
+    )
 
 
 _op = kg.Op(

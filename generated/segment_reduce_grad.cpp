@@ -586,7 +586,9 @@ static void host_program(kg::Call& call) {
         const auto ties = call.scratch<i64>(true, S, D);
         const auto work_8 = kg::trips(0, N) * kg::vectorised(kg::trips(0, D));
         const auto split_10 = call.split(work_8, false, kg::Axis{0, N, kg::stays_whole(N_fixed, true)}, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-        const auto split_11 = kg::share(call, split_10, kg::Contention{kg::sum_of(kg::count(S, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<i64>(), false});
+        const auto split_11 = kg::share(
+            call, split_10, kg::Contention{kg::sum_of(kg::count(S, D)), kg::extent(0, D), true, kg::may_be_row(D_fixed), kg::any_float<i64>(), false}
+        );
         const auto ties_copies = kg::copies(call, split_11, ties.view(kg::dense, S, D));
         const auto split_12 = kg::if_copied(split_11, ties_copies);
         call.launch(segment_reduce_grad_loop_39, split_12, {ids, values, extremes, ties, ties_copies, N, D, S});

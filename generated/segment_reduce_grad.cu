@@ -33,7 +33,9 @@ struct segment_reduce_grad_check_invariants_arguments {
 };
 
 // specs/gradients.kg:22 | op segment_reduce_grad[T: float, I: index](
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) segment_reduce_grad_check_invariants(const segment_reduce_grad_check_invariants_arguments args) {
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) segment_reduce_grad_check_invariants(
+    const segment_reduce_grad_check_invariants_arguments args
+) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     if (args.threads) {

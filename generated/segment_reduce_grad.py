@@ -17,6 +17,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     I = call.type(1)
     mode_is_sum = call.setting(4) == 0
     mode_is_mean = call.setting(4) == 1
+    _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     S = call.size(5)
     D = call.size(6)
     N = call.size(7)
@@ -56,7 +57,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops, firsts, N, S)
             if N > 0:
                 call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops, N, S)
-            packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of({"f16": "f32", "bf16": "f32"}.get(T, T))))
+            packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
             pieces = call.pieces(packs_8, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
             call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
@@ -66,9 +67,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
                 grid_2 = call.copying(packs_9, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
                 call.launch("segment_reduce_grad_loop_39_flat", grid_2, True, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
             else:
-                grid_3 = call.copying(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
+                grid_3 = call.copying(
+                    kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),)
+                )
                 call.launch("segment_reduce_grad_loop_39", grid_3, True, grid_3.shared_bytes, ties, values, ids, extremes, N, D, S)
-            call.launch("segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, values, ids, extremes, grad, ties, d_values, N, D, S)
+            call.launch(
+                "segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), True, values, ids, extremes, grad, ties, d_values, N,
+                D, S
+            )
 
 
 _op = kg.Op(

@@ -106,7 +106,15 @@ static void sparse_fill_empty_rows_loop_30(const sparse_fill_empty_rows_loop_30_
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     {
-        const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(indices, kg::add(i_start, i64(0)), 0))), kg::address_of(counts, i64(kg::peek(indices, kg::add(i_start, i64(7)), 0))), kg::address_of(counts, i64(kg::peek(indices, kg::add(kg::halfway(i_start, i_stop), i64(0)), 0))), kg::address_of(counts, i64(kg::peek(indices, kg::add(kg::halfway(i_start, i_stop), i64(7)), 0))));
+        const bool counts_is_scattered = (
+            kg::is_far(counts, false)
+            && kg::jumps(
+                counts, false, kg::address_of(counts, i64(kg::peek(indices, kg::add(i_start, i64(0)), 0))),
+                kg::address_of(counts, i64(kg::peek(indices, kg::add(i_start, i64(7)), 0))),
+                kg::address_of(counts, i64(kg::peek(indices, kg::add(kg::halfway(i_start, i_stop), i64(0)), 0))),
+                kg::address_of(counts, i64(kg::peek(indices, kg::add(kg::halfway(i_start, i_stop), i64(7)), 0)))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 i = i_start; i < i_stop; ++i) {
             if (kg::disturbs_streams(counts, false)) {
@@ -247,15 +255,115 @@ static void sparse_fill_empty_rows_loop_43(const sparse_fill_empty_rows_loop_43_
     const i64 k_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     {
-        const bool fills_before_is_scattered = kg::is_far(fills_before, false) && kg::jumps(fills_before, false, kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0))), kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0))), kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0))), kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0))));
-        const bool indices_is_scattered = kg::is_far(indices, false) && kg::jumps(indices, false, kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(0))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(7))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), i64(0)));
-        const bool output_indices_is_scattered = kg::is_far(output_indices, true) && kg::jumps(output_indices, true, kg::address_of(output_indices, kg::add(kg::add(k_start, i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0)))), i64(0)), kg::address_of(output_indices, kg::add(kg::add(k_start, i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0)))), i64(0)), kg::address_of(output_indices, kg::add(kg::add(kg::halfway(k_start, k_stop), i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0)))), i64(0)), kg::address_of(output_indices, kg::add(kg::add(kg::halfway(k_start, k_stop), i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0)))), i64(0)));
-        const bool indices_is_scattered_2 = kg::is_far(indices, true) && kg::jumps(indices, true, kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(0))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(7))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), i64(0)), kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), i64(0)));
-        const bool output_values_is_scattered = kg::is_far(output_values, false) && kg::jumps(output_values, false, kg::address_of(output_values, kg::add(kg::add(k_start, i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0))))), kg::address_of(output_values, kg::add(kg::add(k_start, i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0))))), kg::address_of(output_values, kg::add(kg::add(kg::halfway(k_start, k_stop), i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0))))), kg::address_of(output_values, kg::add(kg::add(kg::halfway(k_start, k_stop), i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0))))));
-        const bool values_is_scattered = kg::is_far(values, false) && kg::jumps(values, false, kg::address_of(values, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(values, kg::peek(order, kg::add(k_start, i64(7)))), kg::address_of(values, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))), kg::address_of(values, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7)))));
-        const bool reverse_index_map_is_scattered = kg::is_far(reverse_index_map, false) && kg::jumps(reverse_index_map, false, kg::address_of(reverse_index_map, kg::peek(order, kg::add(k_start, i64(0)))), kg::address_of(reverse_index_map, kg::peek(order, kg::add(k_start, i64(7)))), kg::address_of(reverse_index_map, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))), kg::address_of(reverse_index_map, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7)))));
+        const bool fills_before_is_scattered = (
+            kg::is_far(fills_before, false)
+            && kg::jumps(
+                fills_before, false, kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0))),
+                kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0))),
+                kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0))),
+                kg::address_of(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0)))
+            )
+        );
+        const bool indices_is_scattered = (
+            kg::is_far(indices, false)
+            && kg::jumps(
+                indices, false, kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(0))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(7))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), i64(0))
+            )
+        );
+        const bool output_indices_is_scattered = (
+            kg::is_far(output_indices, true)
+            && kg::jumps(
+                output_indices, true,
+                kg::address_of(
+                    output_indices,
+                    kg::add(kg::add(k_start, i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0)))), i64(0)
+                ),
+                kg::address_of(
+                    output_indices,
+                    kg::add(kg::add(k_start, i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0)))), i64(0)
+                ),
+                kg::address_of(
+                    output_indices,
+                    kg::add(
+                        kg::add(kg::halfway(k_start, k_stop), i64(0)),
+                        kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0)))
+                    ),
+                    i64(0)
+                ),
+                kg::address_of(
+                    output_indices,
+                    kg::add(
+                        kg::add(kg::halfway(k_start, k_stop), i64(7)),
+                        kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0)))
+                    ),
+                    i64(0)
+                )
+            )
+        );
+        const bool indices_is_scattered_2 = (
+            kg::is_far(indices, true)
+            && kg::jumps(
+                indices, true, kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(0))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(k_start, i64(7))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), i64(0)),
+                kg::address_of(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), i64(0))
+            )
+        );
+        const bool output_values_is_scattered = (
+            kg::is_far(output_values, false)
+            && kg::jumps(
+                output_values, false,
+                kg::address_of(
+                    output_values,
+                    kg::add(kg::add(k_start, i64(0)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(0))), 0))))
+                ),
+                kg::address_of(
+                    output_values,
+                    kg::add(kg::add(k_start, i64(7)), kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(k_start, i64(7))), 0))))
+                ),
+                kg::address_of(
+                    output_values,
+                    kg::add(
+                        kg::add(kg::halfway(k_start, k_stop), i64(0)),
+                        kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0))), 0)))
+                    )
+                ),
+                kg::address_of(
+                    output_values,
+                    kg::add(
+                        kg::add(kg::halfway(k_start, k_stop), i64(7)),
+                        kg::peek(fills_before, i64(kg::peek(indices, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))), 0)))
+                    )
+                )
+            )
+        );
+        const bool values_is_scattered = (
+            kg::is_far(values, false)
+            && kg::jumps(
+                values, false, kg::address_of(values, kg::peek(order, kg::add(k_start, i64(0)))),
+                kg::address_of(values, kg::peek(order, kg::add(k_start, i64(7)))),
+                kg::address_of(values, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                kg::address_of(values, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))))
+            )
+        );
+        const bool reverse_index_map_is_scattered = (
+            kg::is_far(reverse_index_map, false)
+            && kg::jumps(
+                reverse_index_map, false, kg::address_of(reverse_index_map, kg::peek(order, kg::add(k_start, i64(0)))),
+                kg::address_of(reverse_index_map, kg::peek(order, kg::add(k_start, i64(7)))),
+                kg::address_of(reverse_index_map, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(0)))),
+                kg::address_of(reverse_index_map, kg::peek(order, kg::add(kg::halfway(k_start, k_stop), i64(7))))
+            )
+        );
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(fills_before, false) || kg::disturbs_streams(indices, false) || kg::disturbs_streams(output_indices, true) || kg::disturbs_streams(indices, true) || kg::disturbs_streams(output_values, false) || kg::disturbs_streams(values, false) || kg::disturbs_streams(reverse_index_map, false)) {
+            if (
+                kg::disturbs_streams(fills_before, false) || kg::disturbs_streams(indices, false) || kg::disturbs_streams(output_indices, true)
+                || kg::disturbs_streams(indices, true) || kg::disturbs_streams(output_values, false) || kg::disturbs_streams(values, false)
+                || kg::disturbs_streams(reverse_index_map, false)
+            ) {
                 if (fills_before_is_scattered) {
                     const i64 k_ahead = kg::add(k, kg::lookahead(fills_before, false, 2));
                     const i64 peeked = kg::peek(order, k_ahead);

@@ -139,7 +139,9 @@ struct sparse_fill_empty_rows_count_fills_before_arguments {
 };
 
 // specs/sparse_fill.kg:32 | fills_before = offsets(i64(counts[r] == 0) for r in 0..R)
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sparse_fill_empty_rows_count_fills_before(const sparse_fill_empty_rows_count_fills_before_arguments args) {
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sparse_fill_empty_rows_count_fills_before(
+    const sparse_fill_empty_rows_count_fills_before_arguments args
+) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 R = args.R;
@@ -343,7 +345,13 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sparse_fill_emp
             auto place = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                place[slot] = (k + slot) + (fills_before_tiles(kg::shift_right(i64(indices_value[slot]), i64(13))) + kg::counted_before(fills_before_groups(kg::shift_right(i64(indices_value[slot]), i64(5))), i64(indices_value[slot])));
+                place[slot] = (
+                    (k + slot)
+                    + (
+                        fills_before_tiles(kg::shift_right(i64(indices_value[slot]), i64(13)))
+                        + kg::counted_before(fills_before_groups(kg::shift_right(i64(indices_value[slot]), i64(5))), i64(indices_value[slot]))
+                    )
+                );
             }
             for (i64 c = 0; c < RANK; ++c) {
                 #pragma unroll

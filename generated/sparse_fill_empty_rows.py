@@ -46,7 +46,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     fills_before_tiles = call.scratch("i64", False, kg.shift_right(R, 13) + 1)
     fills_before_total = call.scratch("i64", False)
     fills_before_arrived = call.scratch("u64", True)
-    call.launch("sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), False, fills_before_total, counts, fills_before_groups, fills_before_tiles, fills_before_arrived, R)
+    call.launch(
+        "sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), False, fills_before_total, counts,
+        fills_before_groups, fills_before_tiles, fills_before_arrived, R
+    )
     starts = call.scratch("i64", False, R + 1)
     packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
     call.launch("sparse_fill_empty_rows_loop_33", call.threads(packs_2), False, counts, starts, R)
@@ -62,9 +65,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     output_indices = call.result(I, 0, True, M, RANK)
     output_values = call.result(T, 1, True, M)
     packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
-    call.launch("sparse_fill_empty_rows_loop_36", call.threads(packs_3), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values, R, M, default_value)
+    call.launch(
+        "sparse_fill_empty_rows_loop_36", call.threads(packs_3), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values,
+        R, M, default_value
+    )
     packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_43", call.threads(packs_4), False, order, indices, fills_before_tiles, fills_before_groups, output_indices, values, output_values, reverse_index_map, N, R, M)
+    call.launch(
+        "sparse_fill_empty_rows_loop_43", call.threads(packs_4), False, order, indices, fills_before_tiles, fills_before_groups, output_indices, values,
+        output_values, reverse_index_map, N, R, M
+    )
 
 
 class Results(kg.NamedTuple):
@@ -101,7 +110,10 @@ _op = kg.Op(
         sites=(
             kg.Site("require", 4, "require RANK >= 1, \"an entry needs a row\"", message="an entry needs a row", mentions=("RANK",)),
             kg.Site("require", 5, "require dense_shape[0] >= 0, \"the number of rows is negative\"", message="the number of rows is negative"),
-            kg.Site("require", 6, "require all(0 <= indices[i, 0] < R for i in 0..N), \"an entry's row is outside dense_shape\"", message="an entry's row is outside dense_shape", variables=("i",)),
+            kg.Site(
+                "require", 6, "require all(0 <= indices[i, 0] < R for i in 0..N), \"an entry's row is outside dense_shape\"",
+                message="an entry's row is outside dense_shape", variables=("i",)
+            ),
             kg.Site("overflow", 7, "offsets(max(counts[r], 1) for r in 0..R)", variables=("r",)),
             kg.Site("cast", 8, "r", variables=("r",)),
             kg.Site("subscript", 8, "output_indices[starts[r], 0]", subject="output_indices", axis=0, variables=("r",)),

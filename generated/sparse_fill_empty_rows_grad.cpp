@@ -70,8 +70,24 @@ static void sparse_fill_empty_rows_grad_loop_7(const sparse_fill_empty_rows_grad
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     {
-        const bool grad_values_is_scattered = kg::is_far(grad_values, false) && kg::jumps(grad_values, false, kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(0))))), kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(7))))), kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(0))))), kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(7))))));
-        const bool claimed_is_scattered = kg::is_far(claimed, false) && kg::jumps(claimed, false, kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(0))))), kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(7))))), kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(0))))), kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(7))))));
+        const bool grad_values_is_scattered = (
+            kg::is_far(grad_values, false)
+            && kg::jumps(
+                grad_values, false, kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(0))))),
+                kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(7))))),
+                kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(0))))),
+                kg::address_of(grad_values, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(7)))))
+            )
+        );
+        const bool claimed_is_scattered = (
+            kg::is_far(claimed, false)
+            && kg::jumps(
+                claimed, false, kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(0))))),
+                kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(i_start, i64(7))))),
+                kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(0))))),
+                kg::address_of(claimed, i64(kg::peek(reverse_index_map, kg::add(kg::halfway(i_start, i_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 i = i_start; i < i_stop; ++i) {
             if (kg::disturbs_streams(grad_values, false) || kg::disturbs_streams(claimed, false)) {

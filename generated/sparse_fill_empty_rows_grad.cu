@@ -26,7 +26,9 @@ struct sparse_fill_empty_rows_grad_check_reverse_index_map_arguments {
 };
 
 // specs/sparse_fill.kg:2 | reverse_index_map: I[N] in 0..M,
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sparse_fill_empty_rows_grad_check_reverse_index_map(const sparse_fill_empty_rows_grad_check_reverse_index_map_arguments args) {
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) sparse_fill_empty_rows_grad_check_reverse_index_map(
+    const sparse_fill_empty_rows_grad_check_reverse_index_map_arguments args
+) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);

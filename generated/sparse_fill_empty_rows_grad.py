@@ -12,6 +12,8 @@ def _bind(call: kg.Sizing) -> None:
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
+    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     N = call.size(3)
     M = call.size(4)
     reverse_index_map = call.array(I, 1, 0)
@@ -22,12 +24,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     d_values = call.result(T, 0, False, N)
     d_default_value = call.result(T, 1, False)
     claimed = call.scratch("bool", True, M)
-    sum_exact1 = call.scratch({"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
+    sum_exact1 = call.scratch(_exact_total_T, False)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
     call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), True, reverse_index_map, grad_values, d_values, claimed, N, M)
-    sum = call.scratch({"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T), False)
+    sum = call.scratch(_total_T, False)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
-    call.launch("sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum_exact1, sum, claimed, grad_values, d_default_value, M)
+    call.launch(
+        "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum_exact1, sum,
+        claimed, grad_values, d_default_value, M
+    )
 
 
 class Results(kg.NamedTuple):

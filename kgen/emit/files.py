@@ -11,6 +11,7 @@ from kgen.emit.interface import documentation, parameter_text, signature_of
 from kgen.emit.package import mark
 from kgen.emit.python import PythonPrinter
 from kgen.emit.templates import render
+from kgen.emit.wrapping import wrapped
 from kgen.lower import Lowered, code, lower
 from kgen.lower.names import ascii_identifier
 
@@ -38,7 +39,9 @@ def _python_body(printer: PythonPrinter, lowered: Lowered, block: code.Block) ->
                 setting.name, value if setting.equals is None else code.Infix("==", value, code.Literal(setting.equals))
             )
         )
-    printed = [(statement, list(printer.statement(statement))) for statement in (*opening, *block)]
+    body = [(statement, list(printer.statement(statement))) for statement in block]
+    opening += printer.take_derived_types()
+    printed = [*((statement, list(printer.statement(statement))) for statement in opening), *body]
     parts = printer.take_parts()
     read, kept = _names_in(parts), []
     for statement, lines in reversed(printed):
@@ -93,7 +96,7 @@ def render_op(op: ir.Op) -> dict[str, str]:
         binding=_python_body(python, lowered, lowered.binding),
         host=_python_body(python, lowered, lowered.cuda.host),
     )
-    return {name: mark(name) + text for name, text in files.items()}
+    return {name: mark(name) + wrapped(name, text) for name, text in files.items()}
 
 
 def _example_settings(op: ir.Op) -> list[int]:

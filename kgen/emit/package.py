@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from kgen.emit.templates import render
+from kgen.emit.wrapping import wrapped
 from kgen.runtime import INTERFACE
 
 
@@ -21,4 +22,5 @@ def is_generated(name: str, text: str) -> bool:
 
 
 def render_package(names: Iterable[str]) -> dict[str, str]:
-    return {"__init__.py": mark("__init__.py") + render("package.py.j2", names=sorted(names), version=INTERFACE)}
+    text = wrapped("__init__.py", render("package.py.j2", names=sorted(names), version=INTERFACE))
+    return {"__init__.py": mark("__init__.py") + text}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from kgen import ir
 from kgen.emit.printer import Printer, indented
 from kgen.emit.templates import literal
 from kgen.ir import types
+from kgen.ir.printer import format_type
 from kgen.lower import code
 
 _MOST_LOOPS, _MOST_LEVELS = 16, 64
@@ -36,11 +38,17 @@ class PythonPrinter(Printer):
         self.runtime = runtime
         self._function = _Function()
         self._parts: list[list[str]] = []
+        self._derived: dict[ir.Derived, str] = {}
 
     def take_parts(self) -> list[str]:
         """The definitions that must come before the statements printed since the last call."""
         parts, self._parts = self._parts, []
         return [line for part in parts for line in part]
+
+    def take_derived_types(self) -> list[code.Let]:
+        """The definitions of the names that types such as `wide(T)` were printed as since the last call."""
+        derived, self._derived = self._derived, {}
+        return [code.Let(name, code.Name(self._lookup(type_))) for type_, name in derived.items()]
 
     def type(self, type_: ir.Type) -> str:
         match type_:
@@ -48,6 +56,12 @@ class PythonPrinter(Printer):
                 return literal(type_.name)
             case ir.TypeParameter():
                 return self.type_names[type_.name]
+        if type_ not in self._derived:
+            name = "_" + re.sub(r"\W+", "_", format_type(type_), flags=re.ASCII).strip("_")
+            self._derived[type_] = f"{name}_{len(self._derived)}" if name in self._derived.values() else name
+        return self._derived[type_]
+
+    def _lookup(self, type_: ir.Derived) -> str:
         parameters = types.parameters_of(type_)
         table = {
             " ".join(element.name for element in instance.values()): types.resolve(type_, instance).name

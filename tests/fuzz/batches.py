@@ -140,7 +140,9 @@ def _member_text(source, member):
     text = re.sub(rf"\b({'|'.join(exported)})\b", rf"\1_{member}", text)
     text = text.replace("kg::enter(frame,", "kg::enter(shortage::imposed_on(frame),")
     # The header would compare a size with the whole file's setting.
-    text = re.sub(r"(\w+) = call\.size\((\d+), .*;", r"\g<0> call.test(kg::fixed_or(kg::setting(\2), \1) == \1);", text)
+    text = re.sub(
+        r"(\w+) = call\.size\(\s*(\d+),[^;]*;", r"\g<0> call.test(kg::fixed_or(kg::setting(\2), \1) == \1);", text
+    )
     return f"""
 namespace {member} {{
 namespace kg {{

@@ -31,7 +31,14 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
-        const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool x_is_scattered = (
+            kg::is_far(x, false)
+            && kg::jumps(
+                x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x, false)) {
@@ -444,9 +451,47 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
-        const bool x_is_scattered = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(1)), i64(0)), kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(1)), i64(0)));
-        const bool x_is_scattered_2 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1)), i64(1)), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1)), i64(1)), i64(0)));
-        const bool x_is_scattered_3 = kg::is_far(x, true) && kg::jumps(x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1))), i64(0)), kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1))), i64(0)));
+        const bool x_is_scattered = (
+            kg::is_far(x, true)
+            && kg::jumps(
+                x, true, kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(1)), i64(0)),
+                kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(1)), i64(0)),
+                kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)), i64(1)), i64(0)),
+                kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)), i64(1)), i64(0))
+            )
+        );
+        const bool x_is_scattered_2 = (
+            kg::is_far(x, true)
+            && kg::jumps(
+                x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 1)), i64(1)), i64(0)),
+                kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 1)), i64(1)), i64(0)),
+                kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1)), i64(1)), i64(0)),
+                kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1)), i64(1)), i64(0))
+            )
+        );
+        const bool x_is_scattered_3 = (
+            kg::is_far(x, true)
+            && kg::jumps(
+                x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)),
+                kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)),
+                kg::address_of(
+                    x,
+                    kg::add(
+                        i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 0)),
+                        i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)), 1))
+                    ),
+                    i64(0)
+                ),
+                kg::address_of(
+                    x,
+                    kg::add(
+                        i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 0)),
+                        i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)), 1))
+                    ),
+                    i64(0)
+                )
+            )
+        );
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(x, true)) {
                 if (x_is_scattered) {
@@ -820,7 +865,15 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const i64 owned_last = kg::owned_last(task, N);
     const bool may_own = kg::may_be_row(D_fixed);
     {
-        const bool out_is_scattered = kg::is_far(out, true) && kg::jumps(out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)), kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0)));
+        const bool out_is_scattered = (
+            kg::is_far(out, true)
+            && kg::jumps(
+                out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(out, true)) {
@@ -885,8 +938,24 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
-        const bool lowest_is_scattered = kg::is_far(lowest, false) && kg::jumps(lowest, false, kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
-        const bool counts_is_scattered = kg::is_far(counts, false) && kg::jumps(counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool lowest_is_scattered = (
+            kg::is_far(lowest, false)
+            && kg::jumps(
+                lowest, false, kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
+                kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(lowest, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
+        const bool counts_is_scattered = (
+            kg::is_far(counts, false)
+            && kg::jumps(
+                counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(counts, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(lowest, false) || kg::disturbs_streams(counts, false)) {
@@ -946,7 +1015,15 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     {
-        const bool seen_is_scattered = kg::is_far(seen, false) && kg::jumps(seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool seen_is_scattered = (
+            kg::is_far(seen, false)
+            && kg::jumps(
+                seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
+                kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(seen, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
             if (kg::disturbs_streams(seen, false)) {
@@ -1120,14 +1197,37 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                         f32 sum_7 = -0.0f;
                         f32 sum_8 = -0.0f;
                         for (i64 k = 0; k < 4; ++k) {
-                            kg::update(kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first)));
-                            kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first)));
+                            kg::update(
+                                kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_2,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_3,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_4,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_5,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_6,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_7,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_8,
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first))
+                            );
                         }
                         kg::update(kg::Add(), sums(m, 0), sum);
                         kg::update(kg::Add(), sums(m, 1), sum_2);
@@ -1222,7 +1322,14 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     auto sum_partial = kg::identity<f32>(kg::Add());
     {
-        const bool x_is_scattered = kg::is_far(x, false) && kg::jumps(x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7))))));
+        const bool x_is_scattered = (
+            kg::is_far(x, false)
+            && kg::jumps(
+                x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
+                kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
+                kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
+            )
+        );
         auto sum_carry = kg::carry(sum_partial);
         i64 k_chunk_start = k_start;
         while (true) {

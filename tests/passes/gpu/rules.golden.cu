@@ -266,7 +266,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_4
             auto pack = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                pack[slot] = before_tiles(kg::shift_right((i + slot), i64(13))) + kg::counted_before(before_groups(kg::shift_right((i + slot), i64(5))), (i + slot));
+                pack[slot] = (
+                    before_tiles(kg::shift_right((i + slot), i64(13))) + kg::counted_before(before_groups(kg::shift_right((i + slot), i64(5))), (i + slot))
+                );
             }
             kg::store_pack(ranks(i), pack);
         }
