@@ -1,17 +1,26 @@
-"""The whole compiler, in order: parse and check, prove, then schedule, lower and print."""
+"""The whole compiler, in order: parse and check, normalise, prove, then schedule, lower and print."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from kgen import ir
 from kgen.check import Checked
 from kgen.diagnostics import Diagnostic, SpecError
 from kgen.emit.files import render_op
 from kgen.ir.walk import checks_in
+from kgen.passes.normalize import BEFORE_PROOF
 from kgen.prove import prove
+
+
+def proved(checked: ir.Op) -> ir.Op:
+    op = replace(checked, written=checked.body)
+    for normalize in BEFORE_PROOF:
+        op = normalize(op)
+    return prove(op)
 
 
 def proved_ops(checked: Checked) -> list[ir.Op]:
@@ -20,7 +29,7 @@ def proved_ops(checked: Checked) -> list[ir.Op]:
     for op in checked.ops:
         try:
             with _refusing_depth(op):
-                ops.append(prove(op))
+                ops.append(proved(op))
         except SpecError as error:
             diagnostics += error.diagnostics
     if diagnostics:

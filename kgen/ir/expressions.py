@@ -7,6 +7,7 @@ node's own checks in order. Equality ignores checks, so equal expressions comput
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -125,6 +126,15 @@ class Const:
 
     value: bool | int | float
     type: Type
+
+    def __eq__(self, other: object) -> bool:
+        """-0.0 is another constant than 0.0."""
+        if not isinstance(other, Const) or (self.value, self.type) != (other.value, other.type):
+            return False
+        return self.value != 0 or math.copysign(1, self.value) == math.copysign(1, other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kgen.diagnostics import Span
@@ -103,6 +103,8 @@ class Findings:
     """By the check's number."""
     uncontended: frozenset[tuple[str, str]] = frozenset()
     """(a parallel loop's variable, an array that it accumulates into): no two iterations reach one element."""
+    apart: frozenset[tuple[str, str]] = frozenset()
+    """(a `for` loop's variable, an array that it writes): no iteration reaches an element that another changes."""
 
     def verdict(self, check: Check) -> Verdict:
         return self.verdicts.get(check.number, Verdict("kernel"))
@@ -120,3 +122,9 @@ class Op:
     span: Span
     must_prove: bool = False
     findings: Findings = field(default_factory=Findings)
+    written: Block | None = field(default=None, compare=False, repr=False)
+    """The body as the checker gave it, once passes have changed `body`. The findings hold for both."""
+
+    def as_written(self) -> Op:
+        """For the interpreter as an oracle, which must not share a mistake of the passes."""
+        return self if self.written is None else replace(self, body=self.written, written=None)

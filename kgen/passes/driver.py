@@ -21,14 +21,16 @@ class Pass:
     """It takes and gives an op or a plan; or takes a plan and one of its kernels, and gives a step or a body."""
     note: str | None = None
     """What `kgen explain` says of a kernel that it changes."""
+    restructures: bool = False
+    """Whether it merges branches or loops. The verifier then takes its word that proved accesses still are."""
 
     @property
     def name(self) -> str:
         return str(getattr(self.function, "func", self.function).__name__)
 
 
-def on_op(function: Callable[[ir.Op], ir.Op]) -> Pass:
-    return Pass(function, "op")
+def on_op(function: Callable[[ir.Op], ir.Op], restructures: bool = False) -> Pass:
+    return Pass(function, "op", restructures=restructures)
 
 
 def on_plan(function: Callable[[Plan], Plan]) -> Pass:
@@ -67,7 +69,8 @@ class _Driver:
         if new.op.body is not old.op.body or new.steps is not old.steps:
             before = self.survey or Survey(old.op, plan_as_block(old))
             outer = {THOROUGH, *signature.signature_variables(old.op), *(d.variable for d in new.scalars.recomputed)}
-            self.survey = verify(one.name, new.op, before, plan_as_block(new), new.scalars.recomputed, outer)
+            block, host = plan_as_block(new), new.scalars.recomputed
+            self.survey = verify(one.name, new.op, before, block, host, outer, one.restructures)
         self.plan = new
 
     def on_each_kernel(self, one: Pass) -> None:

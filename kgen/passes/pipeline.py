@@ -35,9 +35,9 @@ from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_positions
 from kgen.passes.gpu.teams import map_to_teams
 from kgen.passes.invariants import fuse_range_tests
+from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
 from kgen.passes.privatize import privatize
-from kgen.passes.promote import promote_accumulators
 from kgen.passes.reuse_loads import reuse_loads
 from kgen.passes.totals import widen_totals
 from kgen.passes.transaction import protect_arguments
@@ -52,8 +52,8 @@ class Target:
 
 
 COMMON = (
+    *(on_op(one, restructures=one in RESTRUCTURING) for one in AFTER_PROOF),
     on_op(fuse_products),
-    on_op(promote_accumulators),
     on_plan(fuse_range_tests),
     on_op(widen_totals),
     on_op(protect_arguments),

@@ -25,7 +25,7 @@ from kgen.prove import mistakes
 from kgen.prove.execute import Execution
 from kgen.prove.host import host_test, necessary_clauses
 from kgen.prove.paths import Claim
-from kgen.prove.races import independence
+from kgen.prove.races import apart_in_sequence, independence
 
 __all__ = ["format_verdicts", "prove"]
 
@@ -48,7 +48,7 @@ def prove(op: ir.Op) -> ir.Op:
         errors.append(unmeetable)
     if errors:
         raise SpecError(errors)
-    return replace(op, findings=ir.Findings(verdicts, parallel.uncontended))
+    return replace(op, findings=ir.Findings(verdicts, parallel.uncontended, apart_in_sequence(execution)))
 
 
 def _decide(op: ir.Op, execution: Execution, claim: Claim) -> ir.Verdict | Diagnostic:

@@ -49,9 +49,15 @@ def limit(highest: bool, element: Element) -> Term:
 
 
 def compare(operator: str, left: Term, right: Term, element: Element) -> Term:
-    if element.kind == "float":
-        return function(operator, BOOL)(left, right) > 0
-    return _COMPARISONS[operator](left, right)
+    if element.kind != "float":
+        return _COMPARISONS[operator](left, right)
+    if operator in (">", ">="):
+        return compare(operator.replace(">", "<"), right, left, element)
+    if operator == "!=":
+        return ~compare("==", left, right, element)
+    holds = function(operator, BOOL)
+    # Either order of `==` gives one formula, and still does once a law has put other terms in.
+    return (holds(left, right) > 0) & (holds(right, left) > 0) if operator == "==" else holds(left, right) > 0
 
 
 def _wrapped(exact: Term, element: Element) -> Term:

@@ -43,8 +43,11 @@ class Execution(Evaluator):
     def __init__(self, op: ir.Op) -> None:
         super().__init__(op.span)
         self.parallel_runs: list[ParallelRun] = []
+        self.counted_runs: list[ParallelRun] = []
+        """Those of the `for` loops that might run in parallel."""
         self.verified: list[Verified] = []
         self._exits: list[_Exits] = []
+        self._in_blocks = 0
         self._unsettled: list[Invariant] = []
         self.signature = bind(op, self)
         self._block(op.body)
@@ -244,7 +247,9 @@ class Execution(Evaluator):
             del self.state.values[variable]
         range_ = self._enter(loop.variable.name, start, stop)
         self.state.values[loop.variable] = range_.counter
+        self._in_blocks += loop.kind == "blocks"
         self._iteration(loop.body)
+        self._in_blocks -= loop.kind == "blocks"
         end, self.state = self.state, begun.entry.copy()
         run = self._finish(loop, begun, counts)
         for variable in accumulated:
@@ -302,7 +307,9 @@ class Execution(Evaluator):
             {variable: joined.values[variable] for variable in entry.values},
             dict(entry.contents),
         )
-        self._finish(loop, begun, counts)
+        run = self._finish(loop, begun, counts)
+        if isinstance(loop, ir.Loop) and step is None and not breaks and not self._in_blocks:
+            self.counted_runs.append(ParallelRun(loop, range_, run))
 
     def _forget_values(self, variables: Sequence[ir.Var]) -> dict[ir.Var, Term]:
         values = {variable: self.unknown(variable.name, variable.type)() for variable in variables}

@@ -47,6 +47,19 @@ def independence(execution: Execution) -> Independence:
     return Independence(list(races.values()), frozenset(uncontended))
 
 
+def apart_in_sequence(execution: Execution) -> frozenset[tuple[str, str]]:
+    """The `for` loops and arrays for which no iteration reaches an element that another changes."""
+    apart = set()
+    for counted in execution.counted_runs:
+        for array, accesses in _shared_accesses(counted):
+            pairs = _Pairs(execution, counted, accesses, ())
+            suspects = itertools.chain(pairs.suspects(conflicting=True), pairs.suspects(conflicting=False))
+            writing = (pair for pair in suspects if any(access.operator != "load" for access in pair))
+            if not any(_Meeting(execution, counted, *pair).may_be() for pair in writing):
+                apart.add((counted.loop.variable.name, array.name))
+    return frozenset(apart)
+
+
 def _shared_accesses(parallel: ParallelRun) -> Iterator[tuple[ir.Array, list[Access]]]:
     by_target: defaultdict[ir.Array | ir.Var, list[Access]] = defaultdict(list)
     for access in parallel.run.accesses:

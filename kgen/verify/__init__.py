@@ -26,13 +26,14 @@ def verify(
     block: ir.Block,
     host: Sequence[ir.Declare] = (),
     outer: Set[object] = frozenset(),
+    restructures: bool = False,
 ) -> Survey:
     """Surveys what the pass `name` made of the block that `before` surveys. `outer` are names that it may use too."""
     try:
         after = Survey(op, block, host)
         if unknown := after.free - before.free - outer:
             raise Invalid(block[0].span, f"`{min(one.name for one in unknown)}` is used where it isn't declared")
-        check_safety(op, before, after)
+        check_safety(op, before, after, restructures)
     except Invalid as invalid:
         raise VerifierError(op, name, invalid) from None
     return after

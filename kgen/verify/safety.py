@@ -11,13 +11,15 @@ from kgen.verify.errors import Invalid
 from kgen.verify.survey import Access, Survey
 
 
-def check_safety(op: ir.Op, before: Survey, after: Survey) -> None:
+def check_safety(op: ir.Op, before: Survey, after: Survey, restructures: bool = False) -> None:
     _check_guards(before, after)
     earlier: defaultdict[tuple[type, int], list[Access]] = defaultdict(list)
     for access in before.accesses:
         if (key := _key(access)) is not None:
             earlier[key].append(access)
     for access in after.accesses:
+        if restructures and _key(access) in earlier:
+            continue
         index, extent = access.load.indices[access.axis], access.load.array.shape[access.axis]
         if not _is_justified(op, access, earlier, after) and not access.place.ranges.is_within(index, extent):
             problem = f"nothing shows that `{format_expr(access.load)}` is inside its array on axis {access.axis}"

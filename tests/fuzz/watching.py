@@ -29,7 +29,7 @@ class OrderMatters(Exception):
 def watching(op):
     """While it lasts, the interpreter must run only `op`."""
     with (
-        mock.patch.object(statements, "State", partial(_WatchedState, op)),
+        mock.patch.object(statements, "State", partial(_WatchedState, op.as_written())),
         mock.patch.object(statements, "_Runner", _WatchedRunner),
     ):
         yield

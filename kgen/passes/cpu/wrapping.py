@@ -11,6 +11,7 @@ from typing import Any
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
+from kgen.analysis.affine import as_sum, slope
 from kgen.ir import build
 from kgen.ir.build import arithmetic, intrinsic
 from kgen.ir.plan import Kernel, Plan
@@ -50,8 +51,8 @@ def _goes_round(loop: ir.Loop, index: ir.Expr) -> bool:
     match index:
         case ir.Binary(operator="%", right=ir.Const(value=length)) if length < _SHORT_RING:
             return False
-        case ir.Binary(operator="%", left=ir.Binary(operator="+" | "-") as moved) if moved.left == loop.variable:
-            fixed = (moved.right, index.right)
+        case ir.Binary(operator="%", left=ir.Binary(operator="+" | "-") as moved) if slope(moved, loop.variable) == 1:
+            fixed = (*as_sum(moved).keys() - {loop.variable}, index.right)
             return not reads_in(fixed) and not variables_in(fixed) & (effects.declared_in(loop) | assigned_in(loop))
     return False
 

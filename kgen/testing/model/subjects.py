@@ -16,7 +16,7 @@ from kgen.check import check_source
 from kgen.diagnostics import Diagnostic, SpecError
 from kgen.driver.in_memory import load
 from kgen.driver.specs import BuildError, find_specs
-from kgen.prove import prove
+from kgen.driver.pipeline import proved
 from kgen.syntax import read_source
 
 
@@ -33,7 +33,7 @@ class Subject:
 
     @cached_property
     def op(self) -> ir.Op:
-        return prove(self.checked)
+        return proved(self.checked)
 
     @cached_property
     def compiled(self) -> Callable[..., Any]:

@@ -100,7 +100,7 @@ class Judge:
         def without(node: Any) -> Any:
             return () if isinstance(node, ir.Verify | ir.Require) and node.check == check else node
 
-        op = self.subject.op
+        op = self.subject.op.as_written()
         # Past the missing check, the body could allocate anything. Then only the signature's invariants are tried.
         may_go_on = call.is_tame and check.kind not in ("size", "shape")
         statements = tuple(one for one in op.body if may_go_on or isinstance(one, ir.Verify))

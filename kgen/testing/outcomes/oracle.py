@@ -25,7 +25,7 @@ def interpreted(op: ir.Op, compiled: Callable[..., Any], max_steps: int | None =
             values[parameter.name] = value.reshape(binding.shapes[index]) if index in binding.shapes else value
         types = {name: ELEMENTS[element] for name, element in binding.types.items()}
         try:
-            results = interpret.interpret(op, types, values, max_steps=max_steps)
+            results = interpret.interpret(op.as_written(), types, values, max_steps=max_steps)
         except interpret.Fault as fault:
             span = fault.check.span
             line = Line(span.source.name, span.line, span.line_text)
