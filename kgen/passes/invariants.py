@@ -52,12 +52,12 @@ def _fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
             readers = (statement for statement in op.body if not isinstance(statement, ir.Argsort))
             covered = build.either(*(reads_all(op, statement, verify.subject) for statement in readers))
             if covered != FALSE:
-                found[verify] = build.both(covered, _admits_a_value(verify))
+                found[verify] = covered
     return found
 
 
-def _admits_a_value(verify: ir.Verify) -> ir.Expr:
-    """After a load, the prover knows that its range isn't empty. That must hold though the load has since moved."""
+def admits_a_value(verify: ir.Verify) -> ir.Expr:
+    """A fused range must: the prover takes that for granted after a load, which a pass may since have moved."""
     if verify.low is None or verify.high is None or verify.padding is not None:
         return build.TRUE
     return build.folded(ir.Compare("<", verify.low, verify.high))

@@ -163,7 +163,9 @@ class _Outliner:
             self.tests_late = True
             self.steps.append(plan.Branch(THOROUGH, test))
         elif verify in self.plan.fused:
-            is_left = build.both(self.plan.fused[verify], zero_is_valid(self.op, verify) if self.rules.clamps else TRUE)
+            can_clamp = zero_is_valid(self.op, verify) if self.rules.clamps else TRUE
+            is_usable = invariants.admits_a_value(verify) if can_clamp == TRUE else can_clamp
+            is_left = build.both(self.plan.fused[verify], is_usable)
             self.steps.append(plan.Branch(build.either(THOROUGH, build.negation(is_left)), test))
         elif invariants.is_decided_by_ends(self.op, verify):
             self.tests_late = True

@@ -4,7 +4,7 @@ It also notices a call whose float accumulations would round, since targets may 
 """
 
 import math
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from unittest import mock
@@ -12,8 +12,10 @@ from unittest import mock
 import numpy as np
 
 from kgen import ir
+from kgen.analysis import sums
 from kgen.interpret import Fault, evaluate_exact, statements
 from kgen.interpret.expressions import State
+from kgen.ir.types import wide
 from kgen.ir.walk import checks_in
 
 
@@ -75,9 +77,12 @@ class _WatchedState(State):
                 if len(iterations) == 1 and iteration in iterations:
                     continue
                 meeting = f"two iterations over {variable} meet at {array.name}{list(self.located[1])}"
-                if not _commute(use, other):
+                if not running.loop.is_parallel:
+                    if (variable, array.name) in self.op.findings.apart and {use, other} != {"load"}:
+                        raise Unsound(f"found apart, but {meeting}")
+                elif not _commute(use, other):
                     raise Unsound(f"a race: {meeting}, with {other} and {use}")
-                if use != "load" and (variable, array.name) in self.op.findings.uncontended:
+                elif use != "load" and (variable, array.name) in self.op.findings.uncontended:
                     raise Unsound(f"found uncontended, but {meeting}")
             uses.setdefault(use, set()).add(iteration)
 
@@ -108,11 +113,14 @@ class _WatchedRunner(statements._Runner):
 
     def _loop(self, loop):
         running = self._state.running
-        running += [_RunningLoop(loop)] * loop.is_parallel
+        running.append(_RunningLoop(loop))
         super()._loop(loop)
-        del running[len(running) - loop.is_parallel :]
+        running.pop()
 
     def _execute(self, statement):
+        if self._state.running and not isinstance(statement, ir.Accumulate) and sums.term_of(statement):
+            with suppress(Fault):  # the statement itself raises the first
+                self._note_addition(statement)
         jump, state = super()._execute(statement), self._state
         if isinstance(statement, ir.Store):
             memory, index = state.located
@@ -120,6 +128,18 @@ class _WatchedRunner(statements._Runner):
         elif isinstance(statement, ir.Declare):
             self.totals.pop(statement.variable.name, None)
         return jump
+
+    def _note_addition(self, statement):
+        """A loop's `t = t + v` is a sum like any other."""
+        state, target = self._state, sums.target_of(statement)
+        element = state.element(wide(target.type))
+        if element.kind == "float":
+            place = target.name if isinstance(target, ir.Var) else state.locate(target)
+            for term in _terms_of(sums.term_of(statement), state):
+                self._terms_at(place, element).include("+", state.value(target), term)
+
+    def _terms_at(self, place, element):
+        return self.totals.setdefault(place, _Terms(np.finfo(np.float64 if element.bits == 64 else np.float32)))
 
     def _accumulate(self, statement):
         state, target = self._state, statement.target
@@ -130,10 +150,16 @@ class _WatchedRunner(statements._Runner):
             total = memory._cells.item(memory._offset(index))
             state.note(target.array, statement.operator)
         element = state.element(statement.value.type)
-        if self._parallel_depth and element.kind == "float" and statement.operator in ("+", "-", "*"):
-            terms = self.totals.setdefault(place, _Terms(np.finfo(np.float64 if element.bits == 64 else np.float32)))
-            terms.include(statement.operator, total, state.value(statement.value))
+        is_regrouped = self._parallel_depth or (state.running and statement.operator != "*")
+        if is_regrouped and element.kind == "float" and statement.operator in ("+", "-", "*"):
+            self._terms_at(place, element).include(statement.operator, total, state.value(statement.value))
         super()._accumulate(statement)
+
+
+def _terms_of(term, state):
+    if isinstance(term, ir.Binary) and term.operator in ("+", "-"):
+        return _terms_of(term.left, state) + _terms_of(term.right, state)
+    return [state.value(term)]
 
 
 @dataclass

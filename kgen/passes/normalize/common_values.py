@@ -19,7 +19,7 @@ from kgen.analysis import sums
 from kgen.analysis.dependence import changed_in, sources_of, statements_in
 from kgen.ir.types import kinds
 from kgen.ir.walk import checks_in, children, header_of, map_children, regions
-from kgen.passes.normalize.copies import evaluation_order
+from kgen.passes.normalize.copies import evaluation_order, propagate_copies
 from kgen.passes.normalize.rewriting import Loops, is_in_kernel, map_blocks, may_fail, rewrite_blocks
 
 _PLAIN = ir.Declare | ir.Assign | ir.Store | ir.Accumulate | ir.If | ir.ArgReduce
@@ -32,7 +32,8 @@ def name_common_values(op: ir.Op) -> ir.Op:
         repeated = _repeated_in(block) if is_in_kernel(loops) else None
         return tuple(_named(op, block, repeated, numbers)) if repeated else block
 
-    return rewrite_blocks(op, change, outer_first=True)
+    named = rewrite_blocks(op, change, outer_first=True)
+    return op if named is op else propagate_copies(named)
 
 
 def _is_arithmetic(node: Any) -> bool:
@@ -60,6 +61,7 @@ def _repeated_in(block: ir.Block) -> set[ir.Expr]:
 
 def _named(op: ir.Op, block: ir.Block, repeated: set[ir.Expr], numbers: Iterator[int]) -> Iterator[ir.Statement]:
     known: dict[ir.Expr, ir.Var] = {}
+    changing = changed_in(block)
 
     def recall(node: Any) -> Any:
         return known.get(node) or map_children(node, recall) if _is_arithmetic(node) else map_children(node, recall)
@@ -68,18 +70,22 @@ def _named(op: ir.Op, block: ir.Block, repeated: set[ir.Expr], numbers: Iterator
         return recall(node) if isinstance(node, ir.Expr) else node
 
     for statement, settles in regions(block):
+        declared: dict[ir.Expr, ir.Var] = {}
         if isinstance(statement, _PLAIN):
             # A guard in the statement may be what makes a proved load safe.
             is_guarded = may_fail(op, header_of(statement))
             for node, is_sure in evaluation_order(statement):
                 if not (is_sure and _is_arithmetic(node) and node in repeated) or node in known:
                     continue
-                if not (is_guarded and checks_in(node)):
+                if isinstance(statement, ir.Declare) and node is statement.value and statement.variable not in changing:
+                    declared = {node: statement.variable}
+                elif not (is_guarded and checks_in(node)):
                     name = node.function if isinstance(node, ir.Math) else "common"
                     variable = ir.Var(f"{name}#common{next(numbers)}", node.type)
                     yield ir.Declare(variable, recall(node), statement.span)
                     known[node] = variable
             statement = map_children(statement, in_header)
+        known |= declared
         changed = changed_in((statement, *settles))
         for expr in [expr for expr in known if not changed.isdisjoint(sources_of(expr))] if changed else ():
             del known[expr]

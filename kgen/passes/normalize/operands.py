@@ -196,7 +196,8 @@ class _Ordering:
 
 def _label(expr: Any) -> str:
     names = ("operator", "function", "name", "argument", "value")
-    return next((str(getattr(expr, name)) for name in names if hasattr(expr, name)), "")
+    label = next((str(getattr(expr, name)) for name in names if hasattr(expr, name)), "")
+    return "<>" if label == "<" else label  # after `<=`, so that a lower bound comes before an upper one
 
 
 def _chain(expr: ir.Expr, operator: str) -> list[ir.Expr]:

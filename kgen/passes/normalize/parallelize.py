@@ -17,7 +17,7 @@ from kgen import ir
 from kgen.analysis import dependence, effects, signature, sums
 from kgen.analysis.dependence import changed_in, made_in, statements_in
 from kgen.ir import types
-from kgen.ir.walk import arrays_read, header_of, rewrite, variables_in
+from kgen.ir.walk import arrays_read, rewrite, variables_in
 from kgen.passes.normalize.accumulations import as_accumulation, only_accumulates
 from kgen.passes.normalize.rewriting import (
     Loops,
@@ -107,7 +107,7 @@ def serialize_short_loops(op: ir.Op) -> ir.Op:
         return (
             isinstance(loop, ir.Loop)
             and loop.kind == "parallel"
-            and all(isinstance(bound, ir.Const) for bound in header_of(loop))
+            and all(isinstance(bound, ir.Const) for bound in (loop.start, loop.stop))
             and sums.most_trips(loop, {}) <= _SHORT_LOOP
             and not any(isinstance(one, ir.ArgReduce) for one in statements_in(loop.body))
         )
