@@ -1,7 +1,7 @@
 """What each operator computes and when its checks pass, for one element type.
 
 A value need only be right when the operator's checks pass. None stands for a value that the prover doesn't model and
-that may differ between two evaluations: float arithmetic is such, since it may be fused in one place only.
+that may differ between two evaluations. Of float arithmetic, it knows only that equal operands give equal results.
 """
 
 from __future__ import annotations
@@ -137,10 +137,18 @@ def _exact(operator: str, left: Term, right: Term) -> Term | None:
     return None
 
 
+def _head(term: Term) -> str:
+    """Orders the operands of a commutative operator by what stays the same when their subscripts are replaced."""
+    return term.symbol.name if term.op == "apply" else ""
+
+
 def binary(operator: str, left: Term, right: Term, element: Element) -> Term | None:
     if element.kind == "float":
+        if operator == "**":  # a constant power is computed otherwise than one that only turns out the same
+            return None
         pick = {"min": min, "max": max}.get(operator)
-        return None if pick is None else function(operator, element, pick(left.low, right.low) >= 0)(left, right)
+        operands = sorted((left, right), key=_head) if pick or operator in ("+", "*") else (left, right)
+        return function(operator, element, bool(pick and pick(left.low, right.low) >= 0))(*operands)
     if element.kind == "bool" and operator not in ("&", "|", "^", "min", "max"):
         return None
     exact = _exact(operator, left, right)

@@ -13,8 +13,8 @@ from kgen.ir.walk import own_checks
 from kgen.prove import arithmetic
 from kgen.prove.knowledge import Knowledge
 from kgen.prove.paths import Access, Claim, State
-from kgen.prove.terms import FALSE, TRUE, ZERO, Symbol, Term, as_number, equal, factors_of, implies, select, within
-from kgen.prove.values import bounds, by_instance, holds_by_instance
+from kgen.prove.terms import FALSE, TRUE, Symbol, Term, as_number, equal, factors_of, implies, select, within
+from kgen.prove.values import bounds, by_instance, function, holds_by_instance
 
 _MOST_BITS = 256
 _MOST_FACTORS = 8
@@ -115,10 +115,15 @@ class Evaluator:
         raise AssertionError(f"the prover doesn't know {type(expr).__name__}")
 
     def _math(self, expr: ir.Math) -> Term:
-        first, *_ = [self.value(argument) for argument in expr.arguments]
-        low, high = bounds(expr.type)
-        never_negative = expr.function in _ROUNDINGS and first.low >= 0
-        return self.knowledge.symbol(expr.function, ZERO if never_negative else low, high)()
+        arguments = [self.value(argument) for argument in expr.arguments]
+        if expr.function == "copysign":  # the sign of a NaN hangs on the order of operands
+            return self.unknown(expr.function, expr.type)()
+        never_negative = expr.function in _ROUNDINGS and arguments[0].low >= 0
+
+        def result(operand: ir.Element, element: ir.Element) -> Term:
+            return function(f"{expr.function} of {operand.name}", element, never_negative)(*arguments)
+
+        return by_instance(result, expr.arguments[0].type, expr.type)
 
     def _value_if(self, condition: Term, expr: ir.Expr) -> Term:
         before = self.state.path

@@ -13,14 +13,14 @@ from functools import partial
 
 from kgen import ir
 from kgen.ir.types import kinds
-from kgen.ir.walk import arrays_written, assigned_in, reads_in, regions
+from kgen.ir.walk import arrays_written, assigned_in, find, reads_in, regions, variables_in
 from kgen.prove import scans, summaries
 from kgen.prove.evaluate import Evaluator
 from kgen.prove.invariants import Invariant, settle
 from kgen.prove.paths import Access, Claim, ParallelRun, Path, Range, Run, State
 from kgen.prove.signature import bind, within_limit
 from kgen.prove.terms import FALSE, ONE, ZERO, Symbol, Term, cdiv, equal, extreme, implies, lift, select, within
-from kgen.prove.values import is_whole
+from kgen.prove.values import by_instance, is_whole
 from kgen.prove.verifying import Verified, same_position, verify
 
 _MOST_WEIGHT = 128
@@ -37,6 +37,11 @@ class _Exits:
 def _is_counted(type_: ir.Type) -> bool:
     """Whether its values may serve as positions, and so are worth following through memory and around loops."""
     return kinds(type_) <= {"signed", "unsigned"}
+
+
+def _may_add_to(variable: ir.Var, value: ir.Expr) -> bool:
+    additions = (node for node in find(value, ir.Binary) if node.operator in ("+", "-"))
+    return any(variable in variables_in(addition) for addition in additions)
 
 
 class Execution(Evaluator):
@@ -67,7 +72,7 @@ class Execution(Evaluator):
     def _statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Declare(variable, value) | ir.Assign(variable, value):
-                self.state.values[variable] = self._light(variable, self.value(value), self.state)
+                self.state.values[variable] = self._light(variable, self._assigned(variable, value), self.state)
             case ir.Store(target, value):
                 stored = self.value(value)
                 self._store(target.array, self.subscripts(target), stored)
@@ -101,6 +106,14 @@ class Execution(Evaluator):
                 self._allocate(statement.array, scans.argsort(statement.term.type, self._terms(statement), self))
             case _:
                 raise AssertionError(f"the prover doesn't know {type(statement).__name__}")
+
+    def _assigned(self, variable: ir.Var, value: ir.Expr) -> Term:
+        """A float that is added to may be a sum, whose terms are regrouped."""
+        term = self.value(value)
+        if "float" not in kinds(variable.type) or not _may_add_to(variable, value):
+            return term
+        unknown = self.unknown(variable.name, variable.type)()
+        return by_instance(lambda element: unknown if element.kind == "float" else term, variable.type)
 
     def _light(self, variable: ir.Var, value: Term, state: State) -> Term:
         """A symbol that equals a heavy value, so that no question holds the whole of a long computation."""

@@ -10,7 +10,7 @@ from kgen.analysis import verdicts
 from kgen.analysis.dependence import statements_in
 from kgen.ir import build
 from kgen.ir.types import kinds
-from kgen.ir.walk import Tree, checks_in, kept, once_per_op, own_checks, walk
+from kgen.ir.walk import Tree, arrays_read, checks_in, kept, once_per_op, own_checks, walk
 
 Loops = tuple[ir.Loop | ir.While, ...]
 """Those around a statement, outermost first."""
@@ -79,7 +79,8 @@ def fails_itself(op: ir.Op, node: ir.Expr | ir.Statement) -> bool:
 
 
 def may_fail(op: ir.Op, tree: Tree) -> bool:
-    return any(fails_itself(op, node) for node in walk(tree))
+    checked = _checked_totals(op)
+    return bool(verdicts.live_checks(op, tree) or (checked and checked & arrays_read(tree)))
 
 
 def reported_in(op: ir.Op, tree: Tree) -> set[ir.Var]:
