@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="80db0959adadc413",
+    stamp="ae61f68ca6bbae10",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

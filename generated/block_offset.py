@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e4381501a3beceb6",
+    stamp="70a987ce5236d00b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

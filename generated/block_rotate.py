@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8aa0d70e0e8b936b",
+    stamp="a7c87f6b15b9fa9a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

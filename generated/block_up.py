@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b482685da7f97c65",
+    stamp="3ec9e6dd44f91f54",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="100f4beb333ec78b",
+    stamp="37b784c725492c0a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -34,12 +34,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     first = call.scratch("i64", False)
     min = call.scratch("i64", False)
     call.launch("check_csr_step_56", kg.one_thread(), False, first, min, NNZ)
-    bad_offset = call.scratch("i64", False)
     scalar = call.scratch("bool", False)
-    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, bad_offset, scalar, indptr, R, NNZ)
+    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, scalar, indptr, R, NNZ)
     value = call.read(scalar)
     if value:
-        call.launch("check_csr_step_59", kg.one_thread(), False, first, bad_offset)
+        call.launch("check_csr_step_59", kg.one_thread(), False, first, min)
     else:
         scalar_2 = call.scratch("bool", False)
         count = kg.extent(0, R)
@@ -122,7 +121,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5c6ed95df455a56f",
+    stamp="9d7e5ae4bfe4932b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="374fccdc92f2cd86",
+    stamp="9f74a3c0f613813d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

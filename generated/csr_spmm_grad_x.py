@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="17d14f9e78584656",
+    stamp="725054d1ea2c1a9c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

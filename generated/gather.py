@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="913de1a6ad0688e4",
+    stamp="77b4c65e8b9370d6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -91,7 +91,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9fa828d218bd0336",
+    stamp="64c34e0533772e74",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -111,7 +111,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2a5c047f8a334adb",
+    stamp="b84f63c86ed358d6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -110,7 +110,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6fb3ee5c2b5822c9",
+    stamp="ec640b5a9af9aab8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

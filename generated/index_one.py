@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="845a31850a3f0296",
+    stamp="ee5fd8d07d0f810d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

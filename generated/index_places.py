@@ -23,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("index_places_check_i", call.threads(packs), True, i, K, n)
     places = call.result("i64", 0, False, K)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("index_places_loop_83", call.threads(packs_2), True, starts, i, places, K, n, stride)
+    call.launch("index_places_loop_83", call.threads(packs_2), True, i, starts, places, K, n, stride)
 
 
 _op = kg.Op(
@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43e13608cf2323ca",
+    stamp="78ebcd4586b46765",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

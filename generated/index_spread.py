@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f95caa07de053e60",
+    stamp="03832ede3f711854",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8cce0a0107308a42",
+    stamp="e58bd8816ece0d2b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

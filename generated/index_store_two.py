@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ae26473d71c7fefb",
+    stamp="2cb7bb0991b7c91f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f7660b0bf224b568",
+    stamp="08c5c72d6ab935a4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="92961151635a8613",
+    stamp="74dfa174328740ea",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1cf3f7809746dba4",
+    stamp="771da19a72dda33c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -72,7 +72,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d974644d9f756ed2",
+    stamp="b751993e6c30bfdb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

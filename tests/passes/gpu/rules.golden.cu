@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
             const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, kg::outside(idx_value, N))), d));
             auto pack = kg::Pack<f32, width>();
             #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) pack[slot] = 2.0f * x_value[slot];
+            for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot] * 2.0f;
             kg::store_pack(out(k, d), pack);
         }
     };
@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             task.iteration = iteration;
             const i64 i = iteration;
             const auto x_value = kg::load_pack<width>(x(i));
-            auto first = kg::Pack<i64, width>();
+            auto pack = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
                 const auto right = i64(x_value[slot]);
@@ -75,24 +75,18 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
                     task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
                 }
-                first[slot] = kg::floor_divide(i64(1000), right);
-            }
-            const auto y_value = kg::load_pack<width>(y(i));
-            auto pack = kg::Pack<i64, width>();
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                const auto right_2 = i64(y_value[slot]);
+                const auto right_2 = i64(y((i + slot)));
                 if (KG_UNLIKELY(kg::divides_by_zero(right_2))) {  // line 16: division
                     task.fail(1, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
                 }
-                pack[slot] = first[slot] + kg::floor_divide(i64(1000), right_2);
+                pack[slot] = kg::floor_divide(i64(1000), right) + kg::floor_divide(i64(1000), right_2);
             }
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32, i64>(false, -1);
-    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(y, 0) && kg::holds_packs<widest>(out, 0), run);
+    const i64 widest = kg::pack_width<i32, i64>(true, -1);
+    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {
@@ -246,7 +240,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_count_
     const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
     const auto before_arrived = args.before_arrived.view(kg::dense);
     const auto test = [&](i64 i, bool& holds) {
-        holds = x(i) > 0.0f;
+        holds = 0.0f < x(i);
     };
     kg::count_where(N, before_groups, before_tiles, before_arrived, *args.before_total.data, test);
 }
@@ -312,7 +306,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
         task.iteration = iteration;
         i64 parts_done = 0;
         const i64 g = iteration;
-        if (0 <= g * 40 - 1 && g * 40 + 39 - 1 < N && (0 <= g * 40 + 1 && g * 40 + 39 + 1 < N)) {
+        if (0 <= g * 40 - 1 && g * 40 + 39 - 1 < N && g * 40 + 39 + 1 < N) {
             const auto t_extent = kg::extent(0, 40);
             for (i64 round = 0; round < kg::rounds(t_extent); ++round) {
                 const auto part = team.part(round);
@@ -358,7 +352,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
                     task.part = parts_done + part_4;
                     const i64 t_2 = part_4;
                     const i64 index_2 = g * 40 + t_2 + 1;
-                    right(t_2) = (0 <= index_2 && index_2 < N) ? y(index_2) : 0.0f;
+                    right(t_2) = (index_2 < N) ? y(index_2) : 0.0f;
                 }
             }
             team.sync();
@@ -386,7 +380,6 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
     const f32 limit = kg::scalar<f32>(args.limit);
     i64 sum = {};
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    i64 total = {};
     const auto x = args.x.view(x_layout, N);
     const auto share = args.share.view(kg::dense);
     if (KG_UNLIKELY(!(limit > 0.0f))) {  // line 62: require
@@ -416,13 +409,11 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
         kg::update(kg::Add(), sum, sum_partial);
         *args.sum.data = sum;
         if (task.some_have_failed()) return;
-        total = sum;
-        if (KG_UNLIKELY(kg::divides_by_zero(total))) {  // line 64: division
+        if (KG_UNLIKELY(kg::divides_by_zero(sum))) {  // line 64: division
             task.fail(2, kg::None(), kg::None(), kg::None());
             return;
         }
-        share() = kg::floor_divide(i64(1000), total);
-        *args.total.data = total;
+        share() = kg::floor_divide(i64(1000), sum);
     }
 }
 
