@@ -37,7 +37,8 @@ def cut_at_wraps(plan: Plan, kernel: Kernel) -> ir.Block:
         ring = next((index for index in subscripts if _goes_round(node, index)), None)
         if not isinstance(ring, ir.Binary):
             return node
-        is_one_turn = (node.start, node.stop) == (build.ZERO, ring.right) and not find(
+        whole = next((axis for axis in kernel.nest if axis.variable == node.variable), node)
+        is_one_turn = (whole.start, whole.stop) == (build.ZERO, ring.right) and not find(
             tuple(writes_in(node)), ir.Binary
         )
         if is_one_turn and effects.depends_only_on(ring.right, plan.scalars.static):

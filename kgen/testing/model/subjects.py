@@ -15,8 +15,8 @@ from kgen import ir
 from kgen.check import check_source
 from kgen.diagnostics import Diagnostic, SpecError
 from kgen.driver.in_memory import load
-from kgen.driver.specs import BuildError, find_specs
 from kgen.driver.pipeline import proved
+from kgen.driver.specs import BuildError, find_specs
 from kgen.syntax import read_source
 
 

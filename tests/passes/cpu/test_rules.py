@@ -19,7 +19,7 @@ SIGNS = {
     "screened_rows": r"k_inner_first = kg::max\(.*, i64\(1\)\)(?s:.*)kg::in_vectors<kg::ragged",
     "ragged": r"kg::in_vectors<kg::ragged, false>\(.*kg::Max",
     "compaction": r"kg::compress\(kept, half(?s:.*)kg::expand\(spread, x",
-    "padding": r"if \(.*!kg::outside\(kg::add\(a, b\), N\)\) \{\s+for \(i64 d = ",
+    "padding": r"if \(.*!kg::outside\(index_3, N\)\) \{\s+KG_INDEPENDENT\s+for \(i64 d = ",
     "short_ring": r"t_ring_place \+ t - 8",
     "edges": r"out\(i\) = x\(i \+ 1\) - x\(i - 1\);",
     "forwarding": r"out\(g, t\) = x\(g, 7 - t\)",

@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             task.iteration = iteration;
             const i64 i = iteration;
             const auto x_value = kg::load_pack<width>(x(i));
-            auto pack = kg::Pack<i64, width>();
+            auto first = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
                 const auto right = i64(x_value[slot]);
@@ -75,18 +75,24 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
                     task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
                 }
-                const auto right_2 = i64(y((i + slot)));
+                first[slot] = kg::floor_divide(i64(1000), right);
+            }
+            const auto y_value = kg::load_pack<width>(y(i));
+            auto pack = kg::Pack<i64, width>();
+            #pragma unroll
+            for (i64 slot = 0; slot < width; ++slot) {
+                const auto right_2 = i64(y_value[slot]);
                 if (KG_UNLIKELY(kg::divides_by_zero(right_2))) {  // line 16: division
                     task.fail(1, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
                 }
-                pack[slot] = kg::floor_divide(i64(1000), right) + kg::floor_divide(i64(1000), right_2);
+                pack[slot] = kg::floor_divide(i64(1000), right_2) + first[slot];
             }
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32, i64>(true, -1);
-    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(out, 0), run);
+    const i64 widest = kg::pack_width<i32, i64>(false, -1);
+    kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(y, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {

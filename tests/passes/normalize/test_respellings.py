@@ -9,9 +9,9 @@ import pytest
 
 from kgen import ir
 from kgen.analysis.verdicts import live_checks
-from kgen.build.pipeline import proved_ops
 from kgen.check import check_source
 from kgen.diagnostics import Source
+from kgen.driver.pipeline import proved_ops
 from kgen.explain.schedules import schedule_of
 from kgen.ir.walk import find
 from kgen.passes.pipeline import CPU, GPU
