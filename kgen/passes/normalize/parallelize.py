@@ -116,6 +116,6 @@ def serialize_short_loops(op: ir.Op) -> ir.Op:
         if not is_in_kernel(loops) or is_in_blocks(loops):
             return block
         is_nest = len(block) == 1 and getattr(loops[-1], "kind", None) == "parallel" and loops[-1].body[0] is block[0]
-        return block if is_nest else tuple(replace(one, kind="for") if is_short(one) else one for one in block)  # type: ignore[call-arg,arg-type]
+        return block if is_nest else tuple(replace(one, kind="for") if is_short(one) else one for one in block)  # type: ignore[arg-type]
 
     return rewrite_blocks(op, change, outer_first=True)

@@ -64,7 +64,7 @@ def store_uncontended(op: ir.Op) -> ir.Op:
 def _first_updates(op: ir.Op) -> dict[ir.Array, ir.Statement]:
     """For each array of zeros, the first statement to change it, if no other in its kernel does."""
     zeros: set[ir.Array] = set()
-    found = {}
+    found: dict[ir.Array, ir.Statement] = {}
     for kernel in op.body:
         writes: dict[ir.Array, list[ir.Statement]] = {}
         for statement in statements_in((kernel,)):
