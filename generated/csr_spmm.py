@@ -86,7 +86,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a86e1b83f93e7039",
+    stamp="112c865691d054f4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cb1dac9e821243b7",
+    stamp="be137c1687f35ea5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

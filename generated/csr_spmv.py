@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ba00201608d64d51",
+    stamp="c5fedb9ee1de83d3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

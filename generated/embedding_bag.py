@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="64d32f1bafb7cbd9",
+    stamp="60d13bca42bfc259",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -121,7 +121,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) index_store_two
         const i64 b = at[1];
         const i64 i_2 = i64(i(k));
         const i64 i_3 = i64(j(k));
-        kg::store_if_latest(task, x_stamps((i_2 < 0) ? (M + i_2) : i_2, (i_3 < 0) ? (N + i_3) : i_3, b, 0), x((i_2 < 0) ? (M + i_2) : i_2, (i_3 < 0) ? (N + i_3) : i_3, b), kg::truth(values(k, b)));
+        kg::store_if_latest(
+            task, x_stamps((i_2 < 0) ? (M + i_2) : i_2, (i_3 < 0) ? (N + i_3) : i_3, b, 0), x((i_2 < 0) ? (M + i_2) : i_2, (i_3 < 0) ? (N + i_3) : i_3, b),
+            kg::truth(values(k, b))
+        );
     }
 }
 KG_KERNEL(index_store_two_loop_52)

@@ -146,7 +146,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) index_two_loop_
             auto pack = kg::Pack<T, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                pack[slot] = kg::truth(x(a, (i64(i_2[slot]) < 0) ? (M + i64(i_2[slot])) : i64(i_2[slot]), (i64(i_3[slot]) < 0) ? (N + i64(i_3[slot])) : i64(i_3[slot]), b));
+                pack[slot] = kg::truth(
+                    x(a, (i64(i_2[slot]) < 0) ? (M + i64(i_2[slot])) : i64(i_2[slot]), (i64(i_3[slot]) < 0) ? (N + i64(i_3[slot])) : i64(i_3[slot]), b)
+                );
             }
             kg::store_pack(out(a, k, b), pack);
         }

@@ -26,7 +26,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.fail(0, split_k, 1, None)
         return
     c = call.result(T, 0, True, M, N)
-    splits = kg.min(kg.min(split_k, kg.cdiv(K, 16)), 128)
+    splits = kg.min(kg.min(kg.cdiv(K, 16), split_k), 128)
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
         packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7cd224265a3e642f",
+    stamp="8aa61887726d1531",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

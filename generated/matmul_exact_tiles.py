@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e9ba06480729e349",
+    stamp="efcf2295032f7da2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

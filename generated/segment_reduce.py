@@ -36,7 +36,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     stops_halves = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
     packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
     call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_halves, firsts_halves, N, segments)
-    if N > 0:
+    if 0 < N:
         call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_halves, N, segments)
         if N >= 4294967296:
             call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_halves, N, segments)
@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9469647930ea322f",
+    stamp="95b2b06df1280db6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -25,7 +25,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 2, 1)
     ids = call.array(I, 1, 2)
     packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not ((mode_is_sum and 0 < D) or (not mode_is_sum and (mode_is_mean or (not mode_is_mean and 0 < D))))) else 0
+    threads = packs if (call.thorough or not (((mode_is_sum and 0 < D) or (not mode_is_sum and mode_is_mean)) and 0 < S)) else 0
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
     call.launch("segment_reduce_grad_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, N, S, threads)
     d_values = call.result(T, 0, not (mode_is_sum or (not mode_is_sum and mode_is_mean)), N, D)
@@ -55,7 +55,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             firsts = call.scratch("i64", True, S)
             stops = call.scratch("i64", True, S)
             call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops, firsts, N, S)
-            if N > 0:
+            if 0 < N:
                 call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops, N, S)
             packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
@@ -63,7 +63,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
             ties = call.scratch("i64", True, S, D)
             if call.is_flat(6):
-                packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(I)))
+                packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T),))
                 grid_2 = call.copying(packs_9, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
                 call.launch("segment_reduce_grad_loop_39_flat", grid_2, True, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
             else:
@@ -111,7 +111,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b6b9a76f875732f2",
+    stamp="9bf08030e70a0bc0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -70,9 +70,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         R, M, default_value
     )
     packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch(
-        "sparse_fill_empty_rows_loop_43", call.threads(packs_4), False, order, indices, fills_before_tiles, fills_before_groups, output_indices, values,
-        output_values, reverse_index_map, N, R, M
+    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1.0, False)
+    pieces = call.pieces(packs_4, lanes, kg.trips(0, RANK), kg.trips(0, RANK), 1.0)
+    call.launch_in_pieces(
+        "sparse_fill_empty_rows_loop_43", call.threads(packs_4 * lanes), False, lanes, pieces, order, indices, fills_before_tiles, fills_before_groups,
+        output_indices, values, output_values, reverse_index_map, N, R, M
     )
 
 
@@ -131,7 +133,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fcc3152e6e87ada5",
+    stamp="ba9b6174d59e98f2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -152,18 +152,18 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
                 const i64 k_inner_stop = kg::min(kg::min(k_outer_stop_lanes(r - r_first), N + 1), N);
                 if (k_inner_first < k_inner_stop) {
                     for (i64 k = k_inner_first; k < k_inner_stop; ++k) {
-                        const bool taken = kg::bit_and(k > 0, x(k - 1) == x(k));
+                        const bool taken = kg::bit_and(0 < k, x(k - 1) == x(k));
                         kg::update(kg::Or(), suspects_lanes(r - r_first), u32(taken));
                     }
                 }
                 const bool k_is_skipped = suspects_lanes(r - r_first) == u32(0) && k_inner_first < k_inner_stop;
                 const auto k_stop = k_is_skipped ? k_inner_first : k_outer_stop_lanes(r - r_first);
                 for (i64 k = k_outer_first; k < k_stop; ++k) {
-                    if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
                 }
                 const auto k_stop_2 = k_outer_stop_lanes(r - r_first);
                 for (i64 k = k_is_skipped ? k_inner_stop : k_outer_stop_lanes(r - r_first); k < k_stop_2; ++k) {
-                    if (k > 0 && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
                 }
             }
         }
@@ -230,7 +230,7 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     const auto i_stop_2 = kg::min(kg::max(i64(0) + 1, i_start), i_stop);
     KG_INDEPENDENT
     for (i64 i = i_start; i < i_stop_2; ++i) {
-        out(i) = (0 < i && i < N - 1) ? (x(i + 1) - x(i - 1)) : 0.0f;
+        out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
     }
     const auto i_stop_3 = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop));
     KG_INDEPENDENT
@@ -239,7 +239,7 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     }
     KG_INDEPENDENT
     for (i64 i = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop)); i < i_stop; ++i) {
-        out(i) = (0 < i && i < N - 1) ? (x(i + 1) - x(i - 1)) : 0.0f;
+        out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
     }
 }
 
@@ -304,7 +304,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                             const f32 centres_value = centres(k, d);
                             KG_INDEPENDENT
                             for (i64 n = n_first; n < n_last; ++n) {
-                                kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(x_packed(d, n - n_packed_first), centres_value));
+                                kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(centres_value, x_packed(d, n - n_packed_first)));
                             }
                         }
                         if (d_chunk_stop == D) break;
@@ -332,10 +332,10 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
             for (i64 k = 0; k < 3; ++k) {
                 f32 sum = 0.0f;
                 const auto at_d = [&](i64 d, auto& sum) KG_BODY {
-                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(n, d), centres(k, d)));
+                    kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
                     return false;
                 };
-                kg::in_vectors<D_fixed, false>(0, D, kg::Add(), sum, at_d, kg::along(x, 1), kg::along(centres, 1));
+                kg::in_vectors<D_fixed, false>(0, D, kg::Add(), sum, at_d, kg::along(centres, 1), kg::along(x, 1));
                 kg::challenge(kg::ArgMax(), kg::entrant(sum, k), found, best, argmax);
             }
             out(n) = argmax;
@@ -355,7 +355,7 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
         i64 before_sum = 0;
         const auto i_stop = kg::min(i_stretch * before_length + before_length, N);
         for (i64 i = i_stretch * before_length; i < i_stop; ++i) {
-            kg::update(kg::Add(), before_sum, i64(x(i) > 0.0f));
+            kg::update(kg::Add(), before_sum, i64(0.0f < x(i)));
         }
         before_totals(i_stretch + 1) = before_sum;
     }
@@ -389,7 +389,7 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
             kg::fill(i_flags, false);
             const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
             KG_INDEPENDENT
-            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
+            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = 0.0f < x(i);
             u64 i_bits = kg::as_bits(i_flags);
             if (kg::can_compact(kept, half, i64(1))) {
                 before_running = before_running + kg::compress(kept, half, i_base, before_running, i_bits);
@@ -424,7 +424,7 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
             kg::fill(i_flags, false);
             const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
             KG_INDEPENDENT
-            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = x(i) > 0.0f;
+            for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = 0.0f < x(i);
             u64 i_bits = kg::as_bits(i_flags);
             if (kg::can_compact(spread, x, i64(1))) {
                 before_running = before_running + kg::expand(spread, x, i_base, before_running, i_bits);
@@ -443,13 +443,15 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
 
 static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
+    const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
     const auto out = args.out.view(kg::dense, K, D);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
     {
         const bool x_is_scattered = (
             kg::is_far(x, true)
@@ -512,26 +514,27 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
                 }
                 kg::prefetch(idx, false, true, kg::add(k, i64(512)), 0);
             }
-            const i64 a = i64(idx(k, 0));
-            const i64 b = i64(idx(k, 1));
-            {
-                if (!kg::outside(kg::subtract(a, i64(1)), N) && !kg::outside(kg::add(b, i64(1)), N) && !kg::outside(kg::add(a, b), N)) {
-                    for (i64 d = 0; d < D; ++d) {
-                        const i64 index = a - 1;
-                        const f32 value = (0 <= d && d < D) ? x(index, d) : 1.0f;
-                        const i64 index_2 = b + 1;
-                        const f32 value_2 = value + ((0 <= d && d < D) ? x(index_2, d) : 2.0f);
-                        const i64 index_3 = a + b;
-                        out(k, d) = value_2 + ((0 <= d && d < D) ? x(index_3, d) : 3.0f);
-                    }
-                } else {
-                    for (i64 d = 0; d < D; ++d) {
-                        const i64 index = a - 1;
-                        const f32 value = (0 <= index && index < N && 0 <= d && d < D) ? x(index, d) : 1.0f;
-                        const i64 index_2 = b + 1;
-                        const f32 value_2 = value + ((0 <= index_2 && index_2 < N && 0 <= d && d < D) ? x(index_2, d) : 2.0f);
-                        const i64 index_3 = a + b;
-                        out(k, d) = value_2 + ((0 <= index_3 && index_3 < N && 0 <= d && d < D) ? x(index_3, d) : 3.0f);
+            if (d_start < d_stop) {
+                const i64 d_first = d_start;
+                const i64 d_last = d_stop;
+                const i32 idx_value = idx(k, 0);
+                const i64 index = i64(idx_value) - 1;
+                const i32 idx_value_2 = idx(k, 1);
+                const i64 index_2 = i64(idx_value_2) + 1;
+                const i64 index_3 = i64(idx_value) + i64(idx_value_2);
+                {
+                    if (!kg::outside(index, N) && !kg::outside(index_2, N) && !kg::outside(index_3, N)) {
+                        KG_INDEPENDENT
+                        for (i64 d = d_first; d < d_last; ++d) {
+                            const f32 value = x(index, d) + x(index_2, d);
+                            out(k, d) = value + x(index_3, d);
+                        }
+                    } else {
+                        KG_INDEPENDENT
+                        for (i64 d = d_first; d < d_last; ++d) {
+                            const f32 value = ((0 <= index && index < N) ? x(index, d) : 1.0f) + ((0 <= index_2 && index_2 < N) ? x(index_2, d) : 2.0f);
+                            out(k, d) = value + ((0 <= index_3 && index_3 < N) ? x(index_3, d) : 3.0f);
+                        }
                     }
                 }
             }
@@ -546,12 +549,13 @@ static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Tas
     const auto out = args.out.view(kg::dense, N, i64(8));
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    KG_INDEPENDENT
+    const i64 t_start = task.start(1, kg::Axis{0, 8, kg::stays_whole(8, false)});
+    const i64 t_stop = task.stop(1, kg::Axis{0, 8, kg::stays_whole(8, false)});
     for (i64 i = i_start; i < i_stop; ++i) {
         {
-            const i64 t_ring_place = kg::modulo(0 + shift, i64(8));
-            #pragma GCC unroll 16
-            for (i64 t = 0; t < 8; ++t) {
+            const i64 t_ring_place = kg::modulo(shift + 0, i64(8));
+            KG_INDEPENDENT
+            for (i64 t = t_start; t < t_stop; ++t) {
                 out(i, t) = (t_ring_place + t < 8) ? x(i, t_ring_place + t) : x(i, t_ring_place + t - 8);
             }
         }
@@ -1132,7 +1136,7 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
         kg::fill(i_flags, false);
         const auto i_stop_2 = kg::advance(i_base, i64(64), i_stop);
         KG_INDEPENDENT
-        for (i64 i = i_base; i < i_stop_2; ++i) i_flags(i - i_base) = x(i, 0) > 0.0f;
+        for (i64 i = i_base; i < i_stop_2; ++i) i_flags(i - i_base) = 0.0f < x(i, 0);
         u64 i_bits = kg::as_bits(i_flags);
         while (i_bits != u64(0)) {
             const i64 i = i_base + kg::lowest_bit(i_bits);
@@ -1152,7 +1156,7 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
     {
         i64 i_piece_first = i_start;
         while (i_piece_first < i_stop) {
-            const i64 i_piece_place = kg::modulo(i_piece_first + shift, N);
+            const i64 i_piece_place = kg::modulo(shift + i_piece_first, N);
             const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_piece_place, N), i_stop);
             const auto i_start_2 = i64(i_piece_first);
             const auto at_i = [&](i64 i) KG_BODY {
@@ -1198,35 +1202,35 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                         f32 sum_8 = -0.0f;
                         for (i64 k = 0; k < 4; ++k) {
                             kg::update(
-                                kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(0 + k, i64(8)), i - i_packed_first))
+                                kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 0, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_2,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(1 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 1, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_3,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(2 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 2, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_4,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(3 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 3, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_5,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(4 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 4, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_6,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(5 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 5, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_7,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(6 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 6, i64(8)), i - i_packed_first))
                             );
                             kg::update(
                                 kg::Add(), sum_8,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(7 + k, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 7, i64(8)), i - i_packed_first))
                             );
                         }
                         kg::update(kg::Add(), sums(m, 0), sum);
@@ -1257,15 +1261,53 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                     f32 sum_6 = -0.0f;
                     f32 sum_7 = -0.0f;
                     f32 sum_8 = -0.0f;
-                    for (i64 k = 0; k < 4; ++k) {
-                        kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(0 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(1 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(2 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(3 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(4 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(5 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(6 + k, i64(8)))));
-                        kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(7 + k, i64(8)))));
+                    {
+                        i64 k_piece_first = 0;
+                        auto sum_carry = kg::carry(sum);
+                        auto sum_carry_2 = kg::carry(sum_2);
+                        auto sum_carry_3 = kg::carry(sum_3);
+                        auto sum_carry_4 = kg::carry(sum_4);
+                        auto sum_carry_5 = kg::carry(sum_5);
+                        auto sum_carry_6 = kg::carry(sum_6);
+                        auto sum_carry_7 = kg::carry(sum_7);
+                        auto sum_carry_8 = kg::carry(sum_8);
+                        while (k_piece_first < 4) {
+                            const i64 k_piece_place = kg::modulo(k_piece_first + 0, i64(8));
+                            const i64 k_piece_stop = kg::advance(k_piece_first, kg::until_wrap(k_piece_place, i64(8)), i64(4));
+                            i64 k_chunk_start = k_piece_first;
+                            while (true) {
+                                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_piece_stop, 1, 1, 1, 1, 1, 1, 1, 1);
+                                sum_carry.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_2.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_3.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_4.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_5.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_6.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_7.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_8.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
+                                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, k_piece_place + (k - k_piece_first))));
+                                    kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 1, i64(8)))));
+                                    kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 2, i64(8)))));
+                                    kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 3, i64(8)))));
+                                    kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 4, i64(8)))));
+                                    kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 5, i64(8)))));
+                                    kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 6, i64(8)))));
+                                    kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 7, i64(8)))));
+                                }
+                                if (k_chunk_stop == k_piece_stop) break;
+                                k_chunk_start = k_chunk_stop;
+                            }
+                            k_piece_first = k_piece_stop;
+                        }
+                        sum_carry.finish(sum);
+                        sum_carry_2.finish(sum_2);
+                        sum_carry_3.finish(sum_3);
+                        sum_carry_4.finish(sum_4);
+                        sum_carry_5.finish(sum_5);
+                        sum_carry_6.finish(sum_6);
+                        sum_carry_7.finish(sum_7);
+                        sum_carry_8.finish(sum_8);
                     }
                     kg::update(kg::Add(), sums(m, 0), sum);
                     kg::update(kg::Add(), sums(m, 1), sum_2);
