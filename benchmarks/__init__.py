@@ -4,9 +4,9 @@
 | --- | --- |
 | cases/, specs/ | what is timed: each op's variants and their arguments |
 | runtimes/ | who is timed: kgen, and each library's spellings of each op |
-| workers, worker, exchange | one process for each runtime, of which one runs at a time |
-| measure, timing, compare, machine | a case's course: check, probe, then shuffled rounds |
-| results, summary, report, chart | the figures, their means, and how they are shown |
-| tensors | a command of its own, for calls on PyTorch's tensors |
-| gpu/, call_time | what `scripts/gpu` runs; the Python time of a call on a GPU |
+| meters/ | the clock, and probes of the host and of memory |
+| harness/ | one process for each runtime, and a case's course: check, probe, then shuffled rounds |
+| reporting/ | the figures, their means, and how they are shown |
+| gpu/ | what `scripts/gpu` runs |
+| tensors, call_time, growth | commands of their own: PyTorch's tensors, a GPU call's Python time, and build time |
 """

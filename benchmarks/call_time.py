@@ -26,11 +26,11 @@ from kgen.runtime.op import in_order, op_of
 
 _ROUNDS, _CALLS = 31, 200
 _READ = 256
-"""What the device gives: as a size this, and as a condition, its lowest byte, false."""
+"""What every read from the device gives: 256 as a size, and false as a condition, which is its lowest byte."""
 
 
 def _on_gpu(shape: Sequence[int], dtype: Any, place: int = 0) -> Any:
-    """No memory is behind it, since nothing reads it."""
+    """A CuPy array like this one, with no memory behind it, since nothing reads it."""
     memory = cupy.cuda.UnownedMemory(1 + place << 40, 1 << 40, None, 0)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
@@ -100,8 +100,8 @@ def _microseconds(op: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> str
 
 def _row(name: str, arguments: Sequence[Any]) -> tuple[str, ...]:
     op = getattr(kgen.ops, name)
-    calls, recipes = _growing(op, arguments, _ROUNDS * _CALLS), op_of(op).cuda.recipes
-    first = _microseconds(lambda *given: (recipes.clear(), op(*given)), calls[:1] * _ROUNDS)
+    calls, dispatch_cache = _growing(op, arguments, _ROUNDS * _CALLS), op_of(op).cuda.dispatch_cache
+    first = _microseconds(lambda *given: (dispatch_cache.clear(), op(*given)), calls[:1] * _ROUNDS)
     repeated, new = _microseconds(op, calls[:1] * len(calls)), _microseconds(op, calls)
     try:
         with kgen.deferred():

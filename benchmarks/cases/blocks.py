@@ -8,12 +8,12 @@ from benchmarks.cases.model import Workload, benchmark
 
 
 def _threads(draw: Draw) -> Workload:
-    """A row is a block."""
+    """An array with a row for each block, and an element for each thread."""
     return Workload(draw.table(draw.count, *draw.row), 3)
 
 
 def _items(draw: Draw) -> Workload:
-    """A row is a thread's items."""
+    """An array whose last axis holds one thread's items."""
     threads = min(draw.count, 128)
     return Workload(draw.table(draw.count // threads, threads, *draw.row))
 
@@ -51,5 +51,5 @@ def matmul(draw: Draw) -> Workload:
 
 @benchmark("f32", "f64-transposed", group="matmul")
 def matmul_exact_tiles(draw: Draw) -> Workload:
-    """It takes nothing smaller than one tile."""
+    """The op takes nothing smaller than one tile."""
     return _square_matrices(draw, {"tiny": 128, "medium": 256, "large": 1024}[draw.size])

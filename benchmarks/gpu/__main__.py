@@ -26,7 +26,7 @@ from kgen.runtime.cpu.op import thread_count
 
 _TOOLS = ("memcheck", "racecheck")
 _SHARES = {"tests": 0.27, **dict.fromkeys(_TOOLS, 0.11), "benchmark": 0.51}
-"""Of the time. What a stage leaves goes to those after it."""
+"""Each stage's share of the time. What a stage leaves goes to those after it."""
 _SANITIZED = ("tests/passes/gpu/test_rules.py", "tests/guarantees/failures", "tests/examples", "tests/ops")
 
 

@@ -24,7 +24,7 @@ from benchmarks.runtimes.base import Settings
 
 GROUPS = (*IN_THE_MEAN, "matmul")
 _SCALE = 4
-"""A large case would fit in an H100's 50 MB of cache."""
+"""Multiplies the large cases, which would otherwise fit in an H100's 50 MB of cache."""
 _ROUNDS = 5
 _STREAMING = ("block_offset", "block_rotate", "block_up", "block_down", "mask_select", "kv_cache_write")
 _RATIO, _CHECK_RATIO = attrgetter("ratio"), attrgetter("check_ratio")

@@ -68,7 +68,7 @@ class Measurement:
         return any(timing.samples and 2 * timing.disturbed_samples >= len(timing.samples) for timing in self.timings)
 
     def speedup_over(self, other: Timing | None) -> float | None:
-        """A case that failed has none, and so enters no mean."""
+        """How many times as fast kgen is. None for a case that failed, which so enters no mean."""
         return other.seconds / self.kgen.seconds if other and self.kgen and not self.failures else None
 
     @property
@@ -87,7 +87,7 @@ class Measurement:
 
     @property
     def bytes_per_second(self) -> float | None:
-        """Counting each byte that must be read or written once."""
+        """kgen's bandwidth, counting once each byte that must be read or written."""
         least = self.argument_bytes - self.untouched_bytes + self.result_bytes
         return least / self.kgen.seconds if self.kgen else None
 

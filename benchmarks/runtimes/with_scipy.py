@@ -23,7 +23,7 @@ class SciPy(ArrayRuntime):
             self.csr, self.csc, self.version = self.sparse.csr_array, self.sparse.csc_array, scipy.__version__
 
     def _matrix(self, kind: Any, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
-        """With the narrowest indices, and f32 for the f16 that sparse matrices don't hold."""
+        """A sparse matrix with the narrowest indices, and f32 for f16, which SciPy doesn't hold."""
         values = data.astype(np.promote_types(data.dtype, np.float32), copy=False)
         return kind((values, indices.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False)), shape=shape)
 

@@ -185,7 +185,7 @@ class Torch(Runtime):
 
     @staticmethod
     def _is_finite(data: Tensor) -> Any:
-        """One pass, where `isfinite` takes several."""
+        """Tests all elements in one pass, where `isfinite` takes several."""
         lowest, highest = data.aminmax()
         return lowest.isfinite() and highest.isfinite()
 

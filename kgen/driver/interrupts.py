@@ -87,9 +87,9 @@ def in_threads(function: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R
     def leave() -> None:
         """An ordinary exit would destroy NVRTC's globals under the threads that are still in it."""
         if not all([future.cancel() or future.done() for _, future in jobs]):  # noqa: C419 - cancels each
-            from kgen.runtime.toolchain.cache_upkeep import remove_workshops
+            from kgen.runtime.toolchain.cache_upkeep import remove_staging_folders
 
-            remove_workshops(cache_folder(), os.getpid())
+            remove_staging_folders(cache_folder(), os.getpid())
             sys.stdout.flush()
             os._exit(1)
 
@@ -113,7 +113,7 @@ def in_processes(function: Callable[[_T], _R], items: Iterable[_T], count: int) 
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    from kgen.runtime.toolchain.cache_upkeep import remove_workshops
+    from kgen.runtime.toolchain.cache_upkeep import remove_staging_folders
 
     others = set(multiprocessing.active_children())
     # CUDA doesn't survive a fork.
@@ -127,5 +127,5 @@ def in_processes(function: Callable[[_T], _R], items: Iterable[_T], count: int) 
                 worker.kill()
             pool.shutdown()
             for worker in workers:
-                remove_workshops(cache_folder(), worker.pid or 0)
+                remove_staging_folders(cache_folder(), worker.pid or 0)
             raise

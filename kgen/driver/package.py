@@ -66,7 +66,7 @@ def compile_for(ops: Sequence[BuiltOp], architecture: str) -> Iterator[Path]:
 
 
 class Change(NamedTuple):
-    """None stands for no file."""
+    """A file's text before and after a build. None stands for no file."""
 
     path: Path
     old: str | None

@@ -35,7 +35,7 @@ class BuiltOp(NamedTuple):
     files: dict[str, str]
     subscripts: list[int]
     arithmetic: list[int]
-    """How many were proved, tested on the host, and guarded."""
+    """For subscripts and for arithmetic: how many checks were proved, tested on the host, and guarded."""
 
 
 def find_specs(paths: Sequence[Path], output: Path) -> list[Spec]:

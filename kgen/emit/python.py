@@ -15,7 +15,7 @@ from kgen.ir.printer import format_type
 from kgen.lower import code
 
 _MOST_LOOPS, _MOST_LEVELS = 16, 64
-"""Nested in one function. CPython refuses more than 20 and 100."""
+"""How deep loops and blocks may nest in one function. CPython refuses more than 20 and 100."""
 
 
 @dataclass
@@ -27,7 +27,7 @@ class _Function:
     levels: int = 0
     assigned: dict[str, None] = field(default_factory=dict)
     jumps: dict[str, None] = field(default_factory=dict)
-    """Those that leave a part. It returns their text, for its caller to make them."""
+    """The jumps out of a part. It returns a jump's text, and its caller makes the jump."""
 
 
 class PythonPrinter(Printer):
@@ -104,7 +104,7 @@ class PythonPrinter(Printer):
         yield from (f"{header}:", *indented(lines or ["pass"]))
 
     def _part(self, block: code.Block) -> list[str]:
-        """The lines that call it."""
+        """Moves a block into a local function, and gives the lines that call it."""
         caller, self._function = self._function, _Function(is_part=True)
         lines = self.block(block)
         part, self._function = self._function, caller

@@ -30,7 +30,7 @@ class Mark:
     axis: int | None
     verdict: Verdict
     invariants: tuple[str, ...] = ()
-    """Those that its proof needs."""
+    """The invariants that its proof needs."""
     after_guard: bool = False
     """Whether its proof needs an earlier check to have passed."""
     test: str | None = None
@@ -55,7 +55,7 @@ class Mark:
 
 
 def marks_of(op: ir.Op) -> list[Mark]:
-    """In the order of the source. Code that is inlined twice has two marks in each place."""
+    """A mark for each obligation, in source order. Code that is inlined twice has two in each place."""
     reasons = Reasons(op)
     wording = {verify.check: _spelled(verify) for verify in find(op.body, ir.Verify)}
     marks = []
@@ -63,7 +63,7 @@ def marks_of(op: ir.Op) -> list[Mark]:
         span, verdict = check.span, op.findings.verdict(check)
         reason = reasons.reason(check) if verdict.place == "proved" else None
         remedy = reasons.remedy(check) if verdict.place == "kernel" else None
-        invariants = (wording.get(one) or _demand(one.span) for one in (reason.invariants if reason else ()))
+        invariants = (wording.get(one) or _requirement(one.span) for one in (reason.invariants if reason else ()))
         marks.append(
             Mark(
                 span.source.name,
@@ -84,8 +84,8 @@ def marks_of(op: ir.Op) -> list[Mark]:
     return sorted(marks, key=lambda mark: (mark.file, mark.line, mark.column))
 
 
-def _demand(span: Span) -> str:
-    """Without its message."""
+def _requirement(span: Span) -> str:
+    """A `require` as it was written, without its message."""
     return re.sub(r"""^(require )?(.*?)(, *("[^"]*"|'[^']*'))?$""", r"require \2", span.text)
 
 

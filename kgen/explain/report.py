@@ -27,21 +27,21 @@ class Line:
 class Explanation:
     op: str
     lines: list[Line]
-    """The op's own, then those of the helpers and ops that it inlines which have marks."""
+    """The op's own source lines, then the marked lines of the helpers and ops that it inlines."""
     marks: list[Mark]
     schedules: dict[str, tuple[Step, ...]]
     resources: list[Resources]
     cuda: str
 
     def marks_on(self, line: Line) -> list[Mark]:
-        """Those worth showing: not proved arithmetic, nor the plain axes of an access that has others."""
+        """The marks worth showing. Proved arithmetic is left out, and so is a plain axis beside a remarkable one."""
         here = [mark for mark in self.marks if (mark.file, mark.line) == (line.file, line.number)]
         here = [mark for mark in here if mark.kind == "subscript" or mark.verdict != "proved"]
         remarked = {(mark.column, mark.end_column) for mark in here if not mark.is_plain}
         return list(dict.fromkeys(m for m in here if not (m.is_plain and (m.column, m.end_column) in remarked)))
 
     def heading(self, position: int) -> str:
-        """For a line that starts an excerpt, where that is."""
+        """`file:line` if the line at this position starts an excerpt, and otherwise empty."""
         before, line = self.lines[position - 1], self.lines[position]
         if position and (before.file, before.number + 1) == (line.file, line.number):
             return ""

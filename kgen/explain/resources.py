@@ -17,12 +17,12 @@ class Resources:
     kernel: str
     registers: int
     shared_bytes: int
-    """Static ones. The spec's `shared` arrays are sized at the launch, and come on top."""
+    """Static shared memory only. The spec's `shared` arrays are sized at the launch, and come on top."""
     spilled_bytes: int
 
 
 def resources_of(name: str, cuda: str, architecture: str) -> list[Resources]:
-    """For the instance that the `.cu` text gives as it stands."""
+    """Each kernel's resources, in the default instance: the one that the `.cu` text gives without macros."""
     (compiled,) = in_threads(partial(nvrtc.compile_cubin, architecture=architecture), [Source(name, cuda, ())])
     found = []
     for report in compiled.log.split("Compiling entry function '")[1:]:

@@ -21,7 +21,7 @@ class Step:
     text: str
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
-    """Those under a branch or a loop of the host's."""
+    """The steps nested under this one, if it is a branch or a loop on the host."""
 
 
 def schedule_of(op: ir.Op, target: Target) -> tuple[Step, ...]:
@@ -62,7 +62,7 @@ class _Narrator:
         return tuple(told for step in sequence for told in self.step(step))
 
     def step(self, step: steps.Step) -> Iterator[Step]:
-        """The host's own arithmetic, and room for scalars, cost too little to be told."""
+        """Describes one step. Arithmetic on the host and allocating scalars cost too little to mention."""
         match step:
             case Kernel():
                 yield self.kernel(step)

@@ -1,6 +1,18 @@
 """Runs generated ops: binds arguments, compiles and caches instances, launches, and raises.
 
-It knows nothing of the compiler, and imports CuPy only when it is given CuPy's arrays.
+It knows nothing of the compiler, and imports CuPy only when it is given CuPy's arrays. Each part imports only those
+above it.
+
+| part | job |
+| --- | --- |
+| core/ | signatures, errors, element types, modes, tracing, and the protocol of a device |
+| toolchain/ | the C++ compiler, NVRTC, and the cache on disk |
+| gpu | a real GPU, through CuPy |
+| interop/ | other libraries' arrays |
+| binding/ | arguments against the signature, the choice of an instance, and the wording of faults |
+| cpu/, cuda/ | a call on the CPU; a call through the CUDA host program, on a GPU or in the simulator |
+| simulator/ | a stand-in for a GPU |
+| tensor_calls, op, portable, support | the course of a call, pickling, and the names that generated code uses |
 """
 
 INTERFACE = 2

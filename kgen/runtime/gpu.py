@@ -20,7 +20,7 @@ from kgen.runtime.toolchain import nvrtc
 
 _OUT_OF_MEMORY = 2
 _STATIC_SHARED_BYTES = 1024
-"""More than the headers' own reductions take."""
+"""Set aside for the static shared memory of the support headers' reductions, which take less."""
 _DEFAULT_SHARED_BYTES = 48 * 1024 - _STATIC_SHARED_BYTES
 
 
@@ -54,7 +54,7 @@ class Gpu:
 
     @cached_property
     def aside(self) -> Any:
-        """Never entered: leaving a stream makes CuPy 14.2 forget the caller's `stream.use()`."""
+        """Never use it in a `with`: leaving one makes CuPy 14.2 forget the caller's `stream.use()`."""
         return cupy.cuda.Stream(non_blocking=True)
 
     def reserve(self, size: int) -> tuple[Any, int]:
@@ -152,7 +152,7 @@ def _raising_memory_error(problem: str) -> Iterator[None]:
 
 
 def _as_words(array: Any, width: int) -> Any:
-    """CuPy's copies of integers keep every bit, and need no support for the array's own type."""
+    """A view as unsigned integers of `width` bytes, which CuPy copies bit for bit whatever the dtype is."""
     words = cupy.ndarray((*array.shape, array.itemsize // width), f"u{width}", array.data, (*array.strides, width))
     return words if array.dtype.isnative else words[..., ::-1]
 

@@ -69,7 +69,7 @@ class Op:
             with float_mode.default_float_mode():
                 return self.slow_path(*arguments, has_faulted=has_faulted)
         try:
-            done = self.cuda.recall(arguments) if self.cuda.recipes else None
+            done = self.cuda.dispatch(arguments) if self.cuda.dispatch_cache else None
         except KeyboardInterrupt as interrupt:
             self.doubt_mutable(interrupt, arguments)
             raise
@@ -113,7 +113,7 @@ class Op:
         say_partly_written(interrupt, self.signature, passed)
 
     def on_cpu(self, binding: Binding, arguments: Sequence[Any], has_faulted: bool) -> Any:
-        """The fast run only notices a fault. A thorough one finds the first, unless loops were reordered."""
+        """Runs fast, then thoroughly to find the first fault, then carefully if reordered loops may have hidden it."""
         if self.call == self.slow_path:
             self.call = self.cpu.entry(
                 self.signature, self.slow_path, lambda *again: self.slow_path(*again, has_faulted=True)

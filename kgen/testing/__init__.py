@@ -2,19 +2,18 @@
 
 | modules | job |
 | --- | --- |
-| subjects | finds ops and their references |
-| demands, sizing, values, variants, strategies | derive calls from a signature |
-| calls, targets, oracle | a call, and running it on a target or in the interpreter |
-| tolerance, judging | whether the outcomes of one call agree |
-| options, checking, trimming | all the calls of one op, and the report with its smallest case |
-| spoiling, golden | the bad-argument analysis; a generated package as golden files |
+| model/ | an op with its reference and contract, a call, and the options of a run |
+| inputs/ | derives calls from a signature, and shrinks those that fail |
+| outcomes/ | runs a call on each target and in the interpreter, and compares the outcomes |
+| checking | all the calls of one op, and the report with its smallest case |
+| bad_calls, golden | the bad-argument analysis; a generated package as golden files |
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from kgen.testing.bad_calls import bad_arguments
 from kgen.testing.model.calls import scattered
-from kgen.testing.spoiling import bad_arguments
 
 if TYPE_CHECKING:
     from kgen.testing.checking import check_op

@@ -18,16 +18,16 @@ from kgen import ir
 from kgen.runtime.core.debug import debug_arguments
 from kgen.runtime.core.errors import ArgumentError
 from kgen.runtime.op import in_order, op_of
-from kgen.testing.inputs.shrinking import trimmed
+from kgen.testing.bad_calls import bad_arguments
+from kgen.testing.inputs.shrinking import shrunk
 from kgen.testing.inputs.strategies import Calls, search
 from kgen.testing.inputs.variants import Variant, covering, dimensions
 from kgen.testing.model.calls import Call
-from kgen.testing.model.demands import Demands
+from kgen.testing.model.contract import Contract
 from kgen.testing.model.options import Options
 from kgen.testing.model.subjects import Subject
 from kgen.testing.outcomes.judging import Agreed, Judge, Mismatch, described, failed_check
 from kgen.testing.outcomes.targets import Target, target, target_names
-from kgen.testing.spoiling import bad_arguments
 
 _PROBES = 40
 _MOST_UNFINISHED = 12
@@ -91,14 +91,14 @@ def _supplied_calls(subject: Subject, seed: int) -> list[Call]:
 
 class _Examination:
     def __init__(self, subject: Subject, options: Options) -> None:
-        self.subject, self.options, self.demands = subject, options, Demands(subject.op)
-        self.judge = Judge(subject, self.demands, options.steps)
+        self.subject, self.options, self.contract = subject, options, Contract(subject.op)
+        self.judge = Judge(subject, self.contract, options.steps)
         self.targets = [target(name, options.seed) for name in target_names(options.targets)]
         self.dimensions = dimensions(subject.op)
         self.instances = self.valid = self.refused = self.bad_arguments = 0
         self.broken: set[ir.Check] = set()
         self.has_run = False
-        """Whether the targets have run a valid call that shows something."""
+        """Whether the targets have run a valid call that isn't trivial."""
         self.chosen: set[tuple[str, str]] = set()
         self.unfinished_before = 0
 
@@ -120,12 +120,12 @@ class _Examination:
             self._spoil_arguments(supplied[0])
 
     def _variants(self) -> Iterator[tuple[Calls, Call]]:
-        """Each with a call that seems valid. The second is the first again, on strided arrays."""
+        """Each variant's calls, and one that seems valid. The second variant is the first again, but strided."""
         found = covering(self.dimensions, self._probe, self.options.instances, self.options.seed)
         for count, (variant, call) in enumerate(found):
-            yield Calls(self.demands, variant), call
+            yield Calls(self.contract, variant), call
             if count == 0 and self.options.instances > 1 and call.arrays:
-                yield Calls(self.demands, variant, strided=True), call
+                yield Calls(self.contract, variant, strided=True), call
 
     def _probe(self, variant: Variant) -> tuple[Variant, Call] | None:
         """A call that seems valid, and the variant with that call's static sizes."""
@@ -133,18 +133,18 @@ class _Examination:
 
         def accepts(call: Call) -> bool:
             gave_up = self.judge.unfinished - self.unfinished_before >= _MOST_UNFINISHED
-            if not gave_up and not found and self.judge.seems_valid(call) and self._shows_something(call):
+            if not gave_up and not found and self.judge.seems_valid(call) and self._is_nontrivial(call):
                 found.append(call)
             return bool(found)
 
-        search(Calls(self.demands, variant, loose_statics=True).roomy(), accepts, _PROBES, self.options.seed, False)
+        search(Calls(self.contract, variant, loose_statics=True).nonempty(), accepts, _PROBES, self.options.seed, False)
         if not found:
             return None
         sizes = {**found[0].values, **self.judge.bind(found[0]).sizes}
         return {key: sizes[key.name] if key.kind == "static" else value for key, value in variant.items()}, found[0]
 
-    def _shows_something(self, call: Call) -> bool:
-        """Nearly any op is right for empty arrays, and many a `require` holds for one element."""
+    def _is_nontrivial(self, call: Call) -> bool:
+        """Whether the call is non-trivial. Nearly any op is right for empty arrays, or for one element."""
         sizes = self.judge.bind(call).sizes.values()
         return all(array.size for array in call.arrays.values()) and max(sizes, default=2) > 1
 
@@ -154,7 +154,7 @@ class _Examination:
             self.refused += 1
         elif agreed:
             self.valid += 1
-            if is_supplied or self._shows_something(call):
+            if is_supplied or self._is_nontrivial(call):
                 self.chosen |= {item for item in call.values.items() if isinstance(item[1], str)}
                 self.has_run |= bool(targets)
         return agreed
@@ -171,7 +171,7 @@ class _Examination:
                 mismatches.append(mismatch)
                 return True
             check = failed_check(agreed.error if agreed else None)
-            if check in self.demands.breakable and check not in self.broken and self.judge.breaks_only(call, check):
+            if check in self.contract.breakable and check not in self.broken and self.judge.breaks_only(call, check):
                 self.broken.add(check)
             return False
 
@@ -181,18 +181,18 @@ class _Examination:
         search(strategy, fails, examples, self.options.seed + self.valid, shrinks=True)
         self.unfinished_before = self.judge.unfinished
         if mismatches:
-            while any(map(fails, self._trimmed(mismatches[-1].call))):
+            while any(map(fails, self._shrunk(mismatches[-1].call))):
                 pass
             raise mismatches[-1]
 
-    def _trimmed(self, call: Call) -> Iterator[Call]:
+    def _shrunk(self, call: Call) -> Iterator[Call]:
         try:
-            return trimmed(call, self.judge.bind(call))
+            return shrunk(call, self.judge.bind(call))
         except ArgumentError:
             return iter(())
 
     def _break_invariants(self, calls: Calls) -> None:
-        for check in (*self.demands.breakable, *self.demands.host_obligations):
+        for check in (*self.contract.breakable, *self.contract.host_obligations):
             self._explore(calls.breaking(check), self.targets, self.options.examples // 3 + 1)
 
     def _spoil_arguments(self, call: Call) -> None:
@@ -220,7 +220,7 @@ class _Examination:
         parts = [
             f"{self.valid} valid calls against the {'reference' if self.subject.reference else 'interpreter'}",
             f"{self.refused} refused",
-            f"{len(self.broken)} of {len(self.demands.breakable)} invariants broken",
+            f"{len(self.broken)} of {len(self.contract.breakable)} invariants broken",
             f"{self.bad_arguments} bad arguments",
         ]
         return Report(name, "passed", ", ".join(parts) + (f"; not tried: {', '.join(missing)}" if missing else ""))

@@ -12,7 +12,7 @@ import torch
 from kgen.runtime.core.modes import ORDINARY, Mode, current_mode, resumed
 from kgen.runtime.core.signature import Signature
 from kgen.torch import graphs
-from kgen.torch.opaque import OpaqueBackward, Outline
+from kgen.torch.opaque import OpaqueBackward, TensorMeta
 from kgen.torch.schemas import float_results
 
 Backward = Callable[..., dict[str, Any]]
@@ -67,7 +67,7 @@ class Gradient:
         if graphs.is_traced_for_compiling():
             tensors[_MODES] = graphs.modes_as_tensor()
             needed = compress(zip(self._arguments, inputs, strict=True), ctx.needs_input_grad)
-            ctx.needed = {name: Outline.of(value) for name, value in needed}
+            ctx.needed = {name: TensorMeta.of(value) for name, value in needed}
         self._save(ctx, inputs, output, tensors)
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any, tensors: dict[str, torch.Tensor]) -> None:
@@ -81,7 +81,7 @@ class Gradient:
         ctx.kept = tuple(tensors), others, current_mode()
         if self._unnamed:  # None then tells, with no look at the device, that a result wasn't used
             ctx.set_materialize_grads(False)
-            ctx.results = {place: Outline.of(values[len(inputs) + place]) for _, place in self._grads}
+            ctx.results = {place: TensorMeta.of(values[len(inputs) + place]) for _, place in self._grads}
 
     def backward(self, ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         # The dispatcher leaves out trailing arguments that have their default value.

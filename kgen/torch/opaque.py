@@ -20,7 +20,7 @@ from kgen.torch import graphs
 _AUTOGRAD_KEYS = "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView"
 
 
-class Outline(NamedTuple):
+class TensorMeta(NamedTuple):
     """Enough of a tensor to make one like it."""
 
     shape: Sequence[int]
@@ -28,7 +28,7 @@ class Outline(NamedTuple):
     device: torch.device
 
     @classmethod
-    def of(cls, tensor: torch.Tensor) -> Outline:
+    def of(cls, tensor: torch.Tensor) -> TensorMeta:
         return cls(tensor.shape, tensor.dtype, tensor.device)
 
     def zeros(self) -> torch.Tensor:
@@ -56,16 +56,16 @@ class OpaqueBackward:
         namespace, _, name = self.name.partition("::")
         self._operator = CustomOpDef(namespace, name, f"({', '.join(parameters)}) -> Tensor[]", rule, graphs.TAGS)
         self._operator.register_kernel(None, self._kernel)
-        self._operator.register_fake(lambda _, *flat: [outline.empty() for outline in self._needed(flat).values()])
+        self._operator.register_fake(lambda _, *flat: [meta.empty() for meta in self._needed(flat).values()])
 
-    def __call__(self, modes: torch.Tensor, values: Mapping[str, Any], needed: Mapping[str, Outline]) -> Any:
-        outlines = (part for name in self._arguments for part in needed.get(name, (None, None, None)))
-        return self._operator(modes, *(values[name] for name in self._types), *outlines)
+    def __call__(self, modes: torch.Tensor, values: Mapping[str, Any], needed: Mapping[str, TensorMeta]) -> Any:
+        metas = (part for name in self._arguments for part in needed.get(name, (None, None, None)))
+        return self._operator(modes, *(values[name] for name in self._types), *metas)
 
-    def _needed(self, flat: Sequence[Any]) -> dict[str, Outline]:
+    def _needed(self, flat: Sequence[Any]) -> dict[str, TensorMeta]:
         parts = flat[len(self._types) :]
-        outlines = zip(self._arguments, map(Outline, parts[::3], parts[1::3], parts[2::3]), strict=True)
-        return {name: outline for name, outline in outlines if outline.dtype is not None}
+        metas = zip(self._arguments, map(TensorMeta, parts[::3], parts[1::3], parts[2::3]), strict=True)
+        return {name: meta for name, meta in metas if meta.dtype is not None}
 
     def _kernel(self, modes: torch.Tensor, *flat: Any) -> list[torch.Tensor]:
         needed = self._needed(flat)
@@ -81,13 +81,13 @@ class OpaqueBackward:
         return list(_fresh(gradients, list(needed.values())))
 
 
-def _fresh(gradients: Sequence[torch.Tensor], outlines: Sequence[Outline]) -> Iterator[torch.Tensor]:
+def _fresh(gradients: Sequence[torch.Tensor], metas: Sequence[TensorMeta]) -> Iterator[torch.Tensor]:
     """As the graph expects them: dense, of their arguments' kind, and its own to overwrite."""
-    for gradient, outline in zip(gradients, outlines, strict=True):
+    for gradient, meta in zip(gradients, metas, strict=True):
         is_dense = gradient.layout is torch.strided and gradient.is_contiguous() and not gradient.storage_offset()
-        is_alike = is_dense and not gradient.is_neg() and Outline.of(gradient) == (tuple(outline.shape), *outline[1:])
+        is_alike = is_dense and not gradient.is_neg() and TensorMeta.of(gradient) == (tuple(meta.shape), *meta[1:])
         # The two users of a storage that nobody shares are this tensor and the object that is asked.
         if is_alike and torch._C._storage_Use_Count(gradient.untyped_storage()._cdata) <= 2:
             yield gradient
         else:
-            yield outline.empty().copy_(gradient.to_dense().sum_to_size(outline.shape))
+            yield meta.empty().copy_(gradient.to_dense().sum_to_size(meta.shape))

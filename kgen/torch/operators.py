@@ -26,7 +26,7 @@ from kgen.torch.gradients import Backward, Gradient
 _SCALAR_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
-class _Recipe(NamedTuple):
+class _Definition(NamedTuple):
     """The arguments of `custom_op`."""
 
     op: Callable[..., Any]
@@ -35,7 +35,7 @@ class _Recipe(NamedTuple):
     tensor_scalars: tuple[str, ...]
 
 
-_REGISTERED: dict[_Recipe, Operator] = {}
+_REGISTERED: dict[_Definition, Operator] = {}
 
 
 def _needing_the_dispatcher(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,24 +56,26 @@ class Operator(CustomOpDef):
     register_autograd = _needing_the_dispatcher(CustomOpDef.register_autograd)
     register_kernel = _needing_the_dispatcher(CustomOpDef.register_kernel)
 
-    def __init__(self, recipe: _Recipe) -> None:
-        self._recipe, self.kgen_op = recipe, op_of(recipe.op)
-        self.__signature__, self.__doc__ = inspect.signature(recipe.op), recipe.op.__doc__
+    def __init__(self, definition: _Definition) -> None:
+        self._definition, self.kgen_op = definition, op_of(definition.op)
+        self.__signature__, self.__doc__ = inspect.signature(definition.op), definition.op.__doc__
         signature = self.kgen_op.signature
         self._places = {name: place for place, name in enumerate(self.__signature__.parameters)}
         self._defaults = [parameter.default for parameter in self.__signature__.parameters.values()]
-        self._tensor_scalars = [signature.index_of(name) for name in recipe.tensor_scalars]
+        self._tensor_scalars = [signature.index_of(name) for name in definition.tensor_scalars]
         takes_tensor = {*self._tensor_scalars, *dict(signature.arrays())}
         self._numbers = [index for index in range(len(signature.arguments)) if index not in takes_tensor]
         self._written = [index for index, argument in signature.arrays() if argument.mutable]
         self._only_checks = not (signature.results or self._written)
         self._order = schemas.result_order(signature)
         types = schemas.argument_types(signature, self._defaults, self._tensor_scalars)
-        full_name = recipe.name or _unused_name(self.kgen_op)
-        gradient = Gradient(signature, types, self._order, recipe.backward, full_name) if recipe.backward else None
+        full_name = definition.name or _unused_name(self.kgen_op)
+        gradient = (
+            Gradient(signature, types, self._order, definition.backward, full_name) if definition.backward else None
+        )
         namespace, _, name = full_name.partition("::")
         schema = schemas.schema_text(signature, types, self._defaults)
-        super().__init__(namespace, name, schema, recipe.op, graphs.TAGS)
+        super().__init__(namespace, name, schema, definition.op, graphs.TAGS)
         if self._only_checks:
             torch.fx.node.has_side_effect(self._opoverload)
         autograd = functools.partial(self._autograd_kernel, make_autograd_impl(self._opoverload, self))
@@ -87,7 +89,7 @@ class Operator(CustomOpDef):
         self._may_skip_dispatcher = True
         self._cache_key = f"{self.kgen_op.stamp} {schema} {gradient and gradient.opaque.name}"
         """All that a compiled graph takes for granted of an operator. PyTorch's caches know only its name."""
-        _REGISTERED[recipe] = self
+        _REGISTERED[definition] = self
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if not torch.compiler.is_compiling() and (values := self._plain_values(arguments, keywords)):
@@ -116,7 +118,7 @@ class Operator(CustomOpDef):
         return self._in_specs_order(results)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return _restore, tuple(self._recipe)
+        return _restore, tuple(self._definition)
 
     def __deepcopy__(self, memo: object) -> Operator:
         return self
@@ -211,12 +213,12 @@ def custom_op(
         raise ValueError(f"{signature.name}: PyTorch has no autograd for an operator that updates its arguments")
     if name is not None and not re.fullmatch(r"[a-z_]\w*::[a-z_]\w*", name, re.ASCII | re.IGNORECASE):
         raise ValueError(f"{signature.name}: the operator's name is {name!r}, but must be like 'namespace::name'")
-    return Operator(_Recipe(op, backward, name, tuple(tensor_scalars)))
+    return Operator(_Definition(op, backward, name, tuple(tensor_scalars)))
 
 
 def _restore(*arguments: Any) -> Operator:
-    recipe = _Recipe(*arguments)
-    return _REGISTERED.get(recipe) or Operator(recipe)
+    definition = _Definition(*arguments)
+    return _REGISTERED.get(definition) or Operator(definition)
 
 
 def _unused_name(op: Op) -> str:

@@ -135,7 +135,7 @@ def row_buffer_overrun():
 
 
 def fault_record_shared():
-    """A script's launches look at its record even if the call returns, and gives the record back, before they run."""
+    """A trace's launches look at its record even if the call returns, and gives the record back, before they run."""
 
     def send(original, self, module, kernel, grid, can_fail, *rest):
         must_wait, self.must_wait = self.must_wait or can_fail, True

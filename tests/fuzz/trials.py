@@ -161,7 +161,7 @@ class _Trial:
                 lambda threads: f"on {'several threads' if threads > 1 else 'one thread'}: {threads}",
             )
         else:
-            # The second call is from a script.
+            # The second call is from a trace.
             ways = streams.WAITING_WAYS if "call.may_wait" in self.function._texts.python else streams.WAYS
             settings = [dice.choice(ways) for _ in range(1 if expected.work > MAX_STEPS else 2)]
             run, described = self.in_simulator, lambda way: way.__name__.replace("_", " ")

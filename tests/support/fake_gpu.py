@@ -263,7 +263,7 @@ def installed():
             for name, replacement in names.items():
                 patch.setattr(owner, name, replacement)  # which raises unless CuPy has the name
         for name in kgen.ops.__all__:
-            for cache in ("modules", "recipes"):
+            for cache in ("modules", "dispatch_cache"):
                 patch.setattr(op_of(getattr(kgen.ops, name)).cuda, cache, {})
         gpu.gpu.cache_clear()
         cupy.cuda.set_allocator(driver.allocate)

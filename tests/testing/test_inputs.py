@@ -8,7 +8,7 @@ import kgen.testing
 from kgen.testing.inputs.strategies import Calls, search
 from kgen.testing.inputs.variants import Dimension, covering, dimensions
 from kgen.testing.model.calls import Call
-from kgen.testing.model.demands import Demands
+from kgen.testing.model.contract import Contract
 from kgen.testing.outcomes.judging import Judge, failed_check
 
 INVARIANTS = """
@@ -32,7 +32,7 @@ def drawn(strategy, seed=0, examples=60):
 
 def usual_calls(subject, **options):
     variant = {dimension: values[0] for dimension, values in dimensions(subject.op).items()}
-    return Calls(Demands(subject.op), variant, **options)
+    return Calls(Contract(subject.op), variant, **options)
 
 
 def test_valid_calls_keep_every_invariant(write_op):
@@ -53,9 +53,9 @@ def test_valid_calls_keep_every_invariant(write_op):
 def test_each_invariant_is_broken_alone(write_op):
     subject = write_op(INVARIANTS)
     calls = usual_calls(subject)
-    judge = Judge(subject, calls.demands, steps=1000)
-    assert len(calls.demands.breakable) == 8
-    for check in calls.demands.breakable:
+    judge = Judge(subject, calls.contract, steps=1000)
+    assert len(calls.contract.breakable) == 8
+    for check in calls.contract.breakable:
         failing = [
             call
             for call in drawn(calls.breaking(check), examples=15)
@@ -66,7 +66,7 @@ def test_each_invariant_is_broken_alone(write_op):
 
 def test_breaking_two_is_not_breaking_one(write_op):
     subject = write_op("op ordered(ids: sorted i64[K] in 0..4):\n    pass")
-    judge = Judge(subject, Demands(subject.op), steps=1000)
+    judge = Judge(subject, Contract(subject.op), steps=1000)
     in_range = judge.demands.breakable[0]
     assert judge.breaks_only(Call({"ids": np.array([0, 9])}), in_range)
     assert not judge.breaks_only(Call({"ids": np.array([9, 0])}), in_range)
@@ -95,7 +95,7 @@ def test_the_calls_of_a_variant_share_an_instance(write_op):
             pass
     """
     subject = write_op(spec)
-    judge = Judge(subject, Demands(subject.op), steps=1000)
+    judge = Judge(subject, Contract(subject.op), steps=1000)
     variants = list(covering(dimensions(subject.op), lambda variant: variant, 1, seed=0))[:4]
     instances = []
     for variant in variants:

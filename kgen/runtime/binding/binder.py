@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kgen.runtime.binding import overlap
 from kgen.runtime.binding.conversion import SIZE_LIMIT, Conversion
-from kgen.runtime.binding.groups import collapsed_strides, split_axes
+from kgen.runtime.binding.groups import is_addressable, split_axes
 from kgen.runtime.core import spans
 from kgen.runtime.core.errors import refusal
 from kgen.runtime.core.signature import ArrayArgument, ChoiceArgument, ScalarArgument, Signature
@@ -23,7 +23,7 @@ CAREFUL, DETERMINISTIC, HUGE, LARGE, SHORT_OFFSETS, CONTIGUOUS_ROWS = 1, 2, 4, 8
 
 
 class Instance(NamedTuple):
-    """See templates/kgen/arrays.h."""
+    """One compiled specialisation of an op: its types, and the settings that templates/kgen/arrays.h lists."""
 
     types: tuple[str, ...]
     settings: tuple[int, ...]
@@ -57,7 +57,7 @@ class Binding:
         self.check_mutable()
 
     def measure(self) -> None:
-        """All that follows from extents and scalars."""
+        """Works out the sizes and runs the host's tests. Traces repeat this, so it reads only extents and scalars."""
         self.shapes = {
             index: tuple(math.prod(run.of(self.values[index].shape)) for run in runs)
             for index, runs in self.split.runs.items()
@@ -76,7 +76,7 @@ class Binding:
         for index, shape in self.shapes.items():
             if max((math.prod(shape), *shape)) > SIZE_LIMIT:
                 raise refusal(self.signature, index, "invalid_size", "has more than 2**48 elements")
-            # Conversion has seen to this, but a script skips that, and keeps only the tests that are made here.
+            # Conversion has seen to this, but a trace skips that, and keeps only the tests that are made here.
             array = self.values[index]
             is_strided = not array.flags.c_contiguous
             if is_strided and spans.reach(array.shape, array.strides) > spans.SPAN_LIMIT and array.size:
@@ -94,8 +94,8 @@ class Binding:
 
     def check_mutable(self) -> None:
         mutable = [index for index, argument in self.signature.arrays() if argument.mutable and index in self.shapes]
-        outlines = {
-            index: overlap.outline(self.values[index], self.memory.address(self.values[index]))
+        views = {
+            index: overlap.address_view(self.values[index], self.memory.address(self.values[index]))
             for index in (self.shapes if mutable else ())
             if self.values[index].size
         }
@@ -103,12 +103,10 @@ class Binding:
             problem = None
             if not self.memory.is_writable(self.values[index]):
                 problem = "is read-only"
-            elif index in outlines and overlap.overlaps_itself(outlines[index]):
+            elif index in views and overlap.overlaps_itself(views[index]):
                 problem = "has elements that share memory"
-            elif index in outlines:
-                others = (
-                    other for other in outlines if other != index and overlap.overlap(outlines[index], outlines[other])
-                )
+            elif index in views:
+                others = (other for other in views if other != index and overlap.overlap(views[index], views[other]))
                 problem = next((f"shares memory with {self.signature.arguments[other].name}" for other in others), None)
             if problem:
                 raise refusal(self.signature, index, "invalid_value", f"is updated in place, but it {problem}")
@@ -195,21 +193,19 @@ class Binding:
         """Replaces the arrays that kernels can't address with copies."""
         for index, runs in self.split.runs.items():
             array, is_mutable = self.values[index], self.array_argument(index).mutable
-            is_usable = self.memory.is_native(array) and (
-                array.flags.c_contiguous or collapsed_strides(array, runs) is not None
-            )
+            is_usable = self.memory.is_native(array) and is_addressable(array, runs)
             if not is_usable or (is_mutable and copies_mutable):
                 self.values[index] = self.memory.dense_copy(array)
                 if is_mutable:
                     self.staged.setdefault(index, array)
 
     def commit(self) -> None:
-        """A deferred call returns even if it is sure to raise."""
+        """Copies staged `mut` arguments back, but not after a failed host test, from which a deferred call returns."""
         for index, original in self.staged.items() if self.passes_tests else ():
             self.memory.assign(original, self.values[index])
 
     def with_values(self, values: list[Any]) -> Binding:
-        """A call of the same kind. Its arrays may be stand-ins."""
+        """A binding with the same dtypes and ranks, for other values. Its arrays may be stand-ins."""
         other = object.__new__(Binding)
         vars(other).update(vars(self), values=values)
         other.measure()
@@ -223,7 +219,7 @@ class Binding:
     def shapes_and_scalars(self) -> tuple[Any, ...]:
         return tuple(value.shape if index in self.shapes else value for index, value in enumerate(self.values))
 
-    def outline(self) -> Binding:
+    def without_arrays(self) -> Binding:
         """Enough to word an error, without keeping the arrays alive."""
         return self.with_shapes(self.shapes_and_scalars())
 
@@ -232,7 +228,7 @@ class Binding:
         return max((self.values[index].size for index in self.shapes), default=0)
 
     def free_sizes(self) -> set[str]:
-        """A group of no axes has size 1 in all calls of these ranks, so it costs nothing to fix it."""
+        """The sizes that an instance takes at run time: not static ones, nor a group of no axes, which is always 1."""
         empty = {name[1:] for name, run in self.split.groups.items() if run.length == 0}
         return {size.name for size in self.signature.sizes if not size.static} - empty
 

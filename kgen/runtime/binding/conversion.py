@@ -34,9 +34,9 @@ class Conversion:
         self.is_lent = False
         """Whether an array is a view of another library's memory on a GPU."""
         self.own_elements: dict[int, str] = {}
-        """Of the scalars that came with a dtype."""
+        """The element type of each scalar that came with a dtype, by argument index."""
         self.typing_scalars: list[int] = []
-        """Those of them that had a say in a type parameter."""
+        """The indices of the scalars whose dtype helped to bind a type parameter."""
         loose: list[tuple[int, ArrayArgument | ScalarArgument]] = []
         for index, (argument, value) in enumerate(zip(signature.arguments, arguments, strict=True)):
             if isinstance(argument, ChoiceArgument):

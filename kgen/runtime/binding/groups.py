@@ -23,11 +23,11 @@ class Run(NamedTuple):
 
 class Split(NamedTuple):
     runs: dict[int, tuple[Run, ...]]
-    """For each array that was passed."""
+    """For each array that was passed, by its index: one run for each axis of the body."""
     groups: dict[str, Run]
     """Where each group, with its star, first occurs."""
     pairs: list[tuple[Run, Run]]
-    """The later occurrences, each after the first."""
+    """A group's first occurrence with each later one. Their shapes must agree."""
 
 
 def split_axes(signature: Signature, values: Sequence[Any]) -> Split:
@@ -101,8 +101,13 @@ def dense_strides(extents: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
+def is_addressable(array: Any, runs: Sequence[Run]) -> bool:
+    """Whether a kernel can step along each of the body's axes with one stride."""
+    return array.flags.c_contiguous or collapsed_strides(array, runs) is not None
+
+
 def collapsed_strides(array: Any, runs: Sequence[Run]) -> tuple[int, ...] | None:
-    """In elements, or None if some group's axes don't make one stride."""
+    """One stride, in elements, for each run of axes. None if some run's axes aren't evenly spaced."""
     strides = []
     for run in runs:
         extent, stride = 1, 0

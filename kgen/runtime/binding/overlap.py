@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kgen.runtime.core.tracing import max, min
+from kgen.runtime.core.spans import byte_bounds
+from kgen.runtime.core.tracing import max
 
 _EFFORT = 1_000_000
 
 
-def outline(array: Any, address: int) -> np.ndarray[Any, Any]:
-    """An array with the same addresses, which must never be read."""
+def address_view(array: Any, address: int) -> np.ndarray[Any, Any]:
+    """A NumPy array over the same addresses, for `shares_memory`. Never read it: they may be a GPU's."""
     interface = {"version": 3, "shape": array.shape, "strides": array.strides, "typestr": f"|V{array.itemsize}"}
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"data": (address, True)}))
 
@@ -34,7 +35,7 @@ def overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
 
 
 def is_plainly_apart(array: Any, arrays: Iterable[Any]) -> bool:
-    """A test in plain arithmetic, which interleaved arrays fail. These are stand-ins that have an `address`."""
+    """A conservative test that can be traced: interleaved arrays fail it. It takes stand-ins with an `address`."""
     if not array.flags.c_contiguous:
         reach = array.itemsize
         for step, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True), key=lambda axis: axis[0]):
@@ -49,6 +50,4 @@ def is_plainly_apart(array: Any, arrays: Iterable[Any]) -> bool:
 def _bounds(array: Any) -> tuple[int, int]:
     if array.flags.c_contiguous:
         return array.address, array.address + array.size * array.itemsize
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    before, after = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return array.address + before, array.address + after + array.itemsize
+    return byte_bounds(array.address, array.shape, array.strides, array.itemsize)

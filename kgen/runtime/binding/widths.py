@@ -14,14 +14,20 @@ from kgen.runtime.core.tracing import max
 
 WIDEST = 256
 LARGE_CALL = 1 << 15
-"""In elements: those of its largest argument, or a row for each element of an argument with one axis."""
+"""In elements."""
 _WIDTHS_PER_INSTANCE = 4
+
+
+def is_large_call(binding: Binding, row_width: int) -> bool:
+    """Counts the largest argument, or else a row for each element of an argument with one axis, such as an index."""
+    longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
+    return max(binding.largest(), longest_list * row_width) >= LARGE_CALL
 
 
 class Choice(NamedTuple):
     instance: Instance
     watched: frozenset[int] = frozenset()
-    """The arguments whose narrow rows would get a larger call another instance."""
+    """The arguments whose row width would be made a constant, in another instance, if the call were large."""
     is_general: bool = True
 
 
@@ -39,8 +45,7 @@ class Widths:
         widths = {index: name for index, name in widths.items() if name in free}
         narrow = {name for name in widths.values() if 0 < binding.sizes[name] <= WIDEST}
         known = self._fixed[general]
-        longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
-        if narrow and max(binding.largest(), longest_list * max(binding.sizes[name] for name in narrow)) >= LARGE_CALL:
+        if narrow and is_large_call(binding, max(binding.sizes[name] for name in narrow)):
             fixed = binding.instance(flags, narrow)
             if fixed not in known and len(known) < _WIDTHS_PER_INSTANCE:
                 known.append(fixed)

@@ -70,17 +70,17 @@ class Device(Protocol):
     def stream(self) -> Stream: ...
     def synchronize(self) -> None: ...
     def capture_number(self, stream: Any) -> int:
-        """Tells the graph that the stream is being captured into from all others."""
+        """A number that identifies the graph into which the stream is being captured."""
 
     def describe(self, array: Any) -> tuple[Any, ...]:
-        """All of an array that a call depends on, but for its address, extents and strides."""
+        """An array's part of the dispatch key: all that a call depends on but its address, extents and strides."""
 
     def reserve(self, size: int) -> tuple[Any, int]:
-        """Memory that any stream may use at once: its owner, and its address."""
+        """Allocates memory that any stream may use at once. Gives the object that owns it, and its address."""
 
     def pinned(self, size: int) -> np.ndarray[Any, Any]: ...
     def clear(self, address: int, size: int) -> None:
-        """Is done when it returns. No graph captures it."""
+        """Zeroes memory, and waits for that. No graph captures it."""
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any: ...
     def address(self, array: Any) -> int: ...
@@ -89,7 +89,7 @@ class Device(Protocol):
     def load(self, source: Source) -> Any: ...
     def launch(self, module: Any, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None: ...
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
-        """Waits for the stream, after copies to pinned memory: each is its address, the device's, and the bytes."""
+        """Copies to pinned memory, then waits for the stream. A copy is (host address, device address, bytes)."""
 
     def argsort(self, keys: Any, order: Any) -> None:
         """A stable radix sort, which has no rule for NaN."""

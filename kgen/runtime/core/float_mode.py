@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 _SUBNORMAL: float = struct.unpack("d", struct.pack("q", 1))[0]
 _QUARTER_STEP, _THREE_QUARTER_STEPS = 1 / (1 << 54), 3 / (1 << 54)
-"""Of the step from 1 to the next float."""
+"""Fractions of the gap between 1 and the next float. Adding them to 1 shows the rounding direction."""
 _ENVIRONMENT_BYTES = 256
 """More than any `fenv_t`."""
 

@@ -34,7 +34,7 @@ ORDINARY = Mode()
 MODE: ContextVar[Mode] = ContextVar("kgen.mode")
 """Unset for ordinary calls, which is all that the native entry point looks at."""
 _STANDS_IN_FOR: ContextVar[tuple[int, DeferredBlock | None]] = ContextVar("kgen.stands_in_for")
-"""A thread, and the block of another thread whose work it is doing."""
+"""Set by `resumed`: this thread's id, and another thread's `kgen.deferred()` block in which it works."""
 
 
 def current_mode() -> Mode:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _LONGEST = 1000
-"""In lines. Only a loop on the host comes to more."""
+"""The most lines in a trace. Only a loop on the host reaches it."""
 
 
 class TooLong(Exception):
@@ -26,7 +26,7 @@ class Line(NamedTuple):
     text: str
     is_guard: bool = False
     defines: str | None = None
-    """The line does nothing but give this name a value."""
+    """Set if the line only assigns this name, so that it can be dropped when nothing reads the name."""
 
 
 class Trace:
@@ -70,7 +70,7 @@ class Trace:
 
 
 class Traced:
-    """No subclass of `int`, so that no function can take its value unnoticed."""
+    """A value in a trace. It is no subclass of `int`, so that no function can read it without leaving a guard."""
 
     def __init__(self, trace: Trace, text: str, value: Any, is_natural: bool = False) -> None:
         self.trace, self.text, self.value = trace, text, value

@@ -1,7 +1,7 @@
 """One call on a GPU or in the simulator: the `call` that a generated host program drives.
 
 A call that runs out of memory must leave its `mut` arguments as they were. So from the first launch that is given one,
-launches are held back until the program ends, when it has all its memory. Where they can't wait that long, the
+launches are pending until the program ends, when it has all its memory. Where they can't wait that long, the
 arguments are backed up first.
 """
 
@@ -29,15 +29,15 @@ from kgen.runtime.cuda.records import Record, take_record
 Backups = tuple[tuple[Any, Any], ...]
 """Each `mut` argument, and a copy from before the call's first write."""
 Progress = tuple[tuple[Any, ...], tuple[Any, ...], Backups]
-"""How far a script came: the arrays that it allocated, the values that it read, and what it backed up."""
-_MOST_HELD_LAUNCHES, _MOST_HELD_ARRAYS = 4096, 64
-"""Only a loop on the host comes to more."""
+"""How far a trace came: the arrays that it allocated, the values that it read, and what it backed up."""
+_MOST_PENDING_LAUNCHES, _MOST_PENDING_ARRAYS = 4096, 64
+"""Bounds the memory that pending launches keep alive. Only a loop on the host reaches these."""
 _DEFAULT_STACK_BYTES = 1024
-"""For a thread that needs more, the driver allocates at the launch."""
+"""CUDA's default stack for a thread. A kernel that needs more allocates at its launch, which can fail."""
 
 
 class Buffer(NamedTuple):
-    """An array, with the words of its `kg::Buffer`."""
+    """An array, with the address and strides that a kernel gets as a `kg::Buffer`."""
 
     array: Any
     address: int
@@ -46,10 +46,10 @@ class Buffer(NamedTuple):
     """Whether it is a `mut` argument."""
 
 
-class _Held(NamedTuple):
+class _PendingLaunch(NamedTuple):
     launch: tuple[Any, str, Grid, bytes]
     arguments: Sequence[Buffer | int]
-    """Keeps its scratch from being freed."""
+    """Keeps the launch's scratch arrays alive until it is sent."""
 
 
 def has_mutable(arguments: Sequence[Buffer | int]) -> bool:
@@ -92,31 +92,31 @@ class CudaCall:
         self.launches = self.allocations = 0
         self.values_read: list[Any] = []
         self.record: Record | None = None
-        """Held from a launch that can fail until the next wait, unless the call is deferred."""
+        """The fault record: taken at a launch that can fail, and given back at the next wait. Not if deferred."""
         self.record_address = self.number = 0
         self.captured: list[Any] | None = None
-        """The arrays that a graph needs."""
-        self.made: list[Any] = []
-        self.known: list[Any] = []
-        """While values are left here, the program only catches up with what a script has done."""
-        self.held: list[_Held] = []
-        self.held_arrays = 0
+        """While a CUDA graph is being captured, the arrays that must live as long as it does."""
+        self.traced_arrays: list[Any] = []
+        self.traced_reads: list[Any] = []
+        """What a trace read before it left. Until these are used up, launches are skipped: the trace made them."""
+        self.pending: list[_PendingLaunch] = []
+        self.pending_arrays = 0
         self.backups: Backups = ()
 
     def run(self, host_program: Callable[[CudaCall], None], done: Progress | None = None) -> CudaCall:
         if done:
-            self.made, self.known, self.backups = list(done[0]), list(done[1]), done[2]
+            self.traced_arrays, self.traced_reads, self.backups = list(done[0]), list(done[1]), done[2]
         used = [*self.binding.values, *self.binding.staged.values()]
         if self.device.stream().is_capturing():
             if not self.deferred:
                 _refuse_capture(self.binding.signature.name)
             self.captured = used
         if self.deferred:
-            outline, stream = self.binding.outline(), self.device.stream()
-            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: outline, used)
+            binding, stream = self.binding.without_arrays(), self.device.stream()
+            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: binding, used)
         try:
             host_program(self)
-            self.release_held()
+            self.send_pending()
         except BaseException as error:
             restore(self.device, self.backups)
             if isinstance(error, MemoryError):
@@ -158,9 +158,11 @@ class CudaCall:
         return Buffer(array, address, dense_strides(extents))
 
     def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, int]:
-        array = self.kept(self.made.pop(0) if self.made else self.device.allocate(shape, dtype, zeroed))
+        array = self.kept(
+            self.traced_arrays.pop(0) if self.traced_arrays else self.device.allocate(shape, dtype, zeroed)
+        )
         self.allocations += 1
-        self.held_arrays += bool(self.held)
+        self.pending_arrays += bool(self.pending)
         return array, self.device.address(array)
 
     def kept(self, array: Any) -> Any:
@@ -201,7 +203,7 @@ class CudaCall:
             cure = "Make one array before the loop, with an axis for the loop's variable"
             raise MemoryError(f"{self.binding.signature.name}: {problem}. {cure}")
         if used > _DEFAULT_STACK_BYTES:
-            self.stop_holding()
+            self.back_up_and_send()
         return grid
 
     def is_flat(self, row: int) -> bool:
@@ -215,7 +217,7 @@ class CudaCall:
         return launch_shapes.lanes(count, length / at_once, coalesced)
 
     def copying(self, threads: int, updates: float, elements: Sequence[int], sizes: Sequence[int]) -> Grid:
-        """A grid whose blocks have room for copies of some arrays, if that pays."""
+        """A grid with shared memory for each block's private copies of contended arrays, if privatising pays."""
         used = launch_shapes.shared_bytes(sizes)
         blocks = self.is_large and launch_shapes.blocks_with_copies(threads, updates, sum(elements), used)
         return Grid(min(blocks, self.device.most_blocks), BLOCK_LIMIT, used) if blocks else self.threads(threads)
@@ -241,7 +243,7 @@ class CudaCall:
         slots = self.scratch("u64", False, pieces.capacity * launch_shapes.PIECE_WORDS)._replace(strides=())
         listed: list[Buffer | int] = [self.scratch("u64", True), slots, *limits]
         self.launch(kernel, grid, can_fail, lanes, *listed, False, *arguments)
-        self.launches -= 1  # a fault of the first doesn't halt the second, which may find an earlier one
+        self.launches -= 1  # they share a number: a fault in the first mustn't halt the second, whose may be earlier
         grid = self.threads(min(pieces.capacity * piece_lanes, launch_shapes.RESIDENT_THREADS))
         self.launch(kernel, grid, can_fail, piece_lanes, *listed, True, *arguments)
 
@@ -263,30 +265,30 @@ class CudaCall:
         if can_fail and not self.record_address:
             self.record = take_record(self.device)
             self.record_address = self.record.address
-        if self.known:
+        if self.traced_reads:
             return
         launch = module, kernel, grid, struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
-        if self.backups or not (self.held or has_mutable(arguments)):
+        if self.backups or not (self.pending or has_mutable(arguments)):
             self.device.launch(*launch)
             return
-        self.held.append(_Held(launch, arguments))
-        if len(self.held) == _MOST_HELD_LAUNCHES or self.held_arrays > _MOST_HELD_ARRAYS:
-            self.stop_holding()
+        self.pending.append(_PendingLaunch(launch, arguments))
+        if len(self.pending) == _MOST_PENDING_LAUNCHES or self.pending_arrays > _MOST_PENDING_ARRAYS:
+            self.back_up_and_send()
 
     def mutable_arguments(self) -> list[Any]:
         binding = self.binding
         return [binding.values[index] for index in binding.shapes if binding.array_argument(index).mutable]
 
-    def stop_holding(self) -> None:
-        """Lets the launches go, though the call may yet run out of memory."""
-        if not self.held:
+    def back_up_and_send(self) -> None:
+        """Sends the pending launches early. The call may yet run out of memory, so `mut` arguments are copied first."""
+        if not self.pending:
             return
         self.backups = tuple((array, self.kept(self.device.dense_copy(array))) for array in self.mutable_arguments())
-        self.release_held()
+        self.send_pending()
 
-    def release_held(self) -> None:
-        held, self.held = self.held, []
-        for sent, (launch, _) in enumerate(held):
+    def send_pending(self) -> None:
+        pending, self.pending = self.pending, []
+        for sent, (launch, _) in enumerate(pending):
             try:
                 self.device.launch(*launch)
             except MemoryError as error:
@@ -295,32 +297,31 @@ class CudaCall:
                 raise
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
-        dtype, count = self.outline_of(keys)
+        dtype, count = self.dtype_and_size(keys)
         if dtype.kind == "f" and count:
             words = [0, keys.address, count]
             self.send(self.load(sorting.nan_unifier(dtype)), sorting.KERNEL, self.threads(count), False, words, (keys,))
         self.sort(keys, order)
 
-    def outline_of(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
-        """Its dtype and size."""
+    def dtype_and_size(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
         return scratch.array.dtype, scratch.array.size
 
     def sort(self, keys: Buffer, order: Buffer) -> None:
-        self.stop_holding()  # the sort allocates for itself
-        if not self.known:
+        self.back_up_and_send()  # the sort allocates for itself
+        if not self.traced_reads:
             self.device.argsort(keys.array, order.array)
 
     def wait_if_needed(self) -> None:
         if self.record:
             self.end_wait(self.record, self.record.failed_launch(self.device.stream()))
 
-    def read(self, cell: Buffer) -> Any:
-        self.stop_holding()
+    def read(self, scalar: Buffer) -> Any:
+        self.back_up_and_send()
         record = self.record or take_record(self.device)
-        if self.known:
-            failed_launch, value = 0, self.known.pop(0)
+        if self.traced_reads:
+            failed_launch, value = 0, self.traced_reads.pop(0)
         else:
-            failed_launch, value = record.read_with(self.device.stream(), cell.address, cell.array.dtype)
+            failed_launch, value = record.read_with(self.device.stream(), scalar.address, scalar.array.dtype)
         self.end_wait(record, failed_launch)
         self.values_read.append(value)
         return value
@@ -333,7 +334,7 @@ class CudaCall:
             raise Faulted(fault)
 
     def fail(self, site: int, value: Any, low: int | None, high: int | None, *position: int) -> NoReturn:
-        """A guard of the host's. A kernel that was launched before it may have failed first."""
-        self.release_held()
+        """Raises for a guard that failed on the host, unless a kernel that was launched before it failed first."""
+        self.send_pending()
         self.wait_if_needed()
         raise Faulted(Fault(site, value, low, high, position))

@@ -22,15 +22,15 @@ from kgen.runtime.core.modes import MODE, ORDINARY, entered
 from kgen.runtime.cuda.records import Record, stock_records, take_record
 
 _LAUNCH_BITS = 24
-"""A launch's number is its call's, and below that its own place in the call."""
+"""A launch's number has its place in the call in these low bits, and the call's number above them."""
 MOST_LAUNCHES = (1 << _LAUNCH_BITS) - 1
 _FORGET_EVERY = 1024
 _CAPTURED: set[Deferred] = set()
-"""A graph knows only addresses, and nothing tells when it is destroyed: these keep their arrays until released."""
+"""Blocks whose calls are in a CUDA graph. Nothing tells when a graph dies, so their arrays live until `release`."""
 
 
 @dataclass(slots=True)
-class _Watch:
+class _StreamLog:
     """One stream's or graph's calls, by number, as far as they are needed to word an error."""
 
     device: Device
@@ -39,7 +39,7 @@ class _Watch:
     is_graph: bool
     queued: dict[int, Callable[[], Binding]] = field(default_factory=dict)
     mark: tuple[Event, int] | None = None
-    """An event, and the first call after it."""
+    """An event on the stream, and the number of the first call after it: earlier calls end with the event."""
 
     def forget_finished(self, next_call: int) -> None:
         """Keeps a long block's memory bounded, without waiting for its stream."""
@@ -57,7 +57,7 @@ class Deferred:
         self.thread: int | None = get_ident()
         """Whose calls are deferred. A task or thread can inherit the mode and outlive the block, and must then
         raise its own errors."""
-        self._watches: dict[tuple[Device, int, int | None], _Watch] = {}
+        self._logs: dict[tuple[Device, int, int | None], _StreamLog] = {}
         """By device, stream and capture."""
         self._calls = 0
         self._kept: list[Any] = []
@@ -71,20 +71,20 @@ class Deferred:
         self._settle(keeps_graphs=False)
 
     def _settle(self, keeps_graphs: bool) -> None:
-        """A record is given back only after a wait for all that uses it."""
+        """Waits for each stream, raises the earliest fault, and gives back the records that nothing uses any more."""
         if self._is_capturing():
             raise RuntimeError("errors.check() waits for the GPU, so it can't be called while a graph is captured")
-        for device in {watch.device for watch in self._watches.values() if watch.is_graph}:
+        for device in {log.device for log in self._logs.values() if log.is_graph}:
             device.synchronize()
         errors = {}
-        for key, watch in list(self._watches.items()):
-            with watch.device.current():
-                if launch := watch.record.failed_launch(watch.stream):
+        for key, log in list(self._logs.items()):
+            with log.device.current():
+                if launch := log.record.failed_launch(log.stream):
                     call = launch >> _LAUNCH_BITS
-                    errors[call] = error_for(watch.queued[call](), watch.record.take_fault())
-            if not (watch.is_graph and keeps_graphs):
-                self._watches.pop(key).record.give_back()
-        if not self._watches:
+                    errors[call] = error_for(log.queued[call](), log.record.take_fault())
+            if not (log.is_graph and keeps_graphs):
+                self._logs.pop(key).record.give_back()
+        if not self._logs:
             self._calls, self._kept = 0, []
             _CAPTURED.discard(self)
         if errors:
@@ -92,24 +92,24 @@ class Deferred:
             raise error
 
     def enrol(
-        self, device: Device, stream: Stream, outline: Callable[[], Binding], arrays: Sequence[Any]
+        self, device: Device, stream: Stream, binding: Callable[[], Binding], arrays: Sequence[Any]
     ) -> tuple[int, int]:
-        """Returns the call's record and number. By the call's end, `arrays` has all that it uses."""
+        """Returns the fault record's address and the call's number. The caller adds all that it uses to `arrays`."""
         capture = device.capture_number(stream) if stream.is_capturing() else None
-        watch = self._watches.get(key := (device, stream.ptr, capture))
-        if watch is None:
-            watch = self._watches[key] = _Watch(device, stream, take_record(device), capture is not None)
+        log = self._logs.get(key := (device, stream.ptr, capture))
+        if log is None:
+            log = self._logs[key] = _StreamLog(device, stream, take_record(device), capture is not None)
         self._calls = call = self._calls + 1
-        watch.queued[call] = outline
-        if watch.is_graph:
+        log.queued[call] = binding
+        if log.is_graph:
             self._kept.append(arrays)
             _CAPTURED.add(self)
         else:
             if not device.spare_records:
                 stock_records(device)
-            if not len(watch.queued) % _FORGET_EVERY:
-                watch.forget_finished(call)
-        return watch.record.address, call << _LAUNCH_BITS
+            if not len(log.queued) % _FORGET_EVERY:
+                log.forget_finished(call)
+        return log.record.address, call << _LAUNCH_BITS
 
     def end_block(self) -> None:
         self.thread = None
@@ -117,9 +117,9 @@ class Deferred:
             self.check()
 
     def _is_capturing(self) -> bool:
-        for watch in self._watches.values():
-            with watch.device.current():
-                if watch.stream.is_capturing():
+        for log in self._logs.values():
+            with log.device.current():
+                if log.stream.is_capturing():
                     return True
         return False
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kgen.runtime.binding import widths
 from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding
 from kgen.runtime.core.host_math import BLOCK_LIMIT, WARP, WIDEST_ACCESS, cdiv
+from kgen.runtime.core.spans import reach
 from kgen.runtime.core.tracing import max, min, opaque
 
 IN_FLIGHT = 4
@@ -16,7 +17,7 @@ IN_FLIGHT = 4
 RESIDENT_THREADS = 1 << 18
 """About as many as a large GPU runs at once."""
 SHORTEST_PIECE = 32
-"""In trips of a team."""
+"""The fewest trips that a team makes in one piece of a load-balanced loop."""
 PIECE_WORDS = 8
 MOST_LOCAL_BYTES = 500 * 1024
 """For a thread's own arrays. CUDA refuses a launch whose stack needs more than about 512 KiB."""
@@ -34,26 +35,20 @@ class Pieces(NamedTuple):
     longest_whole: int = 0
     log2_shortest: int = 0
     lanes: int = 0
-    """Of the teams that run pieces."""
+    """How many lanes of a warp run each piece."""
 
 
 def with_size_flags(binding: Binding, flags: int) -> int:
-    """Large instances regroup sums by the arrays' alignment, and are of no use in finding a fault."""
-    arrays = [
-        binding.values[index]
-        for index, shape in binding.shapes.items()
-        if not binding.values[index].flags.c_contiguous and all(shape)
-    ]
-    spans = (sum((n - 1) * abs(step) for n, step in zip(a.shape, a.strides, strict=True)) // a.itemsize for a in arrays)
-    longest_list = max((shape[0] for shape in binding.shapes.values() if len(shape) == 1), default=0)
+    """Adds LARGE and SHORT_OFFSETS. Careful and deterministic calls are never LARGE, which regroups sums."""
+    arrays = (binding.values[index] for index in binding.shapes)
+    spans = (reach(a.shape, a.strides) // a.itemsize for a in arrays if not a.flags.c_contiguous and a.size)
     widest_row = max((shape[-1] for shape in binding.shapes.values() if len(shape) > 1), default=0)
-    is_large = max(binding.largest(), longest_list * widest_row) >= widths.LARGE_CALL
-    flags |= LARGE * bool(is_large and not flags & (CAREFUL | DETERMINISTIC))
+    flags |= LARGE * bool(widths.is_large_call(binding, widest_row) and not flags & (CAREFUL | DETERMINISTIC))
     return flags | SHORT_OFFSETS * bool(max((binding.largest(), *spans)) <= SHORT_SPAN)
 
 
 def shared_bytes(sizes: Sequence[int]) -> int:
-    """As `kg::SharedMemory` lays arrays out."""
+    """The shared memory for arrays of these bytes, aligned as `kg::SharedMemory` does."""
     used = 0
     for size in sizes:
         used = cdiv(used, WIDEST_ACCESS) * WIDEST_ACCESS + size
@@ -61,7 +56,7 @@ def shared_bytes(sizes: Sequence[int]) -> int:
 
 
 def pack_width(sizes: Sequence[int], count: int, row: int) -> int:
-    """What `kg::pack_width` and `kg::in_packs` come to, if the arrays are aligned."""
+    """How many iterations a coarsened thread runs if the arrays are aligned, as in `kg::pack_width`."""
     width = min(WIDEST_ACCESS // min(sizes), 2 * WIDEST_ACCESS // max(sizes))
     return width if row == count else opaque(math.gcd)(width, row)
 
@@ -78,7 +73,7 @@ def lanes(iterations: int, trips: float, coalesced: float) -> int:
 
 
 def pieces(iterations: int, team: int, length: float, longest: float, coalesced: float) -> Pieces:
-    """A loop is long if it takes a team more than twice a resident thread's share of all the work."""
+    """Load balancing: cuts the loops that would take a team over twice a resident thread's share of the work."""
     work = iterations * length
     trips = max(SHORTEST_PIECE, math.trunc(work / RESIDENT_THREADS))
     if longest <= 2 * trips * team:

@@ -1,7 +1,7 @@
-"""An op's CUDA instances, and the recipes that let a call skip the binder and the host program.
+"""An op's CUDA instances, and the dispatch cache that lets a call skip the binder and the host program.
 
-A recipe serves one kind of call: its dtypes, ranks and layouts, with any sizes and scalars. A call that fits none, that
-fails a guard of the recipe's script, or that meets a fault, goes the long way, which words every error.
+An entry holds the traces of calls with the same dtypes, ranks and layouts, and any sizes and scalars. A call that has
+no entry, fails a guard of the traces, or meets a fault takes the slow path, which words every error.
 """
 
 from __future__ import annotations
@@ -26,21 +26,21 @@ from kgen.runtime.cuda.call import CudaCall, Progress
 from kgen.runtime.cuda.deferral import Deferred
 from kgen.runtime.cuda.launch_shapes import with_size_flags
 from kgen.runtime.cuda.records import stock_records, take_record
-from kgen.runtime.cuda.traces import Script
+from kgen.runtime.cuda.trace_tree import TraceTree
 
 _MOST_TRACES = 40
-"""Of one recipe. Each may nest its script two levels deeper, of the 100 that Python allows."""
+"""For one entry. Each trace may indent the compiled tree two more levels, and Python allows 100."""
 _PLAIN = frozenset({int, bool, float, str, type(None)})
 _Outcome = list[Any] | Progress | None
-_LEARNING = threading.Lock()
+_TRACING = threading.Lock()
 
 
 @dataclass(slots=True)
-class _Recipe:
+class _DispatchEntry:
     device: Device | None
     """None for whichever simulator is current."""
-    script: Script[_Outcome]
-    traces: int = 0
+    traces: TraceTree[_Outcome]
+    trace_count: int = 0
 
 
 class CudaOp:
@@ -50,35 +50,35 @@ class CudaOp:
         self.source, self.host_program, self.fuses = source, host_program, fuses
         self.widths = Widths()
         self.modules: dict[tuple[str, Instance | Source], Any] = {}
-        self.recipes: dict[Hashable, _Recipe] = {}
+        self.dispatch_cache: dict[Hashable, _DispatchEntry] = {}
         self.describers: dict[type, Callable[[Any], Hashable]] = {}
 
-    def kind_of(self, arguments: Sequence[Any], mode: Mode) -> Hashable:
+    def key_of(self, arguments: Sequence[Any], mode: Mode) -> Hashable:
         simulator, deterministic, deferred = mode
-        kind: list[Hashable] = [simulator and simulator.name, deterministic, deferred is None]
+        key: list[Hashable] = [simulator and simulator.name, deterministic, deferred is None]
         describer = self.describers.get
         for value in arguments:
-            kind.append(describer(type(value), type)(value))
-        return tuple(kind)
+            key.append(describer(type(value), type)(value))
+        return tuple(key)
 
-    def recall(self, arguments: Sequence[Any]) -> _Outcome:
-        """The results. Otherwise the call must go the long way, from its start or from where the script left it."""
+    def dispatch(self, arguments: Sequence[Any]) -> _Outcome:
+        """The results on a hit. Otherwise None, or the `Progress` from which the slow path must go on."""
         mode = current_mode()
-        recipe = self.recipes.get(self.kind_of(arguments, mode))
-        if recipe is None:
+        entry = self.dispatch_cache.get(self.key_of(arguments, mode))
+        if entry is None:
             return None
-        device = recipe.device or mode.simulator
+        device = entry.device or mode.simulator
         assert device
         if not device.is_current():
             with device.current():
-                return self.recall(arguments)
+                return self.dispatch(arguments)
         stream = device.stream()
         if mode.deferred:
-            return recipe.script.play(device, stream, mode.deferred, *arguments)
+            return entry.traces.run(device, stream, mode.deferred, *arguments)
         if stream.is_capturing():
             return None
         record = take_record(device)
-        outcome = recipe.script.play(device, stream, record, *arguments)
+        outcome = entry.traces.run(device, stream, record, *arguments)
         record.give_back()
         return outcome
 
@@ -104,8 +104,8 @@ class CudaOp:
         )
         is_usual = binding.passes_tests and call.thorough == bool(mode.deferred)
         if is_as_given and is_usual and traced_call.is_short(call):
-            with _LEARNING, suppress(TooLong, MemoryError):  # the call itself has succeeded
-                self.learn(call, arguments, mode)
+            with _TRACING, suppress(TooLong, MemoryError):  # the call itself has succeeded
+                self.add_trace(call, arguments, mode)
         return call.results
 
     def execute(self, device: Device, binding: Binding, mode: Mode, done: Progress | None) -> CudaCall:
@@ -119,18 +119,18 @@ class CudaOp:
                     raise
         return new_call(thorough=True, deferred=cast(Deferred, mode.deferred)).run(self.host_program)
 
-    def learn(self, call: CudaCall, arguments: Sequence[Any], mode: Mode) -> None:
+    def add_trace(self, call: CudaCall, arguments: Sequence[Any], mode: Mode) -> None:
         self.describers |= {type(arguments[index]): call.device.describe for index in call.binding.shapes}
-        script = Script[_Outcome](call.binding.signature.name, traced_call.parameters(len(arguments)))
-        recipe = _Recipe(None if call.device is mode.simulator else call.device, script)
-        recipe = self.recipes.setdefault(self.kind_of(arguments, mode), recipe)
-        if recipe.traces == _MOST_TRACES:
+        traces = TraceTree[_Outcome](call.binding.signature.name, traced_call.parameters(len(arguments)))
+        entry = _DispatchEntry(None if call.device is mode.simulator else call.device, traces)
+        entry = self.dispatch_cache.setdefault(self.key_of(arguments, mode), entry)
+        if entry.trace_count == _MOST_TRACES:
             return
-        recipe.traces += 1
-        trace = Trace(recipe.script.constants)
+        entry.trace_count += 1
+        trace = Trace(entry.traces.constants)
         if binding := traced_call.traced_binding(trace, call.binding, arguments):
             traced_call.TracedCall(trace, call, binding, self.instance(binding, mode)).write(self.host_program)
-            recipe.script.add(trace.lines)
+            entry.traces.add(trace.lines)
 
 
 def _is_plain(value: Any) -> bool:

@@ -28,23 +28,23 @@ class _Views(dict[np.dtype[Any], np.ndarray[Any, Any]]):
 
 class Record:
     def __init__(self, device: Device, owner: Any, address: int, mirror: np.ndarray[Any, Any]) -> None:
-        """`mirror` has a word more than the record, for a cell that is read in the same wait."""
+        """`mirror` has a word more than the record, for a device scalar that is read in the same wait."""
         self.device, self.address, self._owner = device, address, owner
-        self._words, self._cell = mirror[:-1].data, _Views(mirror[-1:])
-        self._copy, self._cell_address = (mirror.ctypes.data, address, _BYTES), mirror[-1:].ctypes.data
+        self._words, self._scalar = mirror[:-1].data, _Views(mirror[-1:])
+        self._copy, self._scalar_address = (mirror.ctypes.data, address, _BYTES), mirror[-1:].ctypes.data
 
     def failed_launch(self, stream: Stream) -> int:
-        """Waits for the stream. 0 if nothing has failed."""
+        """Waits for the stream, and gives the number of the launch that failed, or 0."""
         self.device.fetch(stream, self._copy)
         return abs(self._words[0])
 
     def read_with(self, stream: Stream, address: int, dtype: np.dtype[Any]) -> tuple[int, Any]:
         """`failed_launch`, and the scalar at `address`."""
-        self.device.fetch(stream, self._copy, (self._cell_address, address, dtype.itemsize))
-        return abs(self._words[0]), self._cell[dtype].item()
+        self.device.fetch(stream, self._copy, (self._scalar_address, address, dtype.itemsize))
+        return abs(self._words[0]), self._scalar[dtype].item()
 
     def take_fault(self) -> Fault:
-        """The one that the last wait found. The record is clean again."""
+        """The fault that the last wait found. Clears the record."""
         self.device.clear(self.address, _BYTES)
         return read_record(self._words.tobytes())
 

@@ -1,7 +1,7 @@
 """Goes through a call that has succeeded once more, with traced sizes and scalars, and without a device.
 
 The binder, the choice of an instance and the host program are the usual ones. Between two reads from the device, a
-trace has all its guards first, then its allocations, then its launches. So a script that leaves has stopped at a read.
+trace has all its guards first, then its allocations, then its launches. So a trace that leaves has stopped at a read.
 """
 
 from __future__ import annotations
@@ -19,21 +19,21 @@ import numpy as np
 from kgen.runtime.binding import overlap
 from kgen.runtime.binding.binder import Binding, Instance
 from kgen.runtime.binding.conversion import SIZE_LIMIT
-from kgen.runtime.binding.groups import collapsed_strides
+from kgen.runtime.binding.groups import is_addressable
 from kgen.runtime.core.devices import Grid
 from kgen.runtime.core.elements import fitted, integer_range, is_float
 from kgen.runtime.core.signature import ScalarArgument
 from kgen.runtime.core.tracing import Line, Trace, Traced, opaque
 from kgen.runtime.cuda.call import Backups, Buffer, CudaCall, Progress, has_mutable, refuse_midway, restore
-from kgen.runtime.cuda.traces import LEAVE
+from kgen.runtime.cuda.trace_tree import LEAVE
 
 _MOST_STEPS = 64
-"""A script holds all its arrays at once, which a long loop on the host doesn't."""
+"""Longer calls aren't traced: a trace keeps all its arrays alive at once, and a loop on the host frees them."""
 _ON_FAULT = "\n record.take_fault()\n return None"
 
 
 def parameters(count: int) -> list[str]:
-    """A script takes a deferred call's block in place of a record."""
+    """Those of a compiled trace. For a deferred call, `record` is its `kgen.deferred()` block."""
     return ["device", "stream", "record", *(f"a{index}" for index in range(count))]
 
 
@@ -42,7 +42,7 @@ def is_short(call: CudaCall) -> bool:
 
 
 def traced_binding(trace: Trace, binding: Binding, arguments: Sequence[Any]) -> Binding | None:
-    """None if only the binder's exact search can tell that the `mut` arguments overlap nothing."""
+    """The binding again, over traced values. None if the call needs a copy, or the binder's exact overlap test."""
     values = []
     for index, (argument, value) in enumerate(zip(binding.signature.arguments, arguments, strict=True)):
         given = Traced(trace, f"a{index}", value)
@@ -58,7 +58,7 @@ def traced_binding(trace: Trace, binding: Binding, arguments: Sequence[Any]) -> 
     arrays = {index: values[index] for index in binding.shapes}
     is_usable = all(
         not any(offset % array.itemsize for offset in (array.address, *array.strides))
-        and (array.flags.c_contiguous or collapsed_strides(array, binding.split.runs[index]) is not None)
+        and is_addressable(array, binding.split.runs[index])
         for index, array in arrays.items()
     )
     mutable = [array for index, array in arrays.items() if binding.array_argument(index).mutable]
@@ -67,7 +67,7 @@ def traced_binding(trace: Trace, binding: Binding, arguments: Sequence[Any]) -> 
 
 
 def _array(given: Traced, address: int) -> SimpleNamespace:
-    """The strides of a dense array are never looked at."""
+    """A stand-in for an array, with traced extents and address. A dense one needs no strides."""
     trace, array = given.trace, given.value
 
     def along_axes(attribute: str, is_natural: bool) -> tuple[Any, ...]:
@@ -116,10 +116,10 @@ class TracedCall(CudaCall):
         self.steps: list[str] = []
         self.must_wait = False
         self.after_write: int | None = None
-        """Where the steps go on after the first launch that is given a `mut` argument."""
+        """The index in `steps` after the first launch that is given a `mut` argument."""
         self.earlier_backups: Backups = ()
-        """Those from before the last read."""
-        self.outlines: dict[str, tuple[np.dtype[Any], Any]] = {}
+        """The backups that were made before the last read from the device."""
+        self.dtypes_and_shapes: dict[str, tuple[np.dtype[Any], Any]] = {}
 
     def write(self, host_program: Callable[[CudaCall], None]) -> None:
         host_program(self)
@@ -131,7 +131,12 @@ class TracedCall(CudaCall):
         texts = []
         if self.deferred:
             given = tuple(self.binding.values[index].itself for index in self.binding.shapes)
-            operands = given, partial, self.model.binding.outline().with_shapes, self.binding.shapes_and_scalars()
+            operands = (
+                given,
+                partial,
+                self.model.binding.without_arrays().with_shapes,
+                self.binding.shapes_and_scalars(),
+            )
             enrol = "used = [{}]; address, number = record.enrol(device, stream, {}({}, {}), used)"
             texts.append(self.trace.format(enrol, *operands))
         if self.making:
@@ -152,7 +157,7 @@ class TracedCall(CudaCall):
         undo = self.trace.format("{}(device, {})", restore, backups)
         return f"try:\n{indent(text, ' ')}\nexcept BaseException:\n {undo}\n raise"
 
-    def stop_holding(self) -> None:
+    def back_up_and_send(self) -> None:
         if self.after_write is not None and not self.backups:
             arrays = enumerate(self.mutable_arguments())
             self.backups = tuple((array.itself, Traced(self.trace, f"b{turn}", None)) for turn, array in arrays)
@@ -160,7 +165,7 @@ class TracedCall(CudaCall):
                 self.make("{} = device.dense_copy({})", *reversed(pair))
 
     def make(self, template: str, array: Any, *operands: Any) -> None:
-        """A graph may have captured the array's filling, even if the next allocation fails."""
+        """Adds an allocation. A deferred call keeps the array at once: a graph may have captured its zeroing."""
         keeping = f"; used.append({array.text})" if self.deferred else ""
         self.making.append(self.trace.format(template, array, *operands) + keeping)
 
@@ -170,7 +175,7 @@ class TracedCall(CudaCall):
     def new_array(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> tuple[Any, Any]:
         array, address = (Traced(self.trace, f"{letter}{len(self.arrays)}", dtype) for letter in "np")
         self.arrays.append(array)
-        self.outlines[array.text] = dtype, shape
+        self.dtypes_and_shapes[array.text] = dtype, shape
         template = "{0} = device.allocate({2}, {3}, {4}); {1} = device.address({0})"
         self.make(template, array, address, tuple(shape), dtype, zeroed)
         return array, address
@@ -187,19 +192,21 @@ class TracedCall(CudaCall):
         if self.after_write is None and has_mutable(arguments):
             self.after_write = len(self.steps)
 
-    def outline_of(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
-        dtype, shape = self.outlines[scratch.array.text]
+    def dtype_and_size(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
+        dtype, shape = self.dtypes_and_shapes[scratch.array.text]
         return dtype, math.prod(shape)
 
     def sort(self, keys: Buffer, order: Buffer) -> None:
-        self.stop_holding()
+        self.back_up_and_send()
         self.steps.append(self.trace.format("device.argsort({}, {})", keys.array, order.array))
 
-    def read(self, cell: Buffer) -> Any:
-        self.stop_holding()
+    def read(self, scalar: Buffer) -> Any:
+        self.back_up_and_send()
         turn = len(self.values_read)
         self.values_read.append(value := Traced(self.trace, f"v{turn}", self.model.values_read[turn]))
-        read = self.trace.format("failed, {} = record.read_with(stream, {}, {})", value, cell.address, cell.array.value)
+        read = self.trace.format(
+            "failed, {} = record.read_with(stream, {}, {})", value, scalar.address, scalar.array.value
+        )
         progress: Progress = tuple(self.arrays), tuple(self.values_read), self.backups
         self.flush(read, f"if failed:{_ON_FAULT}", self.trace.format("done = {}", progress))
         self.must_wait = False

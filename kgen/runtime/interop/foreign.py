@@ -48,7 +48,7 @@ def return_loan(device: Any) -> None:
 
 
 def _by_interface(value: Any, interface: dict[str, Any]) -> Any:
-    """NumPy ignores a mask, and the size of a buffer that is given as the data."""
+    """A view through `__array_interface__`, with the tests that NumPy omits: of a mask, and of the buffer's size."""
     if interface.get("mask") is not None:
         raise Unusable("type_mismatch", "has a mask in its __array_interface__, which would be ignored")
     array = np.asanyarray(value)
@@ -86,7 +86,7 @@ def _on_gpu(value: Any, number: int | None, is_written: bool) -> Any:
 
 
 def _device_at(cupy: Any, address: int) -> int:
-    """The current one for an address that no device has, such as that of an empty array."""
+    """The device that owns an address, or the current one if none does, as for an empty array."""
     runtime = cupy.cuda.runtime
     with suppress(runtime.CUDARuntimeError):
         if address and (number := runtime.pointerGetAttributes(address).device) >= 0:

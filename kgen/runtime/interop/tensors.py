@@ -25,7 +25,7 @@ _NAMES = (
     *("shape", "stride", "untyped_storage", "nbytes"),
 )
 _DTYPES: dict[Any, np.dtype[Any]] = {}
-"""Those of PyTorch's that have been met. The extension module reads it too."""
+"""NumPy's dtype for each PyTorch dtype seen so far. The extension module reads it too."""
 
 
 class Unusable(Exception):
@@ -124,7 +124,7 @@ class Bridge:
         raise Unusable("type_mismatch", "is sparse, nested, fake or transformed, but must be a plain strided tensor")
 
     def tensor(self, array: Any) -> Any:
-        """For a dense result."""
+        """Wraps a result, which is dense, as a tensor."""
         torch = self.torch
         if isinstance(array, np.ndarray):
             if array.dtype.kind == "V":
@@ -145,11 +145,11 @@ class Bridge:
         native.learn_tensors((torch.Tensor, torch.nn.Parameter, _DTYPES, *functions, autograd.forward_ad, *_NAMES))
 
     def has_written(self, tensor: Any) -> None:
-        """Lets autograd notice, if it had saved the old values."""
+        """Bumps the tensor's version, so that autograd notices if it had saved the old values."""
         self.torch.autograd.graph.increment_version(tensor)
 
     def modes(self) -> AbstractContextManager[None]:
-        """Those that PyTorch's settings ask for."""
+        """Turns on `kgen.deterministic()` if PyTorch is set to be deterministic."""
         return deterministic() if self.torch.are_deterministic_algorithms_enabled() else nullcontext()
 
     def wait_for(self, tensor: Any) -> None:
@@ -189,7 +189,7 @@ class Bridge:
 
 
 def _span(tensor: Any) -> int:
-    """In bytes."""
+    """The bytes from a tensor's first element to the end of its last."""
     return int((spans.reach(tensor.shape, tensor.stride()) + 1) * tensor.element_size())
 
 

@@ -63,7 +63,7 @@ class Simulator(HostMemory):
         self._side_streams: list[Stream] = []
         self._memory: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        """By the addresses that were given out."""
+        """The arrays that count as the device's memory, by their addresses."""
         self._reserved: list[Any] = []
 
     def new_stream(self) -> Stream:
@@ -92,7 +92,7 @@ class Simulator(HostMemory):
         return type(array), array.dtype, array.ndim, array.flags.c_contiguous, array.flags.writeable
 
     def address(self, array: Any) -> int:
-        """Makes the array's memory the device's, too."""
+        """Also registers the array as memory that kernels may touch."""
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base

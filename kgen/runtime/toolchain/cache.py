@@ -54,7 +54,11 @@ def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
     from kgen.runtime.toolchain import cache_upkeep
 
     limit = cache_upkeep.size_limit()
-    with writing(), cache_upkeep.locked(entry.with_suffix(".lock"), wait=True), cache_upkeep.workshop(entry) as folder:
+    with (
+        writing(),
+        cache_upkeep.locked(entry.with_suffix(".lock"), wait=True),
+        cache_upkeep.staging_folder(entry) as folder,
+    ):
         if not _is_whole(entry, checksum):
             made, its_checksum = Path(folder, entry.name), Path(folder, checksum.name)
             make(made)

@@ -21,11 +21,11 @@ from kgen.runtime.core.errors import ToolchainError
 
 HYPOTHESIS_FOLDER = "kgen-hypothesis"
 _OWN_NAME = re.compile(rf"kgen-[0-9a-f]{{32}}\.\w+|{HYPOTHESIS_FOLDER}")
-"""KGEN_CACHE_DIR may be a folder that holds other things too."""
+"""Matches the only names that are ever counted or deleted: KGEN_CACHE_DIR may hold other things too."""
 
 _DEFAULT_LIMIT = "1GB"
 _FULL = 0.9
-"""Of the limit. The rest is for what is written between two scans."""
+"""Eviction stops at this fraction of the limit. The rest is for what is written between two scans."""
 _FEW_FILES = 2000
 _SCANS_PER_LIMIT = 100
 _LOADING_SECONDS = 10
@@ -45,7 +45,7 @@ def size_limit() -> int:
 
 
 def has_locks(folder: Path) -> bool:
-    """NFS and Lustre may not. filelock would then fail, or use a marker file, which outlives a process that dies."""
+    """Whether `flock` works here. Where it doesn't, as on some NFS, filelock fails or leaves stale marker files."""
     with tempfile.TemporaryFile(dir=folder) as probe:
         try:
             fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -70,20 +70,20 @@ def locked(lock: Path, wait: bool) -> Iterator[bool]:
         yield is_held
 
 
-def workshop(entry: Path) -> tempfile.TemporaryDirectory[str]:
-    """Where this process makes an entry."""
+def staging_folder(entry: Path) -> tempfile.TemporaryDirectory[str]:
+    """A temporary folder in which this process builds an entry, before it moves it into place."""
     return tempfile.TemporaryDirectory(prefix=f"{entry.stem}.{os.getpid()}_", dir=entry.parent)
 
 
-def remove_workshops(folder: Path, process: int) -> None:
-    """For a process that was stopped before it could."""
+def remove_staging_folders(folder: Path, process: int) -> None:
+    """Cleans up after a process that was stopped while it built entries."""
     for path in folder.glob(f"kgen-*.{process}_*"):
         if _OWN_NAME.fullmatch(path.name):
             shutil.rmtree(path, ignore_errors=True)
 
 
 class _Part(NamedTuple):
-    """An entry's file, checksum, lock or workshop."""
+    """An entry's file, checksum, lock or staging folder."""
 
     path: Path
     is_folder: bool
@@ -93,7 +93,7 @@ class _Part(NamedTuple):
 
 
 def _measure(path: Path) -> _Part:
-    """Another process may be removing it."""
+    """The files, bytes and last use under a path, which another process may be removing."""
     with suppress(FileNotFoundError):
         status = path.lstat()
         if not stat.S_ISDIR(status.st_mode):
@@ -128,7 +128,7 @@ def _remove(parts: list[_Part], now: float, is_forced: bool) -> list[_Part]:
         # A lock may be local to one of the machines that share the folder, so only a user's command trusts it.
         if not (is_forced and has_no_maker) and any(p.is_folder and now - p.used < _MAKING_SECONDS for p in parts):
             return []
-        # A user marks the file and then reads the checksum. So either it finds no checksum, or the mark is seen here.
+        # The checksum goes first. A reader touches the entry before reading that, so it misses, or is seen here.
         for part in sorted(parts, key=lambda part: (part.path.suffix != ".sha256", part.path == lock)):
             if not is_forced and part.path != lock and now - _measure(part.path).used < _LOADING_SECONDS:
                 break
@@ -148,7 +148,7 @@ def clear(folder: Path) -> tuple[int, int]:
 
 
 def _now(folder: Path) -> float:
-    """By the file system's clock, which may be another machine's."""
+    """The time by the file system's clock, which may be another machine's."""
     with tempfile.TemporaryFile(dir=folder) as probe:
         return os.fstat(probe.fileno()).st_mtime
 
@@ -167,7 +167,7 @@ def make_room(new: Path, limit: int) -> None:
 
 
 def _is_scan_due(new: Path, limit: int) -> bool:
-    """A cache of many files is scanned by chance, in proportion to what is written. The entry's name is the lot."""
+    """A large cache is scanned at random, in proportion to the bytes written. The entry's hash is the draw."""
     if int(new.stem[-8:], 16) / 16**8 < _SCANS_PER_LIMIT * new.stat().st_size / limit:
         return True
     with os.scandir(new.parent) as files:

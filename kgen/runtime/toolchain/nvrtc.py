@@ -22,7 +22,7 @@ _OPTIONS = (
 )
 CURE = "install kgen with the extra `cuda13` or `cuda12`"
 OLDEST = 70
-"""Before it, lanes can't wait for each other's locks, or find those with equal words."""
+"""The oldest architecture: kernels need independent thread scheduling and `__match_any_sync`."""
 
 
 class Compiled(NamedTuple):

@@ -17,7 +17,7 @@ from kgen.testing.model.calls import Call
 _FEW = 16
 
 
-def trimmed(call: Call, binding: Binding) -> Iterator[Call]:
+def shrunk(call: Call, binding: Binding) -> Iterator[Call]:
     """Calls that are one step simpler."""
     yield from _shortened(call, binding)
     for name, array in call.arrays.items():
@@ -53,7 +53,7 @@ def _shortened(call: Call, binding: Binding) -> Iterator[Call]:
 
 
 def _renumbered(call: Call, start: int, length: int) -> Call:
-    """Indices and offsets follow the elements that they pointed to."""
+    """Renumbers indices and offsets after a cut, so that they point to the same elements."""
     values = dict(call.values)
     for name, array in call.arrays.items():
         if array.dtype.kind in "iu":

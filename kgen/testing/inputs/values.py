@@ -14,7 +14,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from kgen.runtime.core.elements import dtype_of, integer_range, is_float
-from kgen.testing.model.demands import Rules
+from kgen.testing.model.contract import Rules
 
 Vector = np.ndarray[Any, Any]
 

@@ -29,7 +29,7 @@ Variant = Mapping[Dimension, Any]
 
 
 def dimensions(op: ir.Op) -> dict[Dimension, tuple[Any, ...]]:
-    """The values of each, the most usual first."""
+    """The op's dimensions, each with its values, the most usual first."""
     found: dict[Dimension, tuple[Any, ...]] = {}
     for parameter in op.parameters:
         if isinstance(parameter, ir.ChoiceParameter):

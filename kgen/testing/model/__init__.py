@@ -1,1 +1,1 @@
-"""What is tested: an op, what it demands of its arguments, a call, and the options of a run."""
+"""What is tested: an op, its contract, a call, and the options of a run."""

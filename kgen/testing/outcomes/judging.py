@@ -24,20 +24,20 @@ from kgen.runtime.binding.binder import Binding
 from kgen.runtime.core.errors import KernelError, ToolchainError
 from kgen.runtime.op import op_of
 from kgen.testing.model.calls import Call
-from kgen.testing.model.demands import Demands
+from kgen.testing.model.contract import Contract
 from kgen.testing.model.subjects import Subject
 from kgen.testing.outcomes.oracle import interpreted
 from kgen.testing.outcomes.targets import Outcome, Target
 from kgen.testing.outcomes.tolerance import Array, Tolerance, differing, holds_floats, movement
 
 _QUICK_STEPS = 2000
-"""For a call whose results the reference gives anyway."""
+"""The interpreter's budget for a call whose results the reference gives anyway."""
 _ATTRIBUTES = ("array", "axis", "position", "value", "bounds", "file", "line", "argument_index", "status")
 _INTERPRETER, _REFERENCE = Target("interpreter"), Target("reference")
 
 
 class Mismatch(Exception):
-    """`callee` is the target, or the reference, whose outcome shows it."""
+    """A disagreement on a call. `callee` names the target, or the reference, whose outcome shows it."""
 
     def __init__(self, problem: str, call: Call, callee: str) -> None:
         super().__init__(problem)
@@ -61,8 +61,8 @@ def described(error: BaseException) -> str:
 
 
 class Judge:
-    def __init__(self, subject: Subject, demands: Demands, steps: int) -> None:
-        self.subject, self.demands, self.steps = subject, demands, steps
+    def __init__(self, subject: Subject, contract: Contract, steps: int) -> None:
+        self.subject, self.contract, self.steps = subject, contract, steps
         self.unfinished = 0
         """How many calls were dropped because the interpreter ran out of steps."""
         self.last_refusal: KernelError | None = None
@@ -78,7 +78,7 @@ class Judge:
             return None
 
     def _needs_no_interpreter(self, call: Call, is_supplied: bool) -> bool:
-        return self.subject.reference is not None and (is_supplied or (call.is_tame and not self.demands.may_not_end))
+        return self.subject.reference is not None and (is_supplied or (call.is_tame and not self.contract.may_not_end))
 
     def _first_opinion(self, call: Call, is_supplied: bool) -> Outcome | None:
         if self._needs_no_interpreter(call, is_supplied):
@@ -88,7 +88,7 @@ class Judge:
         return outcome
 
     def seems_valid(self, call: Call) -> bool:
-        """Nothing is compiled."""
+        """Whether the interpreter finds no fault in the call. Nothing is compiled."""
         outcome = self._first_opinion(call, is_supplied=False)
         if outcome and outcome.error:
             self.last_refusal = outcome.error
@@ -107,7 +107,7 @@ class Judge:
         stop = ir.Require(ir.Const(False, ir.BOOL), ir.Check(-1, "require", op.span), op.span)  # no results are wanted
         outcome = self._interpret(call, _QUICK_STEPS, replace(op, body=(*rewrite(statements, without), stop)))
         other = failed_check(outcome.error if outcome else None)
-        return other not in self.demands.breakable
+        return other not in self.contract.breakable
 
     def judge(self, call: Call, targets: Sequence[Target], is_supplied: bool = False) -> Agreed | None:
         """None if the call can't be judged, or the reference leaves it out. Raises `Mismatch`."""
@@ -143,7 +143,7 @@ class Judge:
             raise Mismatch(f"the {target.name} fails: {error}", call, target.name) from None
 
     def _expect_unchanged(self, name: str, call: Call, outcome: Outcome) -> None:
-        for parameter in self.demands.arrays:
+        for parameter in self.contract.arrays:
             if parameter.name in call.arrays and (outcome.error or not parameter.mutable):
                 before, after = call.arrays[parameter.name], outcome.arguments[parameter.name]
                 if before.tobytes() != after.tobytes():
@@ -183,7 +183,7 @@ class Judge:
         if len(outcome.results) != len(names):
             problem = f"the reference gives {len(outcome.results)} results, but the op has {len(names)}"
             raise Mismatch(problem, call, "reference")
-        updated = [one.name for one in self.demands.arrays if one.mutable and one.name in outcome.arguments]
+        updated = [one.name for one in self.contract.arrays if one.mutable and one.name in outcome.arguments]
         return dict(zip(names, outcome.results, strict=True)) | {name: outcome.arguments[name] for name in updated}
 
     def _compare(self, call: Call, outcomes: dict[str, Outcome]) -> None:
@@ -199,22 +199,22 @@ class Judge:
                 if actual.shape != expected.shape:
                     problem = f"{output} has shape {actual.shape} by the {who}, but {expected.shape} by the {source}"
                     raise Mismatch(problem, call, name)
-                room = None
+                allowance = None
                 if holds_floats(actual):
                     expected = expected.astype(actual.dtype)
-                    room = tolerance.room(expected)
-                    if differing(actual, expected, room).any():
-                        room = room + self._sensitivity(tolerance, output, expected)
-                if (wrong := np.argwhere(differing(actual, expected, room))).shape[0]:
+                    allowance = tolerance.allowance(expected)
+                    if differing(actual, expected, allowance).any():
+                        allowance = allowance + self._sensitivity(tolerance, output, expected)
+                if (wrong := np.argwhere(differing(actual, expected, allowance))).shape[0]:
                     at = tuple(wrong[0].tolist())
                     place = f"{output}{list(at) if at else ''}"
-                    allowed = f" (±{room[at]:.2g})" if room is not None and room[at] else ""
+                    allowed = f" (±{allowance[at]:.2g})" if allowance is not None and allowance[at] else ""
                     problem = f"{place} is {actual[at]} by the {who}, but {expected[at]}{allowed} by the {source}"
                     raise Mismatch(problem, call, name)
 
     def _sensitivity(self, tolerance: Tolerance, output: str, expected: Array) -> Array:
         def nearby(call: Call) -> Array:
-            """The expected result itself, if moving the inputs changes more than the values."""
+            """The output for perturbed inputs, or `expected` if they raise or change its shape."""
             try:
                 outcome = self._refer(call) if self.subject.reference else self._interpret(call, self.steps)
             except (Mismatch, UnsatisfiedAssumption):
@@ -227,7 +227,7 @@ class Judge:
 
 
 def _identity(error: KernelError | None) -> str | None:
-    """As text, in which NaN is NaN."""
+    """An error's type and attributes as text, so that NaNs compare equal."""
     if error is None:
         return None
     return f"{type(error).__name__}({', '.join(f'{name}={getattr(error, name)!r}' for name in _ATTRIBUTES)})"

@@ -47,7 +47,7 @@ def _has_gpu() -> bool:
 
 
 def target_names(wanted: Sequence[str] | None) -> tuple[str, ...]:
-    """By default, all that this machine has."""
+    """The targets that were asked for, or by default all that this machine has."""
     if not wanted:
         return TARGETS if _has_gpu() else TARGETS[:-1]
     if not set(wanted) <= set(TARGETS):

@@ -1,6 +1,6 @@
 """How far a float result may be from the expected one.
 
-An op that does no float arithmetic must be exact. Otherwise the room has three parts: the last rounding of the
+An op that does no float arithmetic must be exact. Otherwise the allowance has three parts: the last rounding of the
 element itself; the roundings of the computation, in proportion to the result's largest element; and, where terms
 cancel, how far the expected result moves when the inputs move by a few roundings.
 """
@@ -72,7 +72,7 @@ class Tolerance:
         inputs = max((_largest(array) for array in call.arrays.values() if holds_floats(array)), default=0)
         self.least_scale = min(inputs, 1) or 1
 
-    def room(self, expected: Array) -> Array:
+    def allowance(self, expected: Array) -> Array:
         if not self.rounds:
             return np.zeros(expected.shape)
         overall = self.of_largest * max(_largest(expected), self.least_scale)
@@ -98,15 +98,15 @@ class Tolerance:
 
 
 def movement(expected: Array, one_way: Array, other_way: Array) -> Array:
-    """The lesser of the two, since a comparison that ties jumps one way only, and that is no rounding."""
+    """How far perturbed inputs move a result. The lesser way counts: at a tie, a comparison jumps one way only."""
     moves = (np.abs(moved.astype(np.float64) - expected.astype(np.float64)) for moved in (one_way, other_way))
     return np.asarray(np.nan_to_num(np.minimum(*moves), posinf=0))
 
 
-def differing(actual: Array, expected: Array, room: Array | None) -> Array:
-    """Where the two disagree. `room` is None unless they are floats."""
-    if room is None:
+def differing(actual: Array, expected: Array, allowance: Array | None) -> Array:
+    """Where the two disagree. `allowance` is None unless they are floats."""
+    if allowance is None:
         return np.asarray(actual != expected)
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    agree = (actual == expected) | (np.isnan(actual) & np.isnan(expected)) | (np.abs(actual - expected) <= room)
+    agree = (actual == expected) | (np.isnan(actual) & np.isnan(expected)) | (np.abs(actual - expected) <= allowance)
     return np.asarray(~agree)

@@ -174,7 +174,7 @@ def test_long_rows_in_pieces(target, random, has_room, monkeypatch):
     if not has_room:
         plenty = launch_shapes.pieces
         monkeypatch.setattr(launch_shapes, "pieces", lambda *sizes: plenty(*sizes)._replace(capacity=5))
-    monkeypatch.setattr(op_of(rule("pieces")).cuda, "recipes", {})
+    monkeypatch.setattr(op_of(rule("pieces")).cuda, "dispatch_cache", {})
     starts = lopsided(random, COUNT)
     idx, x = random.integers(0, 5000, starts[-1], np.int32), random.random(5000, np.float32)
     rows = [x[idx[start:stop]] for start, stop in pairwise(starts)]

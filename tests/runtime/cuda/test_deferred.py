@@ -166,7 +166,7 @@ def test_every_op_that_does_not_wait_can_be_captured(name):
             errors.release()
         return results
 
-    for _ in range(2):  # the second is from a script
+    for _ in range(2):  # the second is from a trace
         assert_matches_reference(name, replayed, CASES[name].arguments(Draw(), 37))
 
 
@@ -240,10 +240,10 @@ def test_a_long_block_forgets_the_calls_that_have_finished(monkeypatch, is_late)
         with pytest.raises(kgen.BoundsError, match=r"scatter_add: idx\[1\] = 7"), kgen.deferred() as errors:
             for turn in range(100):
                 ops.scatter_add(x[:2], bad, 3) if turn == 21 else ops.gather(x, good)
-            (watch,) = errors._watches.values()
-            assert len(watch.queued) == 100 if is_late else len(watch.queued) < 10
+            (log,) = errors._logs.values()
+            assert len(log.queued) == 100 if is_late else len(watch.queued) < 10
             assert simulator.waits == 0
-        assert not errors._watches
+        assert not errors._logs
 
 
 def test_a_block_keeps_no_array_alive():

@@ -117,7 +117,7 @@ def test_a_call_of_a_known_kind_is_refused_in_the_same_words(machine):
         (ops.gather, x, idx, 1),
     ):
         found = words(op, *arguments)
-        with mock.patch.object(op_of(op).cuda, "recipes", {}):
+        with mock.patch.object(op_of(op).cuda, "dispatch_cache", {}):
             assert found == words(op, *arguments)
 
 

@@ -167,7 +167,7 @@ def test_supports_needs_no_device(driver):
     assert not driver.launches
 
 
-def test_a_recipe_is_for_one_device(driver):
+def test_a_dispatch_entry_is_for_one_device(driver):
     for device in (0, 1, 0, 1):
         result = ops.gather(driver.upload(X, device), driver.upload(np.array([3]), device))
         assert (result.data.device_id, driver.launches[-1].device, result.get().tolist()) == (

@@ -42,7 +42,7 @@ def arguments():
 @pytest.mark.parametrize("lasting", [False, True])
 @pytest.mark.parametrize("warm", [False, True])
 @pytest.mark.parametrize(
-    ("name", "mode", "most_held"),
+    ("name", "mode", "most_pending"),
     [
         ("stamps", contextlib.nullcontext, 100),
         ("stamps", contextlib.nullcontext, 2),
@@ -51,11 +51,11 @@ def arguments():
         ("reads", contextlib.nullcontext, 100),
     ],
 )
-def test_any_allocation_may_fail(monkeypatch, name, mode, most_held, warm, lasting):
-    monkeypatch.setattr(cuda_call, "_MOST_HELD_LAUNCHES", most_held)
+def test_any_allocation_may_fail(monkeypatch, name, mode, most_pending, warm, lasting):
+    monkeypatch.setattr(cuda_call, "_MOST_PENDING_LAUNCHES", most_pending)
     op = getattr(compiled(), name)
     for first in itertools.count():
-        op_of(op).cuda.recipes.clear()
+        op_of(op).cuda.dispatch_cache.clear()
         age, seen, *others = arguments()
         with kgen.simulate() as simulator, simulator.new_stream():
             for _ in range(warm):
@@ -95,9 +95,9 @@ def test_a_launch_that_is_refused_after_a_write_is_no_memory_error(monkeypatch):
             raise MemoryError
         launch(simulator, *details)
 
-    op_of(op).cuda.recipes.clear()
+    op_of(op).cuda.dispatch_cache.clear()
     with kgen.simulate():
-        for _ in range(2):  # the second is from a script
+        for _ in range(2):  # the second is from a trace
             age, *others = arguments()
             with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="may have changed"):
                 patch.setattr(Simulator, "launch", refuse_after_a_write)

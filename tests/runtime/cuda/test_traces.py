@@ -1,4 +1,4 @@
-"""A script must ask of the device just what the binder and the host program would, whatever sizes it was traced at."""
+"""A trace must ask of the device just what the binder and the host program would, whatever sizes it was traced at."""
 
 import itertools
 import struct
@@ -71,7 +71,7 @@ def test_a_script_does_what_the_long_way_does(name):
     with mock.patch("kgen.runtime.simulator.device.Simulator", Listener), kgen.simulate() as listener:
         for view, work in itertools.chain(zip(itertools.repeat(None), WORK), zip(itertools.repeat(spread), WORK[::5])):
             arguments = [view(one) if view else one for one in CASES[name].arguments(Draw(), work)]
-            with mock.patch.multiple(cuda, recipes={}, learn=lambda *call: None):
+            with mock.patch.multiple(cuda, dispatch_cache={}, add_trace=lambda *call: None):
                 expected = listener.listen(op, arguments, work)
             with mock.patch.object(op_of(op), "bind", wraps=op_of(op).bind) as bind:
                 assert listener.listen(op, arguments, work) == expected

@@ -17,7 +17,7 @@ from kgen.runtime.op import in_order, op_of
 
 
 class Spoiled(NamedTuple):
-    """A range is broken from its far ends, which are tried in turn: one of `values` must be refused."""
+    """One way to make an argument invalid. At least one of `values` must be refused with `status`."""
 
     how: str
     status: str
@@ -64,7 +64,7 @@ def bad_arguments(op: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
 
 def _spoiled(binding: Binding, index: int) -> Iterator[Spoiled]:
     argument, value = binding.signature.arguments[index], binding.values[index]
-    # Only the argument's own: those of an op that the body calls may not be reached.
+    # Only the invariants in this op's signature: those of an op that the body calls may not be reached.
     invariants = {site.kind for site in binding.signature.sites if (site.argument, site.line) == (index, argument.line)}
     match argument:
         case ArrayArgument() if value is not None:

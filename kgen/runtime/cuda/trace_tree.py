@@ -1,4 +1,4 @@
-"""The traces of one kind of call, joined where they agree and compiled to one Python function."""
+"""A trace tree: the traces of one dispatch-cache entry, merged where they agree and compiled to one Python function."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from kgen.runtime.core.tracing import Line
 
 _T = TypeVar("_T")
 _Tree = dict[Line, "_Tree"]
-"""Only guards have siblings."""
+"""Maps a line to those that follow it. Traces part only at guards."""
 _NAME = re.compile(r"\bt\d+")
 LEAVE = "return done"
 
 
-class Script(Generic[_T]):
+class TraceTree(Generic[_T]):
     """Where no guard holds, the function returns `done`: None, unless a line has set it."""
 
     def __init__(self, name: str, parameters: Sequence[str]) -> None:
         self.name, self.parameters = name, parameters
         self.constants: dict[int, Any] = {}
         self.tree: _Tree = {}
-        self.play: Callable[..., _T | None] = lambda *arguments: None
+        self.run: Callable[..., _T | None] = lambda *arguments: None
 
     def add(self, lines: Sequence[Line]) -> None:
         tree = self.tree
@@ -31,16 +31,16 @@ class Script(Generic[_T]):
                 tree.clear()
             tree = tree.setdefault(line, {})
         namespace = {f"c{key}": value for key, value in self.constants.items()}
-        exec(compile(self.text(), f"<script of {self.name}>", "exec"), namespace)
-        self.play = namespace["play"]
+        exec(compile(self.text(), f"<traces of {self.name}>", "exec"), namespace)
+        self.run = namespace["run"]
 
     def text(self) -> str:
         body = reversed(_backwards(self.tree, " ", set()))
-        return "\n".join((f"def play({', '.join(self.parameters)}):", " done = None", *body))
+        return "\n".join((f"def run({', '.join(self.parameters)}):", " done = None", *body))
 
 
 def _backwards(tree: _Tree, indent: str, used: set[str]) -> list[str]:
-    """Leaves out what defines no name that is used, and adds to those names."""
+    """The tree's source, last line first, without dead assignments. Adds the names that it reads to `used`."""
     trunk: list[tuple[Line, list[tuple[Line, _Tree]]]] = []
     while tree:
         (line, tree), *branches = tree.items()

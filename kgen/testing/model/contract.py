@@ -1,4 +1,4 @@
-"""What an op asks of its arguments, as far as that can be read off before a call.
+"""An op's contract: its preconditions and invariants, as far as they can be read off before a call.
 
 This only steers the making of inputs. The interpreter says whether they are valid, so what is missed here costs
 attempts, never a wrong verdict.
@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     padding: int | None = None
 
 
-class Demands:
+class Contract:
     def __init__(self, op: ir.Op) -> None:
         self.op = op
         self.arrays = [parameter for parameter in op.parameters if isinstance(parameter, ir.ArrayParameter)]
@@ -34,7 +34,7 @@ class Demands:
         sizes = {size.variable for size in op.sizes} | {one.variable for one in self.scalars if one.role != "value"}
         self._known = sizes | {scalar.variable for scalar in self.scalars}
         self.invariants = list(self._invariants(op.body, _ALWAYS, {}))
-        """Those of array arguments, each with the condition under which it is verified."""
+        """The invariants of array arguments, each with the condition under which it is verified."""
 
         verdicts = [(check, op.findings.verdict(check)) for check in checks_in(op.body)]
         self.breakable = [
@@ -43,7 +43,7 @@ class Demands:
         self.host_obligations = [
             check for check, verdict in verdicts if verdict.test and check.kind in ir.OBLIGATIONS - {"overflow"}
         ]
-        """Valid calls are steered past these, which would hide a mistake in the spec if no call were aimed at them."""
+        """Checks that the host tests. Valid calls avoid them, so other calls aim at them, or a bug would hide there."""
         extents = [extent for parameter in self.arrays for extent in parameter.array.shape]
         self.conditions = [
             *(verdict.test for _, verdict in verdicts if verdict.test is not None),
@@ -87,7 +87,7 @@ class Demands:
                         yield when, verify
 
     def rules(self, array: str, values: Mapping[str, Any]) -> Rules:
-        """`values` has the sizes and the arguments; of an array, only whether it is None."""
+        """An array's invariants for these sizes and scalars. For an array, `values` says only whether it is None."""
         kinds: set[str] = set()
         lows, highs, padding = [], [], None
         for when, verify in self.invariants:
