@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b2ae65ba5f64babe",
+    stamp="39e64ed75ed40e94",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f3e04fe74447295d",
+    stamp="40f68ab081447394",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

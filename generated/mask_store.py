@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0679d07d044ed8c4",
+    stamp="7e340c835732e596",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -13,7 +13,10 @@ from dataclasses import dataclass
 
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
+from kgen.analysis.affine import constant_gap, slope
 from kgen.analysis.placement import is_computable
+from kgen.analysis.ranges import Ranges
+from kgen.analysis.scans import Scan, scans_of
 from kgen.ir import build
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO
 from kgen.ir.walk import (
@@ -30,7 +33,7 @@ from kgen.ir.walk import (
 
 ALL = ir.Var("@all")
 _MOST_WAYS = 16
-"""Conditions that are kept for one subscript. With fewer, it is only said to be reached less often."""
+"""How many alternative conditions are kept for one subscript. Dropping one is safe: it understates the coverage."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,14 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """The position `totals[row]`, where the running totals count this row."""
+class Rank:
+    """The position `starts[row]` of a scan, in a branch where the condition that it counts holds at `row`."""
 
-    totals: ir.Offsets
+    scan: Scan
     row: ir.Var
 
 
-Subscript = ir.Expr | Segment | Counted
+Subscript = ir.Expr | Segment | Rank
 Reached = dict[tuple[Subscript, ...], ir.Expr]
 """Subscripts that are sure to be reached, each under its condition."""
 
@@ -93,11 +96,13 @@ def _unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
         yield expr
 
 
+def _without_cast(bound: ir.Expr) -> ir.Expr:
+    return bound.operand if isinstance(bound, ir.Cast) else bound
+
+
 @once_per_op
-def _lasting(
-    op: ir.Op,
-) -> tuple[dict[ir.Array | ir.Var, ir.Expr | None], dict[ir.Array, ir.Offsets], dict[ir.Var, ir.Expr]]:
-    """The partitions, scans and definitions that hold throughout the op."""
+def _lasting(op: ir.Op) -> tuple[dict[ir.Array | ir.Var, ir.Expr | None], dict[ir.Var, ir.Expr]]:
+    """The partitions and definitions that hold throughout the op."""
     written, changing = arrays_written(op.body), assigned_in(op.body)
     partitions = {
         verify.subject: verify.high
@@ -105,19 +110,13 @@ def _lasting(
         if isinstance(verify, ir.Verify) and verify.check.kind == "partitions" and verify.low == ZERO
         if verify.subject not in written
     }
-    scans = {
-        scan.array: scan
-        for scan in op.body
-        if isinstance(scan, ir.Offsets) and not scan.body and not variables_in(scan.term) & changing
-        if not {scan.array, *arrays_read(scan.term)} & written
-    }
     definitions = {
         declare.variable: declare.value
         for declare in find(op.body, ir.Declare)
         if declare.variable not in changing and not variables_in(declare.value) & changing
         if not arrays_read(declare.value) & written
     }
-    return partitions, scans, definitions
+    return partitions, definitions
 
 
 class _Coverage:
@@ -126,7 +125,7 @@ class _Coverage:
     ) -> None:
         self.op, self.array, self.accesses = op, array, accesses
         self.known = signature.signature_variables(op)
-        self.partitions, self.scans, self.definitions = _lasting(op)
+        self.partitions, self.definitions = _lasting(op)
         self.condition = self.block((statement,)).get((ALL,) * len(array.shape), FALSE)
 
     def block(self, block: ir.Block) -> Reached:
@@ -163,14 +162,16 @@ class _Coverage:
             arms = then.get(indices, FALSE), otherwise.get(indices, FALSE)
             if any(self.is_empty(index, branch.condition) for index in indices):
                 reached[indices] = arms[1]
+            elif any(self.is_empty(index, build.negation(branch.condition)) for index in indices):
+                reached[indices] = arms[0]
             elif arms[0] != arms[1] and self.is_known(branch.condition):
                 taken = build.both(branch.condition, arms[0]), build.both(build.negation(branch.condition), arms[1])
                 reached[indices] = build.either(*taken)
             else:
                 reached[indices] = build.both(*arms)
         for indices, condition in then.items():
-            if (counted := tuple(self.counted(index, branch.condition) for index in indices)) != indices:
-                reached[counted] = condition
+            if (ranks := tuple(self.as_rank(index, branch.condition) for index in indices)) != indices:
+                reached[ranks] = condition
         return reached
 
     def is_empty(self, index: Subscript, condition: ir.Expr) -> bool:
@@ -179,14 +180,15 @@ class _Coverage:
             return False
         ends = (index.row, build.arithmetic("+", index.row, ONE))
         start, stop = (build.converted(build.element(index.bounds, end), ir.I64) for end in ends)
-        tests = (("==", start, stop), ("==", stop, start), (">=", start, stop), ("<=", stop, start))
-        return self.resolved(condition) in [ir.Compare(*test) for test in tests]  # type: ignore[arg-type]
+        return Ranges.around(self.op, ()).assuming(self.resolved(condition)).proves(ir.Compare("<=", stop, start))
 
-    def counted(self, index: Subscript, condition: ir.Expr) -> Subscript:
-        match index:
-            case ir.Load(array=array, indices=(ir.Var() as row,)) if scan := self.scans.get(array):
-                if substitute(scan.term, {scan.variable: row}) == ir.Cast(condition, ir.I64):
-                    return Counted(scan, row)
+    def as_rank(self, index: Subscript, condition: ir.Expr) -> Subscript:
+        if isinstance(index, Segment | Rank) or not (scans := scans_of(self.op)):
+            return index
+        for scan in (scans[array] for array in arrays_read(index) & scans.keys()):
+            for row in variables_in(index):
+                if scan.is_rank(index, row) and scan.is_condition(condition, row):
+                    return Rank(scan, row)
         return index
 
     def sweep(
@@ -197,7 +199,7 @@ class _Coverage:
         axes = [
             axis
             for axis, index in enumerate(indices)
-            if variable in ({index.row} if isinstance(index, Segment | Counted) else variables_in(index))
+            if variable in ({index.row} if isinstance(index, Segment | Rank) else variables_in(index))
         ]
         if not axes:
             is_entered = ir.Compare("<", start, stop)
@@ -210,21 +212,29 @@ class _Coverage:
     def swept(
         self, index: Subscript, extent: ir.Expr, variable: ir.Var, start: ir.Expr, stop: ir.Expr
     ) -> Subscript | None:
+        """What a subscript reaches as `variable` runs over `start..stop`, if that is a whole axis or a segment."""
         if isinstance(index, Segment):
-            return ALL if start == ZERO and index.bounds.shape == (build.arithmetic("+", stop, ONE),) else None
-        if isinstance(index, Counted):
-            scan, total = index.totals, self.resolved(extent)
-            is_whole = (start, stop) == (ZERO, self.resolved(scan.count))
-            return ALL if is_whole and total == build.element(scan.array, scan.count) else None
-        if index != variable:
+            is_whole = start == ZERO and self.gap(index.bounds.shape[0], stop) == 1
+            return ALL if is_whole else None
+        if isinstance(index, Rank):
+            is_whole = start == ZERO and self.gap(index.scan.offsets.count, stop) == 0
+            return ALL if is_whole and index.scan.is_grand_total(self.resolved(extent)) else None
+        if (step := slope(index, variable)) not in (1, -1) or not effects.depends_only_on(
+            index, self.known | {variable}
+        ):
             return None
-        if (start, stop) == (ZERO, self.resolved(extent)):
+        ends = [substitute(index, {variable: end}) for end in (start, build.arithmetic("-", stop, ONE))]
+        lowest, highest = ends[::step]
+        if (self.gap(lowest, ZERO), self.gap(extent, highest)) == (0, 1):
             return ALL
-        match start.operand if isinstance(start, ir.Cast) else start:
-            case ir.Load(array=bounds, indices=(ir.Var() as row,)) if self.partitions.get(bounds) == extent:
-                if stop == build.converted(build.element(bounds, build.arithmetic("+", row, ONE)), ir.I64):
+        match _without_cast(start), _without_cast(stop):
+            case ir.Load(bounds, (ir.Var() as row,)), ir.Load(array, (following,)) if index == variable:
+                if array == bounds and self.partitions.get(bounds) == extent and self.gap(following, row) == 1:
                     return Segment(bounds, row)
         return None
+
+    def gap(self, left: ir.Expr, right: ir.Expr) -> int | None:
+        return constant_gap(left, right, self.definitions)
 
     def resolved(self, expr: ir.Expr) -> ir.Expr:
         return substitute(expr, self.definitions)

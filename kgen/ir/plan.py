@@ -124,7 +124,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Counting:
-    """Running totals of `condition`, kept as kgen/passes/gpu/counting.py says. The last goes to the scalar `total`."""
+    """Builds the rank bit-vector of `condition`: see kgen/passes/scans/bit_vector.py. Its count goes to `total`."""
 
     offsets: ir.Offsets
     condition: ir.Expr

@@ -18,7 +18,6 @@ from kgen.passes.cpu.padding import hoist_padding_tests
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
-from kgen.passes.cpu.running import fuse_scans
 from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
@@ -28,7 +27,6 @@ from kgen.passes.expand_private import in_registers, in_thread_axes
 from kgen.passes.fuse_products import fuse_products
 from kgen.passes.gpu.clamp import clamp_ranges
 from kgen.passes.gpu.coarsen import coarsen_threads, version_flat_rows
-from kgen.passes.gpu.counting import count_in_bits
 from kgen.passes.gpu.fuse_order_test import fuse_order_tests
 from kgen.passes.gpu.interior import version_interiors
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
@@ -39,6 +37,9 @@ from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
 from kgen.passes.privatize import privatize
 from kgen.passes.reuse_loads import reuse_loads
+from kgen.passes.scans import replace_scans
+from kgen.passes.scans.bit_vector import rank_in_bits
+from kgen.passes.scans.fusion import fuse_into_loops
 from kgen.passes.totals import widen_totals
 from kgen.passes.transaction import protect_arguments
 from kgen.passes.widen import hold_halves_in_f32
@@ -64,7 +65,7 @@ COMMON = (
 CPU = Target(
     "cpu",
     (
-        on_plan(fuse_scans),
+        on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
         on_plan(name_kernels),
         on_loops(reuse_loads),
@@ -91,7 +92,7 @@ GPU = Target(
     "cuda",
     (
         on_op(narrow_positions),
-        on_plan(count_in_bits),
+        on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
         on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),
         on_loops(reuse_loads),
