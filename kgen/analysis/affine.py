@@ -57,9 +57,9 @@ def constant_gap(left: ir.Expr, right: ir.Expr, definitions: Mapping[ir.Var, ir.
     return gap.get(ONE, 0) if gap.keys() <= {ONE} and abs(gap.get(ONE, 0)) <= ir.SIZE_LIMIT else None
 
 
-def slope(expr: ir.Expr, variable: ir.Var) -> int | None:
+def slope(expr: ir.Expr, variable: ir.Var, definitions: Mapping[ir.Var, ir.Expr] | None = None) -> int | None:
     """By how much the value grows with each step of `variable`, if that is constant."""
-    total = as_sum(expr)
+    total = as_sum(expr, definitions)
     return None if any(variable in variables_in(term) for term in total if term != variable) else total.get(variable, 0)
 
 

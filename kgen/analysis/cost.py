@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
+from kgen.analysis.affine import constant_gap
 from kgen.analysis.placement import is_computable
 from kgen.ir import build
 from kgen.ir.plan import Axis, Kernel
@@ -52,7 +53,7 @@ class Estimator:
         return None
 
     def trips(self, loop: ir.Loop) -> ir.Expr:
-        """A ragged loop is taken to share the axis that it subscripts with the iterations that its bounds follow."""
+        """A loop with bounds from data gets the mean: the length of an axis that it walks, over the number of rows."""
         if known := self.known_trips(build.axis_of(loop)):
             if isinstance(loop.step, ir.Const):
                 return build.intrinsic("per", known, ir.Const(float(loop.step.value), F64))
@@ -61,7 +62,7 @@ class Estimator:
             self.known_trips(Axis(loop.variable, build.ZERO, extent))
             for load in find(loop.body, ir.Load)
             for index, extent in zip(load.indices, load.array.shape, strict=True)
-            if index == loop.variable
+            if constant_gap(index, loop.variable) is not None
         )
         if (total := next(filter(None, spanned), None)) is None:
             self.is_unbounded = True

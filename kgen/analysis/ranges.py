@@ -85,6 +85,23 @@ class Ranges:
             return self.assuming(statement.condition)
         return Ranges(self.whole, self, declared=statement) if isinstance(statement, ir.Declare) else self
 
+    def statements(self, block: ir.Block) -> Iterator[tuple[ir.Statement, Ranges]]:
+        """Every statement of a block that starts here, parents first, with what is known just before it."""
+        here = self
+        for statement in block:
+            yield statement, here
+            match statement:
+                case ir.If(condition, then, otherwise):
+                    yield from here.assuming(condition).statements(then)
+                    yield from here.assuming(build.negation(condition)).statements(otherwise)
+                case ir.Loop():
+                    yield from here.over(statement.variable, statement.start, statement.stop).statements(statement.body)
+                case ir.Offsets() | ir.Argsort():
+                    yield from here.over(statement.variable, ZERO, statement.count).statements(statement.body)
+                case ir.While():
+                    yield from here.assuming(statement.condition).statements(statement.body)
+            here = here.after(statement)
+
     def proves(self, condition: ir.Expr) -> bool:
         facts = self._facts()
         return facts.proves(facts.resolved(condition))

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
-from kgen.ir.walk import assigned_in, blocks_of, find, header_of, once_per_op, variables_in
+from kgen.analysis.affine import as_expr, as_sum, slope
+from kgen.ir.walk import assigned_in, blocks_of, find, header_of, once_per_op
 
 _LONGEST_CONSTANT = 1 << 24
 
 
 def endless_loops(op: ir.Op, block: ir.Block) -> list[ir.Loop | ir.While]:
-    """Those of `block`, which is part of the op's body or was made from it."""
+    """The loops of `block` that may never end. The block is part of the op's body, or was made from it."""
     bounds = _Bounds(op, block)
     return [*find(block, ir.While), *filter(bounds.is_endless, find(block, ir.Loop))]
 
@@ -24,8 +25,8 @@ def endless_loops(op: ir.Op, block: ir.Block) -> list[ir.Loop | ir.While]:
 def hides_a_fault(op: ir.Op, body: ir.Block) -> bool:
     """Whether a guard can follow an endless loop of `body`, outside it.
 
-    If iterations ran in step, a later one could then keep an earlier from ever coming to its fault. The guards of
-    `host` verdicts don't count, since the careful instance runs nothing in step.
+    If iterations ran as vector lanes, a later one could then keep an earlier one from ever reaching its fault. The
+    guards of `host` verdicts don't count, since the fully guarded variant, which alone has them, isn't vectorised.
     """
     endless = endless_loops(op, body)
 
@@ -50,7 +51,7 @@ def _loops_in(blocks: tuple[ir.Block, ...]) -> list[ir.Loop | ir.While]:
 
 
 def _contents(block: ir.Block) -> tuple[dict[ir.Var, ir.Expr], dict[ir.Var, ir.Loop], set[ir.Expr]]:
-    """Its definitions, its loops, and the extents of its arrays."""
+    """The block's definitions, its loops, and the extents of its arrays."""
     loops = {loop.variable: loop for loop in find(block, ir.Loop)}
     return (
         effects.definitions_in(block),
@@ -81,25 +82,15 @@ class _Bounds:
         self.modest = whole.modest | dict.fromkeys(extents, True)
 
     def is_endless(self, loop: ir.Loop) -> bool:
-        match loop.stop:
-            case ir.Binary(operator="+", left=left, right=right) if left == loop.start and self.is_modest(right):
-                return False
         if self.is_modest(loop.start) and self.is_modest(loop.stop):
             return False
-        return not any(self.follows(index, loop.variable) for index in _sure_subscripts(loop.body))
-
-    def follows(self, index: ir.Expr, variable: ir.Var) -> bool:
-        """Whether the index moves with the variable, so that an axis bounds them both."""
-        match index:
-            case ir.Binary(operator="+" | "-", left=left, right=right):
-                sides = ((left, right), (right, left))
-                return any(self.follows(one, variable) and variable not in variables_in(other) for one, other in sides)
-            case ir.Var() if index in self.definitions:
-                return self.follows(self.definitions[index], variable)
-        return index == variable
+        if self.is_modest(as_expr(as_sum(ir.Binary("-", loop.stop, loop.start, ir.I64)))):
+            return False
+        # A subscript that moves with the variable leaves its axis in time, and raises.
+        return not any(slope(index, loop.variable, self.definitions) for index in _sure_subscripts(loop.body))
 
     def is_modest(self, value: ir.Expr) -> bool:
-        """Whether it is about as large as some arrays, at most."""
+        """Whether the value is bounded by small constants and the extents of arrays, which have to fit in memory."""
         if value not in self.modest:
             self.modest[value] = False
             self.modest[value] = self.judge(value)
@@ -129,7 +120,7 @@ class _Bounds:
 
 
 def _sure_subscripts(block: ir.Block) -> Iterator[ir.Expr]:
-    """Those that every turn comes to, or that a loop in it does."""
+    """The subscripts that each run of a loop's body evaluates, or each iteration of a loop inside it."""
     for statement in block:
         pending = list(header_of(statement))
         while pending:

@@ -1,4 +1,14 @@
-"""Invariants as ordinary loops, and the ones whose test can ride along with the op's own loads."""
+"""Invariants as ordinary loops, and the fusion of a range's test into the op's own loads.
+
+    verify idx range 0..N                   parallel k in 0..K:
+    parallel k in 0..K:                         value = idx[k]
+        out[k] = x[idx[k]]                      require 0 <= value < N
+                                                out[k] = x[value]
+
+Fusion needs a statement that loads every element. The pass only notes the ranges in `Plan.fused`, and each load of
+their arrays is lowered with the test. A fault may then come out of order, so a call that meets one is replayed with the
+separate test, to report the first.
+"""
 
 from __future__ import annotations
 
@@ -40,8 +50,8 @@ def fuse_range_tests(plan: Plan) -> Plan:
 def _fusions(op: ir.Op) -> dict[ir.Verify, ir.Expr]:
     """The arguments' ranges that the body tests as it loads, each with the condition that it then tests them all.
 
-    An op that writes to an argument must know before it starts, and fuses nothing. Nor does one that might never come
-    to the load.
+    An op that writes to an argument must know of a fault before it starts, and fuses nothing. Nor does one with a loop
+    that may never end, and so never reach the load.
     """
     if any(array.space == "argument" for array in arrays_written(op.body)) or endless_loops(op, op.body):
         return {}
@@ -64,7 +74,7 @@ def admits_a_value(verify: ir.Verify) -> ir.Expr:
 
 
 def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
-    """Whether this is the range of an argument that is tested next for being sorted."""
+    """Whether this is the range of a sorted argument, whose first and last elements then decide it."""
     own = opening(op)
     is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in own)
     return verify in own and verify.check.kind == "range" and verify.padding is None and is_sorted
@@ -92,13 +102,14 @@ def _in_range(verify: ir.Verify, array: ir.Array, at: tuple[ir.Var, ...]) -> ir.
 
 
 def test_of_ends(verify: ir.Verify, array: ir.Array) -> ir.Block:
+    """A range, tested on the first and the last element only."""
     at, last = ir.Var("end#invariant"), build.arithmetic("-", array.shape[0], ONE)
     stride = build.arithmetic("max", last, ONE)
     return (ir.Loop("for", at, ZERO, array.shape[0], _in_range(verify, array, (at,)), verify.span, stride),)
 
 
-def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Var, element: ir.Var) -> ir.Statement:
-    """The range and the order of `element` and the one before it. A fault needs a thorough call to be reported."""
+def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Expr, element: ir.Var) -> ir.If:
+    """Tests `element`, from `position`, and the one before it. A fault is reported by the diagnostic replay."""
     previous, loaded = _element(array, "previous", build.arithmetic("-", position, ONE))
     value, span = ir.Var("value#invariant", previous.type), verifies[0].span
     own: list[ir.Statement] = [ir.Declare(value, build.converted(element, value.type), span)]
@@ -109,7 +120,7 @@ def test_of_pair(verifies: Sequence[ir.Verify], array: ir.Array, position: ir.Va
             before.append(dataclasses.replace(verify, subject=previous))
         else:
             before.append(ir.Require(_in_order(previous, value), verify.check, span, value))
-    # One statement, so that packs keep its guards in order.
+    # One statement, since thread coarsening refuses a body in which several can fail.
     return ir.If(ir.Compare(">", position, ZERO), (*own, *before), tuple(own), span)
 
 

@@ -30,7 +30,7 @@ from kgen.passes.gpu.coarsen import coarsen_threads, version_flat_rows
 from kgen.passes.gpu.fuse_order_test import fuse_order_tests
 from kgen.passes.gpu.interior import version_interiors
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
-from kgen.passes.gpu.narrow import narrow_positions
+from kgen.passes.gpu.narrow import narrow_scratch
 from kgen.passes.gpu.teams import map_to_teams
 from kgen.passes.invariants import fuse_range_tests
 from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
@@ -91,7 +91,7 @@ CPU = Target(
 GPU = Target(
     "cuda",
     (
-        on_op(narrow_positions),
+        on_op(narrow_scratch),
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
         on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),

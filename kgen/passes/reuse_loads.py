@@ -1,4 +1,9 @@
-"""Gives names to values so that they are loaded, and checked, once.
+"""Redundant load elimination: a load that a block repeats is named, and so made and checked once.
+
+    parallel k in 0..K:                         parallel k in 0..K:
+        if idx[k] >= 0:                             idx_value = idx[k]
+            out[k] = x[idx[k]]                      if idx_value >= 0:
+                                                        out[k] = x[idx_value]
 
 Naming a value evaluates it ahead of its statement. That is safe only if the statement was sure to evaluate it, and
 no guard came first: the guard may be what makes the load safe, and its fault is the earlier one.

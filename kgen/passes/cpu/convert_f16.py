@@ -1,6 +1,10 @@
 """Converts rows of f16 with the processor's own vector instruction, which C++ compilers don't pick by themselves.
 
-A tile's row is converted into a buffer ahead of the loop over its lanes. For other types the row is read in place.
+    for d in first..stop:                   row = x[k, first..stop], converted into a buffer
+        total[d] += f32(x[k, d])            for d in first..stop:
+                                                total[d] += row[d - first]
+
+It applies to the loops over one tile of a vectorised loop. In an instance with another type, the row is read in place.
 """
 
 from __future__ import annotations
@@ -42,7 +46,7 @@ def convert_f16_rows(plan: Plan, kernel: Kernel) -> ir.Block:
 
 
 def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
-    """A row is read early, so its subscripts must be safe without anything that the loop tests."""
+    """The loop after the conversions of its rows, whose subscripts must be safe without anything that it tests."""
     lane, inner, rows = loop.variable, effects.declared_in(loop), dict[ir.Load, ir.Var]()
     if not all(isinstance(statement, ir.Declare | ir.Store | ir.Accumulate) for statement in loop.body):
         return (loop,)
@@ -60,7 +64,7 @@ def _staged(op: ir.Op, loop: ir.Loop, buffers: list[ir.Array]) -> ir.Block:
             return node
         if isinstance(node, ir.Cast) and isinstance(load := node.operand, ir.Load) and is_row(load) and not node.checks:
             row = rows.setdefault(
-                load, ir.Var(f"{ir.spelled(load.array.name)}_row#halves{len(buffers) + len(rows)}", OBJECT)
+                load, ir.Var(f"{ir.spelled(load.array.name)}_row#f16_{len(buffers) + len(rows)}", OBJECT)
             )
             return build.converted(
                 intrinsic("at", row, arithmetic("-", lane, loop.start), type_=types.derive("held", load.type)),

@@ -1,7 +1,13 @@
-"""Runs many searches at once: loops in which each turn waits for a load whose place the last turn decided.
+"""Interleaves the searches of a vector's lanes, so that their cache misses overlap. Outer-loop vectorisation calls it.
 
-In each round, every lane that isn't done takes one turn, so that their loads overlap. Where it can, a round has three
-passes over the lanes: find the addresses, fetch, and go on. The first and the last vectorise.
+    parallel i in a tile:                   while true:
+        while lo < hi:                          for each i: address[i] = that of keys[mid[i]], if lo[i] < hi[i]
+            mid = (lo + hi) // 2                if no lane has lo < hi: break
+            if keys[mid] < q[i]: ...            for each i: key[i] = what lies at address[i]
+                                                for each i: the rest of the body, if-converted
+
+A search is a `while` loop whose next load depends on its last iteration. The first and the third loop vectorise. If the
+body can't be split so, a round runs it whole for each lane that isn't done.
 """
 
 from __future__ import annotations
@@ -18,6 +24,7 @@ from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, any_of
 
 
 def is_chasing(loop: ir.While) -> bool:
+    """Whether the loop is a search: its subscripts change as it goes, and it has no inner loop, jump or store."""
     waits = any(variables_in(load.indices) & (assigned_in(loop) | effects.declared_in(loop)) for load in reads_in(loop))
     return waits and not effects.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
 
@@ -25,7 +32,7 @@ def is_chasing(loop: ir.While) -> bool:
 def in_rounds(
     op: ir.Op, kernel: Kernel, loop: ir.While, name: str, over_lanes: Callable[[ir.Block], ir.Loop]
 ) -> tuple[ir.While, set[ir.Var]]:
-    """Also gives the new variables, of which each lane needs its own."""
+    """The loop of rounds, and its new variables of which each lane needs its own."""
     busy, span = ir.Var(f"busy#{name}"), loop.span
     notice = ir.Accumulate(busy, "|", ONE, span)
     turn = _Turn(op, kernel, name)
@@ -43,6 +50,8 @@ def in_rounds(
 
 
 class _Turn(IfConverter):
+    """Splits one iteration of a search at its loads."""
+
     def __init__(self, op: ir.Op, kernel: Kernel, name: str) -> None:
         super().__init__(op, kernel)
         self.name = name

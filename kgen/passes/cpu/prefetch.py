@@ -1,7 +1,12 @@
-"""Asks the CPU for the elements that later iterations will reach through an index array.
+"""Software prefetching: asks the CPU for the elements that later iterations will reach through an index array.
 
-The subscripts are worked out for an iteration some way ahead, with nothing checked: a load outside its array gives
-0, arithmetic wraps, and a prefetch can't fault. It slows a loop whose data is cached, so small arrays are left alone.
+    for k in 0..K:                      for k in 0..K:
+        out[k] = x[idx[k]]                  if x is larger than the caches:
+                                                prefetch(x, peek(idx, k + distance))
+                                            out[k] = x[idx[k]]
+
+The subscripts of the later iteration are speculative, and nothing in them is checked: `peek` gives 0 outside its array,
+arithmetic wraps, and a prefetch can't fault. Prefetching slows a loop whose data is cached, hence the test of the size.
 """
 
 from __future__ import annotations
@@ -10,6 +15,7 @@ from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.analysis import effects, signature
+from kgen.analysis.affine import constant_gap
 from kgen.ir import build, types
 from kgen.ir.build import intrinsic
 from kgen.ir.plan import Kernel, Plan
@@ -27,14 +33,13 @@ from kgen.ir.walk import (
     variables_in,
     with_blocks,
 )
-from kgen.passes.cpu.tasks import task_axis
 
 _WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 _STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
 
 
 class _Unforeseeable(Exception):
-    pass
+    """A value can't be worked out for a later iteration, or not safely."""
 
 
 def follows_indices(loop: ir.Loop) -> bool:
@@ -50,27 +55,33 @@ def follows_indices(loop: ir.Loop) -> bool:
     return any(is_loaded(load.indices) for load in find(loop.body, ir.Load))
 
 
+def _walks(index: ir.Expr, variable: ir.Var) -> bool:
+    return constant_gap(index, variable) is not None
+
+
 @once_per_op
 def _ordered_arrays(op: ir.Op) -> Set[object]:
-    """The processor follows sorted indices by itself."""
+    """Arrays of indices that never decrease, which the hardware's own prefetcher follows."""
     ordered = {v.subject for v in find(op.body, ir.Verify) if v.check.kind in ("sorted", "partitions")}
     return ordered | {offsets.array for offsets in find(op.body, ir.Offsets)}
 
 
 def add_prefetches(plan: Plan, kernel: Kernel) -> ir.Block:
     op, block = plan.op, kernel.body
-    ordered, optional = _ordered_arrays(op), signature.optional_arrays(op)
+    declared = find(kernel.opening, ir.Declare)
+    task_starts = {one.variable for one in declared if getattr(one.value, "name", None) == "task_start"}
 
     def visit(statements: ir.Block) -> ir.Block:
-        return tuple(_with_prefetches(with_blocks(statement, visit), ordered, optional) for statement in statements)
+        return tuple(_with_prefetches(with_blocks(statement, visit), op, task_starts) for statement in statements)
 
     return visit(block)
 
 
-def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Set[ir.Array]) -> ir.Statement:
+def _with_prefetches(statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var]) -> ir.Statement:
     if not isinstance(statement, ir.Loop) or statement.step:
         return statement
-    lookahead = _Lookahead(statement, ordered, optional)
+    optional = signature.optional_arrays(op)
+    lookahead = _Lookahead(statement, _ordered_arrays(op), optional, statement.start in task_starts)
     if not (requests := lookahead.requests()):
         return statement
 
@@ -82,19 +93,19 @@ def _with_prefetches(statement: ir.Statement, ordered: Set[object], optional: Se
 
     opening = with_blocks(requests, lambda block: tuple(map(if_passed, block)))
     loop = with_blocks(statement, lambda body: (opening, *body))
-    if lookahead.lanes and not lookahead.samples:  # short rows that are near would notice even a test
+    if lookahead.columns and not lookahead.samples:  # two versions, since even the test slows short, cached rows
         return ir.If(requests.condition, (loop,), (statement,), loop.span)
     return ir.If(build.TRUE, (*lookahead.samples.values(), loop), (), loop.span) if lookahead.samples else loop
 
 
 class _Lookahead:
-    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array]) -> None:
-        self.ordered, self.optional = ordered, optional
+    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array], spans_task: bool) -> None:
+        self.ordered, self.optional, self.spans_task = ordered, optional, spans_task
         self.samples: dict[ir.Expr, ir.Declare] = {}
         self.disturbances: dict[ir.Expr, None] = {}
         self.loop, self.local = loop, effects.allocated_in(loop)
         self.written, self.inner = arrays_written(loop), effects.declared_in(loop.body) | assigned_in(loop)
-        self.lanes = {inner.variable for inner in find(loop.body, ir.Loop)}
+        self.columns = {inner.variable for inner in find(loop.body, ir.Loop)}
         self.definitions = effects.definitions_in(loop)
 
     def requests(self) -> ir.If | None:
@@ -109,7 +120,7 @@ class _Lookahead:
         streams = (
             load
             for load in reads_in(self.loop.body)
-            if load.indices[:1] == (self.loop.variable,) and load.array not in self.local
+            if load.indices and _walks(load.indices[0], self.loop.variable) and load.array not in self.local
         )
         found |= dict.fromkeys(map(self.stream_request, streams))
         return ir.If(build.either(*self.disturbances), tuple(found), (), self.loop.span)
@@ -119,7 +130,7 @@ class _Lookahead:
     ) -> Iterator[tuple[ir.Load, tuple[ir.Expr, ...]]]:
         for statement in block:
             if isinstance(statement, ir.If) and effects.holds(statement.condition, ir.Math, ir.Intrinsic):
-                continue  # an inner loop's own prefetch
+                continue  # a condition that can't be evaluated ahead, as around an inner loop's prefetch
             yield from ((load, conditions) for load in find(header_of(statement), ir.Load))
             if isinstance(statement, ir.If):
                 yield from self.accesses(statement.then, (*conditions, statement.condition))
@@ -129,7 +140,7 @@ class _Lookahead:
 
     def request(self, load: ir.Load, conditions: tuple[ir.Expr, ...]) -> Iterator[ir.Statement]:
         variable = self.loop.variable
-        is_row = bool(load.indices) and load.indices[-1] in self.lanes
+        is_row = bool(load.indices) and any(_walks(load.indices[-1], column) for column in self.columns)
         indices = (*load.indices[:-1], build.ZERO) if is_row else load.indices
         depth = max((self.depth(self.ahead(index, variable), variable) for index in indices), default=0)
         if not depth or load.array in self.local or load.array.space in ("shared", "private"):
@@ -158,10 +169,10 @@ class _Lookahead:
         self.disturbances[intrinsic("disturbs_streams", whole, row)] = None
 
     def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
-        """A task's own loop samples its subscripts first: the processor follows those that go up in small steps."""
+        """A task's outer loop samples its subscripts first: the hardware follows those that rise in small steps."""
         loop, whole = self.loop, ir.ArrayRef(array)
         is_far = intrinsic("is_far", whole, row)
-        if loop.start != task_axis(build.axis_of(loop)).start:
+        if not self.spans_task:
             return is_far
         middle = intrinsic("halfway", loop.start, loop.stop)
         places = (intrinsic("add", base, step) for base in (loop.start, middle) for step in (build.ZERO, _SAMPLE_STEP))
@@ -175,6 +186,7 @@ class _Lookahead:
         return self.samples.setdefault(test, ir.Declare(ir.Var(name, ir.BOOL), test, loop.span)).variable
 
     def stream_request(self, load: ir.Load) -> ir.Statement:
+        """Scattered misses keep the hardware from following the arrays that are read in order, so ask for them too."""
         later = intrinsic("add", self.loop.variable, _STREAM_DISTANCE)
         indices = (later, *[build.ZERO] * (len(load.indices) - 1))
         return ir.Evaluate(

@@ -1,7 +1,13 @@
-"""Transposes short rows that each iteration reads many times, so that `lanes` can run the iterations in step.
+"""Transposes tiles of short rows that each iteration reads many times, so that the outer loop can be vectorised.
 
-In `parallel n: ... for k: ... points[n, d] - centres[k, d]`, neighbouring iterations read elements a row apart. A
-tile of rows is copied with the iterations innermost, which pays for itself over the turns of `k`.
+    parallel n in 0..N:                     for first in 0..N step 64:
+        for k in 0..K:                          tile[d, n - first] = points[n, d], for these 64 n and each d
+            for d in 0..D:                      parallel n in first..first + 64:
+                ... points[n, d] ...                for k in 0..K:
+                                                        for d in 0..D:
+                                                            ... tile[d, n - first] ...
+
+Neighbouring iterations then read neighbouring elements. The loop over `k` pays for the copy.
 """
 
 from __future__ import annotations
@@ -37,15 +43,15 @@ def transpose_rows(plan: Plan, kernel: Kernel) -> ir.Block:
     if not rows or effects.outer_assigned(loop):
         return block
 
-    first, stop, column = (ir.Var(f"{row.name}@packed_{part}") for part in ("first", "stop", "column"))
-    packed = {
-        array: ir.Array(f"{array.name}@packed", array.element, (_LONGEST_ROW, _TILE), "scratch") for array in rows
+    first, stop, column = (ir.Var(f"{row.name}@tile_{part}") for part in ("first", "stop", "column"))
+    tiles = {
+        array: ir.Array(f"{array.name}@transposed", array.element, (_LONGEST_ROW, _TILE), "scratch") for array in rows
     }
 
     def change(node: Any) -> Any:
-        if isinstance(node, ir.Load) and node.array in packed and node.indices[0] == row:
+        if isinstance(node, ir.Load) and node.array in tiles and node.indices[0] == row:
             return ir.Load(
-                packed[node.array], (node.indices[1], arithmetic("-", row, first)), (node.checks[1], ir.IN_RANGE)
+                tiles[node.array], (node.indices[1], arithmetic("-", row, first)), (node.checks[1], ir.IN_RANGE)
             )
         return _as_assignments(node) if isinstance(node, ir.ArgReduce) else node
 
@@ -56,18 +62,19 @@ def transpose_rows(plan: Plan, kernel: Kernel) -> ir.Block:
 
     tile = (
         ir.Declare(stop, intrinsic("advance", first, _TILE, loop.stop), span),
-        *(ir.Allocate(array, None, span, zeroed=build.FALSE) for array in packed.values()),
+        *(ir.Allocate(array, None, span, zeroed=build.FALSE) for array in tiles.values()),
         *map(copying, rows),
         dataclasses.replace(loop, start=first, stop=stop, body=rewrite(loop.body, change)),
     )
     suits = build.both(
         *(ir.Compare("<=", array.shape[1], _LONGEST_ROW) for array in rows), ir.Compare(">=", axis.stop, _FEWEST_ROWS)
     )
-    tiles = ir.Loop("for", first, loop.start, loop.stop, tile, span, _TILE)
-    return (ir.If(suits, (tiles,), block, span),)
+    tiled = ir.Loop("for", first, loop.start, loop.stop, tile, span, _TILE)
+    return (ir.If(suits, (tiled,), block, span),)
 
 
 def _reread(block: ir.Block, row: ir.Var, around: tuple[ir.Var, ...]) -> Iterator[ir.Array]:
+    """The matrices whose row `row` is walked inside two loops or more. `around` has the variables of the loops."""
     for statement in block:
         for load in reads_in(header_of(statement)) if len(around) > 1 else ():
             if len(load.indices) == 2 and load.indices[0] == row and load.indices[1] in around:
@@ -78,10 +85,10 @@ def _reread(block: ir.Block, row: ir.Var, around: tuple[ir.Var, ...]) -> Iterato
 
 
 def _as_assignments(step: ir.ArgReduce) -> ir.Block:
-    """Which lanes can make together. Candidates come in order, and so lose every tie."""
+    """An arg-reduction's step with no branch, so that it vectorises. A tie goes to the earlier candidate."""
     span, value, wins = (
         step.span,
-        ir.Var(f"{step.best.name}@entrant", step.best.type),
+        ir.Var(f"{step.best.name}@candidate", step.best.type),
         ir.Var(f"{step.best.name}@wins", ir.BOOL),
     )
     beats = intrinsic(f"Arg{step.operator.title()}::beats", value, step.best, type_=ir.BOOL)

@@ -1,7 +1,11 @@
 """Tests a fused range without a branch, on a GPU, so that a thread's loads can overlap.
 
-A value outside its range is noted, and read as 0. The kernel then does what it would for some valid input, and
-reports at its end. The call is repeated thoroughly anyway, to find the first fault.
+    value = idx[k]                          value = idx[k]
+    require 0 <= value < N                  failed |= not 0 <= value < N
+    out[k] = x[value]                       out[k] = x[value if 0 <= value < N else 0]
+
+The kernel then does what it would for some valid input, and reports at its end. The diagnostic replay finds the first
+fault. The pass only notes the arrays in `GpuSchedule.clamped`.
 """
 
 from __future__ import annotations
@@ -19,7 +23,7 @@ from kgen.ir.walk import find
 
 
 def zero_is_valid(op: ir.Op, verify: ir.Verify) -> ir.Expr:
-    """If this fails, the range needs a pass of its own."""
+    """Whether 0 may stand in for a value outside the range. If not, a separate kernel must test the range."""
     if not _can_clamp(op, verify):
         return TRUE
     return build.both(
@@ -29,7 +33,7 @@ def zero_is_valid(op: ir.Op, verify: ir.Verify) -> ir.Expr:
 
 
 def clamp_ranges(plan: Plan, kernel: Kernel) -> Kernel:
-    """Valid input may keep a `while` from ending, so its kernel must stop at the fault."""
+    """A kernel with a `while` must stop at the fault instead: with a 0 in that place, the loop might never end."""
     fused = () if find(kernel.body, ir.While) else kernel.fused
     clamped = frozenset(verify.subject for verify in fused if _can_clamp(plan.op, verify))
     return dataclasses.replace(kernel, gpu=GpuSchedule(clamped=clamped))

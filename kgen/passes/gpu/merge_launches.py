@@ -1,7 +1,12 @@
-"""Spares a GPU launches: those of single threads next to a parallel loop, and all but one of the arguments' tests.
+"""Kernel fusion, to spare a GPU launches: of single threads next to a parallel loop, and of the arguments' tests.
 
-Before the loop, each thread can make a test of scalars, or start a variable that the loop reduces into. After a
-reduction, the thread that ends it can go on with what follows.
+    kernel: total = 0                       kernel over i in 0..N:
+    kernel over i in 0..N:                      first, in each thread: total = 0
+        total += x[i]                           total += x[i]
+    kernel: mean = total / N                    last, in the thread that ends the reduction: mean = total / N
+
+Before the loop, each thread can make a test of scalars, or start a variable that the loop reduces into. Consecutive
+kernels that test the arguments' invariants become one `Tests`.
 """
 
 from __future__ import annotations
@@ -28,7 +33,7 @@ def merge_tests(whole: Plan) -> Plan:
 def _with_fewer_launches(steps: Steps) -> Steps:
     result: list[Step] = []
     for step in steps:
-        # Making room depends on no kernel, so it may go ahead of one.
+        # An allocation between two kernels depends on neither, so it may go ahead of both.
         position = len(result) - 1
         while position >= 0 and isinstance(result[position], plan.ReserveScalar | plan.Reserve):
             position -= 1
@@ -51,12 +56,16 @@ def _joined(first: Kernel, second: Kernel) -> Kernel | None:
 
 
 def _can_open(block: ir.Block, kernel: Kernel) -> bool:
+    """Whether every thread of the kernel can run `block` for itself."""
     is_brief = not effects.holds(block, ir.Load, ir.Loop, ir.While, ir.Allocate)
     return is_brief and assigned_in(block) <= effects.outer_assigned(kernel.body)
 
 
 def _can_close(kernel: Kernel, block: ir.Block) -> bool:
-    """Of several reductions, each may end in another thread. Other blocks' stores may not be visible yet."""
+    """Whether the thread that ends the kernel's reduction can run `block`.
+
+    With two reductions there is no such thread. Nor may it touch what other blocks store, which it might not see yet.
+    """
     touched = arrays_read(block) | arrays_written(block)
     has_one_result = effects.results_of(kernel.body) == 1
     return has_one_result and not touched & arrays_written(kernel.body) and not effects.holds(block, ir.While)
@@ -73,7 +82,7 @@ def _with_tests_merged(op: ir.Op, steps: Steps) -> Steps:
 
 
 def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Kernel | plan.FindRepeats]]:
-    """With their conditions, if the step does nothing but test arguments against the signature's sizes."""
+    """The tests of a step that does nothing but test arguments, each with the condition under which it runs."""
     match step:
         case plan.FindRepeats(invariant=invariant) if invariant in invariants.opening(op):
             return [(build.TRUE, step)] if _is_in_signature(op, (invariant,)) else []
@@ -88,6 +97,6 @@ def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Kernel | plan.FindRe
 
 
 def _is_in_signature(op: ir.Op, block: ir.Block) -> bool:
-    """Such arrays and scalars have one name in all kernels."""
+    """Whether the block uses only arguments and sizes, which have the same names in every kernel."""
     outer = variables_in(block) - effects.declared_in(block)
     return outer <= signature.signature_variables(op) and all(array.space == "argument" for array in arrays_read(block))

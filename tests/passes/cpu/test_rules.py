@@ -23,7 +23,7 @@ SIGNS = {
     "short_ring": r"t_ring_place \+ t - 8",
     "edges": r"out\(i\) = x\(i \+ 1\) - x\(i - 1\);",
     "forwarding": r"out\(g, t\) = x\(g, 7 - t\)",
-    "packing": r"x_packed\(d, n - n_packed_first\)",
+    "packing": r"x_transposed\(d, n - n_tile_first\)",
     "lanes": r"kg::prefetch\(x, true(?s:.*)sum_lanes\(d - d_first\)",
     "halves": r"kg::prefetch\(x, true(?s:.*)kg::row\(x,",
     "chasing": r"kg::address_if(?s:.*)kg::fetch(?s:.*)kg::choose",

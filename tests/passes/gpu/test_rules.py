@@ -313,8 +313,11 @@ def test_order_tested_in_the_loop_raises_the_first_fault(target, ids, error, pos
     [
         ("1..N:\n        out[k] = ids[k] - ids[k - 1]", True),
         ("0..N:\n        out[k] = ids[k]", True),
-        ("2..N:\n        out[k] = ids[k]", False),
-        ("0..N - 1:\n        out[k] = ids[k]", False),
+        ("2..N:\n        out[k] = ids[k]", True),
+        ("0..N - 1:\n        j = 1 + k\n        out[k] = ids[j] - ids[k]", True),
+        ("0..N:\n        out[k] = ids[min(k + 1, N - 1)] - ids[max(k - 1, 0)]", True),
+        ("2..N:\n        out[k] = ids[k - 2]", False),
+        ("1..N + 1:\n        out[k - 1] = ids[k - 1]", False),
         ("0..N:\n        out[k] = ids[k] - ids[0]", False),
         ("0..N:\n        seen[k] = ids[k]", False),
         ("0..N:\n        out[k] = out[k] // 2 + ids[k]", False),
@@ -338,7 +341,7 @@ def test_tests_in_one_launch_keep_their_order(target):
 @on_cuda
 def test_positions_keep_their_high_halves_in_long_calls(target, monkeypatch):
     monkeypatch.setattr(narrow, "LOW_BITS", 3)
-    assert "kg::Buffer<u32, 2> ends_halves" in render_op(proved()["narrowing"])["narrow.cu"]
+    assert "kg::Buffer<u32, 2> ends_planes" in render_op(proved()["narrowing"])["narrowing.cu"]
     op = load(proved()["narrowing"])
     for length in (7, 8, 300):
         np.testing.assert_equal(target(op, length), [length, *range(length - 1, -1, -1)])
