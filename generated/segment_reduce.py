@@ -32,14 +32,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
             call.fail(3, None, None, None)
             return
-    firsts_halves = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
-    stops_halves = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
+    firsts_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
+    stops_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
     packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_halves, firsts_halves, N, segments)
+    call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_planes, firsts_planes, N, segments)
     if 0 < N:
-        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_halves, N, segments)
+        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_planes, N, segments)
         if N >= 4294967296:
-            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_halves, N, segments)
+            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_planes, N, segments)
     packs_4 = call.packs(
         kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"),
         (kg.bytes_of(T), kg.bytes_of(_wide_T), kg.bytes_of(_exact_total_T), kg.bytes_of(_total_T))
@@ -47,7 +47,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
     call.launch_in_pieces(
-        "segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_halves, stops_halves,
+        "segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_planes, stops_planes,
         out, values, segments, D, N
     )
 
@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="95b2b06df1280db6",
+    stamp="c85a703956322baa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -52,15 +52,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             extremes = call.scratch(T, True, S, D)
             if mode_is_mean:
                 pass
-            firsts = call.scratch("i64", True, S)
-            stops = call.scratch("i64", True, S)
-            call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops, firsts, N, S)
+            firsts_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, S)
+            stops_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, S)
+            call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), True, ids, stops_planes, firsts_planes, N, S)
             if 0 < N:
-                call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops, N, S)
+                call.launch("segment_reduce_grad_step_21", kg.one_thread(), True, ids, stops_planes, N, S)
+                if N >= 4294967296:
+                    call.launch("segment_reduce_grad_step_21_2", kg.one_thread(), True, ids, stops_planes, N, S)
             packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), True)
             pieces = call.pieces(packs_8, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
-            call.launch_in_pieces("segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), False, lanes, pieces, firsts, stops, extremes, values, S, D, N)
+            call.launch_in_pieces(
+                "segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), False, lanes, pieces, firsts_planes, stops_planes, extremes, values, S, D, N
+            )
             ties = call.scratch("i64", True, S, D)
             if call.is_flat(6):
                 packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T),))
@@ -111,7 +115,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9bf08030e70a0bc0",
+    stamp="309fb7c18e2229be",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

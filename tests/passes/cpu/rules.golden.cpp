@@ -266,17 +266,17 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 n_tile = kg::tile(N_fixed);
     if (D <= 32 && N >= 8) {
-        for (i64 n_packed_first = n_start; n_packed_first < n_stop; n_packed_first = kg::advance(n_packed_first, 64, n_stop)) {
-            const i64 n_packed_stop = kg::advance(n_packed_first, i64(64), n_stop);
-            auto x_packed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
-            const auto x_packed = kg::dense_view(x_packed_storage.data, i64(32), i64(64));
-            for (i64 n = n_packed_first; n < n_packed_stop; ++n) {
-                for (i64 n_packed_column = 0; n_packed_column < D; ++n_packed_column) {
-                    x_packed(n_packed_column, n - n_packed_first) = x(n, n_packed_column);
+        for (i64 n_tile_first = n_start; n_tile_first < n_stop; n_tile_first = kg::advance(n_tile_first, 64, n_stop)) {
+            const i64 n_tile_stop = kg::advance(n_tile_first, i64(64), n_stop);
+            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
+            const auto x_transposed = kg::dense_view(x_transposed_storage.data, i64(32), i64(64));
+            for (i64 n = n_tile_first; n < n_tile_stop; ++n) {
+                for (i64 n_tile_column = 0; n_tile_column < D; ++n_tile_column) {
+                    x_transposed(n_tile_column, n - n_tile_first) = x(n, n_tile_column);
                 }
             }
-            for (i64 n_first = n_packed_first; n_first < n_packed_stop; n_first = kg::advance(n_first, n_tile, n_packed_stop)) {
-                const i64 n_last = kg::advance(n_first, n_tile, n_packed_stop);
+            for (i64 n_first = n_tile_first; n_first < n_tile_stop; n_first = kg::advance(n_first, n_tile, n_tile_stop)) {
+                const i64 n_last = kg::advance(n_first, n_tile, n_tile_stop);
                 auto sum_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
                 const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, n_tile);
                 auto best_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
@@ -304,7 +304,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                             const f32 centres_value = centres(k, d);
                             KG_INDEPENDENT
                             for (i64 n = n_first; n < n_last; ++n) {
-                                kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(centres_value, x_packed(d, n - n_packed_first)));
+                                kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(centres_value, x_transposed(d, n - n_tile_first)));
                             }
                         }
                         if (d_chunk_stop == D) break;
@@ -312,9 +312,9 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                     }
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) {
-                        const f32 best_entrant = sum_carry.total(sum_lanes, sum_lanes(n - n_first));
-                        const bool best_wins = kg::bit_or(!found, kg::ArgMax::beats(best_entrant, best_lanes(n - n_first)));
-                        best_lanes(n - n_first) = kg::choose(best_wins, best_entrant, best_lanes(n - n_first));
+                        const f32 best_candidate = sum_carry.total(sum_lanes, sum_lanes(n - n_first));
+                        const bool best_wins = kg::bit_or(!found, kg::ArgMax::beats(best_candidate, best_lanes(n - n_first)));
+                        best_lanes(n - n_first) = kg::choose(best_wins, best_candidate, best_lanes(n - n_first));
                         argmax_lanes(n - n_first) = kg::choose(best_wins, k, argmax_lanes(n - n_first));
                     }
                     found = true;
@@ -344,50 +344,50 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
 }
 
 static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
-    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
         i64 before_sum = 0;
-        const auto i_stop = kg::min(i_stretch * before_length + before_length, N);
-        for (i64 i = i_stretch * before_length; i < i_stop; ++i) {
+        const auto i_stop = kg::min(i_chunk * before_length + before_length, N);
+        for (i64 i = i_chunk * before_length; i < i_stop; ++i) {
             kg::update(kg::Add(), before_sum, i64(0.0f < x(i)));
         }
-        before_totals(i_stretch + 1) = before_sum;
+        before_totals(i_chunk + 1) = before_sum;
     }
 }
 
 static void compaction_step_37(const compaction_step_37_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     i64 scalar = {};
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    scalar = before_totals(before_stretches);
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    scalar = before_totals(before_chunks);
     *args.scalar.data = scalar;
 }
 
 static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 K = args.K;
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const auto x = args.x.view(x_layout, N);
     const auto kept = args.kept.view(kg::dense, K);
     const auto half = args.half.view(half_layout, N);
-    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
-    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
-        i64 before_running = before_totals(i_stretch);
-        const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
-        for (i64 i_base = i_stretch * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
+        i64 before_running = before_totals(i_chunk);
+        const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
+        for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
-            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
+            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
             KG_INDEPENDENT
             for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = 0.0f < x(i);
             u64 i_bits = kg::as_bits(i_flags);
@@ -407,22 +407,22 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
 }
 
 static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const auto x = args.x.view(x_layout, N);
     const auto spread = args.spread.view(kg::dense, N);
-    const i64 i_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
-    const i64 i_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
-    for (i64 i_stretch = i_stretch_start; i_stretch < i_stretch_stop; ++i_stretch) {
-        i64 before_running = before_totals(i_stretch);
-        const auto i_base_stop = kg::min(i_stretch * before_length + before_length, N);
-        for (i64 i_base = i_stretch * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
+        i64 before_running = before_totals(i_chunk);
+        const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
+        for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
-            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_stretch * before_length + before_length, N));
+            const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
             KG_INDEPENDENT
             for (i64 i = i_base; i < i_stop; ++i) i_flags(i - i_base) = 0.0f < x(i);
             u64 i_bits = kg::as_bits(i_flags);
@@ -1072,17 +1072,17 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
 }
 
 static void running_loop_90(const running_loop_90_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto idx = args.idx.view(idx_layout, K);
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
-    const i64 k_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
-    const i64 k_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
-    for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
+    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
         i64 before_sum = 0;
-        const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
-        for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
+        const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
+        for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
             const auto idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
@@ -1090,23 +1090,23 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
             }
             kg::update(kg::Add(), before_sum, i64(idx_value));
         }
-        before_totals(k_stretch + 1) = before_sum;
+        before_totals(k_chunk + 1) = before_sum;
     }
 }
 
 static void running_loop_91(const running_loop_91_arguments& args, kg::Task& task) {
-    const i64 before_stretches = args.before_stretches;
+    const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto before_totals = args.before_totals.view(kg::dense, before_stretches + 1);
+    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const i64 k_stretch_start = task.start(0, kg::Axis{0, before_stretches, false});
-    const i64 k_stretch_stop = task.stop(0, kg::Axis{0, before_stretches, false});
-    for (i64 k_stretch = k_stretch_start; k_stretch < k_stretch_stop; ++k_stretch) {
-        i64 before_running = before_totals(k_stretch);
-        const auto k_stop = kg::min(k_stretch * before_length + before_length, K);
-        for (i64 k = k_stretch * before_length; k < k_stop; ++k) {
+    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
+    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
+        i64 before_running = before_totals(k_chunk);
+        const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
+        for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
             const auto idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
@@ -1177,16 +1177,16 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     if (D <= 32 && N >= 8) {
-        for (i64 i_packed_first = i_start; i_packed_first < i_stop; i_packed_first = kg::advance(i_packed_first, 64, i_stop)) {
-            const i64 i_packed_stop = kg::advance(i_packed_first, i64(64), i_stop);
-            auto x_packed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
-            const auto x_packed = kg::dense_view(x_packed_storage.data, i64(32), i64(64));
-            for (i64 i = i_packed_first; i < i_packed_stop; ++i) {
-                for (i64 i_packed_column = 0; i_packed_column < D; ++i_packed_column) {
-                    x_packed(i_packed_column, i - i_packed_first) = x(i, i_packed_column);
+        for (i64 i_tile_first = i_start; i_tile_first < i_stop; i_tile_first = kg::advance(i_tile_first, 64, i_stop)) {
+            const i64 i_tile_stop = kg::advance(i_tile_first, i64(64), i_stop);
+            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
+            const auto x_transposed = kg::dense_view(x_transposed_storage.data, i64(32), i64(64));
+            for (i64 i = i_tile_first; i < i_tile_stop; ++i) {
+                for (i64 i_tile_column = 0; i_tile_column < D; ++i_tile_column) {
+                    x_transposed(i_tile_column, i - i_tile_first) = x(i, i_tile_column);
                 }
             }
-            for (i64 i = i_packed_first; i < i_packed_stop; ++i) {
+            for (i64 i = i_tile_first; i < i_tile_stop; ++i) {
                 auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
                 const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
                 kg::fill(sums, 0.0f);
@@ -1202,35 +1202,36 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                         f32 sum_8 = -0.0f;
                         for (i64 k = 0; k < 4; ++k) {
                             kg::update(
-                                kg::Add(), sum, kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 0, i64(8)), i - i_packed_first))
+                                kg::Add(), sum,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 0, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_2,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 1, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 1, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_3,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 2, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 2, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_4,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 3, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 3, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_5,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 4, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 4, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_6,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 5, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 5, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_7,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 6, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 6, i64(8)), i - i_tile_first))
                             );
                             kg::update(
                                 kg::Add(), sum_8,
-                                kg::product<f32, f32>(x_packed(m, i - i_packed_first), x_packed(kg::modulo(k + 7, i64(8)), i - i_packed_first))
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 7, i64(8)), i - i_tile_first))
                             );
                         }
                         kg::update(kg::Add(), sums(m, 0), sum);

@@ -470,13 +470,13 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
-    const auto ends_halves = args.ends_halves.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
+    const auto ends_planes = args.ends_planes.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
     const auto k_extent = kg::extent(1, N);
     for (i64 iteration = kg::thread_index(); iteration < k_extent; iteration += kg::thread_count()) {
         task.iteration = iteration;
         const i64 k = 1 + iteration;
-        ends_halves(0, k) = u32(k & 4294967295);
-        if (N >= 4294967296) ends_halves(1, k) = u32(kg::shift_right(k, i64(32)));
+        ends_planes(0, k) = u32(k & 4294967295);
+        if (N >= 4294967296) ends_planes(1, k) = u32(kg::shift_right(k, i64(32)));
     }
 }
 
@@ -484,23 +484,23 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
-    const auto ends_halves = args.ends_halves.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
-    ends_halves(0, N) = u32(N & 4294967295);
+    const auto ends_planes = args.ends_planes.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
+    ends_planes(0, N) = u32(N & 4294967295);
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_79_2(const narrowing_step_79_2_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
-    const auto ends_halves = args.ends_halves.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
-    ends_halves(1, N) = u32(kg::shift_right(N, i64(32)));
+    const auto ends_planes = args.ends_planes.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
+    ends_planes(1, N) = u32(kg::shift_right(N, i64(32)));
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_80(const narrowing_loop_80_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
-    const auto ends_halves = args.ends_halves.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
+    const auto ends_planes = args.ends_planes.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
     const auto out = args.out.view(kg::dense, N + 1);
     const auto i_extent = kg::extent(0, N + 1);
     const auto run = [&](auto width, i64 start, i64 stop) {
@@ -510,7 +510,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_
             auto pack = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                pack[slot] = i64(ends_halves(0, N - (i + slot))) | ((N >= 4294967296) ? kg::shift_left(i64(ends_halves(1, N - (i + slot))), i64(32)) : i64(0));
+                pack[slot] = i64(ends_planes(0, N - (i + slot))) | ((N >= 4294967296) ? kg::shift_left(i64(ends_planes(1, N - (i + slot))), i64(32)) : i64(0));
             }
             kg::store_pack(out(i), pack);
         }

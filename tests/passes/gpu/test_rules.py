@@ -345,3 +345,27 @@ def test_positions_keep_their_high_halves_in_long_calls(target, monkeypatch):
     op = load(proved()["narrowing"])
     for length in (7, 8, 300):
         np.testing.assert_equal(target(op, length), [length, *range(length - 1, -1, -1)])
+
+
+@on_cuda
+def test_narrowed_values_of_any_form(target, monkeypatch):
+    monkeypatch.setattr(narrow, "LOW_BITS", 3)
+    (op,) = prove_text((HERE.parent / "cases/narrow_scratch.kg").read_text())
+    assert set(re.findall(r"(\w+)_planes;", render_op(op)["invert.cu"])) == {"places", "odd"}
+    function = load(op)
+    for length in (7, 8, 300):
+        order = np.random.default_rng(0).permutation(length)
+        places = order.argsort()
+        np.testing.assert_equal(target(function, order), 2 * places + places % 2)
+
+
+@on_cuda
+def test_order_tested_with_the_next_element(target):
+    (op,) = prove_text((HERE.parent / "cases/fuse_order_tests.kg").read_text())
+    assert fuse_order_tests(Plan(op)).carried
+    function, ids = load(op), np.array([1, 3, 3, 7], np.int32)
+    np.testing.assert_equal(target(function, ids), [2, 0, 4, 0])
+    for position in (1, 2, 3):
+        assert position_of(kgen.InvariantError, target, function, np.where(np.arange(4) == position, 0, ids)) == (
+            position,
+        )
