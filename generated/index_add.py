@@ -111,7 +111,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b84f63c86ed358d6",
+    stamp="628fe398adf709e7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

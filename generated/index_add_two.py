@@ -110,7 +110,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ec640b5a9af9aab8",
+    stamp="609cbda212c76b7d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

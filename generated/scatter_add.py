@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="74dfa174328740ea",
+    stamp="18dc57ea73e327bf",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -1,7 +1,7 @@
 """Finds the float sums in a loop, however they are spelled, and how many terms one element of each may get in a row.
 
 That number is the sum's *chain*. Each addition may err by 2**-24 of the f32 total so far, so no chain may be longer
-than `LONGEST_CHAIN`: a longer sum is cut into chains whose totals are added up in f64, or is held in f64 throughout.
+than `LONGEST_CHAIN`: a longer sum is cut into chains whose totals go to a carry, or is held in f64 throughout.
 """
 
 from __future__ import annotations
@@ -84,8 +84,8 @@ def _without(value: ir.Expr, own: ir.Expr) -> ir.Expr | None:
         case ir.Select():
             then, otherwise = _without(value.then, own), _without(value.otherwise, own)
             if then is not None and otherwise is not None:
-                arms = (build.converted(arm, types.wide(value.type)) for arm in (then, otherwise))
-                return ir.Select(value.condition, *arms, types.wide(value.type))  # type: ignore[call-arg]
+                wide = types.wide(value.type)
+                return ir.Select(value.condition, build.converted(then, wide), build.converted(otherwise, wide), wide)
     return None
 
 
@@ -217,5 +217,27 @@ def long_sums(op: ir.Op, loop: ir.Statement) -> dict[Subject, list[Addition]]:
     return {
         subject: additions
         for subject, additions in narrow_sums(loop).items()
-        if longest_chain(op, additions) > LONGEST_CHAIN and is_sum(loop, subject)
+        if longest_chain(op, additions) > LONGEST_CHAIN and is_sum(loop, subject) and not _restarts(loop, additions)
     }
+
+
+def _restarts(loop: ir.Statement, additions: list[Addition]) -> bool:
+    """Whether each iteration begins by giving new values to all that it adds to, so its sums are its inner loops'."""
+    subject = subject_of(additions[0].target)
+    body = loop.body if isinstance(loop, Repeating) else ()
+    match next((one for one in body if subject in {*arrays_written(one), *assigned_in(one)}), None):
+        case ir.Assign() as first:
+            return term_of(first) is None
+        case ir.Loop(step=None, body=(ir.Store() as store,)) as first if term_of(store) is None:
+            lanes = first.variable, first.start, first.stop, None
+            innermost = (addition.loops[-1] for addition in additions)
+            return (
+                all(addition.target == store.target for addition in additions)
+                and all(
+                    isinstance(one, ir.Loop) and (one.variable, one.start, one.stop, one.step) == lanes
+                    for one in innermost
+                )
+                and not reads_in(store.target.indices)
+                and is_invariant((first.start, first.stop, *variables_in(store.target) - {first.variable}), loop)
+            )
+    return False

@@ -88,14 +88,16 @@ def index_backward(grad: Array, shape: Sequence[int], indices: Sequence[Any]) ->
 
 def _plain_shape(x: Array, indices: Any) -> Shape | None:
     """What `indices` select, if they are one or two integer arrays that an op takes as they are."""
-    if type(indices) not in (list, tuple) or not 0 < len(indices) <= min(2, x.ndim):
+    if type(indices) not in (list, tuple) or not 0 < (count := len(indices)) <= 2 or count > x.ndim:
         return None
-    first, last, row = indices[0], indices[-1], x.shape[len(indices) :]
+    first, last, row = indices[0], indices[-1], x.shape[count:]
     if type(first) is not type(x) or type(last) is not type(x) or first.dtype not in _PLAIN_INDEX_DTYPES:
         return None
+    if count == 2 and (first.dtype != last.dtype or first.shape != last.shape):
+        return None
+    shape: Shape = first.shape + row
     is_plain = x.flags.c_contiguous or (len(row) <= 1 and _has_whole_strides(x))
-    is_plain = is_plain and first.ndim + len(row) <= MAX_AXES
-    return first.shape + row if is_plain and first.dtype == last.dtype and first.shape == last.shape else None
+    return shape if is_plain and len(shape) <= MAX_AXES else None
 
 
 def _masked_rows(x: Array, indices: Any) -> Array | None:
@@ -258,7 +260,7 @@ def _broadcast(shapes: Sequence[Shape]) -> Shape | None:
 
 def _has_whole_strides(x: Array) -> bool:
     """False for such views as a field of a packed record, whose elements no flat view can name."""
-    return all(stride % x.itemsize == 0 for stride in x.strides)
+    return bool(math.gcd(*x.strides) % x.itemsize == 0)
 
 
 def _merges(x: Array, start: int, stop: int) -> bool:

@@ -42,13 +42,14 @@ class Index:
 class Call:
     """Converts and refuses the arguments of one call. Its first argument chooses the array library."""
 
+    library: Any = np
+    is_foreign = False
+    """Whether it is anything but exactly a NumPy or a CuPy array."""
+    _has_tensors = False
+
     def __init__(self, name: str, parameters: tuple[str, ...], first: Array) -> None:
         self._name = name
         self._parameters = parameters
-        self.library: Any = np
-        self._has_tensors = False
-        self.is_foreign = False
-        """Whether it is anything but exactly a NumPy or a CuPy array."""
         if type(first) is not np.ndarray:
             cupy = sys.modules.get("cupy")  # whoever has its arrays has imported it
             self.is_foreign = not (cupy and type(first) is cupy.ndarray)
@@ -103,7 +104,7 @@ class Call:
             shape = tuple(map(operator.index, extents))
         except TypeError:
             raise self.refusal("shape", "type_mismatch", f"shape must be integers, not {extents!r}") from None
-        if min(shape, default=0) < 0:
+        if shape and min(shape) < 0:
             raise self.refusal("shape", "invalid_size", f"shape {shape} has a negative extent")
         self.check_rank("shape", len(shape))
         return shape

@@ -125,7 +125,7 @@ class CarryLowerer(StatementLowerer):
         self.adding_to = None
         if not is_addition:
             name, place = self.carries[sums.subject_of(target)]
-            self.emit(code.Do(call(f"{name}.forget", place, self.place(unchecked(target)))))  # type: ignore[arg-type]
+            self.emit(code.Do(call(f"{name}.forget", place, self.place(unchecked(target)))))
 
     def expr(self, expr: ir.Expr) -> code.Expr:
         value = super().expr(expr)

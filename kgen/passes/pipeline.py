@@ -33,10 +33,12 @@ from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_scratch
 from kgen.passes.gpu.teams import map_to_teams
 from kgen.passes.invariants import fuse_range_tests
+from kgen.passes.local_totals import widen_local_totals
 from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
 from kgen.passes.privatize import privatize
 from kgen.passes.reuse_loads import reuse_loads
+from kgen.passes.scalar_totals import settle_scalars
 from kgen.passes.scans import replace_scans
 from kgen.passes.scans.bit_vector import rank_in_bits
 from kgen.passes.scans.fusion import fuse_into_loops
@@ -56,15 +58,16 @@ COMMON = (
     *(on_op(one, restructures=one in RESTRUCTURING) for one in AFTER_PROOF),
     on_op(fuse_products),
     on_plan(fuse_range_tests),
-    on_op(widen_totals),
-    on_op(protect_arguments),
-    on_op(hold_halves_in_f32),
-    on_op(skip_zeros),
+    on_op(settle_scalars),
+    on_op(widen_local_totals),
 )
+_AFTER_TOTALS = (on_op(protect_arguments), on_op(hold_halves_in_f32), on_op(skip_zeros))
 
 CPU = Target(
     "cpu",
     (
+        on_op(partial(widen_totals, can_read_back=True)),
+        *_AFTER_TOTALS,
         on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
         on_plan(name_kernels),
@@ -91,6 +94,8 @@ CPU = Target(
 GPU = Target(
     "cuda",
     (
+        on_op(partial(widen_totals, can_read_back=False)),
+        *_AFTER_TOTALS,
         on_op(narrow_scratch),
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),

@@ -42,6 +42,11 @@ def hold_halves_in_f32(op: ir.Op) -> ir.Op:
     return dataclasses.replace(op, body=visit(op.body))
 
 
+def holding_type(array: ir.Array, is_long: bool, is_checked: bool) -> ir.Type:
+    element = types.derive("extended" if is_long else "held", array.element)
+    return types.derive("exact", element) if is_checked else element
+
+
 def hold(block: ir.Block, array: ir.Array, held: ir.Array, check: ir.Check | None = None) -> ir.Block:
     """`check` is that a loaded total fits. Held in f64, `a[i] = a[i] + v` adds without rounding too."""
     checks = (dataclasses.replace(check, position=()),) if check else ()

@@ -29,6 +29,14 @@ def test_an_extreme_is_nan_if_a_term_is(target, ops, pair):
     assert np.isnan(target(ops.extremes, np.array(pair, np.float32))).all()
 
 
+def test_extremes_against_constants(target, ops):
+    nan = np.nan
+    found = target(ops.against_constants, np.array([-2, -0.0, 0.0, 2, nan] * 7, np.float32))
+    highs = [[0.0, 0.0, 0.0, 2.0, nan], [-0.0, -0.0, 0.0, 2.0, nan], [1.0, 1.0, 1.0, 2.0, nan]]
+    lows = [[-2.0, -0.0, 0.0, 0.0, nan], [-2.0, -0.0, -0.0, -0.0, nan], [-2.0, -0.0, 0.0, 1.0, nan]]
+    assert repr(found.tolist()) == repr([row * 7 for row in highs + lows])
+
+
 def test_any_byte_is_a_bool(target, ops):
     a, b = (np.array([1, 2, 128, 255], np.uint8).view(bool) for _ in range(2))
     target(ops.keep, a, b, np.arange(4), np.array([2, 4, 1, 0], np.uint8).view(bool))

@@ -59,6 +59,12 @@ def test_sums_into_results(target, ops):
     assert_accurate(target(ops.two_at_once, x, np.arange(len(x), dtype=np.int32)), x)
 
 
+def test_a_row_of_long_sums_keeps_infinities(target, ops):
+    x = np.ones((1000, 9), np.float32)
+    x[3, :3], x[900, 2] = (np.inf, -np.inf, np.inf), -np.inf
+    assert repr(target(ops.reductions, x).tolist()) == repr([np.inf, -np.inf, np.nan, *[1000.0] * 6])
+
+
 def test_a_billion_terms(ops):
     assert abs(ops.into_result(np.broadcast_to(np.float32(0.1), 10**9)) / 1e8 - 1) < 2e-5
 

@@ -38,6 +38,23 @@ def test_a_narrow_element_is_named(target, dtype):
         target(scatter_add, values, idx, 3)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_what_an_element_already_holds_counts(target, sign):
+    x = np.zeros(1000, np.int32)
+    x[7] = start = sign * (2**31 - 3)
+    target(index_add, x, np.array([5, 5]), np.array([9, 9], np.int32))
+    with pytest.raises(kgen.NumericError):
+        target(index_add, x, np.array([5, 7, 7]), np.full(3, 2 * sign, np.int32))
+    target(index_add, x, np.array([7]), np.array([2 * sign], np.int32))
+    assert (x[5], x[7], np.count_nonzero(x)) == (18, start + 2 * sign, 2)
+
+
+@pytest.mark.parametrize("name", ["reduction", "into_result"])
+def test_terms_of_all_64_bits(ops, name):
+    x = np.random.default_rng(0).integers(LOWEST + 1, HIGHEST, 1001)
+    assert getattr(ops, name)(np.concatenate([x, -x[1:]])).flat[0] == x[0]
+
+
 def test_unsigned_totals_wrap(target):
     assert target(scatter_add, np.array([200, 100], np.uint8), np.array([0, 0]), 1).tolist() == [44]
 

@@ -289,17 +289,13 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                     best_lanes(n - n_first) = 0.0f;
                     argmax_lanes(n - n_first) = i64(-1);
                 }
-                auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
                 for (i64 k = 0; k < 3; ++k) {
                     KG_INDEPENDENT
-                    for (i64 n = n_first; n < n_last; ++n) {
-                        sum_lanes(n - n_first) = 0.0f;
-                        sum_carry.forget(sum_lanes, sum_lanes(n - n_first));
-                    }
+                    for (i64 n = n_first; n < n_last; ++n) sum_lanes(n - n_first) = 0.0f;
+                    auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
                     i64 d_chunk_start = 0;
                     while (true) {
                         const i64 d_chunk_stop = kg::chunk_stop<f32>(d_chunk_start, D, 1);
-                        sum_carry.make_room(sum_lanes, kg::extent(d_chunk_start, d_chunk_stop));
                         for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
                             const f32 centres_value = centres(k, d);
                             KG_INDEPENDENT
@@ -308,18 +304,19 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                             }
                         }
                         if (d_chunk_stop == D) break;
+                        sum_carry.take(sum_lanes);
                         d_chunk_start = d_chunk_stop;
                     }
+                    sum_carry.finish(sum_lanes);
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) {
-                        const f32 best_candidate = sum_carry.total(sum_lanes, sum_lanes(n - n_first));
+                        const f32 best_candidate = sum_lanes(n - n_first);
                         const bool best_wins = kg::bit_or(!found, kg::ArgMax::beats(best_candidate, best_lanes(n - n_first)));
                         best_lanes(n - n_first) = kg::choose(best_wins, best_candidate, best_lanes(n - n_first));
                         argmax_lanes(n - n_first) = kg::choose(best_wins, k, argmax_lanes(n - n_first));
                     }
                     found = true;
                 }
-                sum_carry.finish(sum_lanes);
                 KG_INDEPENDENT
                 for (i64 n = n_first; n < n_last; ++n) out(n) = argmax_lanes(n - n_first);
             }

@@ -247,3 +247,9 @@ def test_a_negative_rank_counts_from_the_last_axis():
     x = np.zeros((2, 3, 4, 5))
     assert [part.shape for part in split(x, -1)] == [part.shape for part in split(x, 2)] == [(3, 4), (5,)]
     assert [kgen.supports(split, x, axis) for axis in (-4, -3, 3, 4)] == [False, True, True, False]
+
+
+def test_views_with_and_without_gaps_in_their_rows_take_turns():
+    whole, idx = np.arange(96.0).reshape(6, 16), np.array([2, 0])
+    for x in [whole[::2, :8], whole[::2, ::2], whole[::2, 8:0:-1], whole[::2, 3::16], whole[:3, :8].copy()] * 2:
+        assert ops.gather(x, idx).tolist() == x[idx].tolist()
