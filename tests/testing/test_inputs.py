@@ -67,7 +67,7 @@ def test_each_invariant_is_broken_alone(write_op):
 def test_breaking_two_is_not_breaking_one(write_op):
     subject = write_op("op ordered(ids: sorted i64[K] in 0..4):\n    pass")
     judge = Judge(subject, Contract(subject.op), steps=1000)
-    in_range = judge.demands.breakable[0]
+    in_range = judge.contract.breakable[0]
     assert judge.breaks_only(Call({"ids": np.array([0, 9])}), in_range)
     assert not judge.breaks_only(Call({"ids": np.array([9, 0])}), in_range)
 
@@ -84,7 +84,7 @@ def test_breaking_two_is_not_breaking_one(write_op):
 )
 def test_sizes_move_to_meet_a_require(write_op, condition):
     subject = write_op(f"op sized(a: u8[M], b: u8[N], heads: size):\n    require {condition}")
-    for call in drawn(usual_calls(subject).roomy(), examples=10):
+    for call in drawn(usual_calls(subject).nonempty(), examples=10):
         a, b, heads = call.values.values()
         assert a.size and b.size and eval(condition, {"M": len(a), "N": len(b), "heads": heads})
 
@@ -99,7 +99,7 @@ def test_the_calls_of_a_variant_share_an_instance(write_op):
     variants = list(covering(dimensions(subject.op), lambda variant: variant, 1, seed=0))[:4]
     instances = []
     for variant in variants:
-        bindings = [judge.bind(call) for call in drawn(Calls(judge.demands, variant).valid(), examples=20)]
+        bindings = [judge.bind(call) for call in drawn(Calls(judge.contract, variant).valid(), examples=20)]
         instances += {binding.instance(0) for binding in bindings}
     assert len(instances) == len(set(instances)) == len(variants)
 
