@@ -10,9 +10,22 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
-from kgen.prove.terms import ONE, TRUE, ZERO, Term, all_of, equal, implies, parts_of, product, subterms, within
+from kgen.prove.terms import (
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    all_of,
+    equal,
+    factors_of,
+    implies,
+    parts_of,
+    product,
+    subterms,
+    within,
+)
 
-_MOST_DIVISIONS = 6
+_MOST_DIVISIONS = 10
 _MOST_PRODUCTS = 16
 _ROUNDS = 2
 
@@ -25,8 +38,11 @@ def lemmas(formula: Term) -> Term:
     """Where there are too many terms, those nearest the end of `formula` are served."""
     parts = parts_of("and", formula)[::-1]
     terms = list(subterms(parts))
-    divisions = list(filter(is_division_by_unknown, terms))[:_MOST_DIVISIONS]
+    # A quotient and its remainder have the same lemmas.
+    distinct = {(term.op == "cdiv", term.args): term for term in filter(is_division_by_unknown, terms)}
+    divisions = list(distinct.values())[:_MOST_DIVISIONS]
     found = [*(lemma for term in divisions for lemma in _division(term)), *map(_bounds, terms)]
+    found += (_in_two_steps(*pair) for pair in itertools.permutations(divisions, 2))
     products: list[Term] = []
     for _ in range(_ROUNDS):  # the factor that two products share may be a product in turn
         for term in list(subterms([*parts, *found])):
@@ -58,6 +74,18 @@ def _division(term: Term) -> Iterator[Term]:
     for turns in (-1, 0, 1):
         rest = left - right * turns
         yield implies(within(rest, 0, right), equal(remainder, rest) & equal(quotient, turns))
+
+
+def _in_two_steps(term: Term, other: Term) -> Term:
+    """To divide by `B * C` is to divide by `C` and then by `B`, as the subscripts of a flattened nest do."""
+    (left, right), first = term.args, other.args[1]
+    if term.op == "cdiv" or right.op != "*" or not (part := Counter(factors_of(first))) < Counter(right.args):
+        return TRUE
+    second = product((Counter(right.args) - part).elements())
+    quotient = left // first
+    same = equal(left // right, quotient // second) & equal(left % right, quotient % second * first + left % first)
+    same &= equal(left % right // first, quotient % second) & equal(left % right % first, left % first)
+    return implies((first > 0) & (second > 0), same)
 
 
 def _orderings(term: Term, earlier: list[Term]) -> Iterator[Term]:

@@ -54,8 +54,7 @@ def apart_in_sequence(execution: Execution) -> frozenset[tuple[str, str]]:
         for array, accesses in _shared_accesses(counted):
             pairs = _Pairs(execution, counted, accesses, ())
             suspects = itertools.chain(pairs.suspects(conflicting=True), pairs.suspects(conflicting=False))
-            writing = (pair for pair in suspects if any(access.operator != "load" for access in pair))
-            if not any(_Meeting(execution, counted, *pair).may_be() for pair in writing):
+            if not any(_Meeting(execution, counted, *pair).may_be() for pair in suspects):
                 apart.add((counted.loop.variable.name, array.name))
     return frozenset(apart)
 
@@ -93,7 +92,8 @@ class _Pairs:
             pairs = ()
         else:
             pairs = self._by_families(conflicting)
-        return (pair for pair in pairs if _conflict(*pair) == conflicting)
+        writing = (pair for pair in pairs if any(access.operator != "load" for access in pair))
+        return (pair for pair in writing if _conflict(*pair) == conflicting)
 
     def _has_own_row(self) -> bool:
         """Whether, on some axis, every subscript is the loop's variable."""
@@ -109,7 +109,7 @@ class _Pairs:
         for (operator, ones), (other_operator, others) in itertools.combinations_with_replacement(
             by_operator.items(), 2
         ):
-            if conflicting and not _may_conflict(operator, other_operator):
+            if operator == other_operator == "load" or (conflicting and not _may_conflict(operator, other_operator)):
                 continue
             families = (
                 itertools.combinations_with_replacement(ones.values(), 2)

@@ -14,6 +14,8 @@ from kgen.passes.normalize.accumulations import recognize_accumulations
 from kgen.passes.normalize.branches import simplify_branches
 from kgen.passes.normalize.common_values import name_common_values
 from kgen.passes.normalize.copies import propagate_copies
+from kgen.passes.normalize.counters import count_with_for
+from kgen.passes.normalize.counts import count_without_branches
 from kgen.passes.normalize.interchange import order_loops
 from kgen.passes.normalize.jumps import structure_jumps
 from kgen.passes.normalize.operands import order_operands
@@ -30,7 +32,7 @@ BEFORE_PROOF: tuple[Pass, ...] = (structure_jumps,)
 """Each check stays, once, so that the verdicts also serve the op as it was written."""
 
 RESTRUCTURING: frozenset[Pass] = frozenset(
-    (structure_jumps, simplify_branches, order_operands, unflatten_loops, shift_ranges, order_loops)
+    (structure_jumps, simplify_branches, order_operands, count_with_for, unflatten_loops, shift_ranges, order_loops)
 )
 """These merge or reorder the branches and loops that proofs were made in, and keep their conditions."""
 
@@ -40,6 +42,7 @@ AFTER_PROOF: tuple[Pass, ...] = (
     simplify_branches,
     expand_powers,
     order_operands,
+    count_with_for,
     recognize_accumulations,
     parallelize_loops,
     unflatten_loops,
@@ -48,5 +51,6 @@ AFTER_PROOF: tuple[Pass, ...] = (
     order_loops,
     promote_accumulators,
     store_uncontended,
+    count_without_branches,
     name_common_values,
 )

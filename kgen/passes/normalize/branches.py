@@ -10,26 +10,31 @@ if mask[i]:
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kgen import ir
-from kgen.ir.walk import regions, variables_in
+from kgen.ir.walk import regions, substitute
 from kgen.passes.normalize.copies import propagate_copies
-from kgen.passes.normalize.rewriting import Loops, opposite, rewrite_blocks, size_of
+from kgen.passes.normalize.rewriting import Loops, may_fail, opposite, rewrite_blocks, size_of
 
 _LARGEST_CHOICE = 32
 """In nodes. It keeps a long run of branches from becoming one deep expression."""
 
 
 def simplify_branches(op: ir.Op) -> ir.Op:
+    numbers = itertools.count(1)
+
     def change(block: ir.Block, _: Loops) -> ir.Block:
         result: list[ir.Statement] = []
         for statement, settles in regions(block):
             if isinstance(statement, ir.If) and not settles:
                 statement = _merged(statement)
-                if result and (declare := _as_choice(result[-1], statement)):
-                    result[-1] = declare
+                if result and (declares := _as_choice(result[-1], statement, numbers)):
+                    result[-1:] = declares
                     continue
+                statement = _as_store(op, statement) or statement
             result += (statement, *settles)
         return tuple(result)
 
@@ -47,25 +52,35 @@ def _merged(branch: ir.If) -> ir.If:
     return branch
 
 
-def _as_choice(declare: ir.Statement, branch: ir.If) -> ir.Declare | None:
-    """The declaration with the value that the variable has after the branch, if that does nothing but assign it."""
-    if not isinstance(declare, ir.Declare) or not isinstance(declare.value, ir.Const | ir.Var):
-        return None
+def _as_choice(declare: ir.Statement, branch: ir.If, numbers: Iterator[int]) -> ir.Block:
+    """Declares the variable with the value that it has after the branch, if that does nothing but assign it."""
+    if not isinstance(declare, ir.Declare):
+        return ()
     variable = declare.variable
 
     def value_after(block: ir.Block) -> ir.Expr | None:
         match block:
             case ():
-                return declare.value
+                return variable
             case (ir.Assign(assigned, value),) if assigned == variable:
                 return value
-            case (ir.If(condition, then, otherwise),) if (one := value_after(then)) and (
-                other := value_after(otherwise)
-            ):
-                return ir.Select(condition, one, other, variable.type)
+            case (ir.If(condition, then, otherwise),):
+                one, other = value_after(then), value_after(otherwise)
+                return one and other and ir.Select(condition, one, other, variable.type)
         return None
 
     value = value_after((branch,))
-    if value is None or variable in variables_in(value) or size_of(value) > _LARGEST_CHOICE:
-        return None
-    return replace(declare, value=value)
+    if value is None or size_of(value) > _LARGEST_CHOICE:
+        return ()
+    first = ir.Var(f"{ir.spelled(variable.name)}#first{next(numbers)}", variable.type)
+    return replace(declare, variable=first), replace(declare, value=substitute(value, {variable: first}))
+
+
+def _as_store(op: ir.Op, branch: ir.If) -> ir.Store | None:
+    """For two arms that store to one element."""
+    match branch:
+        case ir.If(condition, (ir.Store(target, then),), (ir.Store(other, otherwise),)) if target == other:
+            value = ir.Select(condition, then, otherwise, then.type)
+            if size_of(value) <= _LARGEST_CHOICE and not may_fail(op, (target, other)):
+                return ir.Store(target, value, branch.span)
+    return None

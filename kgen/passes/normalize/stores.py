@@ -10,11 +10,13 @@ A result that is stored whole then needs no zeros first.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kgen import ir
 from kgen.analysis import dependence
 from kgen.analysis.dependence import changed_by, made_in, statements_in
 from kgen.ir import build, types
-from kgen.ir.walk import regions
+from kgen.ir.walk import reads_in, regions, rewrite
 from kgen.passes.normalize.accumulations import only_accumulates
 from kgen.passes.normalize.rewriting import Loops, is_in_blocks, may_fail, rewrite_blocks
 
@@ -54,11 +56,23 @@ def store_uncontended(op: ir.Op) -> ir.Op:
     def change(block: ir.Block, loops: Loops) -> ir.Block:
         result: list[ir.Statement] = []
         for statement, settles in regions(block):
+            if isinstance(statement, ir.Store) and fresh.get(statement.target.array) is statement:
+                statement = _from_zero(op, statement, loops)
             store = isinstance(statement, ir.Accumulate) and stored(statement, settles, loops)
             result += (store,) if store else (statement, *settles)
         return tuple(result)
 
     return rewrite_blocks(op, change)
+
+
+def _from_zero(op: ir.Op, store: ir.Store, loops: Loops) -> ir.Store:
+    """For the first store to an array of zeros. In a parallel loop, it was proved to reach its element once."""
+    target = store.target
+    is_once = all(getattr(loop, "is_parallel", False) or dependence.is_apart(op, loop, target.array) for loop in loops)
+    if not is_once or is_in_blocks(loops) or target not in reads_in(store.value) or may_fail(op, store):
+        return store
+    zero = ir.Const(False if target.type == ir.BOOL else 0, target.type)
+    return replace(store, value=rewrite(store.value, lambda node: zero if node == target else node))
 
 
 def _first_updates(op: ir.Op) -> dict[ir.Array, ir.Statement]:

@@ -69,7 +69,9 @@ def _row_length(op: ir.Op, loop: ir.Loop) -> _Factors | None:
     if loop.kind not in ("for", "parallel") or loop.step or loop.start != ZERO or len(factors_of(loop.stop)) < 2:
         return None
     length, intervals = _factors(loop.stop), intervals_of(op)
-    if not all(isinstance(one, ir.Var | ir.Const) and intervals.interval(one)[0] >= 0 for one in length):
+    if any(intervals.interval(one)[0] < 0 or may_fail(op, one) or find(one, ir.Load) for one in length):
+        return None
+    if not dependence.sources_of(loop.stop).isdisjoint(dependence.changed_in(loop.body)):
         return None
     is_left = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
     if is_left or any(step.candidate == loop.variable for step in find(loop.body, ir.ArgReduce)):
@@ -82,12 +84,12 @@ def _row_length(op: ir.Op, loop: ir.Loop) -> _Factors | None:
 
 
 def _fits(op: ir.Op, factors: _Factors) -> bool:
-    """Whether the product is at most the number of some argument's elements, or has one variable."""
-    variables = Counter({one: count for one, count in factors.items() if isinstance(one, ir.Var)})
+    """Whether the product is at most the number of an argument's or a result's elements, or has one variable."""
+    variables = Counter({one: count for one, count in factors.items() if not isinstance(one, ir.Const)})
     if variables.total() <= 1:
         return intervals_of(op).interval(_product(factors))[1] < ir.I64.bounds[1] - 1
-    arguments = (one.array for one in op.parameters if isinstance(one, ir.ArrayParameter) and not one.optional)
-    return any(factors <= Counter(array.shape) for array in arguments)
+    arrays = (one for one in (*op.parameters, *op.results) if isinstance(one, ir.ArrayParameter) and not one.optional)
+    return any(factors <= Counter(one.array.shape) for one in arrays)
 
 
 def _in_rows(op: ir.Op, body: ir.Block, position: ir.Var, row: ir.Var, column: ir.Var, divisor: _Factors) -> ir.Block:

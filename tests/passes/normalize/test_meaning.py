@@ -1,0 +1,46 @@
+"""The normal form keeps special values, and each fault with its position."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kgen
+
+EXPONENTS = (3, 8, -1, -2, 0.5, 2.5, -0.5, -1.5)
+
+
+@cache
+def ops():
+    return kgen.compile(Path(__file__).with_name("meaning.kg").read_text(encoding="utf-8"))
+
+
+def test_constant_powers_are_those_of_pow(target):
+    x = np.array([0, -0.0, np.inf, -np.inf, np.nan, -2, 1, 0.3, 7, 1e20, 1e-20, 1e-44, 3e38], np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.float_power(x, np.array(EXPONENTS)[:, None]).astype(np.float32)
+    found = target(ops().powers, x)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=3e-45)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        (0, "subscript 9 is outside 0..5 on axis 0 of x, at flat = 6"),
+        (1, "subscript 9 is outside 0..5 on axis 0 of x, at d = 1, i = 2"),
+        (2, "subscript 9 is outside 0..5 on axis 0 of x, at i = 1"),
+        (3, r"`total \+ big\[k % 3\]` overflows 64 bits, at k = 1"),
+        (4, r"`big\[0\] \*\* 3` overflows 64 bits"),
+    ],
+)
+def test_a_fault_is_reported_as_written(target, part, message):
+    x, idx, big = np.ones((5, 3), np.float32), np.array([0, 4, 9, 1, 8]), np.array([1 << 62, 1 << 62, -(1 << 63)])
+    with pytest.raises(kgen.KernelError, match=message):
+        target(ops().faults, x, idx, big, part)
+
+
+def test_an_empty_range_is_tested_before_what_it_protects(target):
+    with pytest.raises(kgen.BoundsError, match=r"idx\[0\] = 0 is outside"):
+        target(ops().first_of_none, np.ones(0, np.float32), np.zeros(3, np.int32))
