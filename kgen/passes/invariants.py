@@ -31,7 +31,7 @@ def violation(op: ir.Op, verify: ir.Verify, value: ir.Expr) -> ir.Expr:
     low, high = verify.low, verify.high
     sizes = signature.size_variables(op)
     if low == ZERO and high is not None and (high in sizes or (isinstance(high, ir.Const) and high.value >= 0)):
-        outside = intrinsic("outside", value, high)
+        outside: ir.Expr = intrinsic("outside", value, high)
     else:
         outside = build.either(
             FALSE if low is None else intrinsic("below", value, low),
