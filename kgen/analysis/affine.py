@@ -35,6 +35,8 @@ def as_sum(expr: ir.Expr, definitions: Mapping[ir.Var, ir.Expr] | None = None) -
                 "*", other, ir.Const() as factor, ir.I64
             ):
                 pending.append((other, sign * int(factor.value)))
+            case ir.Unary(operator="-", type=ir.I64):
+                pending.append((node.operand, -sign))
             case ir.Var() if definitions and node in definitions:
                 pending.append((definitions[node], sign))
             case _:

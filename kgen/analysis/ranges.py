@@ -7,8 +7,8 @@ bound on that term, until only a constant is left. Arithmetic is taken not to ov
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +17,10 @@ from kgen.analysis import signature
 from kgen.analysis.affine import Sum, as_sum
 from kgen.ir import build
 from kgen.ir.build import ONE, ZERO
-from kgen.ir.types import kinds
-from kgen.ir.walk import arrays_written, assigned_in, map_children, once_per_op, walk
+from kgen.ir.listing import kernel_as_block
+from kgen.ir.plan import Compute, Kernel, Plan, steps_in
+from kgen.ir.types import kinds, possible
+from kgen.ir.walk import arrays_written, assigned_in, kept, map_children, once_per_op, walk, with_blocks
 
 WIDEST_TILE = 128  # as in templates/kgen/cpu_loops.h
 _EFFORT, _DEPTHS = 1500, (2, 4, 6, 9, 14)
@@ -74,6 +76,16 @@ class Ranges:
             ranges = ranges.after(declare)
         return ranges
 
+    @staticmethod
+    def in_kernel(plan: Plan, kernel: Kernel) -> Ranges:
+        """At the start of the kernel's body."""
+        ranges = Ranges.around(plan.op, kernel_as_block(kernel), host_declarations(plan))
+        for statement in kernel.opening:
+            ranges = ranges.after(statement)
+        for axis in () if kernel.holds_nest else kernel.nest:
+            ranges = ranges.over(axis.variable, axis.start, axis.stop)
+        return ranges
+
     def assuming(self, condition: ir.Expr) -> Ranges:
         return Ranges(self.whole, self, condition=condition)
 
@@ -102,6 +114,28 @@ class Ranges:
                     yield from here.assuming(statement.condition).statements(statement.body)
             here = here.after(statement)
 
+    def along(self, block: ir.Block) -> Iterator[tuple[ir.Statement, Ranges]]:
+        """Each statement of a block that starts here, with what is known before it."""
+        ranges = self
+        for statement in block:
+            yield statement, ranges
+            ranges = ranges.after(statement)
+
+    def with_blocks(self, statement: ir.Statement, change: Callable[[ir.Block, Ranges], ir.Block]) -> ir.Statement:
+        """Changes the blocks of a statement that stands here, given what is known at the start of each."""
+        if isinstance(statement, ir.If):
+            then = kept(statement.then, change(statement.then, self.assuming(statement.condition)))
+            otherwise = change(statement.otherwise, self.assuming(build.negation(statement.condition)))
+            if then is statement.then and kept(statement.otherwise, otherwise) is statement.otherwise:
+                return statement
+            return replace(statement, then=then, otherwise=otherwise)
+        inside = self.over(statement.variable, statement.start, statement.stop) if type(statement) is ir.Loop else self
+        return with_blocks(statement, lambda body: change(body, inside))
+
+    def as_sum(self, expr: ir.Expr) -> Sum:
+        """With the declarations around it spelled out."""
+        return as_sum(self._facts().resolved(expr))
+
     def proves(self, condition: ir.Expr) -> bool:
         facts = self._facts()
         return facts.proves(facts.resolved(condition))
@@ -109,7 +143,21 @@ class Ranges:
     def is_within(self, index: ir.Expr, extent: ir.Expr) -> bool:
         return self.proves(ir.Logic("and", ir.Compare("<=", ZERO, index), ir.Compare("<", index, extent)))
 
+    def is_inside(self, load: ir.Load) -> bool:
+        """Whether the load could be made here, whatever condition the spec makes it under."""
+        axes = zip(load.indices, load.array.shape, strict=True)
+        return all(index.type == ir.I64 and self.is_within(index, extent) for index, extent in axes)
+
+    def is_bounded(self, expr: ir.Expr, limit: int) -> bool:
+        """Whether `abs(expr) <= limit`. Only this question draws on the limits of sizes and of narrow types."""
+        facts = self._facts().copy()
+        facts.knows_limits = True
+        total = as_sum(facts.resolved(expr))
+        return all(facts.holds(plus({ONE: limit}, total, sign)) for sign in (1, -1))
+
     def _facts(self) -> _Facts:
+        if "_known" in vars(self):
+            return vars(self)["_known"]  # type: ignore[no-any-return]
         places: list[Ranges] = []
         place: Ranges | None = self
         while place and "_known" not in vars(place):
@@ -127,11 +175,16 @@ class Ranges:
         return facts  # type: ignore[no-any-return]
 
 
-def _difference(left: ir.Expr, right: ir.Expr, constant: int = 0) -> Sum:
-    return _plus(_plus(as_sum(left), as_sum(right), -1), {ONE: constant})
+def host_declarations(plan: Plan) -> list[ir.Declare]:
+    computed = (step.statement for step in steps_in(plan.steps or ()) if isinstance(step, Compute))
+    return [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
 
 
-def _plus(first: Sum, second: Sum, times: int = 1) -> Sum:
+def difference(left: ir.Expr, right: ir.Expr, constant: int = 0) -> Sum:
+    return plus(plus(as_sum(left), as_sum(right), -1), {ONE: constant})
+
+
+def plus(first: Sum, second: Sum, times: int = 1) -> Sum:
     total = dict(first)
     for term, factor in second.items():
         total[term] = total.get(term, 0) + times * factor
@@ -147,6 +200,7 @@ class _Facts:
         """None of them is negative."""
         self.truths: set[ir.Expr] = set()
         self.effort = 0
+        self.knows_limits = False
 
     def copy(self) -> _Facts:
         twin = _Facts(self.whole)
@@ -175,8 +229,8 @@ class _Facts:
         self.definitions.pop(variable, None)
         self.depths[variable] = len(self.depths) + 1
         self.inequalities += [
-            _difference(variable, self.resolved(start)),
-            _difference(self.resolved(stop), variable, -1),
+            difference(variable, self.resolved(start)),
+            difference(self.resolved(stop), variable, -1),
         ]
 
     def assume(self, condition: ir.Expr) -> None:
@@ -189,7 +243,7 @@ class _Facts:
             # A value that differs from one end of its range lies beyond it.
             for side in _as_inequalities(ir.Compare("==", condition.left, condition.right)) or ():
                 self.effort = _EFFORT
-                self.inequalities += [_plus(side, {ONE: -1})] * self.is_not_negative(side, _DEPTHS[0])
+                self.inequalities += [plus(side, {ONE: -1})] * self.is_not_negative(side, _DEPTHS[0])
         else:
             self.inequalities += _as_inequalities(condition) or ()
 
@@ -223,11 +277,11 @@ class _Facts:
             factor = goal[term]
             for fact in (*self.own_inequalities(term), *reversed(self.inequalities)):
                 if fact.get(term, 0) * factor > 0 and fact not in used:
-                    rest = _plus({part: n * abs(fact[term]) for part, n in goal.items()}, fact, -abs(factor))
+                    rest = plus({part: n * abs(fact[term]) for part, n in goal.items()}, fact, -abs(factor))
                     # The goal is an integer, so it is enough that this multiple of it exceeds that of -1.
-                    if self.is_not_negative(_plus(rest, {ONE: abs(fact[term]) - 1}), depth - 1, (*used, fact)):
+                    if self.is_not_negative(plus(rest, {ONE: abs(fact[term]) - 1}), depth - 1, (*used, fact)):
                         return True
-            cases = [_plus(goal, _difference(case, term), factor) for case in self.cases_of(term)]
+            cases = [plus(goal, difference(case, term), factor) for case in self.cases_of(term)]
             if cases and all(self.is_not_negative(case, depth - 1, used) for case in cases):
                 return True
         return False
@@ -253,13 +307,22 @@ class _Facts:
 
     def own_inequalities(self, term: ir.Expr) -> Iterator[Sum]:
         lower, upper = self.own_bounds(term)
-        yield from (_difference(term, bound) for bound in lower)
-        yield from (_difference(bound, term) for bound in upper)
+        yield from (difference(term, bound) for bound in lower)
+        yield from (difference(bound, term) for bound in upper)
+        if self.knows_limits and (limit := self.limit_of(term)):
+            yield from ({ONE: limit, term: 1}, {ONE: limit, term: -1})
         match term:
             case ir.Binary("//" | ">>" | "cdiv", dividend, ir.Const(value=n), ir.I64) if n > 0:
                 divisor = 1 << int(n) if term.operator == ">>" else int(n)
-                remainder = _plus(as_sum(dividend), {term: -divisor, ONE: (divisor - 1) * (term.operator == "cdiv")})
-                yield from (remainder, _plus({ONE: divisor - 1}, remainder, -1))
+                remainder = plus(as_sum(dividend), {term: -divisor, ONE: (divisor - 1) * (term.operator == "cdiv")})
+                yield from (remainder, plus({ONE: divisor - 1}, remainder, -1))
+
+    def limit_of(self, term: ir.Expr) -> int | None:
+        if term in signature.size_variables(self.whole.op):
+            return ir.SIZE_LIMIT
+        source = term.operand if isinstance(term, ir.Cast) else term
+        bits = max(element.bits for element in possible(source.type))
+        return 1 << bits if bits < 64 and "float" not in kinds(source.type) else None
 
     def own_bounds(self, term: ir.Expr) -> tuple[Sequence[ir.Expr], Sequence[ir.Expr]]:
         """Those below the term and those above it, which it may equal."""
@@ -276,8 +339,10 @@ class _Facts:
                 return (), self.cases_of(term)
             case ir.Binary(operator="max") | ir.Intrinsic(name="extent"):
                 return self.cases_of(term), ()
-            case ir.Binary("%", _, divisor, ir.I64) if self.is_not_negative(_difference(divisor, ONE), _DEPTHS[1]):
+            case ir.Binary("%", _, divisor, ir.I64) if self.is_not_negative(difference(divisor, ONE), _DEPTHS[1]):
                 return (ZERO,), (build.arithmetic("-", divisor, ONE),)
+            case ir.Binary("%", _, divisor, ir.I64) if divisor in signature.size_variables(op):
+                return (ZERO,), (divisor,)  # `kg::modulo` by 0 gives 0
             case ir.Intrinsic("task_start" | "task_stop", (_, start, stop)):
                 # A task's range lies inside the axis, if it isn't empty.
                 return ((start,), ()) if term.name == "task_start" else ((), (stop,))
@@ -308,5 +373,5 @@ def _as_inequalities(condition: ir.Expr) -> list[Sum] | None:
     if not isinstance(condition, ir.Compare) or kinds(condition.left.type) != {"signed"} or condition.operator == "!=":
         return None
     gap = -(condition.operator in ("<", ">"))
-    up, down = _difference(condition.right, condition.left, gap), _difference(condition.left, condition.right, gap)
+    up, down = difference(condition.right, condition.left, gap), difference(condition.left, condition.right, gap)
     return {"<": [up], ">": [down], "=": [up, down]}[condition.operator[0]]

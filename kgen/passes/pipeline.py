@@ -12,23 +12,19 @@ from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
-from kgen.passes.cpu.edges import peel_edges
 from kgen.passes.cpu.forward_copies import forward_copies
-from kgen.passes.cpu.padding import hoist_padding_tests
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
 from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
-from kgen.passes.cpu.wrapping import cut_at_wraps
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
 from kgen.passes.expand_private import in_registers, in_thread_axes
 from kgen.passes.fuse_products import fuse_products
 from kgen.passes.gpu.clamp import clamp_ranges
 from kgen.passes.gpu.coarsen import coarsen_threads, version_flat_rows
 from kgen.passes.gpu.fuse_order_test import fuse_order_tests
-from kgen.passes.gpu.interior import version_interiors
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_scratch
 from kgen.passes.gpu.teams import map_to_teams
@@ -36,6 +32,7 @@ from kgen.passes.invariants import fuse_range_tests
 from kgen.passes.local_totals import widen_local_totals
 from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
+from kgen.passes.partition import partition_loops
 from kgen.passes.privatize import privatize
 from kgen.passes.reuse_loads import reuse_loads
 from kgen.passes.scalar_totals import settle_scalars
@@ -82,12 +79,11 @@ CPU = Target(
         on_loops(walk_set_bits, "tests 64 conditions at once"),
         on_loops(transpose_rows, "transposes the rows that it reads many times"),
         on_kernels(vectorize_outer_loops, "runs iterations in step, as vector lanes"),
-        on_loops(peel_edges, "peels a loop's ends"),
-        on_loops(cut_at_wraps, "goes round a ring without dividing"),
         on_loops(add_prefetches, "fetches indexed elements ahead, in large arrays"),
         # After the prefetches, which must see the rows' loads.
         on_loops(convert_f16_rows, "converts f16 a row at a time"),
-        on_loops(hoist_padding_tests, "tests for padding ahead of a loop"),
+        # After the prefetches and conversions, which know a task's or a tile's loop by its bounds.
+        on_loops(partition_loops, "runs a loop's steady state apart, without its tests, clamps or remainders"),
     ),
 )
 
@@ -109,7 +105,7 @@ GPU = Target(
         on_kernels(coarsen_threads),
         on_loops(skip_shared_zeros),
         on_loops(in_registers),
-        on_loops(version_interiors),
+        on_loops(partition_loops),
         on_kernels(map_to_teams),
     ),
 )

@@ -34,6 +34,50 @@ def stencil(scope):
     return indented(header, [f"{target} = {neighbour} if {test} else {source}[{name}]"])
 
 
+def _shifted(dice, name, extent, offsets):
+    """Mostly near `name`, in any order of its terms."""
+    moving = dice.weighted({name: 8, f"2 * {name}": 1, f"({extent} - 1 - {name})": 1, f"-{name}": 0.5})
+    terms = [moving, *(dice.choice(("", "", "-")) + one for one in dice.choices(offsets, k=dice.choice((1, 1, 2))))]
+    dice.shuffle(terms)
+    return " + ".join(terms)
+
+
+def _at_boundary(scope, source, extents, names, offsets):
+    """A neighbouring element, with one of the usual ways to treat what lies outside the array."""
+    dice = scope.dice
+    indices = [_shifted(dice, name, extent, offsets) for name, extent in zip(names, extents, strict=True)]
+    axes = list(zip(indices, extents, strict=True))
+    match dice.choice(("padded", "tested", "clamped", "wrapped")):
+        case "padded":
+            return f"({source}[{', '.join(indices)}] ?? 1)"
+        case "tested":
+            tests = [f"0 <= {index} and {extent} {'>=' if scope.slips() else '>'} {index}" for index, extent in axes]
+            return f"({source}[{', '.join(indices)}] if {' and '.join(tests)} else 2)"
+        case "clamped":
+            return f"{source}[{', '.join(f'min({extent} - 1, max({index}, 0))' for index, extent in axes)}]"
+    return f"{source}[{', '.join(f'({index}) % {extent}' for index, extent in axes)}]"
+
+
+def boundaries(scope):
+    """A stencil whose offsets are constants, scalars of any size, or an inner loop's variable."""
+    dice, element = scope.dice, scope.element()
+    if not expressions.is_number(element):
+        return None
+    extents = [scope.extent() for _ in range(dice.choice((1, 1, 2)))]
+    header, inner = grid_header(scope, "parallel", extents)
+    names = [index.text for index in inner.indices[len(scope.indices) :] if index.is_counter]
+    shape = [extent if dice.chance(0.8) else scope.extent() for extent in extents]
+    source, tap, named = scope.argument("x", element, tuple(shape)).name, scope.file.name("k"), scope.file.name("at")
+    offsets = ["1", "2", named, scope.argument("a", I64).name if dice.chance(0.5) else "1"]
+    term = f"max({', '.join(_at_boundary(scope, source, shape, names, offsets) for _ in range(2))})"
+    if dice.chance(0.4):
+        taps = dice.choice(("-1..2", "0..3", f"0..{scope.extent()}"))
+        term = f"max({_at_boundary(scope, source, shape, names, [tap, tap, *offsets])} for {tap} in {taps})"
+    store = f"{scope.result(element, tuple(extents)).name}[{', '.join(names)}] = {element.name}({term})"
+    lines = indented(f"if {_edge_test(dice, names[-1], extents[-1])}", [store]) if dice.chance(0.3) else [store]
+    return indented(header, [f"{named} = {value(scope, I64, 0)}", *lines])
+
+
 def validation(scope):
     """A loop that writes nothing, and whose demands mostly hold."""
     dice = scope.dice

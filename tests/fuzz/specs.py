@@ -152,6 +152,7 @@ _TOP_LEVEL = {
     idioms.expansion: 1.3,
     idioms.sort: 0.7,
     cpu_idioms.stencil: 0.4,
+    cpu_idioms.boundaries: 0.6,
     cpu_idioms.validation: 1,
     cpu_idioms.first_position: 0.6,
     cpu_idioms.ragged_rows: 0.5,

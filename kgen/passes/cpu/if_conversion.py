@@ -19,7 +19,7 @@ from kgen.ir.plan import Axis, Kernel
 from kgen.ir.types import kinds
 from kgen.ir.walk import map_children, own_checks, substitute, unchecked
 
-_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
+WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 
 
 class NeedsBranches(Exception):
@@ -129,7 +129,7 @@ def _harmless(expr: ir.Expr) -> ir.Expr:
         ):
             return _choice(taken, *(_harmless(ir.Compare(expr.operator, arm, expr.right)) for arm in (then, otherwise)))
         case ir.Binary(operator="+" | "-" | "*"):
-            return intrinsic(_WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
+            return intrinsic(WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
         case ir.Unary(operator="-"):
             return intrinsic("negate", expr.operand)
         case ir.Binary(operator="<<" | ">>") if not (isinstance(expr.right, ir.Const) and 0 <= expr.right.value < 8):
