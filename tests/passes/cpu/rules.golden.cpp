@@ -157,13 +157,28 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
                     }
                 }
                 const bool k_is_skipped = suspects_lanes(r - r_first) == u32(0) && k_inner_first < k_inner_stop;
-                const auto k_stop = k_is_skipped ? k_inner_first : k_outer_stop_lanes(r - r_first);
-                for (i64 k = k_outer_first; k < k_stop; ++k) {
-                    if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                {
+                    const i64 k_whole_stop = k_is_skipped ? k_inner_first : k_outer_stop_lanes(r - r_first);
+                    const i64 k_steady_start = 1;
+                    const auto k_stop = kg::min(k_steady_start, k_whole_stop);
+                    for (i64 k = k_outer_first; k < k_stop; ++k) {
+                        if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    }
+                    for (i64 k = kg::max(k_steady_start, k_outer_first); k < k_whole_stop; ++k) {
+                        if (x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    }
                 }
-                const auto k_stop_2 = k_outer_stop_lanes(r - r_first);
-                for (i64 k = k_is_skipped ? k_inner_stop : k_outer_stop_lanes(r - r_first); k < k_stop_2; ++k) {
-                    if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                {
+                    const i64 k_whole_start = k_is_skipped ? k_inner_stop : k_outer_stop_lanes(r - r_first);
+                    const i64 k_whole_stop = k_outer_stop_lanes(r - r_first);
+                    const i64 k_steady_start = 1;
+                    const auto k_stop_2 = kg::min(k_steady_start, k_whole_stop);
+                    for (i64 k = k_whole_start; k < k_stop_2; ++k) {
+                        if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    }
+                    for (i64 k = kg::max(k_steady_start, k_whole_start); k < k_whole_stop; ++k) {
+                        if (x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
+                    }
                 }
             }
         }
@@ -227,19 +242,23 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     const auto out = args.out.view(kg::dense, N);
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const auto i_stop_2 = kg::min(kg::max(i64(0) + 1, i_start), i_stop);
-    KG_INDEPENDENT
-    for (i64 i = i_start; i < i_stop_2; ++i) {
-        out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
-    }
-    const auto i_stop_3 = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop));
-    KG_INDEPENDENT
-    for (i64 i = kg::min(kg::max(i64(0) + 1, i_start), i_stop); i < i_stop_3; ++i) {
-        out(i) = x(i + 1) - x(i - 1);
-    }
-    KG_INDEPENDENT
-    for (i64 i = kg::max(kg::min(N - 1, i_stop), kg::min(kg::max(i64(0) + 1, i_start), i_stop)); i < i_stop; ++i) {
-        out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
+    {
+        const i64 i_steady_start = 1;
+        const auto i_stop_2 = kg::min(i_steady_start, i_stop);
+        KG_INDEPENDENT
+        for (i64 i = i_start; i < i_stop_2; ++i) {
+            out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
+        }
+        const i64 i_steady_stop = N - 1;
+        const auto i_stop_3 = kg::min(i_steady_stop, i_stop);
+        KG_INDEPENDENT
+        for (i64 i = kg::max(i_steady_start, i_start); i < i_stop_3; ++i) {
+            out(i) = x(i + 1) - x(i - 1);
+        }
+        KG_INDEPENDENT
+        for (i64 i = kg::max(i_steady_stop, kg::max(i_steady_start, i_start)); i < i_stop; ++i) {
+            out(i) = (0 < i && i + 1 < N) ? (x(i + 1) - x(i - 1)) : 0.0f;
+        }
     }
 }
 
@@ -519,19 +538,17 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
                 const i32 idx_value_2 = idx(k, 1);
                 const i64 index_2 = i64(idx_value_2) + 1;
                 const i64 index_3 = i64(idx_value) + i64(idx_value_2);
-                {
-                    if (!kg::outside(index, N) && !kg::outside(index_2, N) && !kg::outside(index_3, N)) {
-                        KG_INDEPENDENT
-                        for (i64 d = d_first; d < d_last; ++d) {
-                            const f32 value = x(index, d) + x(index_2, d);
-                            out(k, d) = value + x(index_3, d);
-                        }
-                    } else {
-                        KG_INDEPENDENT
-                        for (i64 d = d_first; d < d_last; ++d) {
-                            const f32 value = ((0 <= index && index < N) ? x(index, d) : 1.0f) + ((0 <= index_2 && index_2 < N) ? x(index_2, d) : 2.0f);
-                            out(k, d) = value + ((0 <= index_3 && index_3 < N) ? x(index_3, d) : 3.0f);
-                        }
+                if (0 <= index && index < N && 0 <= index_2 && index_2 < N && index_3 < N) {
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        const f32 value = x(index, d) + x(index_2, d);
+                        out(k, d) = value + x(index_3, d);
+                    }
+                } else {
+                    KG_INDEPENDENT
+                    for (i64 d = d_first; d < d_last; ++d) {
+                        const f32 value = ((0 <= index && index < N) ? x(index, d) : 1.0f) + ((0 <= index_2 && index_2 < N) ? x(index_2, d) : 2.0f);
+                        out(k, d) = value + ((0 <= index_3 && index_3 < N) ? x(index_3, d) : 3.0f);
                     }
                 }
             }
@@ -550,10 +567,10 @@ static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Tas
     const i64 t_stop = task.stop(1, kg::Axis{0, 8, kg::stays_whole(8, false)});
     for (i64 i = i_start; i < i_stop; ++i) {
         {
-            const i64 t_ring_place = kg::modulo(shift + 0, i64(8));
+            const i64 t_ring0_place = kg::modulo(shift, i64(8));
             KG_INDEPENDENT
             for (i64 t = t_start; t < t_stop; ++t) {
-                out(i, t) = (t_ring_place + t < 8) ? x(i, t_ring_place + t) : x(i, t_ring_place + t - 8);
+                out(i, t) = (t_ring0_place + t < 8) ? x(i, t_ring0_place + t) : x(i, t_ring0_place + t - 8);
             }
         }
     }
@@ -1116,17 +1133,17 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
     {
-        i64 i_piece_first = i_start;
-        while (i_piece_first < i_stop) {
-            const i64 i_piece_place = kg::modulo(shift + i_piece_first, N);
-            const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_piece_place, N), i_stop);
-            const auto i_start_2 = i64(i_piece_first);
+        i64 i_piece_next = i_start;
+        while (i_piece_next < i_stop) {
+            const i64 i_piece_first = kg::max(i_piece_next, i_start);
+            const i64 i_ring0_place = kg::modulo(shift + i_piece_first, N);
+            const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_ring0_place, N), i_stop);
             const auto at_i = [&](i64 i) KG_BODY {
-                out(i) = x(i_piece_place + (i - i_piece_first));
+                out(i) = x(i_ring0_place + (i - i_piece_first));
                 return false;
             };
-            kg::in_vectors<kg::ragged, false>(i_start_2, i_piece_stop, at_i, kg::along(out, 0), kg::along(x, 0));
-            i_piece_first = i_piece_stop;
+            kg::in_vectors<kg::ragged, false>(i_piece_first, i_piece_stop, at_i, kg::along(out, 0), kg::along(x, 0));
+            i_piece_next = i_piece_stop;
         }
     }
 }
@@ -1162,39 +1179,88 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                         f32 sum_6 = -0.0f;
                         f32 sum_7 = -0.0f;
                         f32 sum_8 = -0.0f;
-                        for (i64 k = 0; k < 4; ++k) {
-                            kg::update(
-                                kg::Add(), sum,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 0, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_2,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 1, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_3,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 2, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_4,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 3, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_5,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 4, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_6,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 5, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_7,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 6, i64(8)), i - i_tile_first))
-                            );
-                            kg::update(
-                                kg::Add(), sum_8,
-                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 7, i64(8)), i - i_tile_first))
-                            );
+                        {
+                            i64 k_piece_next = 0;
+                            auto sum_carry = kg::carry(sum);
+                            auto sum_carry_2 = kg::carry(sum_2);
+                            auto sum_carry_3 = kg::carry(sum_3);
+                            auto sum_carry_4 = kg::carry(sum_4);
+                            auto sum_carry_5 = kg::carry(sum_5);
+                            auto sum_carry_6 = kg::carry(sum_6);
+                            auto sum_carry_7 = kg::carry(sum_7);
+                            auto sum_carry_8 = kg::carry(sum_8);
+                            while (k_piece_next < 4) {
+                                const i64 k_piece_first = kg::max(k_piece_next, i64(0));
+                                const i64 k_ring0_place = kg::modulo(k_piece_first + 5, i64(8));
+                                const i64 k_ring1_place = kg::modulo(k_piece_first + 6, i64(8));
+                                const i64 k_ring2_place = kg::modulo(k_piece_first + 7, i64(8));
+                                const i64 k_piece_stop = kg::advance(
+                                    k_piece_first,
+                                    kg::min(
+                                        kg::min(kg::until_wrap(k_ring0_place, i64(8)), kg::until_wrap(k_ring1_place, i64(8))),
+                                        kg::until_wrap(k_ring2_place, i64(8))
+                                    ),
+                                    i64(4)
+                                );
+                                i64 k_chunk_start = k_piece_first;
+                                while (true) {
+                                    const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_piece_stop, 1, 1, 1, 1, 1, 1, 1, 1);
+                                    sum_carry.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_2.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_3.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_4.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_5.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_6.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_7.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
+                                    sum_carry_8.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
+                                    for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                                        kg::update(
+                                            kg::Add(), sum, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 0, i - i_tile_first))
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_2, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 1, i - i_tile_first))
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_3, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 2, i - i_tile_first))
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_4, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 3, i - i_tile_first))
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_5, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 4, i - i_tile_first))
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_6,
+                                            kg::product<f32, f32>(
+                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring0_place + (k - k_piece_first), i - i_tile_first)
+                                            )
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_7,
+                                            kg::product<f32, f32>(
+                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring1_place + (k - k_piece_first), i - i_tile_first)
+                                            )
+                                        );
+                                        kg::update(
+                                            kg::Add(), sum_8,
+                                            kg::product<f32, f32>(
+                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring2_place + (k - k_piece_first), i - i_tile_first)
+                                            )
+                                        );
+                                    }
+                                    if (k_chunk_stop == k_piece_stop) break;
+                                    k_chunk_start = k_chunk_stop;
+                                }
+                                k_piece_next = k_piece_stop;
+                            }
+                            sum_carry.finish(sum);
+                            sum_carry_2.finish(sum_2);
+                            sum_carry_3.finish(sum_3);
+                            sum_carry_4.finish(sum_4);
+                            sum_carry_5.finish(sum_5);
+                            sum_carry_6.finish(sum_6);
+                            sum_carry_7.finish(sum_7);
+                            sum_carry_8.finish(sum_8);
                         }
                         kg::update(kg::Add(), sums(m, 0), sum);
                         kg::update(kg::Add(), sums(m, 1), sum_2);
@@ -1225,52 +1291,61 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                     f32 sum_7 = -0.0f;
                     f32 sum_8 = -0.0f;
                     {
-                        i64 k_piece_first = 0;
-                        auto sum_carry = kg::carry(sum);
-                        auto sum_carry_2 = kg::carry(sum_2);
-                        auto sum_carry_3 = kg::carry(sum_3);
-                        auto sum_carry_4 = kg::carry(sum_4);
-                        auto sum_carry_5 = kg::carry(sum_5);
-                        auto sum_carry_6 = kg::carry(sum_6);
-                        auto sum_carry_7 = kg::carry(sum_7);
-                        auto sum_carry_8 = kg::carry(sum_8);
-                        while (k_piece_first < 4) {
-                            const i64 k_piece_place = kg::modulo(k_piece_first + 0, i64(8));
-                            const i64 k_piece_stop = kg::advance(k_piece_first, kg::until_wrap(k_piece_place, i64(8)), i64(4));
+                        i64 k_piece_next = 0;
+                        auto sum_carry_9 = kg::carry(sum);
+                        auto sum_carry_10 = kg::carry(sum_2);
+                        auto sum_carry_11 = kg::carry(sum_3);
+                        auto sum_carry_12 = kg::carry(sum_4);
+                        auto sum_carry_13 = kg::carry(sum_5);
+                        auto sum_carry_14 = kg::carry(sum_6);
+                        auto sum_carry_15 = kg::carry(sum_7);
+                        auto sum_carry_16 = kg::carry(sum_8);
+                        while (k_piece_next < 4) {
+                            const i64 k_piece_first = kg::max(k_piece_next, i64(0));
+                            const i64 k_ring0_place = kg::modulo(k_piece_first + 5, i64(8));
+                            const i64 k_ring1_place = kg::modulo(k_piece_first + 6, i64(8));
+                            const i64 k_ring2_place = kg::modulo(k_piece_first + 7, i64(8));
+                            const i64 k_piece_stop = kg::advance(
+                                k_piece_first,
+                                kg::min(
+                                    kg::min(kg::until_wrap(k_ring0_place, i64(8)), kg::until_wrap(k_ring1_place, i64(8))), kg::until_wrap(k_ring2_place, i64(8))
+                                ),
+                                i64(4)
+                            );
                             i64 k_chunk_start = k_piece_first;
                             while (true) {
                                 const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_piece_stop, 1, 1, 1, 1, 1, 1, 1, 1);
-                                sum_carry.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_2.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_3.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_4.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_5.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_6.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_7.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_8.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_9.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_10.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_11.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_12.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_13.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_14.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_15.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
+                                sum_carry_16.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
                                 for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, k_piece_place + (k - k_piece_first))));
-                                    kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 1, i64(8)))));
-                                    kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 2, i64(8)))));
-                                    kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 3, i64(8)))));
-                                    kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 4, i64(8)))));
-                                    kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 5, i64(8)))));
-                                    kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 6, i64(8)))));
-                                    kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 7, i64(8)))));
+                                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, k + 0)));
+                                    kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, k + 1)));
+                                    kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, k + 2)));
+                                    kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, k + 3)));
+                                    kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, k + 4)));
+                                    kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, k_ring0_place + (k - k_piece_first))));
+                                    kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, k_ring1_place + (k - k_piece_first))));
+                                    kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, k_ring2_place + (k - k_piece_first))));
                                 }
                                 if (k_chunk_stop == k_piece_stop) break;
                                 k_chunk_start = k_chunk_stop;
                             }
-                            k_piece_first = k_piece_stop;
+                            k_piece_next = k_piece_stop;
                         }
-                        sum_carry.finish(sum);
-                        sum_carry_2.finish(sum_2);
-                        sum_carry_3.finish(sum_3);
-                        sum_carry_4.finish(sum_4);
-                        sum_carry_5.finish(sum_5);
-                        sum_carry_6.finish(sum_6);
-                        sum_carry_7.finish(sum_7);
-                        sum_carry_8.finish(sum_8);
+                        sum_carry_9.finish(sum);
+                        sum_carry_10.finish(sum_2);
+                        sum_carry_11.finish(sum_3);
+                        sum_carry_12.finish(sum_4);
+                        sum_carry_13.finish(sum_5);
+                        sum_carry_14.finish(sum_6);
+                        sum_carry_15.finish(sum_7);
+                        sum_carry_16.finish(sum_8);
                     }
                     kg::update(kg::Add(), sums(m, 0), sum);
                     kg::update(kg::Add(), sums(m, 1), sum_2);

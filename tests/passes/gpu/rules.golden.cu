@@ -312,7 +312,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
         task.iteration = iteration;
         i64 parts_done = 0;
         const i64 g = iteration;
-        if (0 <= g * 40 - 1 && g * 40 + 39 - 1 < N && g * 40 + 39 + 1 < N) {
+        if (g * 40 + 39 <= N && 1 <= g * 40 && g * 40 + 41 <= N) {
             const auto t_extent = kg::extent(0, 40);
             for (i64 round = 0; round < kg::rounds(t_extent); ++round) {
                 const auto part = team.part(round);
