@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="105048d96817f745",
+    stamp="f97182741caf2d06",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a7c87f6b15b9fa9a",
+    stamp="9cb877d456495f67",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

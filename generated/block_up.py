@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3ec9e6dd44f91f54",
+    stamp="8e822351e4f431b9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

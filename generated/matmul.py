@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8aa61887726d1531",
+    stamp="bfac18d47adefd9f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
