@@ -95,15 +95,14 @@ KG_INLINE bool in_vectors(i64 start, i64 stop, Op op, T& result, Body body, Alon
     T total = identity<T>(op);
     auto carry = kg::carry(total);
     while (true) {
-        const bool is_last = !is<Op, Add> || !is<T, f32> || stop <= start || u64(stop) - u64(start) <= u64(chunk);
-        const i64 end = KG_UNLIKELY(!is_last) ? start + chunk : stop;
+        const i64 end = is<Op, Add> && is<T, f32> ? stop_after(start, stop, chunk) : stop;
         total = identity<T>(op);
         if constexpr (may_regroup)
             if (is_masked || (is_float<T> && extent(start, end) >= width))
                 total = fold_vectors<width, is_narrow, Op, T>(start, end, is_masked, op, body, arrays...);
         for (; start < end; ++start)
             if (body(start, total)) return true;
-        if (!KG_UNLIKELY(!is_last)) break;
+        if (end == stop) break;
         carry.take(total);
     }
     carry.finish(total);

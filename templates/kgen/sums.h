@@ -8,12 +8,15 @@ namespace kg {
 
 constexpr i64 longest_chain = 128;  // as in kgen/analysis/sums.py
 
+KG_INLINE i64 stop_after(i64 start, i64 stop, i64 length) {
+    return KG_RARELY(u64(stop) - u64(start) > u64(length)) && start < stop ? start + length : stop;
+}
+
 // The end of the iterations that may go together, when each adds so many terms to sums of these types.
 template <class... Types, class... Terms> KG_INLINE i64 chunk_stop(i64 start, i64 stop, Terms... terms) {
     i64 most = 1;
     ((most = max(most, i64(terms))), ...);
-    const i64 length = max(longest_chain / most, 1ll);
-    return (... || is<Types, f32>) && KG_UNLIKELY(start < stop && u64(stop) - u64(start) > u64(length)) ? start + length : stop;
+    return (... || is<Types, f32>) ? stop_after(start, stop, max(longest_chain / most, 1ll)) : stop;
 }
 
 KG_INLINE void hand_over(f32& sum, f64& total) { total += sum, sum = -0.0f; }

@@ -9,6 +9,12 @@
 #endif
 #define KG_EXPORT extern "C" __attribute__((visibility("default")))
 #define KG_UNLIKELY(...) __builtin_expect(!!(__VA_ARGS__), 0)
+// So seldom that a branch beats a conditional move.
+#ifdef __CUDACC__
+#define KG_RARELY KG_UNLIKELY
+#else
+#define KG_RARELY(...) __builtin_expect_with_probability(!!(__VA_ARGS__), 0, 0.99)
+#endif
 
 using i8 = signed char;
 using i16 = short;
@@ -134,7 +140,7 @@ template <class T> KG_INLINE constexpr T lowest() {
 template <class To, class From> KG_INLINE constexpr bool misfits(From value) {
     if constexpr (is_float<From> && is<To, i64>) {
         const auto exact = cast<held<From>>(value);
-        return !((exact < -exact ? -exact : exact) < 0x1p63f) && exact != -0x1p63f;
+        return KG_RARELY(!((exact < -exact ? -exact : exact) < 0x1p63f)) && exact != -0x1p63f;
     } else if constexpr (is_float<From> && (is_signed<To> || is_unsigned<To>)) {
         const f64 exact = cast<f64>(value), low = f64(lowest<To>()), high = f64(highest<To>() / 2 + 1) * 2;
         return !((exact >= low || exact > low - 1) && exact < high);
