@@ -241,7 +241,7 @@ def test_a_long_block_forgets_the_calls_that_have_finished(monkeypatch, is_late)
             for turn in range(100):
                 ops.scatter_add(x[:2], bad, 3) if turn == 21 else ops.gather(x, good)
             (log,) = errors._logs.values()
-            assert len(log.queued) == 100 if is_late else len(watch.queued) < 10
+            assert len(log.queued) == 100 if is_late else len(log.queued) < 10
             assert simulator.waits == 0
         assert not errors._logs
 
