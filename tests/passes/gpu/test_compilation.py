@@ -56,13 +56,17 @@ def test_the_reader_sees_what_is_there(architecture):
 def test_every_kernel_compiles(name, architecture, request):
     """Types and choices take turns among the ops and the architectures. `--every-type` tries each everywhere.
 
-    A large instance holds all that a small one does.
+    `--every-type-once` tries each on one architecture. A large instance holds all that a small one does.
     """
     parameters = [parameter.choices for parameter in op_of(getattr(ops, name)).signature.types]
     arguments, variants = CASES[name].arguments(Draw(), 37), ({}, *CASES[name].variants)
     turns = [3 * ops.__all__.index(name) + ARCHITECTURES.index(architecture)]
+    every_turn = range(max(map(len, (*parameters, variants))))
     if request.config.getoption("--every-type"):
-        turns = range(max(map(len, (*parameters, variants))))
+        turns = every_turn
+    elif request.config.getoption("--every-type-once"):
+        # The architectures share the turns out. Each starts with its usual one, which the cache may hold.
+        turns = range(turns[0], 3 * ops.__all__.index(name) + max(len(every_turn), 3), 3)
     for turn in turns:
         named, *types = (choices[turn % len(choices)] for choices in (variants, *parameters))
         assert_fit_to_run(source_for(name, arguments, LARGE, tuple(types), **named), architecture)
