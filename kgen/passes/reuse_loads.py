@@ -21,6 +21,7 @@ from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
+    Node,
     Tree,
     arrays_written,
     assigned_in,
@@ -29,6 +30,7 @@ from kgen.ir.walk import (
     own_checks,
     reads_in,
     variables_in,
+    walk,
     with_blocks,
 )
 
@@ -40,6 +42,15 @@ class Extractor:
 
     def has_guard(self, tree: Tree) -> bool:
         return verdicts.has_guard(self.op, self.kernel, tree)
+
+    def can_replace(self, declare: ir.Declare, expr: ir.Expr) -> bool:
+        """Whether a named value, equal to `expr`, has all its guards. Equal loads may have other verdicts."""
+
+        def guards(tree: Tree) -> set[tuple[Node, str]]:
+            checks = ((node, check) for node in walk(tree) for check in own_checks(node))
+            return {(node, check.kind) for node, check in checks if verdicts.is_live(self.op, check)}
+
+        return guards(expr) <= guards(declare.value)
 
     def extract(
         self, statement: ir.Statement, wanted: Callable[[ir.Expr], bool]
@@ -56,7 +67,7 @@ class Extractor:
                 origin = next((load.array.name for load in find(expr, ir.Load)), "common")
                 variable = ir.Var(f"{ir.spelled(origin)}_value#{self.role}{next(self.numbers)}", expr.type)
                 named[expr] = ir.Declare(variable, expr, statement.span)
-            if expr in named:
+            if expr in named and self.can_replace(named[expr], expr):
                 return named[expr].variable
             if isinstance(expr, ir.Select):
                 expr = dataclasses.replace(expr, condition=visit(expr.condition))
@@ -96,19 +107,20 @@ def reuse_loads(plan: Plan, kernel: Kernel) -> ir.Block:
     def is_stable(load: ir.Load) -> bool:
         return not {inner.array for inner in find(load, ir.Load)} & written and not variables_in(load) & changing
 
-    def block(statements: ir.Block, known: dict[ir.Expr, ir.Var]) -> ir.Block:
+    def block(statements: ir.Block, known: dict[ir.Expr, ir.Declare]) -> ir.Block:
         known, uses = dict(known), Counter(reads_in(statements))
 
         def recall(node: Any) -> Any:
             node = map_children(node, recall)
-            return known.get(node, node) if isinstance(node, ir.Load) else node
+            declare = known.get(node) if isinstance(node, ir.Load) else None
+            return declare.variable if declare and extractor.can_replace(declare, node) else node
 
         result: list[ir.Statement] = []
         for statement in statements:
             declarations, statement = extractor.extract(
                 recall(statement), lambda expr: isinstance(expr, ir.Load) and uses[expr] > 1 and is_stable(expr)
             )
-            known.update({declare.value: declare.variable for declare in declarations})
+            known.update({declare.value: declare for declare in declarations})
             result += [*declarations, with_blocks(recall(statement), lambda inner: block(inner, known))]
         return tuple(result)
 

@@ -46,7 +46,7 @@ KG_INLINE void scan_stretches(Task& task, View<i64, 1> terms, View<i64, 1> sums,
     }
 }
 
-// Running totals of a condition: see kgen/passes/gpu/counting.py. A group's high half is its total, and its low the bits.
+// Running totals of a condition: see kgen/passes/scans/bit_vector.py. A group's high half is its total, and its low the bits.
 KG_INLINE i64 counted_before(u64 group, i64 position) { return i64(group >> 32) + __popc(u32(group) & ~(~0u << (position & 31))); }
 KG_INLINE bool is_counted(u64 group, i64 position) { return u32(group) >> (position & 31) & 1; }
 

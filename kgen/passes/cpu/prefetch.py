@@ -161,7 +161,7 @@ class _Lookahead:
         prefetch = rewrite(
             intrinsic("prefetch", whole, row, wanted, *(self.ahead(index, later) for index in indices)), name_peek
         )
-        body = (
+        body: ir.Block = (
             *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
             ir.Evaluate(prefetch, span),
         )
