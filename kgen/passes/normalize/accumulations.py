@@ -36,6 +36,8 @@ def as_accumulation(op: ir.Op, update: ir.Statement) -> ir.Accumulate | None:
         return None
     if types.possible(target.type) & set(types.HALVES):  # each store rounds
         return None
+    if isinstance(update, ir.Assign) and value in (build.TRUE, build.FALSE):
+        return ir.Accumulate(target, "|" if value == build.TRUE else "&", value, update.span)
     own = build.converted(target, value.type)
     match value:
         case ir.Binary(operator, left, right) if operator in _ASSOCIATIVE and own in (left, right):

@@ -34,7 +34,7 @@ def simplify_branches(op: ir.Op) -> ir.Op:
                 if result and (declares := _as_choice(result[-1], statement, numbers)):
                     result[-1:] = declares
                     continue
-                statement = _as_store(op, statement) or statement
+                statement = _as_store(op, statement) or _as_extreme(statement) or statement
             result += (statement, *settles)
         return tuple(result)
 
@@ -83,4 +83,13 @@ def _as_store(op: ir.Op, branch: ir.If) -> ir.Store | None:
             value = ir.Select(condition, then, otherwise, then.type)
             if size_of(value) <= _LARGEST_CHOICE and not may_fail(op, (target, other)):
                 return ir.Store(target, value, branch.span)
+    return None
+
+
+def _as_extreme(branch: ir.If) -> ir.Assign | None:
+    """For `if best < v: best = v` on integers, which is a `max`."""
+    match branch:
+        case ir.If(ir.Compare(_, left, right) as condition, (ir.Assign(ir.Var(type=ir.I64) as best, value),), ()):
+            if {left, right} == {best, value}:
+                return ir.Assign(best, ir.Select(condition, value, best, ir.I64), branch.span)
     return None

@@ -15,7 +15,7 @@ from kgen import ir
 from kgen.analysis.affine import constant_gap
 from kgen.analysis.dependence import changed_in, has_own_row, sources_of
 from kgen.analysis.effects import jumps_out_of
-from kgen.ir.walk import arrays_written, find, substitute
+from kgen.ir.walk import arrays_written, find, reads_in, substitute, variables_in
 from kgen.passes.normalize.copies import propagate_copies
 from kgen.passes.normalize.operands import order_operands
 from kgen.passes.normalize.rewriting import Loops, may_fail, rewrite_blocks
@@ -60,5 +60,7 @@ def _only_counts(op: ir.Op, loop: ir.While, counter: ir.Var, stop: ir.Expr) -> b
             changed = changed_in(body)
             is_fixed = counter not in changed and sources_of(stop).isdisjoint({counter, *changed})
             skips = any(isinstance(jump, ir.Continue) for jump in jumps_out_of(body))
-            return is_fixed and not skips and not may_fail(op, (value, stop))
+            # A search, whose next load hangs on this turn's, is run in step with others only as a `while`.
+            searches = any(not changed.isdisjoint(variables_in(load)) for load in reads_in(body))
+            return is_fixed and not skips and not searches and not may_fail(op, (value, stop))
     return False

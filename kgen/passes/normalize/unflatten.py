@@ -12,13 +12,15 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import takewhile
 from typing import Any
 
 from kgen import ir
 from kgen.analysis import dependence, effects
 from kgen.analysis.affine import factors_of, intervals_of
+from kgen.analysis.ranges import Ranges
 from kgen.ir.build import ONE, ZERO, arithmetic
-from kgen.ir.walk import arrays_written, find, map_children
+from kgen.ir.walk import arrays_written, blocks_of, find, map_children
 from kgen.passes.normalize.operands import order_operands
 from kgen.passes.normalize.rewriting import Loops, may_fail, reported_in, rewrite_blocks, with_uncontended
 
@@ -68,8 +70,8 @@ def _row_length(op: ir.Op, loop: ir.Loop) -> _Factors | None:
     """The smallest part of the loop's length that its variable is divided by."""
     if loop.kind not in ("for", "parallel") or loop.step or loop.start != ZERO or len(factors_of(loop.stop)) < 2:
         return None
-    length, intervals = _factors(loop.stop), intervals_of(op)
-    if any(intervals.interval(one)[0] < 0 or may_fail(op, one) or find(one, ir.Load) for one in length):
+    length = _factors(loop.stop)
+    if any(may_fail(op, one) or find(one, ir.Load) or not _is_count(op, one) for one in length):
         return None
     if not dependence.sources_of(loop.stop).isdisjoint(dependence.changed_in(loop.body)):
         return None
@@ -83,9 +85,21 @@ def _row_length(op: ir.Op, loop: ir.Loop) -> _Factors | None:
     return min(fitting, key=Counter.total, default=None)
 
 
+def _is_count(op: ir.Op, factor: ir.Expr) -> bool:
+    """Two negative factors would make a loop that isn't empty."""
+    if intervals_of(op).interval(factor)[0] >= 0:
+        return True
+    ranges = Ranges.around(op, op.body)
+    for statement in takewhile(lambda one: not blocks_of(one), op.body):
+        ranges = ranges.after(statement)
+    return ranges.proves(ir.Compare("<=", ZERO, factor))
+
+
 def _fits(op: ir.Op, factors: _Factors) -> bool:
     """Whether the product is at most the number of an argument's or a result's elements, or has one variable."""
     variables = Counter({one: count for one, count in factors.items() if not isinstance(one, ir.Const)})
+    if factors.total() == 1:
+        return True
     if variables.total() <= 1:
         return intervals_of(op).interval(_product(factors))[1] < ir.I64.bounds[1] - 1
     arrays = (one for one in (*op.parameters, *op.results) if isinstance(one, ir.ArrayParameter) and not one.optional)
