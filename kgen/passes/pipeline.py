@@ -34,6 +34,7 @@ from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
 from kgen.passes.outline import Outlining, name_kernels, outline_kernels
 from kgen.passes.partition import partition_loops
 from kgen.passes.privatize import privatize
+from kgen.passes.reorder_guarded import reorder_guarded_nests
 from kgen.passes.reuse_loads import reuse_loads
 from kgen.passes.scalar_totals import settle_scalars
 from kgen.passes.scans import replace_scans
@@ -67,6 +68,7 @@ CPU = Target(
         *_AFTER_TOTALS,
         on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
+        on_plan(reorder_guarded_nests),
         on_plan(name_kernels),
         on_loops(reuse_loads),
         on_kernels(tasks.estimate_work),
@@ -96,6 +98,7 @@ GPU = Target(
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
         on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),
+        on_plan(reorder_guarded_nests),
         on_loops(reuse_loads),
         on_plan(merge_launches),
         on_plan(merge_tests),

@@ -16,6 +16,7 @@ from kgen.passes.normalize.common_values import name_common_values
 from kgen.passes.normalize.copies import propagate_copies
 from kgen.passes.normalize.counters import count_with_for
 from kgen.passes.normalize.counts import count_without_branches
+from kgen.passes.normalize.hoisting import hoist_costly_values
 from kgen.passes.normalize.interchange import order_loops
 from kgen.passes.normalize.jumps import structure_jumps
 from kgen.passes.normalize.operands import order_operands
@@ -52,5 +53,6 @@ AFTER_PROOF: tuple[Pass, ...] = (
     promote_accumulators,
     store_uncontended,
     count_without_branches,
+    hoist_costly_values,
     name_common_values,
 )

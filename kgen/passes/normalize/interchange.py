@@ -6,7 +6,7 @@
 
 A test between two loops first moves inside both. A loop that subscripts no target is a sum, and goes innermost, where
 its total can stay in a variable; only a kernel's outermost loop stays, to be shared among threads. A nest that may
-fail keeps its order, and so its first fault.
+fail keeps its order here, and so its first fault: see kgen/passes/reorder_guarded.py.
 """
 
 from __future__ import annotations
@@ -39,7 +39,8 @@ def order_loops(op: ir.Op) -> ir.Op:
     def ordered(loop: ir.Statement, around: Loops) -> ir.Statement:
         if not isinstance(loop, ir.Loop) or loop.kind != "parallel" or loop.variable in placed or is_in_blocks(around):
             return loop
-        nest, body = _nest(op, loop)
+        axes, body = dependence.rectangle(op, loop)
+        nest = list(axes)
         placed.update(axis.variable for axis in nest)
         if len(nest) == 1 or not _may_reorder(op, nest, body):
             return loop
@@ -77,11 +78,6 @@ def _with_test_inside(op: ir.Op, loop: ir.Statement) -> ir.Statement:
     return loop
 
 
-def _nest(op: ir.Op, loop: ir.Loop) -> tuple[list[Axis], ir.Block]:
-    nest, body = dependence.rectangle(op, loop)
-    return list(nest), body
-
-
 def _may_reorder(op: ir.Op, nest: list[Axis], body: ir.Block) -> bool:
     # A proof in a bound may rest on the loops around it not being empty.
     bounds = tuple(bound for axis in nest for bound in (axis.start, axis.stop))
@@ -89,6 +85,11 @@ def _may_reorder(op: ir.Op, nest: list[Axis], body: ir.Block) -> bool:
         return False
     if any(len(find(bound, ir.Binary)) and not intervals_of(op).cannot_overflow(as_sum(bound)) for bound in bounds):
         return False
+    return has_no_order(body)
+
+
+def has_no_order(body: ir.Block) -> bool:
+    """Whether the results of a parallel nest around it are the same in any order of the loops."""
     for statement in statements_in(body):
         match statement:
             case ir.Accumulate(operator="last" | "*") | ir.While():
@@ -98,7 +99,7 @@ def _may_reorder(op: ir.Op, nest: list[Axis], body: ir.Block) -> bool:
     return True
 
 
-def _best_order(nest: list[Axis], body: ir.Block, is_inside_kernel: bool) -> list[Axis]:
+def memory_order(nest: list[Axis], body: ir.Block, is_inside_kernel: bool = False) -> list[Axis]:
     own = made_in(body)
     targets = [load for load in writes_in(body) if load.array not in own]
     accesses = {load for load in find(body, ir.Load) if load.array not in own}
@@ -118,8 +119,12 @@ def _best_order(nest: list[Axis], body: ir.Block, is_inside_kernel: bool) -> lis
 
     order = sorted(nest, key=cost, reverse=True)
     # Hardly any threads could share a short loop.
-    if order[0] != nest[0] and not is_inside_kernel and _is_short(order[0]):
-        return nest
+    return nest if order[0] != nest[0] and not is_inside_kernel and _is_short(order[0]) else order
+
+
+def _best_order(nest: list[Axis], body: ir.Block, is_inside_kernel: bool) -> list[Axis]:
+    order, own, definitions = memory_order(nest, body, is_inside_kernel), made_in(body), effects.definitions_in(body)
+    targets = [load for load in writes_in(body) if load.array not in own]
     subscripts = tuple(term for load in targets for index in load.indices for term in as_sum(index, definitions))
     if not targets or find(body, ir.Store) or not own.isdisjoint(variables_in(subscripts)):
         return order

@@ -44,3 +44,11 @@ def test_a_fault_is_reported_as_written(target, part, message):
 def test_an_empty_range_is_tested_before_what_it_protects(target):
     with pytest.raises(kgen.BoundsError, match=r"idx\[0\] = 0 is outside"):
         target(ops().first_of_none, np.ones(0, np.float32), np.zeros(3, np.int32))
+
+
+def test_a_guarded_nest_runs_along_memory_and_fails_as_written(target):
+    x, idx = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([[3, 0, 1], [2, 2, 0], [1, 3, 3]])
+    np.testing.assert_equal(target(ops().columns_first, x, idx), np.take_along_axis(x, idx, 0))
+    idx[0, 2], idx[2, 0] = 7, 8
+    with pytest.raises(kgen.BoundsError, match=r"subscript 8 .* at d = 0, k = 2"):
+        target(ops().columns_first, x, idx)
