@@ -798,14 +798,49 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
     const auto out = args.out.view(kg::dense, K);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    KG_INDEPENDENT
-    for (i64 k = k_start; k < k_stop; ++k) {
-        i64 node = k;
-        for (i64 hops = 0; hops < 5; ++hops) {
-            const i64 next = i64(parent(node));
-            if (next < node) node = next;
+    const i64 k_tile = kg::tile(K_fixed);
+    for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
+        const i64 k_last = kg::advance(k_first, k_tile, k_stop);
+        auto hops_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
+        const auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
+        auto node_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
+        const auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
+        auto parent_at_lanes_storage = kg::Local<u64, kg::count(k_tile)>(task.frame);
+        const auto parent_at_lanes = kg::dense_view(parent_at_lanes_storage.data, k_tile);
+        auto parent_value_lanes_storage = kg::Local<i32, kg::count(k_tile)>(task.frame);
+        const auto parent_value_lanes = kg::dense_view(parent_value_lanes_storage.data, k_tile);
+        KG_INDEPENDENT
+        for (i64 k = k_first; k < k_last; ++k) {
+            node_lanes(k - k_first) = k;
+            hops_lanes(k - k_first) = i64(0);
         }
-        out(k) = node;
+        while (true) {
+            asm volatile("" ::);
+            i64 busy = 0;
+            for (i64 k = k_first; k < k_last; ++k) {
+                const bool is_busy = hops_lanes(k - k_first) < 5;
+                parent_at_lanes(k - k_first) = kg::address_if(is_busy, parent, node_lanes(k - k_first));
+                kg::update(kg::Or(), busy, i64(is_busy));
+            }
+            if (busy == 0) break;
+            KG_INDEPENDENT
+            for (i64 k = k_first; k < k_last; ++k) {
+                parent_value_lanes(k - k_first) = kg::fetch(parent, parent_at_lanes(k - k_first));
+            }
+            KG_INDEPENDENT
+            for (i64 k = k_first; k < k_last; ++k) {
+                const bool is_busy = hops_lanes(k - k_first) < 5;
+                const i64 next = i64(parent_value_lanes(k - k_first));
+                const i64 node = kg::min(node_lanes(k - k_first), next);
+                const i64 hops = kg::add(hops_lanes(k - k_first), i64(1));
+                const i64 next_2 = kg::choose(is_busy, hops, hops_lanes(k - k_first));
+                const i64 next_3 = kg::choose(is_busy, node, node_lanes(k - k_first));
+                hops_lanes(k - k_first) = next_2;
+                node_lanes(k - k_first) = next_3;
+            }
+        }
+        KG_INDEPENDENT
+        for (i64 k = k_first; k < k_last; ++k) out(k) = node_lanes(k - k_first);
     }
 }
 
