@@ -1,4 +1,4 @@
-// AVX-512's compress and expand, for kgen/passes/cpu/compress.py. Each call takes the elements under 64 bits.
+// AVX-512's compress and expand, for kgen/passes/scans/compress.py. Each call takes the elements under 64 bits.
 #pragma once
 #include "kgen/cpu_halves.h"
 
