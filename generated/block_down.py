@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f97182741caf2d06",
+    stamp="d8e537c53efb0c38",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8e822351e4f431b9",
+    stamp="fb3b5d5cd99ae9e1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="37b784c725492c0a",
+    stamp="fed73c466667dca4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

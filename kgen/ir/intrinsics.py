@@ -46,6 +46,9 @@ _RANGE: tuple[Operand, ...] = ("i64", "i64")
 _SUBSCRIPTED: tuple[Operand, ...] = ("array",)
 _MOVED: tuple[Operand, ...] = ("array", "array", "i64", "i64", "u64")
 
+WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
+"""The intrinsic that stands in for each operator where it might overflow."""
+
 INTRINSICS = {
     # Arithmetic that is defined for any operands.
     "add": Definition("a + b, which wraps", _PAIR, "T"),

@@ -1,12 +1,12 @@
-"""Reads a block's data where it came from, on the CPU, instead of copying it through the block's arrays.
+"""Store-to-load forwarding through a block's shared and private arrays, on the CPU.
 
-A GPU needs shared memory to pass values between threads. One core doesn't. If a block's arrays only ever hold copies,
-each is described by a formula for its elements, and its loads become that formula:
+    threads t in 0..B:                      threads t in 0..B:
+        stage[t] = x[g, t]                      out[g, t] = x[g, B - 1 - t]
+    threads t in 0..B:
+        out[g, t] = stage[B - 1 - t]
 
-    threads t in 0..B: stage[t] = x[g, t]
-    threads t in 0..B: out[g, t] = stage[B - 1 - t]      becomes      out[g, t] = x[g, B - 1 - t]
-
-Tiles that are read many times over are worth their copy, and stay.
+A GPU needs these arrays to pass values between threads, but one core doesn't. If they only ever hold copies, each is
+described by a formula for its elements, which replaces its loads. Tiles that are read many times over keep their copy.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import as_expr, as_sum, constant_gap
 from kgen.analysis.cost import Estimator
+from kgen.analysis.ranges import Ranges
+from kgen.analysis.speculation import SMALL
 from kgen.ir import build
 from kgen.ir.build import ONE, ZERO
 from kgen.ir.plan import Kernel, Plan
@@ -38,8 +40,8 @@ _LARGEST_FORMULA = 200
 _UNROLLED_TRIPS = 4
 
 
-class _Unfit(Exception):
-    pass
+class _NotOnlyCopies(Exception):
+    """Some array of the block can't be described by a formula."""
 
 
 def forward_copies(plan: Plan, kernel: Kernel) -> Kernel:
@@ -47,7 +49,7 @@ def forward_copies(plan: Plan, kernel: Kernel) -> Kernel:
         return kernel
     try:
         body = _Forwarder(plan, kernel, kernel.body).block(kernel.body, (), build.TRUE)
-    except _Unfit:
+    except _NotOnlyCopies:
         return kernel
     work = kernel.cpu.work
     if not effects.holds(body, ir.Accumulate, ir.Math) and (stores := find(body, ir.Store)):
@@ -57,15 +59,15 @@ def forward_copies(plan: Plan, kernel: Kernel) -> Kernel:
 
 def _demand(holds: object) -> None:
     if not holds:
-        raise _Unfit
+        raise _NotOnlyCopies
 
 
-def _places(array: ir.Array) -> list[ir.Var]:
+def _subscript_variables(array: ir.Array) -> list[ir.Var]:
     return [ir.Var(f"place@{axis}") for axis in range(len(array.shape))]
 
 
 def _is_one_store(loop: ir.Loop) -> bool:
-    """And only that store's value reads the array that it goes to."""
+    """Whether the loop has one store, and reads the stored array nowhere but in that store."""
     stores = find(loop, ir.Store)
     array = stores[0].target.array if len(stores) == 1 else None
     inside, outside = (sum(load.array == array for load in reads_in(tree)) for tree in (loop, tuple(stores)))
@@ -75,14 +77,15 @@ def _is_one_store(loop: ir.Loop) -> bool:
 class _Forwarder:
     def __init__(self, plan: Plan, kernel: Kernel, body: ir.Block) -> None:
         self.op, self.kernel, self.static = plan.op, kernel, plan.scalars.static
+        self.ranges = Ranges.in_kernel(plan, kernel)
         self.local, self.written = effects.allocated_in(body), arrays_written(body)
         self.inner, self.changing = effects.declared_in(body) | assigned_in(body), assigned_in(body)
         self.formulas: dict[ir.Array, ir.Expr] = {}
-        """What each array holds so far, in terms of its `_places`."""
+        """What each array holds so far, in terms of its `_subscript_variables`."""
         self.definitions: dict[ir.Var, ir.Expr] = {}
 
     def block(self, block: ir.Block, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
-        """What is left of the statements."""
+        """The statements that remain once the stores to the block's arrays have become formulas."""
         return tuple(left for statement in block for left in self.statement(statement, nest, condition))
 
     def statement(self, statement: ir.Statement, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
@@ -101,7 +104,7 @@ class _Forwarder:
                 self.store(statement, nest, condition)
                 return ()
             case ir.If():
-                test = self.timeless(statement.condition, nest)
+                test = self.invariant(statement.condition, nest)
                 then = self.block(statement.then, nest, build.both(condition, test))
                 otherwise = self.block(statement.otherwise, nest, build.both(condition, build.negation(test)))
                 return (
@@ -111,7 +114,7 @@ class _Forwarder:
                 )
             case ir.Loop(step=None) if not any(effects.jumps_out_of(statement.body)):
                 return self.loop(statement, nest, condition)
-        raise _Unfit
+        raise _NotOnlyCopies
 
     def loop(self, loop: ir.Loop, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> ir.Block:
         match loop:
@@ -139,7 +142,9 @@ class _Forwarder:
             if not isinstance(node, ir.Load) or node.array not in self.local:
                 return node
             _demand(not verdicts.has_guard(self.op, self.kernel, node) and all(i.type == ir.I64 for i in node.indices))
-            formula = substitute(self.formulas[node.array], dict(zip(_places(node.array), node.indices, strict=True)))
+            formula = substitute(
+                self.formulas[node.array], dict(zip(_subscript_variables(node.array), node.indices, strict=True))
+            )
             _demand(sum(1 for _ in walk(formula)) <= _LARGEST_FORMULA)
             return rewrite(formula, build.folded)
 
@@ -152,7 +157,7 @@ class _Forwarder:
             _demand(is_sweep or not arrays_read(loop) & self.local)
         return rewrite(tree, change)
 
-    def timeless(self, expr: ir.Expr, nest: tuple[ir.Loop, ...]) -> ir.Expr:
+    def invariant(self, expr: ir.Expr, nest: tuple[ir.Loop, ...]) -> ir.Expr:
         """As an expression that has the same value wherever in the block it is evaluated."""
         resolved: ir.Expr = self.resolved(expr, nest)
         expr = substitute(resolved, self.definitions)
@@ -162,36 +167,37 @@ class _Forwarder:
         return moved(expr, self.op)
 
     def store(self, store: ir.Store, nest: tuple[ir.Loop, ...], condition: ir.Expr) -> None:
+        """Solves the target's subscripts for the loops' variables, to find which iteration stores each element."""
         target, array = store.target, store.target.array
         _demand(not verdicts.has_guard(self.op, self.kernel, target))
         unsolved = {loop.variable: loop for loop in nest}
         solutions: dict[ir.Var, ir.Expr] = {}
         is_stored: list[ir.Expr] = []
-        for axis, place in enumerate(_places(array)):
-            index = as_sum(self.timeless(target.indices[axis], nest))
+        for axis, place in enumerate(_subscript_variables(array)):
+            index = as_sum(self.invariant(target.indices[axis], nest))
             loop = next((unsolved.pop(variable) for variable in unsolved if variable in index), None)
             direction = index.pop(loop.variable) if loop else 1
-            # Static terms are small, so that solving for the variable can't overflow.
-            is_small = all(abs(n) <= (ir.SIZE_LIMIT if term == ONE else 1) for term, n in index.items())
-            _demand(abs(direction) == 1 and is_small and index.keys() <= {ONE, *self.static})
+            # A small offset can't overflow when the subscript is solved for the loop's variable.
+            is_small = index.keys() <= {ONE, *self.static} and self.ranges.is_bounded(as_expr(index), SMALL)
+            _demand(abs(direction) == 1 and is_small)
             if not loop:
                 is_stored.append(ir.Compare("==", place, as_expr(index)))
                 continue
             if not loop.is_parallel:
                 self.demand_old_values(store, axis, direction)
             solution = as_expr({place: direction} | {term: -direction * n for term, n in index.items()})
-            start, stop = self.timeless(loop.start, ()), self.timeless(loop.stop, ())
-            whole = (stop, build.intrinsic("extent", ZERO, stop))
-            if (solution, start) != (place, ZERO) or array.shape[axis] not in whole:
-                is_stored += ir.Compare("<=", start, solution), ir.Compare("<", solution, stop)
+            start, stop = self.invariant(loop.start, ()), self.invariant(loop.stop, ())
+            elements = self.ranges.over(place, ZERO, array.shape[axis])
+            in_loop = ir.Compare("<=", start, solution), ir.Compare("<", solution, stop)
+            is_stored += (test for test in in_loop if not elements.proves(test))
             solutions[loop.variable] = solution
         _demand(not unsolved)
         when = build.both(*is_stored, substitute(condition, solutions))
-        value = substitute(self.timeless(store.value, nest), solutions)
+        value = substitute(self.invariant(store.value, nest), solutions)
         self.formulas[array] = value if when == build.TRUE else ir.Select(when, value, self.formulas[array], value.type)
 
     def demand_old_values(self, store: ir.Store, axis: int, direction: int) -> None:
-        """A sequential loop may read the array that it stores to only where it hasn't been yet."""
+        """A sequential loop must have no flow dependence: it may read only elements that it has yet to overwrite."""
         for load in reads_in(store.value):
             if load.array == store.target.array:
                 pairs = zip(load.indices, store.target.indices, strict=True)

@@ -1,32 +1,34 @@
-"""Rewrites statements without their branches, for loops that should vectorise or whose branches can't be predicted.
+"""If-conversion: turns branches into straight-line code, for loops that should vectorise or would mispredict.
 
-Every arm is then evaluated, so arithmetic wraps, and each variable ends as a choice between its arms' values. What
-can't simply be evaluated (a load, a guard, an effect) is left to the rule that asks, with the condition under which
-the spec reaches it.
+    if a < b:                   taken = a < b
+        t = a + 1               t1 = add(a, 1)
+    else:                       t2 = subtract(b, 1)
+        t = b - 1               t = choose(taken, t1, t2)
+
+Both arms are evaluated, so their arithmetic wraps. Loads, guards and side effects can't simply be evaluated: the pass
+that uses the converter gets each with its predicate, and decides.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
 
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
-from kgen.analysis.affine import constant_gap
 from kgen.ir import build
-from kgen.ir.build import FALSE, TRUE, ZERO, intrinsic
-from kgen.ir.plan import Axis, Kernel
+from kgen.ir.build import FALSE, TRUE, intrinsic
+from kgen.ir.intrinsics import WRAPPING
+from kgen.ir.plan import Kernel
 from kgen.ir.types import kinds
-from kgen.ir.walk import map_children, own_checks, substitute, unchecked
-
-WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
+from kgen.ir.walk import map_children, own_checks, unchecked
 
 
 class NeedsBranches(Exception):
-    """The statements need their branches."""
+    """Something in the statements is unsafe to evaluate outside its branch."""
 
 
 def all_of(left: ir.Expr, right: ir.Expr) -> ir.Expr:
+    """An `and` that evaluates both operands, and so needs no branch."""
     joined = build.both(left, right)
     return ir.Binary("&", left, right, ir.BOOL) if joined == ir.Logic("and", left, right) else joined
 
@@ -36,30 +38,19 @@ def any_of(left: ir.Expr, right: ir.Expr) -> ir.Expr:
     return ir.Binary("|", left, right, ir.BOOL) if joined == ir.Logic("or", left, right) else joined
 
 
-def is_within(load: ir.Load, nest: Mapping[ir.Var, Axis]) -> bool:
-    """Whether the loops' own bounds keep the load inside its array, whatever condition it stands under."""
-    for index, extent in zip(load.indices, load.array.shape, strict=True):
-        axis = next((axis for axis in nest.values() if constant_gap(index, axis.variable) is not None), None)
-        if axis is None:
-            return False
-        first, stop = (substitute(index, {axis.variable: end}) for end in (axis.start, axis.stop))
-        if not all(gap is not None and gap >= 0 for gap in (constant_gap(first, ZERO), constant_gap(extent, stop))):
-            return False
-    return True
-
-
 class IfConverter:
-    """Subclasses say what becomes of loads, guards and effects. `path` is the condition that reaches them."""
+    """Subclasses say what becomes of loads, guards and effects. `path` is the predicate that reaches them."""
 
     def __init__(self, op: ir.Op, kernel: Kernel) -> None:
         self.op, self.kernel, self.span = op, kernel, kernel.span
         self.optional = signature.optional_arrays(op)
         self.statements: list[ir.Statement] = []
         self.values: dict[ir.Var, ir.Expr] = {}
+        """Each variable's latest value, in single-assignment form."""
         self.numbers = itertools.count()
 
     def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
-        """Its subscripts are as the spec has them."""
+        """The load's subscripts have not been converted yet."""
         raise NeedsBranches
 
     def guard(self, expr: ir.Expr, path: ir.Expr) -> None:
@@ -87,13 +78,13 @@ class IfConverter:
             arms.append(self.values)
         inner = effects.declared_in(branch)
         self.values = {
-            variable: _choice(taken, arms[0].get(variable, variable), arms[1].get(variable, variable))
+            variable: _select(taken, arms[0].get(variable, variable), arms[1].get(variable, variable))
             for variable in arms[0] | arms[1]
             if variable not in inner
         }
 
     def named(self, value: ir.Expr, wish: str) -> ir.Expr:
-        return value if isinstance(value, ir.Var) or _is_constant_choice(value) else self.declared(value, wish)
+        return value if isinstance(value, ir.Var) or _selects_constants(value) else self.declared(value, wish)
 
     def declared(self, value: ir.Expr, wish: str) -> ir.Var:
         variable = ir.Var(f"{wish}#straight{next(self.numbers)}", value.type)
@@ -114,20 +105,22 @@ class IfConverter:
             case ir.Select():
                 taken = self.named(self.value(expr.condition, path), "taken")
                 then = self.value(expr.then, all_of(path, taken))
-                return _choice(taken, then, self.value(expr.otherwise, all_of(path, build.negation(taken))))
+                return _select(taken, then, self.value(expr.otherwise, all_of(path, build.negation(taken))))
         expr = map_children(expr, lambda operand: self.value(operand, path))
         if any(verdicts.is_live(self.op, check) for check in own_checks(expr)):
             self.guard(expr, path)
-        return _harmless(expr)
+        return _speculated(expr)
 
 
-def _harmless(expr: ir.Expr) -> ir.Expr:
+def _speculated(expr: ir.Expr) -> ir.Expr:
     """With no check, and defined for any operands: what was proved holds only where the value is wanted."""
     match expr:
-        case ir.Compare(left=ir.Intrinsic("choose", (taken, then, otherwise)), right=ir.Const()) if _is_constant_choice(
+        case ir.Compare(left=ir.Intrinsic("choose", (taken, then, otherwise)), right=ir.Const()) if _selects_constants(
             expr.left
         ):
-            return _choice(taken, *(_harmless(ir.Compare(expr.operator, arm, expr.right)) for arm in (then, otherwise)))
+            return _select(
+                taken, *(_speculated(ir.Compare(expr.operator, arm, expr.right)) for arm in (then, otherwise))
+            )
         case ir.Binary(operator="+" | "-" | "*"):
             return intrinsic(WRAPPING[expr.operator], expr.left, expr.right, type_=expr.type)
         case ir.Unary(operator="-"):
@@ -139,7 +132,7 @@ def _harmless(expr: ir.Expr) -> ir.Expr:
     return build.folded(unchecked(expr))
 
 
-def _choice(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
+def _select(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
     if then == otherwise and not isinstance(then, ir.Const):
         return then
     if then.type != ir.BOOL:
@@ -149,8 +142,8 @@ def _choice(taken: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
     return any_of(all_of(taken, then), all_of(build.negation(taken), otherwise) if otherwise != FALSE else FALSE)
 
 
-def _is_constant_choice(expr: ir.Expr) -> bool:
+def _selects_constants(expr: ir.Expr) -> bool:
     """A test of such a value comes down to the conditions that chose it, which compilers vectorise more readily."""
     if isinstance(expr, ir.Intrinsic) and expr.name == "choose":
-        return all(map(_is_constant_choice, expr.arguments[1:]))
+        return all(map(_selects_constants, expr.arguments[1:]))
     return isinstance(expr, ir.Const)

@@ -1,6 +1,15 @@
-"""Visits the iterations in which a condition on data holds, without a branch on each to mispredict.
+"""Replaces a branch on data, which would mispredict, by a walk over the set bits of a mask.
 
-The conditions of 64 iterations are evaluated together, which vectorises, and the loop then goes through the set bits.
+    parallel i in 0..N:             for base in 0..N step 64:
+        if x[i] > 0:                    parallel i in base..min(base + 64, N):
+            out[idx[i]] += x[i]             flags[i - base] = x[i] > 0
+                                        bits = as_bits(flags)
+                                        while bits != 0:
+                                            i = base + lowest_bit(bits)
+                                            bits &= bits - 1
+                                            out[idx[i]] += x[i]
+
+The loop that evaluates the conditions vectorises.
 """
 
 from __future__ import annotations
@@ -9,12 +18,14 @@ import dataclasses
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
+from kgen.analysis.ranges import Ranges
+from kgen.analysis.speculation import Speculation, unreadable_arrays
 from kgen.ir import build
 from kgen.ir.build import arithmetic, intrinsic
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_read, arrays_written, moved, reads_in, variables_in, writes_in
-from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, is_within
+from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches
 
 GROUP = ir.Const(64, ir.I64)
 
@@ -37,7 +48,7 @@ def walk_set_bits(plan: Plan, kernel: Kernel) -> ir.Block:
     is_scattered = any(loop.variable not in target.indices for target in writes_in(branch))
     if verdicts.has_guard(op, kernel, test) or not (is_independent and is_contiguous and is_scattered):
         return block
-    flags = _Flags(op, kernel)
+    flags = _Flags(op, kernel, Ranges.in_kernel(plan, kernel).over(loop.variable, loop.start, loop.stop))
     try:
         flags.block(tuple(opening))
         condition = flags.value(branch.condition)
@@ -51,13 +62,14 @@ def walk_set_bits(plan: Plan, kernel: Kernel) -> ir.Block:
 
 
 class _Flags(IfConverter):
+    def __init__(self, op: ir.Op, kernel: Kernel, ranges: Ranges) -> None:
+        super().__init__(op, kernel)
+        self.in_loop = Speculation(ranges, set(), unreadable_arrays(op, kernel))
+
     def load(self, load: ir.Load, path: ir.Expr) -> ir.Expr:
-        is_safe = load.array not in self.optional and is_within(
-            load, {axis.variable: axis for axis in self.kernel.nest}
-        )
-        if path != build.TRUE and not is_safe:
+        if (safe := load if path == build.TRUE else self.in_loop.value(load)) is None:
             raise NeedsBranches
-        return load if path == build.TRUE else build.element(load.array, *load.indices)
+        return safe
 
 
 def over_set_bits(loop: ir.Loop, opening: ir.Block, condition: ir.Expr) -> ir.Loop:

@@ -13,9 +13,8 @@ constraints hold for every thread. Iterations keep their order, and so faults ke
 | module | what it does |
 | --- | --- |
 | `steady_state` | decides each condition the likely way, and lists the constraints |
-| `constraints` | turns those into tests and bounds that are safe to evaluate ahead of the loop |
 | `rings` | splits a loop wherever a subscript such as `(i + shift) % N` wraps |
-| `loops` | chooses the loops, and builds their parts |
+| `loops` | chooses the loops, and builds their parts from the tests and bounds of kgen/analysis/constraints.py |
 """
 
 from kgen.passes.partition.loops import partition_loops

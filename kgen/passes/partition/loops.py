@@ -16,7 +16,7 @@ from kgen.ir import build
 from kgen.ir.build import TRUE, arithmetic
 from kgen.ir.listing import kernel_as_block
 from kgen.ir.plan import Axis, Kernel, Plan
-from kgen.ir.walk import assigned_in, find, kept, reads_in, variables_in, walk
+from kgen.ir.walk import assigned_in, blocks_of, find, kept, reads_in, variables_in, walk
 from kgen.passes.cpu.prefetch import follows_indices
 from kgen.passes.partition.rings import split_at_wraps
 from kgen.passes.partition.steady_state import Site, SteadyState, is_clamp_or_remainder
@@ -133,10 +133,10 @@ class _Partitioner:
                 steady = SteadyState(site, loop, "split", guesses=True)
             if steady.is_split and self.gains_by_splitting(steady) and not steady.constraints.is_narrow():
                 return steady
-            if not steady.decided and not steady.rings:
+            if not (steady.decided or steady.rings or steady.hoisted):
                 return None
         steady = SteadyState(site, loop, "unswitch")
-        is_worth_it = steady.rings or len(steady.decided) >= _WORTH_UNSWITCHING
+        is_worth_it = steady.rings or steady.hoisted or len(steady.decided) >= _WORTH_UNSWITCHING
         return steady if is_worth_it and not steady.constraints.is_narrow() else None
 
     def gains_by_splitting(self, steady: SteadyState) -> bool:
@@ -161,8 +161,9 @@ class _Partitioner:
                 return split_at_wraps(inner, self.whole_axis(loop), list(steady.rings.values()), self.static)
             # Its inner loops are partitioned over the whole range, since nothing is known here of the new bounds.
             nest = self.inside(dataclasses.replace(loop, body=steady.body), site)
-            return (dataclasses.replace(nest, start=start, stop=stop),)  # type: ignore[call-arg]
+            return (dataclasses.replace(inner, body=blocks_of(nest)[0]),)
 
+        yield from (ir.Declare(variable, value, span) for value, variable in steady.hoisted.items())
         if low is None and high is None:
             whole = simplified(loop.start, loop.stop)
             yield from whole if test == TRUE else (ir.If(test, whole, (loop,), span),)

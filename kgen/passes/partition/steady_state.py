@@ -16,9 +16,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from kgen import ir
-from kgen.analysis import effects, signature, verdicts
+from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import Sum, as_sum
+from kgen.analysis.constraints import Constraints, as_test, value_of, variable_part, without
 from kgen.analysis.ranges import Ranges, difference, plus
+from kgen.analysis.speculation import unreadable_arrays
 from kgen.ir import build
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO
 from kgen.ir.plan import Axis, Kernel
@@ -36,7 +38,6 @@ from kgen.ir.walk import (
     walk,
     writes_in,
 )
-from kgen.passes.partition.constraints import Constraints, as_test, value_of, variable_part, without
 from kgen.passes.partition.rings import SHORTEST_RING, Ring
 
 Strategy = Literal["split", "version", "unswitch"]
@@ -61,10 +62,8 @@ class SteadyState:
         """With `guesses`, a comparison that meets no expectation is taken to hold."""
         self.site, self.op, self.loop, self.strategy, self.guesses = site, site.op, loop, strategy, guesses
         self.changing, self.written = assigned_in(site.kernel.body), arrays_written(site.kernel.body)
-        unreadable = self.written | signature.optional_arrays(site.op)
-        unreadable |= {verify.subject for verify in site.kernel.fused if isinstance(verify.subject, ir.Array)}
         varying = effects.declared_in(loop) | self.changing
-        self.constraints = Constraints(site.ranges, loop.variable, varying, unreadable | effects.allocated_in(loop))
+        self.constraints = Constraints(site.ranges, loop.variable, varying, unreadable_arrays(site.op, site.kernel))
         self.ranges = self.in_loop = site.ranges.over(loop.variable, loop.start, loop.stop)
         self.definitions: dict[ir.Var, ir.Expr] = {}
         self.inner: dict[ir.Expr, tuple[Sum, Sum]] = {}
@@ -74,11 +73,14 @@ class SteadyState:
         self.expectations: defaultdict[object, set[int]] = defaultdict(set)
         self.in_subscripts: set[ir.Expr] = set()
         self.rings: dict[tuple[object, ...], Ring] = {}
+        self.hoisted: dict[ir.Expr, ir.Var] = {}
         self.decided: set[ir.Expr] = set()
         """What has been simplified at the price of a constraint."""
         self.could_guess = False
         self.survey()
         self.body = _without_unused(self.op, self.block(moved(loop.body, self.op)))
+        if strategy != "version" and not effects.holds(self.body, ir.Loop):
+            self.body = map_children(self.body, self.hoist)
 
     @property
     def is_split(self) -> bool:
@@ -104,7 +106,8 @@ class SteadyState:
         loops = {other.variable: other for other in find(loop.body, ir.Loop)}
         ends = {v: _ends(*(substitute(end, definitions) for end in (one.start, one.stop))) for v, one in loops.items()}
         accumulated = {step.target for _, step in effects.accumulations(loop)}
-        spans = [(axis.variable, axis.start, axis.stop) for axis in (*self.site.axes, build.axis_of(loop))]
+        axes = (*self.site.axes, build.axis_of(loop))
+        spans: list[tuple[ir.Expr, ir.Expr, ir.Expr]] = [(axis.variable, axis.start, axis.stop) for axis in axes]
         for load in {*reads_in(loop.body), *writes_in(loop.body)}:
             indices = [substitute(index, definitions) for index in load.indices]
             spans += ((index, ZERO, extent) for index, extent in zip(indices, load.array.shape, strict=True))
@@ -274,6 +277,14 @@ class SteadyState:
                 return value
         return node
 
+    def hoist(self, node: Any) -> Any:
+        """A C++ compiler leaves an invariant division in its loop, which then doesn't vectorise."""
+        is_division = isinstance(node, ir.Binary) and node.operator in ("%", "//", "cdiv")
+        is_costly = is_division and not isinstance(node.right, ir.Const) and self.can_drop(node)
+        if is_costly and (early := self.constraints.ahead.value(node)):
+            return self.hoisted.setdefault(early, ir.Var(f"{self.loop.variable.name}@invariant{len(self.hoisted)}"))
+        return node if isinstance(node, ir.Intrinsic) else map_children(node, self.hoist)
+
     def remainder(self, node: ir.Binary, written: ir.Expr) -> ir.Expr:
         dividend, divisor = self.form(node.left), self.form(node.right)
         if not self.varies(dividend) or self.varies(divisor):
@@ -288,12 +299,15 @@ class SteadyState:
             return node
         if not variable_part(divisor) and divisor.get(ONE, 0) < SHORTEST_RING:
             return node
-        position, length = self.constraints.hoisted(dividend), self.constraints.speculated(self.spelled_out(node.right))
+        position, length = (
+            self.constraints.hoisted(dividend),
+            self.constraints.ahead.value(self.spelled_out(node.right)),
+        )
         is_positive = (plus(divisor, {ONE: -1}),) if self.has_own_guard(node) else ()
         if position is None or length is None or not self.require(None, is_positive, (position,)):
             return node
         ring = Ring(ir.Var(f"{self.loop.variable.name}@ring{len(self.rings)}"), position, length)
-        self.constraints.varying.add(ring.variable)
+        self.constraints.ahead.varying.add(ring.variable)
         return self.rings.setdefault((frozenset(position.items()), length), ring).variable
 
 

@@ -1,28 +1,24 @@
-"""The inequalities under which a steady state is valid, as code that is safe to evaluate ahead of its loop.
+"""Affine inequalities on a loop's iterations, turned into a test and bounds that can be evaluated ahead of the loop.
 
-The spec might never have evaluated their terms, and a call may pass any scalars. So a term is evaluated only if it
-can't fault, and is added to another only once it is known, or tested, to be far from overflowing.
+    i + s >= 0,  N - 1 - i - s >= 0,  row >= 0        if 0 <= row and abs(s) <= 2 ** 50: the iterations -s..N - s
+
+A call may pass any scalars, so a term is added to another only once it is known, or tested, to be far from overflowing.
 """
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Set
 from functools import reduce
 
 from kgen import ir
 from kgen.analysis.affine import Sum, as_expr
 from kgen.analysis.ranges import Ranges, plus
+from kgen.analysis.speculation import SMALL, Speculation
 from kgen.ir import build
 from kgen.ir.build import ONE, arithmetic
-from kgen.ir.types import kinds
-from kgen.passes.cpu.if_conversion import WRAPPING
 
-_SMALL = 1 << 50
 _LARGEST_SUM = 1 << 61
 """Of a form's terms, and of its constant."""
-_TOTAL = ("min", "max", "//", "%", "cdiv", "&", "|", "^")
-"""The operators that C++ code can evaluate for any operands."""
 
 
 def variable_part(form: Sum) -> frozenset[tuple[ir.Expr, int]]:
@@ -60,60 +56,35 @@ class Constraints:
     """Each is a form that must not be negative, over the loop's variable and terms that don't change in the loop."""
 
     def __init__(self, ahead: Ranges, variable: ir.Var, varying: set[ir.Var], unreadable: Set[ir.Array]) -> None:
-        self.ahead, self.variable, self.varying, self.unreadable = ahead, variable, varying, unreadable
+        self.ahead, self.variable = Speculation(ahead, varying, unreadable), variable
         self.forms: list[Sum] = []
         self.limits: list[Sum] = []
         """Those that only keep a term from overflowing the arithmetic on it."""
-        self._bounded: dict[tuple[ir.Expr, int], bool] = {}
-
-    def is_bounded(self, term: ir.Expr, limit: int = _SMALL) -> bool:
-        if (term, limit) not in self._bounded:
-            self._bounded[term, limit] = term != self.variable and self.ahead.is_bounded(term, limit)
-        return self._bounded[term, limit]
 
     def hoisted(self, form: Sum) -> Sum | None:
         """With terms that can be evaluated ahead of the loop, and the loop's variable."""
         total: Sum = {}
         for term, factor in form.items():
-            if (early := term if term == self.variable else self.speculated(term)) is None:
+            if (early := term if term == self.variable else self.ahead.value(term)) is None:
                 return None
             total = plus(total, {early: factor})
         return total
 
-    def speculated(self, expr: ir.Expr) -> ir.Expr | None:
-        """Equal to `expr` wherever the loop evaluates that without a fault, and harmless elsewhere."""
-        match expr:
-            case ir.Const() | ir.Var() if expr not in self.varying:
-                return expr
-            case ir.Cast(type=ir.I64) if "float" not in kinds(expr.operand.type):
-                operand = self.speculated(expr.operand)
-                return operand and ir.Cast(operand, ir.I64)
-            case ir.Load() if expr.array not in self.unreadable:
-                indices = [index for index in map(self.speculated, expr.indices) if index]
-                load = build.element(expr.array, *indices)
-                return load if len(indices) == len(expr.indices) and self.ahead.is_inside(load) else None
-            case ir.Binary(type=ir.I64) if expr.operator in (*WRAPPING, *_TOTAL):
-                left, right = self.speculated(expr.left), self.speculated(expr.right)
-                if not (left and right):
-                    return None
-                if expr.operator in _TOTAL or (expr.operator != "*" and all(map(self.is_bounded, (left, right)))):
-                    return dataclasses.replace(expr, left=left, right=right, checks=())
-                return build.intrinsic(WRAPPING[expr.operator], left, right)
-        return None
-
     def limits_for(self, form: Sum) -> list[Sum] | None:
         """What keeps the form's arithmetic from overflowing, in any order."""
         weight = sum(abs(factor) for _, factor in variable_part(form))
-        limit = min(_SMALL, _LARGEST_SUM >> weight.bit_length())
+        limit = min(SMALL, _LARGEST_SUM >> weight.bit_length())
         if abs(form.get(ONE, 0)) > _LARGEST_SUM or limit < 1 << 32:
             return None
-        unbounded = (term for term in form if term != ONE and not self.is_bounded(term, limit))
+        unbounded = (
+            term for term in form if term != ONE and (term == self.variable or not self.ahead.is_bounded(term, limit))
+        )
         return [{term: sign, ONE: limit} for term in unbounded for sign in (1, -1)]
 
     def limits_to_test(self, form: Sum) -> list[Sum] | None:
         """A term that stands alone on one side of a comparison needs none."""
         limits = self.limits_for(without(form, self.variable))
-        if limits is None or abs(form.get(self.variable, 0)) > _SMALL:
+        if limits is None or abs(form.get(self.variable, 0)) > SMALL:
             return None
         return [] if self.variable not in form and self._lone_term(form) else limits
 
@@ -134,7 +105,7 @@ class Constraints:
         limits = _tightest(form for form in self.limits if self.variable not in form)
         safe = [(form, term) for form in forms if (term := self._lone_term(form))]
         rest = [(form, None) for form in (*limits, *forms) if form in limits or not self._lone_term(form)]
-        known, tests = self.ahead, []
+        known, tests = self.ahead.ranges, []
         for form, term in (*safe, *rest):
             test = as_test(form, term)
             if not (known.is_bounded(next(iter(form)), form[ONE]) if form in limits else known.proves(test)):
