@@ -110,8 +110,10 @@ class _Precheck(IfConverter):
             raise NeedsBranches
         forms = [as_sum(index, self.definitions) for index in load.indices]
         indices = [index for form in forms if (index := self.subscript(form))]
-        if len(indices) == len(forms) and self.in_loop.ranges.is_inside(build.element(load.array, *indices)):
-            return build.element(load.array, *indices)
+        # Its range is proved here and now, since a later pass may put the loop's bounds in an array, out of sight.
+        early = dataclasses.replace(unchecked(load), indices=tuple(indices))
+        if len(indices) == len(forms) and self.in_loop.ranges.is_inside(early):
+            return early
         if is_reached and not verdicts.live_checks(self.op, load):
             return map_children(load, self.value)
         if len(indices) < len(forms) or len(self.nest) > 1:
@@ -119,8 +121,8 @@ class _Precheck(IfConverter):
         for index, extent in zip(indices, load.array.shape, strict=True):
             self.constrain(as_sum(index))
             self.constrain(difference(extent, index, -1))
-        self.constrained.append(build.element(load.array, *indices))
-        return self.constrained[-1]
+        self.constrained.append(early)
+        return early
 
     def subscript(self, form: Sum) -> ir.Expr | None:
         """One that can't overflow if its value is in range. It loads nothing: the loop may be testing those indices."""
