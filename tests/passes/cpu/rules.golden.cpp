@@ -147,9 +147,9 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
                 }
                 k_outer_stop_lanes(r - r_first) = i64(stops_value);
             }
-            const i64 k_inner_first = kg::max(kg::max(k_outer_first, i64(1)), i64(0));
+            const i64 k_inner_first = kg::max(k_outer_first, i64(1));
             for (i64 r = r_first; r < r_last; ++r) {
-                const i64 k_inner_stop = kg::min(kg::min(k_outer_stop_lanes(r - r_first), N + 1), N);
+                const i64 k_inner_stop = k_outer_stop_lanes(r - r_first);
                 if (k_inner_first < k_inner_stop) {
                     for (i64 k = k_inner_first; k < k_inner_stop; ++k) {
                         const bool taken = kg::bit_and(0 < k, x(k - 1) == x(k));
