@@ -3,6 +3,14 @@
 Every pass keeps the faults, their order and their positions. Floats keep their bits, but for the grouping of a sum's
 terms and for constant powers.
 
+| passes | what comes out one way |
+| --- | --- |
+| `jumps`, `counters`, `branches` | control flow |
+| `copies`, `hoisting`, `common_values` | which values have names |
+| `operands`, `powers` | expressions |
+| `accumulations`, `stores`, `counts` | updates and sums |
+| `parallelize`, `unflatten`, `shift`, `interchange` | loops |
+
 The prover reads through names and operands by itself, so only jumps are rewritten ahead of it. The other passes move
 expressions, which is safe only for those that can't fail, and so wait for its verdicts.
 """

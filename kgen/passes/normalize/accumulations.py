@@ -8,11 +8,14 @@ A signed update stays as it is unless it can't overflow, since it raises at the 
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
+
 from kgen import ir
 from kgen.analysis import dependence, effects, sums
-from kgen.analysis.dependence import statements_in
+from kgen.analysis.dependence import Subject, statements_in
 from kgen.ir import build, types
-from kgen.ir.walk import header_of
+from kgen.ir.walk import header_of, once_per_op
 from kgen.passes.normalize.rewriting import (
     Loops,
     fails_itself,
@@ -56,34 +59,42 @@ def as_accumulation(op: ir.Op, update: ir.Statement) -> ir.Accumulate | None:
     return None
 
 
-def only_accumulates(op: ir.Op, body: ir.Block, subject: ir.Array | ir.Var) -> bool:
-    """Whether the block does nothing with it but update it, with one operator."""
-    operators = set()
+@once_per_op
+def reductions_of(op: ir.Op) -> Callable[[ir.Loop | ir.While], set[Subject]]:
+    """For a loop of the op, what it does nothing with but update, with one operator."""
+    found: dict[int, tuple[ir.Block, set[Subject]]] = {}  # the block keeps its id from being reused
+
+    def reductions(loop: ir.Loop | ir.While) -> set[Subject]:
+        if id(loop.body) not in found:
+            found[id(loop.body)] = loop.body, _reductions(op, loop.body)
+        return found[id(loop.body)][1]
+
+    return reductions
+
+
+def _reductions(op: ir.Op, body: ir.Block) -> set[Subject]:
+    operators: defaultdict[Subject, set[str]] = defaultdict(set)
+    others = dependence.made_in(body)
     for statement in statements_in(body):
-        read = header_of(statement)
-        if subject in dependence.changed_by(statement) and not isinstance(statement, ir.Settle):
-            step = statement if isinstance(statement, ir.Accumulate) else as_accumulation(op, statement)
-            if step is None or step.operator == "last":
-                return False
-            if step.operator == "*" and "float" in types.kinds(step.target.type):
-                return False
-            operators.add(step.operator.replace("-", "+"))
-            read = (*header_of(step.target), step.value)
-        if subject in dependence.sources_of(read):
-            return False
-    return len(operators) == 1
+        step = statement if isinstance(statement, ir.Accumulate) else as_accumulation(op, statement)
+        if (
+            step is None
+            or step.operator == "last"
+            or (step.operator == "*" and "float" in types.kinds(step.value.type))
+        ):
+            others |= dependence.sources_of(header_of(statement)) if not isinstance(statement, ir.Settle) else set()
+        else:
+            operators[sums.subject_of(step.target)].add(step.operator.replace("-", "+"))
+            others |= dependence.sources_of((*header_of(step.target), step.value))
+    return {subject for subject, used in operators.items() if len(used) == 1} - others
 
 
 def recognize_accumulations(op: ir.Op) -> ir.Op:
-    uncontended = set(op.findings.uncontended)
-    reductions: dict[tuple[int, ir.Array], bool] = {}
+    uncontended, reductions = set(op.findings.uncontended), reductions_of(op)
 
     def is_reduced(loop: ir.Loop | ir.While, array: ir.Array) -> bool:
-        if (id(loop), array) not in reductions:
-            is_shared = not getattr(loop, "is_parallel", False) and not dependence.is_apart(op, loop, array)
-            is_shared = is_shared and array not in dependence.made_in(loop.body)
-            reductions[id(loop), array] = is_shared and only_accumulates(op, loop.body, array)
-        return reductions[id(loop), array]
+        is_shared = not getattr(loop, "is_parallel", False) and not dependence.is_apart(op, loop, array)
+        return is_shared and array in reductions(loop)
 
     def accumulated(store: ir.Statement, loops: Loops) -> ir.Statement:
         if not isinstance(store, ir.Store) or not loops or not (step := as_accumulation(op, store)):

@@ -10,13 +10,13 @@ A value is named ahead of a statement that was sure to compute it, and serves un
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from kgen import ir
 from kgen.analysis import sums
-from kgen.analysis.dependence import changed_in, sources_of, statements_in
+from kgen.analysis.dependence import Subject, changed_in, sources_of, statements_in
 from kgen.ir.types import kinds
 from kgen.ir.walk import checks_in, children, header_of, map_children, regions
 from kgen.passes.normalize.copies import evaluation_order, propagate_copies
@@ -61,10 +61,17 @@ def _repeated_in(block: ir.Block) -> set[ir.Expr]:
 
 def _named(op: ir.Op, block: ir.Block, repeated: set[ir.Expr], numbers: Iterator[int]) -> Iterator[ir.Statement]:
     known: dict[ir.Expr, ir.Var] = {}
+    readers: defaultdict[Subject, list[ir.Expr]] = defaultdict(list)
     changing = changed_in(block)
 
+    def remember(expr: ir.Expr, variable: ir.Var) -> None:
+        known[expr] = variable
+        for source in sources_of(expr):
+            readers[source].append(expr)
+
     def recall(node: Any) -> Any:
-        return known.get(node) or map_children(node, recall) if _is_arithmetic(node) else map_children(node, recall)
+        is_known = _is_arithmetic(node) and node in known and not may_fail(op, node)
+        return known[node] if is_known else map_children(node, recall)
 
     def in_header(node: Any) -> Any:
         return recall(node) if isinstance(node, ir.Expr) else node
@@ -83,11 +90,12 @@ def _named(op: ir.Op, block: ir.Block, repeated: set[ir.Expr], numbers: Iterator
                     name = node.function if isinstance(node, ir.Math) else "common"
                     variable = ir.Var(f"{name}#common{next(numbers)}", node.type)
                     yield ir.Declare(variable, recall(node), statement.span)
-                    known[node] = variable
+                    remember(node, variable)
             statement = map_children(statement, in_header)
-        known |= declared
-        changed = changed_in((statement, *settles))
-        for expr in [expr for expr in known if not changed.isdisjoint(sources_of(expr))] if changed else ():
-            del known[expr]
+        for expr, variable in declared.items():
+            remember(expr, variable)
+        for subject in changed_in((statement, *settles)):
+            for expr in readers.pop(subject, ()):
+                known.pop(expr, None)
         yield map_blocks(statement, (), lambda inner, _: recall(inner)) if known else statement
         yield from settles

@@ -167,7 +167,8 @@ class _Ordering:
     def select(self, node: ir.Select) -> ir.Expr:
         condition, then, otherwise = node.condition, node.then, node.otherwise
         if isinstance(condition, ir.Const):
-            return then if condition.value else otherwise
+            taken, skipped = (then, otherwise) if condition.value else (otherwise, then)
+            return node if self.may_fail(skipped) else taken
         if "float" not in kinds(node.type) and {then, otherwise} == {ir.Const(1, node.type), ir.Const(0, node.type)}:
             counted = condition if then == ir.Const(1, node.type) else self.ordered(opposite(condition))
             return build.converted(counted, node.type)

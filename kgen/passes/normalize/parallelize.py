@@ -18,7 +18,7 @@ from kgen.analysis import dependence, effects, signature, sums
 from kgen.analysis.dependence import changed_in, made_in, statements_in
 from kgen.ir import types
 from kgen.ir.walk import arrays_read, rewrite, variables_in
-from kgen.passes.normalize.accumulations import as_accumulation, only_accumulates
+from kgen.passes.normalize.accumulations import as_accumulation, reductions_of
 from kgen.passes.normalize.rewriting import (
     Loops,
     fails_itself,
@@ -74,7 +74,7 @@ def _is_independent(op: ir.Op, loop: ir.Loop, shared: set[ir.Array | ir.Var]) ->
                     return False
     return all(
         (isinstance(subject, ir.Array) and (dependence.is_apart(op, loop, subject) or _only_marks(loop, subject)))
-        or only_accumulates(op, loop.body, subject)
+        or subject in reductions_of(op)(loop)
         for subject in shared
     )
 

@@ -14,35 +14,30 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.analysis import dependence
-from kgen.analysis.dependence import changed_by, made_in, statements_in
+from kgen.analysis.dependence import changed_by, statements_in
 from kgen.ir import build, types
 from kgen.ir.walk import reads_in, regions, rewrite
-from kgen.passes.normalize.accumulations import only_accumulates
+from kgen.passes.normalize.accumulations import reductions_of
 from kgen.passes.normalize.rewriting import Loops, is_in_blocks, may_fail, rewrite_blocks
 
 
 def store_uncontended(op: ir.Op) -> ir.Op:
     fresh = _first_updates(op)
-    local = {
-        one.array
-        for loop in op.body
-        for one in statements_in((loop,))
-        if isinstance(one, ir.Allocate) and one is not loop
-    }
+    depths: dict[ir.Array, int] = {}
+    """How many loops are around each array's allocation."""
 
     def stored(step: ir.Accumulate, settles: tuple[ir.Settle, ...], loops: Loops) -> ir.Store | None:
         target = step.target
         if not isinstance(target, ir.Load) or not loops or is_in_blocks(loops) or may_fail(op, (target, *settles)):
             return None
         array, possible = target.array, types.possible(target.type)
-        if possible & set(types.HALVES) and array in local:  # which holds its totals unrounded
+        if possible & set(types.HALVES) and depths.get(array):  # which holds its totals unrounded
             return None
         if step.operator in ("+", "-", "*") and possible & {*types.HALVES, *types.SIGNED} and not settles:
             return None  # the total is settled further out
-        shared = [
-            loop for loop in loops if not dependence.is_apart(op, loop, array) and array not in made_in(loop.body)
-        ]
-        if any(getattr(loop, "is_parallel", False) or only_accumulates(op, loop.body, array) for loop in shared):
+        outer = loops[depths.get(array, 0) :]
+        shared = [loop for loop in outer if not dependence.is_apart(op, loop, array)]
+        if any(getattr(loop, "is_parallel", False) or array in reductions_of(op)(loop) for loop in shared):
             return None
         if step.operator == "last":
             return ir.Store(target, build.converted(step.value, target.type), step.span)
@@ -54,6 +49,7 @@ def store_uncontended(op: ir.Op) -> ir.Op:
         return ir.Store(target, build.converted(value, target.type), step.span)
 
     def change(block: ir.Block, loops: Loops) -> ir.Block:
+        depths.update({one.array: len(loops) for one in block if isinstance(one, ir.Allocate)})
         result: list[ir.Statement] = []
         for statement, settles in regions(block):
             if isinstance(statement, ir.Store) and fresh.get(statement.target.array) is statement:
@@ -62,7 +58,7 @@ def store_uncontended(op: ir.Op) -> ir.Op:
             result += (store,) if store else (statement, *settles)
         return tuple(result)
 
-    return rewrite_blocks(op, change)
+    return rewrite_blocks(op, change, outer_first=True)
 
 
 def _from_zero(op: ir.Op, store: ir.Store, loops: Loops) -> ir.Store:
