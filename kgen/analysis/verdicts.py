@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from kgen import ir
+from kgen.ir import build, types
 from kgen.ir.plan import Kernel
 from kgen.ir.walk import Tree, checks_in, reads_in
 
@@ -23,3 +26,21 @@ def total_check(op: ir.Op, settle: ir.Settle) -> ir.Check | None:
 def has_guard(op: ir.Op, kernel: Kernel, tree: Tree) -> bool:
     fused = {verify.subject for verify in kernel.fused}
     return bool(live_checks(op, tree)) or any(load.array in fused for load in reads_in(tree))
+
+
+def fails_in_kernel(op: ir.Op, check: ir.Check | None) -> bool:
+    """Whether an ordinary instance has a guard for it. Only the careful one has those of `host` verdicts."""
+    return check is not None and op.findings.verdict(check).place == "kernel"
+
+
+def can_fail(op: ir.Op, guards: Iterable[ir.Guard]) -> ir.Expr:
+    """A condition on the types, without which an ordinary instance passes all these guards."""
+    return build.either(*(guard.can_fail for guard in guards if fails_in_kernel(op, guard.check)))
+
+
+def types_that_fail(node: ir.Expr | ir.Statement, check: ir.Check) -> ir.Expr:
+    """A condition on the types, without which the node's check can't fail."""
+    if not isinstance(node, ir.Unary | ir.Binary | ir.Cast):
+        return build.TRUE
+    type_ = node.left.type if isinstance(node, ir.Binary) else node.type
+    return build.is_among(type_, types.SIGNED if check.kind in ("overflow", "total") else types.INTEGERS)

@@ -152,9 +152,10 @@ class _Narrator:
             yield f"iterations contend for {_names(mapping.contended)}: atomics"
         if mapping.copied:
             yield f"in a large call each block accumulates into a copy of {_names(mapping.copied)}, if that is small"
-        if packing := mapping.packing:
+        if packing := mapping.coarsening:
             packed = _names({array for array, _ in packing.axes})
-            yield f"in a large call a thread runs several {_name(packing.variable)}, for wide accesses to {packed}"
+            along = _name(kernel.nest[-1].variable)
+            yield f"in a large call a thread runs several {along}, for wide accesses to {packed}"
         if mapping.cut:
             long = ", ".join(dict.fromkeys(map(_name, mapping.cut)))
             yield f"in a large call a second launch shares out each long loop over {long}"

@@ -10,13 +10,13 @@ from typing import Any
 
 from kgen import ir
 from kgen.diagnostics import Span
-from kgen.ir import types
+from kgen.ir import intrinsics, types
 from kgen.ir.expressions import Operator
-from kgen.ir.intrinsics import call as intrinsic
 from kgen.ir.plan import Axis
 
 TRUE, FALSE = ir.Const(True, ir.BOOL), ir.Const(False, ir.BOOL)
 ZERO, ONE = ir.Const(0, ir.I64), ir.Const(1, ir.I64)
+intrinsic = intrinsics.call
 _LONGEST_RUN = 16
 COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 
@@ -97,6 +97,15 @@ def identity(operator: str, type_: ir.Type) -> ir.Expr:
     if operator == "&":
         return TRUE if type_ == ir.BOOL else ir.Cast(ir.Const(-1, ir.I64), type_)
     return ir.Const(1 if operator == "*" else -0.0 if "float" in types.kinds(type_) else 0, type_)
+
+
+def added_term(step: ir.Accumulate) -> ir.Expr:
+    """What the accumulation's operator is applied to, once `-` is taken for `+`."""
+    if step.operator != "-":
+        return converted(step.value, step.target.type) if step.operator == "last" else step.value
+    # The lowest signed value has no negative in its own type.
+    is_exact = types.I128 in types.possible(step.target.type)
+    return intrinsic("negate", converted(step.value, types.derive("exact" if is_exact else "wide", step.value.type)))
 
 
 def extent_of(axis: Axis) -> ir.Expr:

@@ -16,8 +16,8 @@ from kgen.ir.types import BOOL, F64, I64, U64, Element, Type, derive, kinds, sam
 OBJECT = Element("auto", "unsigned", 64)
 """The type of a value that only other intrinsics use."""
 
-Operand = Literal["i64", "u64", "f64", "bool", "integer", "T", "array", "object"]
-"""All the `T`s of a call have one type."""
+Operand = Literal["i64", "u64", "f64", "bool", "integer", "T", "array", "object", "type"]
+"""All the `T`s of a call have one type. Of a `type`, the value means nothing."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,19 @@ INTRINSICS = {
     "below": Definition("a < b", ("integer", "i64"), BOOL),
     "differs": Definition("a != b", ("integer", "i64"), BOOL),
     "lowest_bit": Definition("the position of the lowest set bit", ("u64",), I64),
+    # The tests of guards, which are false for a type that can't fail them.
+    **{
+        f"{operation}_overflows": Definition("whether the exact result leaves 64 bits", _PAIR, BOOL)
+        for operation in ("add", "subtract", "multiply", "divide", "power")
+    },
+    "shift_overflows": Definition("whether a << n does", ("T", "integer"), BOOL),
+    "negate_overflows": Definition("whether -a does", ("T",), BOOL),
+    "divides_by_zero": Definition("whether a is an integer 0", ("T",), BOOL),
+    "is_negative_integer": Definition("whether a is one", ("T",), BOOL),
+    "misfits": Definition("whether a value doesn't fit a type", ("T", "type"), BOOL),
+    "width": Definition("a type's bits", ("type",), I64),
+    "clamp": Definition("a, or 0 if it is outside its range, which the thread then reports", ("T", "bool"), "T"),
+    "is_overtaken": Definition("now and then, whether an earlier iteration has failed", (), BOOL),
     # Ranges.
     "extent": Definition("max(stop - start, 0), which saturates", _RANGE, I64, on_host=True),
     "count": Definition("the product of extents, which saturates", (), I64, "i64", on_host=True),
@@ -110,6 +123,7 @@ INTRINSICS = {
     "most_blocks": Definition("the most blocks of a grid", (), I64),
     "rounds": Definition("how many of so many iterations one thread of a block runs", ("i64",), I64),
     "this_round": Definition("which of those it is running", ("i64",), I64),
+    "is_leader": Definition("whether this is the first thread of its team", (), BOOL),
     "is_flat": Definition("whether the call is large, and this size is fixed at 1", ("i64",), BOOL),
     "counted_before": Definition("how many of a group's conditions hold before a position", ("u64", "i64"), I64),
     "is_counted": Definition("whether the one at the position does", ("u64", "i64"), BOOL),
@@ -148,6 +162,6 @@ def _fits(kind: Operand | None, argument: Expr) -> bool:
         return False
     if kind == "integer":
         return kinds(argument.type) <= {"signed", "unsigned"}
-    return kind in ("T", "array") or argument.type == {"i64": I64, "u64": U64, "f64": F64, "bool": BOOL}.get(
+    return kind in ("T", "array", "type") or argument.type == {"i64": I64, "u64": U64, "f64": F64, "bool": BOOL}.get(
         kind, OBJECT
     )

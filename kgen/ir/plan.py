@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 THOROUGH = ir.Var("@thorough", ir.BOOL)
 """Whether the call is being repeated to find its first fault. No invariant is then left to a kernel that uses it."""
+CAREFUL = ir.Var("@careful", ir.BOOL)
+"""Whether this is the instance for a call that is known to fail, which alone has the guards of `host` verdicts."""
 
 Role = Literal["loop", "step", "test", "fill", "copy"]
 """What a kernel runs: the spec's parallel loop or other statements, an invariant's test, or an array's fill or copy."""

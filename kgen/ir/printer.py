@@ -143,6 +143,21 @@ def _parameter(parameter: ir.Parameter) -> str:
     return f"{parameter.name}: {kind}" + ("" if default is None else f" = {_literal(default)}")
 
 
+def _remark(notes: list[str]) -> str:
+    return f"  # {', '.join(notes)}" if notes else ""
+
+
+def _form(form: ir.LoopForm) -> list[str]:
+    notes = {
+        f"unroll {form.unroll}": form.unroll,
+        "independent": form.is_independent,
+        f"regroups {' '.join(variable.name for variable in form.regrouped)}": form.regrouped,
+        f"staggers {' '.join(variable.name for variable in form.staggered)}": form.staggered,
+        "in masked vectors" if form.vectors and form.vectors.is_ragged else "in vectors": form.vectors,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
 def format_block(block: ir.Block) -> list[str]:
     return [f"    {line}" for statement in block for line in _statement(statement)] or ["    pass"]
 
@@ -154,7 +169,17 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.Assign(target, value) | ir.Store(target, value):
             yield f"{_text(target)} = {_text(value)}"
         case ir.Accumulate(target, operator, value):
-            yield f"{_text(target)} {operator}= {_text(value)}"
+            notes = ["fused"] * statement.fuses + (
+                [f"{statement.way} atomic"] if isinstance(statement, ir.Atomic) else []
+            )
+            yield f"{_text(target)} {operator}= {_text(value)}{_remark(notes)}"
+        case ir.Guard(check, fails):
+            yield f"guard{f'({check.kind})' if check else ''} {_text(ir.Unary('not', fails, ir.BOOL))}"
+        case ir.Barrier():
+            yield "barrier"
+        case ir.ForEachSlot(body):
+            yield "for each slot:"
+            yield from format_block(body)
         case ir.Settle(subject, whole):
             yield f"settle {'all of ' * whole}{subject.name}"
         case ir.ArgReduce(operator, found, best, winner, value, candidate):
@@ -166,7 +191,10 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.Evaluate(value):
             yield _text(value)
         case ir.Loop(kind, variable, start, stop, body, _, step):
-            yield f"{kind} {variable.name} in {_text(start)}..{_text(stop)}{f' step {_text(step)}' if step else ''}:"
+            yield (
+                f"{kind} {variable.name} in {_text(start)}..{_text(stop)}{f' step {_text(step)}' if step else ''}:"
+                + _remark(_form(statement.form))
+            )
             yield from format_block(body)
         case ir.While(condition, body):
             yield f"while {_text(condition)}:"

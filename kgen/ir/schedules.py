@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from kgen import ir
 from kgen.ir.plan import Axis
@@ -39,13 +39,30 @@ class CpuSchedule:
 
 
 @dataclass(frozen=True)
+class Coarsening:
+    """A GPU thread runs a *pack* of neighbouring iterations of the nest's last axis, each in its own *slot*.
+
+    Outside a `ForEachSlot`, a statement that has a packed variable loads, stores or updates a whole pack.
+    """
+
+    packed: frozenset[ir.Var]
+    """The variables that have a value for each slot."""
+    axes: tuple[tuple[ir.Array, int], ...]
+    """The arrays that are accessed in packs, and along which axis."""
+    types: tuple[ir.Type, ...]
+    """What a pack's width depends on."""
+    keeps_order: ir.Expr
+    """A condition on the types. Without it the first fault might change, and a pack has one slot."""
+
+
+@dataclass(frozen=True)
 class GpuSchedule:
     only_if: ir.Expr | None = None
     """A constant of the instance. Without it the kernel is never launched, and need not be compiled."""
     dropped: Axis | None = None
     """The nest's last axis, in the version for calls in which it has one iteration."""
     clamped: frozenset[ir.Array | ir.Var] = frozenset()
-    packing: Any = None
+    coarsening: Coarsening | None = None
     team: Literal["thread", "lanes", "block"] = "thread"
     team_loops: frozenset[ir.Var] = frozenset()
     size_hints: tuple[ir.Expr, ...] = ()
@@ -60,15 +77,12 @@ class GpuSchedule:
     """The axes of the nest along which iterations may meet in an unordered array."""
     has_columns: bool = False
     """Whether only iterations with the same last variable do."""
-    hazards: frozenset[ir.Array] = frozenset()
-    """Arrays through which one member of a team may see another's work."""
-    read_by_all: frozenset[ir.Array] = frozenset()
-    covered: frozenset[ir.Var | ir.Array] = frozenset()
-    unfilled: frozenset[ir.Array] = frozenset()
     batched: frozenset[ir.Var] = frozenset()
     """The team loops that only reduce, of which a lane makes several trips at once."""
     cut: Mapping[ir.Var, tuple[ir.Expr, ir.Expr]] = field(default_factory=dict)
     """The team loops that may be cut into pieces, with their usual and their greatest length."""
     copied: Mapping[ir.Array, str] = field(default_factory=dict)
+    polls: bool = False
+    """Whether threads look out for earlier faults. Each block then takes one stretch of the iterations, in order."""
     updates: ir.Expr = _ONCE
     """An estimate of how often each accumulation is made."""

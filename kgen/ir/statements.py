@@ -8,10 +8,11 @@ and a parallel loop that accumulates into it, and `require all(...)` a parallel 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kgen.diagnostics import Span
-from kgen.ir.expressions import Array, Check, Expr, Load, Var, new_origin
+from kgen.ir.expressions import Array, Check, Const, Expr, Load, Var, new_origin
+from kgen.ir.types import BOOL
 
 Accumulation = Literal["+", "-", "*", "min", "max", "|", "&", "last"]
 
@@ -116,6 +117,32 @@ class Allocate:
     """From a pass: unless this holds, the array is `alias` under another name. If it does, it isn't filled."""
 
 
+class Vectors(NamedTuple):
+    """A loop that runs in whole vectors, with a vector of partial results for its one reduction."""
+
+    walked: tuple[tuple[Array, int], ...]
+    """The arrays that it goes along, each with the axis."""
+    reduction: Accumulate | None
+    is_ragged: bool
+    """Whether its length comes from data, so that its last vector is masked."""
+
+
+class LoopForm(NamedTuple):
+    """How a loop is written for the C++ compiler. It changes no result but a float sum's rounding."""
+
+    unroll: int | Literal["fully", "turns", "ragged_turns", "row_copies"] | None = None
+    """So many iterations go together. The names are constants of the headers."""
+    is_independent: bool = False
+    """Whether the compiler may vectorise it with no regard for aliasing, and regroup the sums in `regrouped`."""
+    regrouped: tuple[Var, ...] = ()
+    staggered: tuple[Var, ...] = ()
+    """Sums whose terms go to several parts in turn, so that no addition waits for the one before."""
+    is_ragged: bool = False
+    vectors: Vectors | None = None
+    is_scalar: bool = False
+    """Whether it can't be vectorised, so that f16 is best converted one value at a time."""
+
+
 @dataclass(frozen=True)
 class Loop:
     """Runs `body` for `variable` in `start..stop`. The i64 bounds and `step` are evaluated once, in that order.
@@ -136,6 +163,7 @@ class Loop:
     step: Expr | None = None
     label: str | None = None
     """What a loop that isn't the spec's own is for."""
+    form: LoopForm = field(default=LoopForm(), kw_only=True)
     origin: int = new_origin()
 
     @property
@@ -238,6 +266,50 @@ class Evaluate:
     span: Span
 
 
+@dataclass(frozen=True)
+class Guard:
+    """From the last passes: if `fails`, reports `check` and leaves. With no check it only leaves.
+
+    `value`, `low` and `high` are what the error reports. `mentions` are the variables that its message explains.
+    `can_fail` is a condition on the types, without which it never does.
+    """
+
+    check: Check | None
+    fails: Expr
+    span: Span
+    value: Expr | None = None
+    low: Expr | None = None
+    high: Expr | None = None
+    mentions: tuple[str, ...] = ()
+    can_fail: Expr = field(default=Const(True, BOOL))
+
+
+@dataclass(frozen=True)
+class Atomic(Accumulate):
+    """From the GPU's passes: an accumulation into an element that other threads may reach too.
+
+    A `merged` one first joins a warp's updates of one element. A `privatized` one goes to the block's copy, if there is
+    one. A `stamped` one is a `last=` that notes whose store the element holds.
+    """
+
+    way: Literal["plain", "merged", "privatized", "stamped"] = "plain"
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """From the GPU's passes: each thread of the team waits for the others, and then sees what they have written."""
+
+    span: Span
+
+
+@dataclass(frozen=True)
+class ForEachSlot:
+    """From thread coarsening: runs `body` for each iteration of the thread's pack. What it declares outlives it."""
+
+    body: Block
+    span: Span
+
+
 Statement = (
     Declare
     | Assign
@@ -256,5 +328,9 @@ Statement = (
     | Offsets
     | Argsort
     | Evaluate
+    | Guard
+    | Atomic
+    | Barrier
+    | ForEachSlot
 )
 Block = tuple[Statement, ...]

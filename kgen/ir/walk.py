@@ -18,6 +18,7 @@ from kgen.ir.statements import (
     ArgReduce,
     Assign,
     Block,
+    ForEachSlot,
     If,
     Loop,
     Settle,
@@ -168,8 +169,7 @@ def reads_in(tree: Tree) -> list[Load]:
     found: list[Load] = []
 
     def visit(node: Tree) -> None:
-        is_write = isinstance(node, Store | Accumulate)
-        for child in (*children(node.target), node.value) if is_write else children(node):  # type: ignore[union-attr]
+        for child in (*children(node.target), node.value) if isinstance(node, Store | Accumulate) else children(node):
             visit(child)
         if type(node) is Load:
             found.append(node)
@@ -216,13 +216,17 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
     match statement:
         case If():
             return statement.then, statement.otherwise
-        case Loop() | While():
+        case Loop() | While() | ForEachSlot():
             return (statement.body,)
     return ()
 
 
 def with_blocks(statement: _N, change: Callable[[Block], Block]) -> _N:
-    names = ("then", "otherwise") if isinstance(statement, If) else ("body",) * isinstance(statement, Loop | While)
+    names = (
+        ("then", "otherwise")
+        if isinstance(statement, If)
+        else ("body",) * isinstance(statement, Loop | While | ForEachSlot)
+    )
     blocks = {name: kept(getattr(statement, name), change(getattr(statement, name))) for name in names}
     is_same = all(block is getattr(statement, name) for name, block in blocks.items())
     return statement if is_same else dataclasses.replace(statement, **blocks)  # type: ignore[type-var]

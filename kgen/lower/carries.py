@@ -27,7 +27,7 @@ Terms = Mapping[Subject, int]
 
 class CarryLowerer(StatementLowerer):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, body: ir.Block) -> None:
-        super().__init__(context, body, kernel.fused)
+        super().__init__(context, body)
         self.op = plan.op
         self.local_arrays = effects.allocated_in(body)
         self.carries: dict[Subject, tuple[str, code.Expr]] = {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.ir.walk import variables_in
 from kgen.lower import code
 from kgen.lower.names import Names
 
@@ -76,8 +75,5 @@ class Context:
                 return self.setting(name, "fixed")
         return None
 
-    def site(self, check: ir.Check, *bounds: ir.Expr | None) -> int:
-        mentioned = variables_in(tuple(bound for bound in bounds if bound is not None))
-        return self.sites.setdefault(
-            Site(check, tuple(sorted(variable.name for variable in mentioned))), len(self.sites)
-        )
+    def site(self, check: ir.Check, mentions: tuple[str, ...] = ()) -> int:
+        return self.sites.setdefault(Site(check, mentions), len(self.sites))

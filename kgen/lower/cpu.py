@@ -5,25 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from kgen import ir
-from kgen.analysis import dependence, effects, sums, verdicts
+from kgen.analysis import effects, sums, verdicts
 from kgen.analysis.cost import ONCE
-from kgen.ir import build, types
+from kgen.ir import build
 from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.schedules import Privatization
-from kgen.ir.walk import find, reads_in, walk
+from kgen.ir.walk import find
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
-from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
+from kgen.lower.kernel import KernelLowerer, reductions_in
 from kgen.lower.statements import StatementLowerer, functor
-from kgen.passes.cpu.prefetch import follows_indices
-from kgen.passes.cpu.vectorize_inner import Vectors, in_vectors, uneven_variables
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
-_LONG_BODY = 150
-"""In nodes. Unrolling gains such a loop nothing."""
 _NOT_FIXED = code.Literal(-1)
 
 
@@ -39,26 +35,11 @@ def _axes(lowerer: StatementLowerer, nest: tuple[Axis, ...]) -> list[code.Expr]:
     return axes
 
 
-def _float_sums(loop: ir.Loop) -> list[Reduction]:
-    """A C++ compiler regroups integer sums unasked, but must be told that it may regroup these."""
-    return [
-        reduction
-        for reduction in (reductions_in(loop.body) if loop.is_parallel else ())
-        if reduction.operator == functor("+") and "float" in types.kinds(reduction.variable.type)
-    ]
-
-
-def _turns(loop: ir.Loop) -> str:
-    return "kg::ragged_turns" if reads_in((loop.start, loop.stop)) else "kg::turns"
-
-
 class CpuKernel(KernelLowerer):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
         assert kernel.cpu
         self.sharing, self.copies = kernel.cpu.privatization, copies
-        self.uneven = uneven_variables(kernel.body)
-        self.has_tiles = any(one.name == "tile" for one in find(kernel.opening, ir.Intrinsic))
         self.is_in_closure = False
 
     def lower(self, name: str) -> code.Function:
@@ -104,9 +85,8 @@ class CpuKernel(KernelLowerer):
 
     def loop(self, loop: ir.Loop) -> None:
         outer = self.half_cast
-        is_innermost = not effects.holds(loop.body, ir.Loop, ir.While)
-        self.half_cast = "kg::cast" if is_innermost and not follows_indices(loop) else "kg::cast_one"
-        if vectors := in_vectors(self.op, self.kernel, loop, self.uneven):
+        self.half_cast = "kg::cast_one" if loop.form.is_scalar else "kg::cast"
+        if vectors := loop.form.vectors:
             # It looks after its own sum, and adds the result.
             self.make_room({subject: 1 for subject in sums.narrow_sums(loop) if subject in self.carries})
             self.vector_loop(loop, vectors)
@@ -115,22 +95,22 @@ class CpuKernel(KernelLowerer):
         self.half_cast = outer
 
     def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
-        is_innermost = not effects.holds(loop.body, ir.Loop, ir.While)
-        staggered = _float_sums(loop) if is_innermost and follows_indices(loop) else []
-        with self.partial_results(staggered, f"kg::staggered<{_turns(loop)}>") as partials:
+        staggered = [one for one in reductions_in(loop.body) if one.variable in loop.form.staggered]
+        turns = "kg::ragged_turns" if loop.form.is_ragged else "kg::turns"
+        with self.partial_results(staggered, f"kg::staggered<{turns}>") as partials:
             super().part_of_loop(loop, part, opening)
         for reduction, parts in zip(staggered, partials, strict=True):
             total = call(f"{parts.text}.total")
             self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
 
-    def vector_loop(self, loop: ir.Loop, vectors: Vectors) -> None:
+    def vector_loop(self, loop: ir.Loop, vectors: ir.Vectors) -> None:
         position = self.variable(loop.variable).text
         start = self.evaluated_once(loop.start, f"{position}_start")
         stop = self.evaluated_once(loop.stop, f"{position}_stop")
         parameters, reduced = [f"i64 {position}"], []
         if step := vectors.reduction:
             assert isinstance(step.target, ir.Var)
-            result = self.partials.get(step.target) or self.variable(step.target)
+            result = self.sum_of(step.target)
             parameters.append(f"auto& {result.text}")
             reduced = [functor(step.operator), result]
         self.is_in_closure = True
@@ -138,8 +118,8 @@ class CpuKernel(KernelLowerer):
         self.is_in_closure = False
         turn = code.Closure(self.names.fresh(f"at_{position}"), tuple(parameters), body, is_forced_inline=True)
 
-        checks = (c for c in verdicts.live_checks(self.op, loop.body) if self.op.findings.verdict(c).place == "kernel")
-        is_guarded = self.expr(build.either(*(self.guarded[check] for check in checks)))
+        guards = find(loop.body, ir.Guard)
+        is_guarded = self.expr(verdicts.can_fail(self.op, guards))
         fixed = self.context.fixed_extent(loop.start, loop.stop) or _NOT_FIXED
         failed = call(
             "kg::in_vectors",
@@ -148,40 +128,18 @@ class CpuKernel(KernelLowerer):
             *(call("kg::along", self.array(array), axis) for array, axis in vectors.walked),
             types=(code.Name("kg::ragged") if vectors.is_ragged else fixed, is_guarded),
         )
-        self.emit(
-            turn, code.If(failed, (self.leave(),)) if verdicts.live_checks(self.op, loop.body) else code.Do(failed)
-        )
+        self.emit(turn, code.If(failed, (self.leave(),)) if guards else code.Do(failed))
 
-    def is_static(self, loop: ir.Loop) -> bool:
-        return all(effects.depends_only_on(end, self.scalars.static) for end in (loop.start, loop.stop))
+    def directive(self, form: ir.LoopForm) -> str | None:
+        if form.regrouped:
+            names = ", ".join(self.sum_of(variable).text for variable in form.regrouped)
+            return f"#pragma omp simd reduction(+ : {names})"
+        if form.unroll:
+            return f"#pragma GCC unroll {form.unroll if isinstance(form.unroll, int) else f'kg::{form.unroll}'}"
+        return "KG_INDEPENDENT" if form.is_independent else None
 
-    def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
-        inner = find(loop.body, ir.Loop)
-        if follows_indices(loop):
-            is_nest = len({other.variable for other in inner}) > 1 or effects.holds(loop.body, ir.While)
-            is_long = sum(1 for _ in walk(loop)) > _LONG_BODY
-            return None if self.has_tiles or is_nest or is_long else f"#pragma GCC unroll {_turns(loop)}"
-        # Short inner loops are unrolled, and leave the one around them innermost.
-        if loop.kind == "for" and not inner and self.is_static(loop) and effects.holds(loop.body, ir.Select):
-            return "#pragma GCC unroll 16"
-        if (
-            not loop.is_parallel
-            or has_guards
-            or not all(map(self.is_static, inner))
-            or effects.holds(loop.body, ir.While, ir.Allocate)
-        ):
-            return None
-        for array, node in effects.accumulations(loop):
-            is_own_lane = sums.separates(self.op, loop, node.target)
-            if not is_own_lane and dependence.is_contended(self.op, loop.variable, array):
-                return None
-        if not effects.outer_assigned(loop):
-            return "KG_INDEPENDENT"
-        totals = [reduction.variable for reduction in _float_sums(loop)]
-        if inner or set(totals) != effects.outer_assigned(loop):
-            return None
-        names = ((self.partials.get(variable) or self.variable(variable)).text for variable in totals)
-        return f"#pragma omp simd reduction(+ : {', '.join(names)})"
+    def sum_of(self, variable: ir.Var) -> code.Name:
+        return self.partials.get(variable) or self.variable(variable)
 
 
 class CpuHost(HostLowerer):

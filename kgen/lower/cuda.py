@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from kgen import ir
-from kgen.analysis import cost
+from kgen.analysis import cost, verdicts
 from kgen.analysis.placement import is_computable
 from kgen.diagnostics import Span
 from kgen.ir import build
-from kgen.ir.plan import Counting, FindRepeats, Kernel, Read, Sort, Step, Tests
+from kgen.ir.plan import Counting, FindRepeats, Kernel, Read, Sort, Step, Steps, Tests
 from kgen.ir.types import U64
 from kgen.lower import code
 from kgen.lower.code import call
@@ -20,6 +20,7 @@ from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
 from kgen.lower.kernel import KernelLowerer
 
+_TURNS_BETWEEN_WAITS = 1024
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
 
@@ -37,7 +38,22 @@ class CudaHost(HostLowerer):
         return super().intrinsic(intrinsic)
 
     def lowerer_of(self, kernel: Kernel) -> CudaKernel:
-        raise NotImplementedError
+        return (PackedKernel if kernel.gpu and kernel.gpu.coarsening else CudaKernel)(self.context, self.plan, kernel)
+
+    def turn(self, body: Steps) -> code.Block:
+        """The host doesn't wait for its launches, so a loop of its own would go on after a fault."""
+        turn = super().turn(body)
+        if not self.checks_in_kernels:
+            return turn
+        turns = code.Name(self.names["turns@"])
+        self.opening.append(code.Let(turns.text, code.Literal(0)))
+        wait = (
+            code.Set(turns, code.Literal(0)),
+            code.Do(call("call.stop_holding")),
+            code.Do(call("call.wait_if_needed")),
+        )
+        is_due = code.Infix("==", turns, code.Literal(_TURNS_BETWEEN_WAITS))
+        return (code.Set(turns, code.Literal(1), "+="), code.If(is_due, wait), *turn)
 
     def launch(self, kernel: Kernel) -> None:
         lowerer = self.lowerer_of(kernel)
@@ -46,10 +62,7 @@ class CudaHost(HostLowerer):
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:
                 self.reserve(stamps, code.Literal(True))
-        # The guards of `host` verdicts are in the careful instance alone, which always waits.
-        verdict = self.op.findings.verdict
-        conditions = (condition for check, condition in lowerer.guarded.items() if verdict(check).place == "kernel")
-        can_fail = self.expr(build.either(*conditions))
+        can_fail = self.expr(build.TRUE if lowerer.clamps else verdicts.can_fail(self.op, lowerer.guards))
         nest = kernel.nest
         if not nest:
             self.start(lowerer, function, call("kg::one_thread"), can_fail)
@@ -66,8 +79,8 @@ class CudaHost(HostLowerer):
     def packs(self, lowerer: CudaKernel, iterations: code.Expr) -> code.Expr:
         if not isinstance(lowerer, PackedKernel):
             return iterations
-        row, allowed = self.expr(build.extent_of(lowerer.kernel.nest[-1])), self.expr(lowerer.keeps_order)
-        sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.packing.types)
+        row, allowed = self.expr(build.extent_of(lowerer.kernel.nest[-1])), self.expr(lowerer.coarsening.keeps_order)
+        sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.coarsening.types)
         return self.named(call("call.packs", iterations, row, allowed, code.Braces(sizes)), "packs")
 
     def start_teams(self, lowerer: CudaKernel, function: code.Function, count: code.Expr, can_fail: code.Expr) -> None:
@@ -150,7 +163,7 @@ class CudaHost(HostLowerer):
             self.primitive(f"sum_{name}", span, grid, {array, sums}, add_up, can_fail=False)
         assert isinstance(grid, code.Name)
         self.emit(code.If(code.Infix(">", code.Name(f"{grid.text}.blocks"), code.Literal(1)), tuple(first_launch)))
-        self.primitive(f"scan_{name}", span, grid, {array, sums}, run_totals, self.is_live(offsets.check))
+        self.primitive(f"scan_{name}", span, grid, {array, sums}, run_totals, verdicts.is_live(self.op, offsets.check))
 
     def count(self, step: Counting) -> None:
         offsets = step.offsets
@@ -164,7 +177,7 @@ class CudaHost(HostLowerer):
             lowerer.emit(code.Closure(test, (f"i64 {position.text}", f"bool& {holds}"), tuple(body)))
             tables = map(lowerer.array, (step.groups, step.tiles, arrived))
             return call(
-                "kg::count_where", lowerer.expr(offsets.count), *tables, lowerer.cell(step.total), code.Name(test)
+                "kg::count_where", lowerer.expr(offsets.count), *tables, lowerer.on_device(step.total), code.Name(test)
             )
 
         grid = call(
@@ -186,7 +199,7 @@ class CudaHost(HostLowerer):
         for number, (condition, test) in enumerate(tests.parts):
             lowerer, function, count = self.search(test) if isinstance(test, FindRepeats) else self.test(test)
             whole.arguments |= lowerer.arguments
-            whole.guarded |= lowerer.guarded
+            whole.guards += lowerer.guards
             body = function.body[len(OPENING) :]
             if number:
                 body = (code.If(code.negated(call("task.goes_on_to", number)), (code.Jump("return"),)), *body)

@@ -7,11 +7,10 @@ members fail alike. So no thread is ever missing from a barrier.
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 
 from kgen import ir
-from kgen.analysis import dependence
+from kgen.analysis import dependence, effects
 from kgen.ir import build
 from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.types import U64
@@ -22,8 +21,6 @@ from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
 from kgen.lower.statements import functor
-from kgen.passes.gpu.teams import waits_after, waits_before
-from kgen.passes.invariants import violation
 
 TASK = code.Name("task")
 OPENING: code.Block = (
@@ -33,11 +30,8 @@ OPENING: code.Block = (
 CHOSEN = code.Name("@chosen")
 """Stands for an argument that the launch itself supplies."""
 _TEAM = code.Name("team")
-_SYNC = code.Do(call("team.sync"))
-_IS_LEADER = code.Infix("==", code.Name("team.rank"), code.Literal(0))
 _FAILED = code.Name("task.failed")
 _NEXT = code.Jump("continue")
-_UNROLLED_TRIPS, _UNROLLED_COPIES = 32, 1024
 UNROLL = "#pragma unroll"
 
 
@@ -46,8 +40,9 @@ class CudaKernel(KernelLowerer):
         super().__init__(context, plan, kernel)
         assert kernel.gpu
         mapping = self.mapping = kernel.gpu
-        self.clamped = {array: self.fused.pop(array) for array in list(self.fused) if array in mapping.clamped}
-        self.strays: list[ir.Check] = []
+        self.clamps = any(
+            one.name == "clamp" for one in find((*kernel.opening, *kernel.body, *kernel.closing), ir.Intrinsic)
+        )
         self.copies: dict[ir.Array, str] = {}
         self.own_arrays: dict[ir.Array, None] = {}
         self.pieces = self.names["pieces@"]
@@ -56,7 +51,6 @@ class CudaKernel(KernelLowerer):
         self.written |= set(mapping.stamps.values())
         self.is_uniform = mapping.team != "thread"
         """Whether every member of a team runs the statements being lowered."""
-        self.is_in_nest = True
         self.exit: str | None = None
         self.exits_taken: set[str | None] = set()
 
@@ -96,9 +90,26 @@ class CudaKernel(KernelLowerer):
         return dataclasses.replace(self.finish(name, (*unused, *OPENING)), resident_blocks=self.resident_blocks())
 
     def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
-        if intrinsic.name == "is_flat":
-            return call("kg::is_flat", self.context.fixed_extent(build.ZERO, *intrinsic.arguments) or -1)
-        return code.Name(self.names["round@"]) if intrinsic.name == "this_round" else super().intrinsic(intrinsic)
+        match intrinsic.name:
+            case "is_flat":
+                return call("kg::is_flat", self.context.fixed_extent(build.ZERO, *intrinsic.arguments) or -1)
+            case "this_round":
+                return code.Name(self.names["round@"])
+            case "is_leader":
+                return code.Infix("==", code.Name("team.rank"), code.Literal(0))
+            case "is_overtaken":
+                return call("task.is_overtaken", *[_TEAM] * self.is_uniform)
+            case "clamp":
+                return call("task.clamp", *map(self.expr, intrinsic.arguments))
+        return super().intrinsic(intrinsic)
+
+    def statement(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Barrier):
+            self.emit(code.Do(call("team.sync")))
+        elif isinstance(statement, ir.Atomic):
+            self.emit(self.atomic(statement, self.expr(build.added_term(statement))))
+        else:
+            super().statement(statement)
 
     def resident_blocks(self) -> code.Expr:
         private = [a.array for a in find(self.kernel.body, ir.Allocate) if a.array.space == "private"]
@@ -125,9 +136,9 @@ class CudaKernel(KernelLowerer):
         self.report_strays()
 
     def outside_nest(self, block: ir.Block) -> None:
-        was_uniform, self.is_uniform, self.is_in_nest = self.is_uniform, False, False
+        was_uniform, self.is_uniform = self.is_uniform, False
         self.emit(*self.block(block))
-        self.is_uniform, self.is_in_nest = was_uniform, True
+        self.is_uniform = was_uniform
 
     def close(self) -> None:
         if closing := self.kernel.closing:
@@ -140,18 +151,8 @@ class CudaKernel(KernelLowerer):
         self.with_exit("finished", self.grid_stride_loop)
         self.emit(*(code.Do(call(f"{copy}.hand_in")) for copy in self.copies.values()))
 
-    def load(self, load: ir.Load) -> code.Expr:
-        value = super().load(load)
-        if not (verify := self.clamped.get(load.array)):
-            return value
-        self.strays.append(verify.check)
-        loaded = ir.Var(f"{ir.spelled(load.array.name)}_value#clamped{len(self.strays)}", load.type)
-        self.emit(code.Let(self.variable(loaded).text, value))
-        return call("task.clamp", self.variable(loaded), self.expr(violation(self.op, verify, loaded)))
-
     def report_strays(self) -> None:
-        if self.strays:
-            self.guarded |= dict.fromkeys(self.strays, build.TRUE)
+        if self.clamps:
             self.emit(code.Do(call("task.report_strays")))
 
     def grid_stride_loop(self) -> None:
@@ -192,7 +193,13 @@ class CudaKernel(KernelLowerer):
             with self.collecting() as body:
                 lower_iteration()
             first = code.Infix("+", start, code.Infix("*", index, width)) if width else index
-            self.emit(code.For(flat.text, first, stop, tuple(body), code.Infix("*", teams, width) if width else teams))
+            step = code.Infix("*", teams, width) if width else teams
+            if self.mapping.polls:
+                stays = code.Name("kg::deterministic") if self.mapping.meeting_axes else code.Literal(False)
+                own = self.names.fresh("own")
+                self.emit(code.Let(own, call("kg::in_order_of_blocks", start, first, stop, step, stays)))
+                first, stop, step = (code.Name(f"{own}.{field}") for field in ("first", "stop", "step"))
+            self.emit(code.For(flat.text, first, stop, tuple(body), step))
 
         whole = ir.Loop(
             "parallel", ir.Var("iteration@"), build.ZERO, ir.Var("count@"), self.kernel.body, self.kernel.span
@@ -273,16 +280,11 @@ class CudaKernel(KernelLowerer):
                 code.If(code.Name(f"{share}.is_put_off"), (_NEXT,)),
             )
             first, stop = code.Infix("+", code.Name(f"{share}.start"), first), code.Name(f"{share}.stop")
-        guards = self.guards
-        if waits_before(self.mapping, loop):
-            self.emit(_SYNC)
         reductions = self.team_reductions(body)
         with self.partial_results(reductions) as partials, self.carrying(flat):
             self.with_exit("loop_ended", lower_loop)
-        if self.guards > guards:
+        if effects.holds(loop, ir.Guard):
             self.emit(code.Set(_FAILED, call("team.sync_any", _FAILED)), code.If(_FAILED, (self.leave(),)))
-        elif waits_after(self.mapping, loop):
-            self.emit(_SYNC)
         self.emit(code.Set(parts_done, count, "+="), code.Set(code.Name("task.part"), parts_done))
         results = [(r.operator, partial) for r, partial in zip(reductions, partials, strict=True)]
         self.emit(*(code.Set(partial, call("team.reduce", operator, partial)) for operator, partial in results))
@@ -346,34 +348,17 @@ class CudaKernel(KernelLowerer):
             directive = f"{UNROLL} {copies}"
         self.emit(code.For(this_round.text, code.Literal(0), call("kg::rounds", count), body, directive=directive))
 
-    def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:
-        if not self.is_uniform:
-            self.emit(effect)
-        elif isinstance(statement.target, ir.Var):
-            # Each member keeps the team's own variables, but the grid's sum must count a term once.
-            self.emit(code.If(_IS_LEADER, (effect,)) if statement.target in self.partials else effect)
-        else:
-            self.between_barriers(statement, code.If(_IS_LEADER, (effect,)))
-
-    def between_barriers(self, region: ir.Statement, *statements: code.Statement) -> None:
-        before, after = waits_before(self.mapping, region), waits_after(self.mapping, region)
-        self.emit(*[_SYNC] * before, *statements, *[_SYNC] * after)
-
-    def is_atomic(self, accumulation: ir.Accumulate) -> bool:
-        return isinstance(accumulation.target, ir.Load) and accumulation.target.array in self.mapping.contended
-
-    def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
-        target = accumulation.target
-        if not isinstance(target, ir.Load) or not self.is_atomic(accumulation):
-            return super().update(accumulation, place, value)
+    def atomic(self, step: ir.Atomic, value: code.Expr) -> code.Statement:
+        assert isinstance(step.target, ir.Load)
+        array, place = step.target.array, self.element(step.target)
         assert isinstance(place, code.Call)
-        if accumulation.operator != "last":
-            if copy := self.copies.get(target.array):
-                return code.Do(call(f"{copy}.update", value, *place.arguments))
-            function = "kg::update_atomically" if self.mapping.team == "block" else "kg::update_contended"
-            return code.Do(call(function, functor(accumulation.operator), place, value))
-        stamp = call(self.array(self.mapping.stamps[target.array]).text, *place.arguments, 0)
-        return code.Do(call("kg::store_if_latest", TASK, stamp, place, value))
+        if step.way == "privatized":
+            return code.Do(call(f"{self.copies[array]}.update", value, *place.arguments))
+        if step.way == "stamped":
+            stamp = call(self.array(self.mapping.stamps[array]).text, *place.arguments, 0)
+            return code.Do(call("kg::store_if_latest", TASK, stamp, place, value))
+        function = "kg::update_contended" if step.way == "merged" else "kg::update_atomically"
+        return code.Do(call(function, functor(step.operator), place, value))
 
     def local_view(self, array: ir.Array, data: code.Expr) -> code.Name:
         view = self.array(array)
@@ -391,30 +376,10 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Do(call(f"{storage}.fill", value)))
             self.local_view(array, code.Name(f"{storage}.data"))
             return
-        if array in self.mapping.unfilled:
-            return
-        fills = [code.Do(call("team.fill", self.array(array), self.named(value)))]
+        if allocation.zeroed != build.FALSE:
+            self.emit(code.Do(call("team.fill", self.array(array), self.named(value))))
         if stamps := self.mapping.stamps.get(array):
-            fills.append(code.Do(call("team.fill", self.array(stamps), code.Literal(0, U64))))
-        self.between_barriers(allocation, *fills)
+            self.emit(code.Do(call("team.fill", self.array(stamps), code.Literal(0, U64))))
 
-    def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
-        """A thread's own array stays in registers only if its subscripts are constant.
-
-        Along a row of shared memory, unrolled loads merge into wide ones.
-        """
-        if not (trips := _constant_trips(loop)) or trips > _UNROLLED_TRIPS:
-            return None
-        loads, shared = find(loop.body, ir.Load), set(self.mapping.shared)
-        if any(loop.variable in find(load, ir.Var) for load in loads if load.array in self.local_arrays - shared):
-            return UNROLL
-        is_along_row = any(load.array in shared and load.indices[-1:] == (loop.variable,) for load in loads)
-        copies = math.prod(_constant_trips(inner) or _UNROLLED_COPIES for inner in find(loop, ir.Loop))
-        return f"{UNROLL} kg::row_copies" if is_along_row and copies <= _UNROLLED_COPIES and not has_guards else None
-
-
-def _constant_trips(loop: ir.Loop) -> int | None:
-    match loop.start, loop.stop:
-        case ir.Const(value=start), ir.Const(value=stop):
-            return max(int(stop - start), 1)
-    return None
+    def directive(self, form: ir.LoopForm) -> str | None:
+        return None if not form.unroll else UNROLL if form.unroll == "fully" else f"{UNROLL} kg::{form.unroll}"

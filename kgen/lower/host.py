@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import assert_never
 
 from kgen import ir
+from kgen.analysis import verdicts
 from kgen.ir import build, types
 from kgen.ir import plan as steps
+from kgen.ir.listing import plan_as_block
 from kgen.ir.plan import THOROUGH, Plan
 from kgen.ir.walk import arrays_written, rewrite, unchecked
 from kgen.lower import code
@@ -20,11 +23,10 @@ from kgen.lower.statements import StatementLowerer
 
 class HostLowerer(StatementLowerer):
     reporter = "call"
-    trusts_host_tests = False
     announces_writes = False
 
     def __init__(self, context: Context, plan: Plan) -> None:
-        super().__init__(context, context.op.body)
+        super().__init__(context, plan_as_block(plan))
         self.plan = plan
         self.kernels: list[code.Function] = []
         self.checks_in_kernels: set[ir.Check] = set()
@@ -76,9 +78,11 @@ class HostLowerer(StatementLowerer):
                 self.reserve(step.array, self.expr(step.zeroed))
             case steps.Hold():
                 self.hold(step)
-            case steps.ReserveScalar(scalar=cell):
+            case steps.ReserveScalar(scalar=scalar):
                 self.emit(
-                    code.Let(self.variable(cell).text, call("call.scratch", code.Literal(False), types=(cell.type,)))
+                    code.Let(
+                        self.variable(scalar).text, call("call.scratch", code.Literal(False), types=(scalar.type,))
+                    )
                 )
             case steps.Read():
                 self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.scalar))))
@@ -95,6 +99,8 @@ class HostLowerer(StatementLowerer):
                 self.find_repeats(step.array, step.invariant)
             case steps.Tests():
                 self.test_together(step)
+            case _:
+                assert_never(step)
 
     def hold(self, hold: steps.Hold) -> None:
         held, array, extents = hold.held, hold.array, tuple(map(self.expr, hold.array.shape))
@@ -133,7 +139,7 @@ class HostLowerer(StatementLowerer):
     def add_kernel(self, lowerer: KernelLowerer, function: code.Function) -> tuple[code.Expr, ...]:
         """Returns what to pass to it."""
         self.kernels.append(function)
-        self.checks_in_kernels |= set(lowerer.guarded)
+        self.checks_in_kernels |= {guard.check for guard in lowerer.guards if guard.check}
         return tuple(map(self.passed, lowerer.arguments.values()))
 
     def passed(self, argument: Argument) -> code.Expr:
@@ -163,7 +169,7 @@ class HostLowerer(StatementLowerer):
 def overflow_reporter(lowerer: StatementLowerer, offsets: ir.Offsets) -> code.Lambda:
     """What a scan calls with the position of a total that overflows."""
     position, check = ir.Var("position#scan"), offsets.check
-    if not lowerer.is_live(check):
+    if not verdicts.is_live(lowerer.op, check):
         return code.Lambda(lowerer.variable(position).text, NONE)
     # The spec's own variable may count from elsewhere than the scan's.
     values: dict[ir.Expr, ir.Expr] = {offsets.variable: position}

@@ -1,4 +1,4 @@
-"""What kernels have in common on every target: arguments, cells, and reductions over many threads."""
+"""What kernels have in common on every target: arguments, device scalars, and reductions over many threads."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ class KernelLowerer(CarryLowerer):
         self.scalars, self.kernel = plan.scalars, kernel
         self.local_variables = effects.declared_in(body)
         self.written = arrays_written(body)
+        self.guards = [guard for guard in find(body, ir.Guard) if guard.check]
         self.arguments: dict[code.Field, Argument] = {}
 
     def argument(self, field: code.Field, source: Argument) -> code.Name:
@@ -71,9 +72,9 @@ class KernelLowerer(CarryLowerer):
         )
         return self.argument(field, array)
 
-    def cell(self, cell: ir.Var) -> code.Expr:
-        field = code.Field(self.names[cell.name], element=cell.type)
-        return code.Name(f"*{self.argument(field, cell).text}.data")
+    def on_device(self, scalar: ir.Var) -> code.Expr:
+        field = code.Field(self.names[scalar.name], element=scalar.type)
+        return code.Name(f"*{self.argument(field, scalar).text}.data")
 
     def view(self, array: ir.Array) -> code.Expr:
         return call(f"{self.buffer(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
@@ -101,11 +102,11 @@ class KernelLowerer(CarryLowerer):
             self.emit(code.Do(call("kg::update", reduction.operator, self.variable(reduction.variable), result)))
 
     def write_back(self, changed: set[ir.Var]) -> None:
-        for cell in sorted(changed & self.scalars.device, key=lambda variable: variable.name):
-            self.emit(code.Set(self.cell(cell), self.variable(cell)))
+        for scalar in sorted(changed & self.scalars.device, key=lambda variable: variable.name):
+            self.emit(code.Set(self.on_device(scalar), self.variable(scalar)))
 
     def whole_kernel(self, lower_loops: Callable[[], object]) -> None:
-        """The kernel's loops, and after them whatever they leave in cells."""
+        """The kernel's loops, and after them whatever they leave in device scalars."""
         if not self.kernel.nest:
             lower_loops()
             self.write_back(self.changing)
@@ -167,7 +168,7 @@ class KernelLowerer(CarryLowerer):
                 and first.variable == variable
                 and variable not in variables_in(first.value)
             )
-            return code.Braces(()) if starts_here else self.cell(variable)
+            return code.Braces(()) if starts_here else self.on_device(variable)
         fixed = self.context.setting(variable.name, "fixed")
         if fixed and variable in self.scalars.static:
             return fixed

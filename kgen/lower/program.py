@@ -10,7 +10,7 @@ from kgen.lower import code
 from kgen.lower.binding import BindingLowerer
 from kgen.lower.context import Context, Setting, Site
 from kgen.lower.cpu import CpuHost
-from kgen.lower.overtaking import OvertakingHost
+from kgen.lower.cuda import CudaHost
 from kgen.lower.progress import with_side_effects
 from kgen.lower.stack_use import within_stack
 from kgen.passes.pipeline import CPU, GPU, make_plan
@@ -40,7 +40,7 @@ class Lowered:
 
 def lower(op: ir.Op) -> Lowered:
     context = Context(op)
-    cpu, cuda = CpuHost(context, make_plan(op, CPU)), OvertakingHost(context, make_plan(op, GPU))
+    cpu, cuda = CpuHost(context, make_plan(op, CPU)), CudaHost(context, make_plan(op, GPU))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
     cpu.kernels = [replace(kernel, body=within_stack(kernel.body)) for kernel in cpu.kernels]

@@ -11,7 +11,7 @@ from kgen.ir.walk import assigned_in
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
-from kgen.lower.expressions import ExpressionLowerer
+from kgen.lower.expressions import NONE, ExpressionLowerer
 
 _FUNCTORS = {"+": "Add", "-": "Add", "*": "Multiply", "min": "Min", "max": "Max", "|": "Or", "&": "And"}
 
@@ -21,8 +21,12 @@ def functor(operator: str) -> code.Expr:
 
 
 class StatementLowerer(ExpressionLowerer):
-    def __init__(self, context: Context, body: ir.Block, fused: tuple[ir.Verify, ...] = ()) -> None:
-        super().__init__(context, fused)
+    """Subclasses say who reports a fault (`reporter`), and how the code then leaves (`leave`)."""
+
+    reporter = "task"
+
+    def __init__(self, context: Context, body: ir.Block) -> None:
+        super().__init__(context)
         self.changing = assigned_in(body)
         self.partials: dict[ir.Var, code.Name] = {}
         """Where accumulations into these variables go for now. A `ArgReduce` is known by its `found`."""
@@ -36,9 +40,7 @@ class StatementLowerer(ExpressionLowerer):
     def statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Evaluate():
-                value = self.expr(statement.value)
-                if isinstance(statement.value, ir.Intrinsic):
-                    self.emit(code.Do(value))
+                self.emit(code.Do(self.expr(statement.value)))
             case ir.Declare(variable=variable):
                 value = bare(self.expr(statement.value))
                 self.emit(code.Let(self.variable(variable).text, value, variable.type, variable in self.changing))
@@ -47,7 +49,7 @@ class StatementLowerer(ExpressionLowerer):
                 self.emit(code.Set(self.variable(statement.variable), bare(value)))
             case ir.Store():
                 value = self.expr(statement.value)
-                self.write(statement, code.Set(self.element(statement.target), value))
+                self.emit(code.Set(self.element(statement.target), value))
             case ir.Accumulate():
                 self.accumulate(statement)
             case ir.ArgReduce():
@@ -62,60 +64,47 @@ class StatementLowerer(ExpressionLowerer):
                 self.branch(statement)
             case ir.Break() | ir.Continue():
                 self.emit(code.Jump("break" if isinstance(statement, ir.Break) else "continue"))
-            case ir.Require():
-                holds = self.expr(statement.condition)
-                if self.is_live(statement.check):
-                    reported = [] if statement.value is None else [self.expr(statement.value)]
-                    self.guard(statement.check, code.negated(holds), *reported, bounds=(statement.condition,))
-            case ir.Verify(subject=ir.Var() as subject):
-                self.guard_range(statement, statement.check, subject)
+            case ir.Guard():
+                self.guard(statement)
             case _:
-                raise AssertionError(f"only the host takes this step: {statement}")
+                raise AssertionError(f"{type(self).__name__} doesn't know {type(statement).__name__}")
 
-    def write(self, statement: ir.Store | ir.Accumulate, effect: code.Statement) -> None:
-        self.emit(effect)
+    def leave(self) -> code.Statement:
+        return code.Jump("return")
+
+    def guard(self, guard: ir.Guard) -> None:
+        fails = self.expr(guard.fails)
+        if not (check := guard.check):
+            self.emit(code.Guard(fails, (self.leave(),), "an earlier iteration has failed"))
+            return
+        operands = (NONE if one is None else bare(self.expr(one)) for one in (guard.value, guard.low, guard.high))
+        site = self.context.site(check, guard.mentions)
+        report = call(f"{self.reporter}.fail", site, *operands, *map(self.variable, check.position))
+        self.emit(code.Guard(fails, (code.Do(report), self.leave()), f"line {check.span.line}: {check.kind}"))
 
     def place(self, target: ir.Load | ir.Var) -> code.Expr:
         if isinstance(target, ir.Load):
             return self.element(target)
         return self.partials.get(target) or self.variable(target)
 
-    def accumulate(self, accumulation: ir.Accumulate) -> None:
-        place = self.place(accumulation.target)
-        fused = None if self.is_atomic(accumulation) else self.fused_operand(accumulation)
-        self.write(accumulation, self.update(accumulation, place, fused or self.operand(accumulation)))
+    def accumulate(self, step: ir.Accumulate) -> None:
+        place, value = self.place(step.target), self.fused_product(step) or self.expr(build.added_term(step))
+        self.emit(
+            code.Set(place, value)
+            if step.operator == "last"
+            else code.Do(call("kg::update", functor(step.operator), place, value))
+        )
 
-    def operand_type(self, accumulation: ir.Accumulate) -> ir.Type:
-        """The lowest signed value has no negative in its own type."""
-        if accumulation.operator == "last":
-            return accumulation.target.type
-        if accumulation.operator != "-":
-            return accumulation.value.type
-        is_exact = types.I128 in types.possible(accumulation.target.type)
-        return types.derive("exact" if is_exact else "wide", accumulation.value.type)
-
-    def operand(self, accumulation: ir.Accumulate) -> code.Expr:
-        value = self.expr(build.converted(accumulation.value, self.operand_type(accumulation)))
-        return call("kg::negate", value) if accumulation.operator == "-" else value
-
-    def fused_operand(self, accumulation: ir.Accumulate) -> code.Expr | None:
+    def fused_product(self, step: ir.Accumulate) -> code.Expr | None:
         """A product that, if it is of floats, isn't yet rounded."""
-        product = accumulation.value
-        while isinstance(product, ir.Cast) and not any(map(self.is_live, product.checks)) and _keeps_floats(product):
+        product = step.value
+        while isinstance(product, ir.Cast) and _keeps_floats(product):
             product = product.operand
-        if not (accumulation.fuses and isinstance(product, ir.Binary) and product.operator == "*"):
+        if not (step.fuses and isinstance(product, ir.Binary) and product.operator == "*"):
             return None
-        left, right = self.checked_operands(product)
-        function = "kg::negated_product" if accumulation.operator == "-" else "kg::product"
-        return call(function, left, right, types=(product.type, self.operand_type(accumulation)))
-
-    def is_atomic(self, accumulation: ir.Accumulate) -> bool:
-        return False
-
-    def update(self, accumulation: ir.Accumulate, place: code.Expr, value: code.Expr) -> code.Statement:
-        if accumulation.operator == "last":
-            return code.Set(place, value)
-        return code.Do(call("kg::update", functor(accumulation.operator), place, value))
+        function = "kg::negated_product" if step.operator == "-" else "kg::product"
+        factors = self.expr(product.left), self.expr(product.right)
+        return call(function, *factors, types=(product.type, build.added_term(step).type))
 
     def arg_reduce(self, step: ir.ArgReduce) -> None:
         entrant = call("kg::entrant", self.expr(step.value), self.expr(step.candidate))
@@ -138,17 +127,15 @@ class StatementLowerer(ExpressionLowerer):
     def branch(self, branch: ir.If) -> None:
         if branch.condition == build.TRUE:
             self.emit(code.Scope(self.block(branch.then)))
+        elif branch.otherwise and not branch.then:
+            self.emit(code.If(code.negated(self.expr(branch.condition)), self.block(branch.otherwise)))
         else:
             self.emit(code.If(self.expr(branch.condition), self.block(branch.then), self.block(branch.otherwise)))
 
     def while_loop(self, loop: ir.While, opening: Callable[[], None] = lambda: None) -> None:
-        with self.collecting() as body:
-            condition = self.expr(loop.condition)
-            if body:
-                self.emit(code.If(code.negated(condition), (code.Jump("break"),)))
-                condition = code.Literal(True)
+        with self.collecting() as first:
             opening()
-        self.emit(code.While(condition, (*body, *self.block(loop.body))))
+        self.emit(code.While(self.expr(loop.condition), (*first, *self.block(loop.body))))
 
     def evaluated_once(self, bound: ir.Expr, wish: str) -> code.Expr:
         value = self.expr(bound)
@@ -162,11 +149,10 @@ class StatementLowerer(ExpressionLowerer):
     def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
         """`part` is the loop with the bounds to run between. `opening` starts each iteration."""
         header = self.loop_header(part.variable, part.start, part.stop, part.step)
-        guards = self.guards
         with self.collecting() as first:
             opening()
         body = (*first, *self.block(loop.body))
-        directive = None if first else self.directive(loop, self.guards > guards)
+        directive = None if first else self.directive(loop.form)
         self.emit(dataclasses.replace(header, body=body, directive=directive))
 
     def loop_header(self, variable: ir.Var, start: ir.Expr, stop: ir.Expr, step: ir.Expr | None) -> code.For:
@@ -180,7 +166,7 @@ class StatementLowerer(ExpressionLowerer):
         advance = None if cannot_overflow else call("kg::advance", name, bare(stride), bare(last))
         return code.For(name.text, bare(first), bare(last), (), bare(stride), advance)
 
-    def directive(self, loop: ir.Loop, has_guards: bool) -> str | None:
+    def directive(self, form: ir.LoopForm) -> str | None:
         return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from kgen import ir
 from kgen.analysis import signature
 from kgen.ir.listing import kernel_as_block, plan_as_block
-from kgen.ir.plan import THOROUGH, Compute, Kernel, Plan, Step, steps_in, with_kernels
+from kgen.ir.plan import CAREFUL, THOROUGH, Compute, Kernel, Plan, Step, steps_in, with_kernels
 from kgen.ir.walk import kept
 from kgen.verify import Survey, verify
 
@@ -68,8 +68,8 @@ class _Driver:
         new = replace(old, op=one.function(old.op)) if one.unit == "op" else one.function(old)
         if new.op.body is not old.op.body or new.steps is not old.steps:
             before = self.survey or Survey(old.op, plan_as_block(old))
-            outer = {THOROUGH, *signature.signature_variables(old.op), *(d.variable for d in new.scalars.recomputed)}
             block, host = plan_as_block(new), new.scalars.recomputed
+            outer = {CAREFUL, THOROUGH, *signature.signature_variables(old.op), *(one.variable for one in host)}
             self.survey = verify(one.name, new.op, before, block, host, outer, one.restructures)
         self.plan = new
 
@@ -78,30 +78,33 @@ class _Driver:
         assert plan.steps is not None, f"`{one.name}` must come after the kernels are outlined"
         computed = (step.statement for step in steps_in(plan.steps) if isinstance(step, Compute))
         host = [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
-        outer = plan.scalars.host | plan.scalars.static
+        outer = {CAREFUL, *signature.signature_variables(plan.op)} | plan.scalars.host | plan.scalars.static
 
         def change(old: Kernel) -> Step:
-            new = one.function(plan, old)
-            if one.unit == "loops":
-                new = old if kept(old.body, new) is old.body else replace(old, body=new)
+            made = one.function(plan, old)
+            new: Step = _with_body(old, made) if one.unit == "loops" else made
             if new is old:
                 return old
             _, before = self.of_kernels.pop(id(old), (old, None))
             if not isinstance(new, Kernel):
                 block = plan_as_block(replace(plan, steps=(new,)))
                 verify(one.name, plan.op, before or Survey(plan.op, kernel_as_block(old), host), block, host, outer)
-                return new  # type: ignore[no-any-return]
+                return new
             if (new.nest, new.holds_nest) != (old.nest, old.holds_nest) or not _has_same_code(new, old):
                 before = before or Survey(plan.op, kernel_as_block(old), host)
                 before = verify(one.name, plan.op, before, kernel_as_block(new), host, outer)
                 new = replace(new, notes=(*new.notes, one.note)) if one.note and new.body != old.body else new
             if before:
                 self.of_kernels[id(new)] = new, before
-            return new  # type: ignore[no-any-return]
+            return new
 
         steps = with_kernels(plan.steps, change)
         if steps is not plan.steps:
             self.plan, self.survey = replace(plan, steps=steps), None
+
+
+def _with_body(kernel: Kernel, body: ir.Block) -> Kernel:
+    return kernel if kept(kernel.body, body) is kernel.body else replace(kernel, body=body)
 
 
 def _has_same_code(one: Kernel, other: Kernel) -> bool:

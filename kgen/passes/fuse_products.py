@@ -18,7 +18,8 @@ from kgen.ir.walk import find, with_blocks
 
 def fuse_products(op: ir.Op) -> ir.Op:
     fusing: set[int] = set()
-    for loop in (*find(op.body, ir.Loop), *find(op.body, ir.While)):
+    loops: list[ir.Loop | ir.While] = [*find(op.body, ir.Loop), *find(op.body, ir.While)]
+    for loop in loops:
         by_subject: dict[Subject, list[Addition]] = {}
         for addition in additions_in((loop,)):
             by_subject.setdefault(subject_of(addition.target), []).append(addition)

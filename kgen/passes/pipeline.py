@@ -13,6 +13,7 @@ from kgen.ir.walk import once_per_op
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
 from kgen.passes.cpu.forward_copies import forward_copies
+from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
@@ -22,12 +23,17 @@ from kgen.passes.cpu.walk_bits import walk_set_bits
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
 from kgen.passes.expand_private import in_registers, in_thread_axes
 from kgen.passes.fuse_products import fuse_products
+from kgen.passes.gpu.atomics import select_atomics
+from kgen.passes.gpu.barriers import place_barriers
 from kgen.passes.gpu.clamp import clamp_ranges
-from kgen.passes.gpu.coarsen import coarsen_threads, version_flat_rows
+from kgen.passes.gpu.coarsen import coarsen_threads, keep_faults_in_order, version_flat_rows
 from kgen.passes.gpu.fuse_order_test import fuse_order_tests
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_scratch
+from kgen.passes.gpu.poll import poll_for_faults
 from kgen.passes.gpu.teams import map_to_teams
+from kgen.passes.gpu.unroll import unroll_loops
+from kgen.passes.guards import guard_host, guard_kernels
 from kgen.passes.invariants import fuse_range_tests
 from kgen.passes.local_totals import widen_local_totals
 from kgen.passes.normalize import AFTER_PROOF, RESTRUCTURING
@@ -86,6 +92,9 @@ CPU = Target(
         on_loops(convert_f16_rows, "converts f16 a row at a time"),
         # After the prefetches and conversions, which know a task's or a tile's loop by its bounds.
         on_loops(partition_loops, "runs a loop's steady state apart, without its tests, clamps or remainders"),
+        on_loops(choose_loop_forms),
+        on_kernels(guard_kernels),
+        on_plan(guard_host),
     ),
 )
 
@@ -110,6 +119,13 @@ GPU = Target(
         on_loops(in_registers),
         on_loops(partition_loops),
         on_kernels(map_to_teams),
+        on_kernels(poll_for_faults),
+        on_kernels(guard_kernels),
+        on_kernels(keep_faults_in_order),
+        on_loops(select_atomics),
+        on_loops(place_barriers),
+        on_loops(unroll_loops),
+        on_plan(guard_host),
     ),
 )
 

@@ -102,7 +102,7 @@ class _Protector:
         for statement in block:
             nodes = walk(statement.condition if isinstance(statement, ir.If) else statement)
             conditions += [
-                _types_that_fail(node, check)
+                verdicts.types_that_fail(node, check)
                 for node in nodes
                 for check in own_checks(node)
                 if verdicts.is_live(self.op, check) and self.op.findings.verdict(check).place == "kernel"
@@ -147,13 +147,6 @@ class _Protector:
                 is_known = is_computable(elements, self.known)
                 conditions.append(ir.Compare(">", unchecked(elements), limit) if is_known else TRUE)
         return build.either(*conditions)
-
-
-def _types_that_fail(node: ir.Expr | ir.Statement, check: ir.Check) -> ir.Expr:
-    if not isinstance(node, ir.Unary | ir.Binary | ir.Cast):
-        return TRUE
-    type_ = node.left.type if isinstance(node, ir.Binary) else node.type
-    return build.is_among(type_, types.SIGNED if check.kind in ("overflow", "total") else types.INTEGERS)
 
 
 def _without_writes(block: ir.Block, arrays: set[ir.Array]) -> ir.Block:

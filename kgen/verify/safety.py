@@ -52,7 +52,7 @@ def _is_justified(op: ir.Op, access: Access, earlier: dict[tuple[type, int], lis
     if key is None:
         return False
     if isinstance(why, ir.Guarded):
-        return why.check.number in access.place.guards
+        return (why.check.number, access.load.indices[access.axis]) in access.place.guards
     if isinstance(why, ir.Check) and verdicts.is_live(op, why):
         return True
     if isinstance(why, ir.Implied) and (not earlier.get(key) or earlier.get((ir.Check, key[1]))):

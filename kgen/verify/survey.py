@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kgen import ir
@@ -24,8 +24,8 @@ class Place(NamedTuple):
     scopes: frozenset[Scope] = frozenset()
     last_guard: int | None = None
     """The latest live check that every path to here has passed."""
-    guards: frozenset[int] = frozenset()
-    """The `Guard`s that every path to here has passed."""
+    guards: frozenset[tuple[int, ir.Expr | None]] = frozenset()
+    """The `Guard`s of subscripts that every path to here has passed: each one's check, and the value that it tested."""
 
     def inside(self, origin: int, part: str, ranges: Ranges) -> Place:
         return self._replace(ranges=ranges, scopes=self.scopes | {(origin, part)})
@@ -48,6 +48,11 @@ class Access(NamedTuple):
     span: Span
 
 
+def _with_slots_inlined(block: ir.Block) -> Iterator[ir.Statement]:
+    for statement in block:
+        yield from statement.body if isinstance(statement, ir.ForEachSlot) else (statement,)
+
+
 class Survey:
     def __init__(self, op: ir.Op, block: ir.Block, host: Sequence[ir.Declare] = ()) -> None:
         self.op, self.span = op, op.span
@@ -63,7 +68,7 @@ class Survey:
     def _block(self, block: ir.Block, place: Place, *bound: ir.Var) -> None:
         made: list[ir.Var | ir.Array] = [name for name in bound if name not in self._visible]
         self._visible.update(made)
-        for statement in block:
+        for statement in _with_slots_inlined(block):
             self.span = getattr(statement, "span", self.span)
             self._demand_types(statement)
             place = self._statement(statement, place)
@@ -86,6 +91,11 @@ class Survey:
         match statement:
             case ir.Declare():
                 place = self._expression(statement.value, place)
+            case ir.Guard(check=check):
+                place = self._expression(statement.fails, place)
+                if check and check.kind == "subscript":
+                    place = place._replace(guards=place.guards | {(check.number, statement.value)})
+                place = place._replace(ranges=place.ranges.assuming(build.negation(statement.fails)))
             case ir.Store():
                 place = self._expression(statement.target, self._expression(statement.value, place))
             case ir.If():

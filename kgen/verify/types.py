@@ -46,6 +46,8 @@ def has_valid_types(node: Node) -> bool:
             return is_well_typed(node)
         case ir.If() | ir.While() | ir.Require():
             return node.condition.type == ir.BOOL
+        case ir.Guard():
+            return node.fails.type == node.can_fail.type == ir.BOOL
         case ir.Declare() | ir.Assign():
             return same(node.variable.type, node.value.type)
         case ir.Store():
@@ -69,5 +71,5 @@ def has_valid_types(node: Node) -> bool:
 
 _UNCONSTRAINED = (
     *(ir.Limit, ir.Chosen, ir.Present, ir.IsType, ir.ArrayRef),
-    *(ir.Break, ir.Continue, ir.Verify, ir.Settle, ir.Evaluate),
+    *(ir.Break, ir.Continue, ir.Verify, ir.Settle, ir.Evaluate, ir.Barrier, ir.ForEachSlot),
 )

@@ -188,7 +188,7 @@ class _Lookahead:
     def stream_request(self, load: ir.Load) -> ir.Statement:
         """Scattered misses keep the hardware from following the arrays that are read in order, so ask for them too."""
         later = intrinsic("add", self.loop.variable, _STREAM_DISTANCE)
-        indices = (later, *[build.ZERO] * (len(load.indices) - 1))
+        indices: tuple[ir.Expr, ...] = (later, *[build.ZERO] * (len(load.indices) - 1))
         return ir.Evaluate(
             intrinsic("prefetch", ir.ArrayRef(load.array), build.FALSE, build.TRUE, *indices), self.loop.span
         )

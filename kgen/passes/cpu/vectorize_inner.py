@@ -1,12 +1,13 @@
-"""Runs a loop over neighbouring elements in whole vectors, the last of them masked.
+"""Finds the loops over neighbouring elements that can run in whole vectors, the last of them masked.
 
-A loop as long as a row of data then has no scalar tail, and mostly no branch that depends on the row's length. A
-reduction gets a vector of partial results, which is also what lets a float sum be vectorised.
+    parallel k in first..stop:          for k in first..stop step 16:
+        total += x[k]                       partials[:] += x[k : k + 16], where k + lane < stop
+                                        total += the sum of partials
+
+A loop as long as a row of data then has no scalar tail, and mostly no branch that depends on the row's length.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
@@ -18,14 +19,7 @@ from kgen.ir.walk import arrays_read, arrays_written, find, reads_in, substitute
 from kgen.passes.cpu.prefetch import follows_indices
 
 
-class Vectors(NamedTuple):
-    walked: tuple[tuple[ir.Array, int], ...]
-    """The arrays that the loop goes along, each with the axis."""
-    reduction: ir.Accumulate | None
-    is_ragged: bool
-
-
-def uneven_variables(body: ir.Block) -> set[ir.Var]:
+def ragged_variables(body: ir.Block) -> set[ir.Var]:
     """Those that come from data, or from cutting a loop where it wraps."""
     found: set[ir.Var] = set()
     for declare in find(body, ir.Declare):
@@ -35,7 +29,7 @@ def uneven_variables(body: ir.Block) -> set[ir.Var]:
     return found
 
 
-def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) -> Vectors | None:
+def vectors_for(op: ir.Op, kernel: Kernel, loop: ir.Loop, ragged: set[ir.Var]) -> ir.Vectors | None:
     unfit = (ir.Loop, ir.While, ir.Allocate, ir.ArgReduce, ir.Break, ir.Continue)
     if loop.step or effects.holds(loop.body, *unfit) or follows_indices(loop):
         return None
@@ -47,7 +41,7 @@ def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) ->
     if any(check.kind in ("subscript", "require", "range") for check in verdicts.live_checks(op, loop.body)):
         return None
     bounds = (loop.start, loop.stop)
-    is_ragged = bool(reads_in(bounds) or variables_in(bounds) & uneven)
+    is_ragged = bool(reads_in(bounds) or variables_in(bounds) & ragged)
     outer = effects.outer_assigned(loop)
     reduction = next((step for step in find(loop.body, ir.Accumulate) if step.target in outer), None)
     is_exact = bool(reduction and I128 in possible(reduction.target.type))
@@ -69,7 +63,7 @@ def in_vectors(op: ir.Op, kernel: Kernel, loop: ir.Loop, uneven: set[ir.Var]) ->
             if step not in (0, 1) or variables_in(index) & inner:
                 return None
             walked |= {(load.array, axis): None} if step else {}
-    return Vectors(tuple(walked), reduction, is_ragged) if walked else None
+    return ir.Vectors(tuple(walked), reduction, is_ragged) if walked else None
 
 
 def _is_exact_sum(loop: ir.Loop, reduction: ir.Accumulate) -> bool:

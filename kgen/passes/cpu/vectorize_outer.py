@@ -1,13 +1,14 @@
-"""Runs the iterations of an innermost parallel loop in step, so that the CPU vectorises across them.
+"""Outer-loop vectorisation: runs the iterations of an innermost parallel loop in step, each in a vector *lane*.
 
-What is the same for all of them (an index, its guard, an inner loop's bounds) is done once, and only the rest is
-looped over. A variable that must outlive one such loop becomes a small array, so a row's sums stay in registers:
+    parallel d in 0..D:                 for first in 0..D step 128:
+        total = 0                           totals[:] = 0
+        for k in start..stop:               for k in start..stop:
+            total += x[indices[k], d]           j = indices[k]
+        out[d] = total                          parallel d in the tile: totals[d - first] += x[j, d]
+                                            parallel d in the tile: out[d] = totals[d - first]
 
-    for tile in 0..D step 128:
-        total[:] = 0
-        for k in first..stop:
-            j = indices[k]
-            for d in the tile: total[d] += x[j, d]
+What is uniform (an index, its guard, an inner loop's bounds) is done once. A divergent variable that outlives one loop
+over the lanes becomes a small array, which the C++ compiler keeps in registers.
 """
 
 from __future__ import annotations
@@ -19,23 +20,21 @@ from kgen import ir
 from kgen.analysis import dependence, effects, verdicts
 from kgen.analysis.sums import long_sums
 from kgen.analysis.termination import hides_a_fault
+from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
-    arrays_written,
     assigned_in,
     blocks_of,
     find,
-    header_of,
     kept,
     reads_in,
     rewrite,
     variables_in,
-    walk,
     with_blocks,
 )
 from kgen.passes.cpu.interleave import in_rounds, is_chasing
-from kgen.passes.cpu.vectorize_inner import in_vectors, uneven_variables
+from kgen.passes.cpu.vectorize_inner import ragged_variables, vectors_for
 from kgen.passes.reuse_loads import Extractor
 
 
@@ -89,59 +88,21 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
     )
 
 
+def _gains_in_step(uniformity: Uniformity, loop: ir.Loop | ir.While) -> bool:
+    """Whether the lanes of an inner loop read neighbouring elements."""
+    divergent = (load.indices for load in find(loop.body, ir.Load) if uniformity.is_divergent(load.indices))
+    is_contiguous = all(
+        uniformity.is_consecutive(last) and not uniformity.is_divergent(tuple(rest)) for *rest, last in divergent
+    )
+    return isinstance(loop, ir.Loop) and is_contiguous and not find(loop, ir.ArgReduce)
+
+
 class _Split:
     def __init__(self, lanes: _Lanes, loop: ir.Loop) -> None:
         self.lanes, self.loop, self.lane = lanes, loop, loop.variable
-        self.written = arrays_written(loop)
-        self.definitions = effects.definitions_in(loop)
-        self.varying = {self.lane}
-        known = 0
-        while known < len(self.varying):
-            known = len(self.varying)
-            self.find_varying(loop.body)
+        self.uniformity = Uniformity(loop.variable, loop.body, _gains_in_step)
         self.first, self.stop = ir.Var(f"{self.lane.name}@first"), ir.Var(f"{self.lane.name}@last")
         self.runs: list[ir.Loop] = []
-
-    def varies(self, tree: ir.Expr | ir.Statement | ir.Block | tuple[ir.Expr, ...]) -> bool:
-        return any(
-            node in self.varying
-            if isinstance(node, ir.Var)
-            else isinstance(node, ir.Load | ir.ArrayRef) and node.array in self.written
-            for node in walk(tree)
-        )
-
-    def keeps_step(self, statement: ir.Statement) -> bool:
-        """Whether all lanes take the same way through a compound statement, and gain by it."""
-        if not isinstance(statement, ir.If | ir.Loop) or self.varies(header_of(statement)):
-            return False
-        if isinstance(statement, ir.If):
-            return True
-        along = [load for load in find(statement.body, ir.Load) if self.varies(load.indices)]
-        is_contiguous = all(
-            self.follows_lane(load.indices[-1]) and not self.varies(load.indices[:-1]) for load in along
-        )
-        return is_contiguous and not any(effects.jumps_out_of(statement.body)) and not find(statement, ir.ArgReduce)
-
-    def follows_lane(self, index: ir.Expr) -> bool:
-        """Whether the index is the lane plus something that all lanes share."""
-        match index:
-            case ir.Binary(operator="+" | "-") if not self.varies(index.right):
-                return self.follows_lane(index.left)
-            case ir.Binary(operator="+") if not self.varies(index.left):
-                return self.follows_lane(index.right)
-            case ir.Var() if index in self.definitions:
-                return self.follows_lane(self.definitions[index])
-        return index == self.lane
-
-    def find_varying(self, block: ir.Block) -> None:
-        for statement in block:
-            if self.keeps_step(statement):
-                for inner in blocks_of(statement):
-                    self.find_varying(inner)
-            elif self.varies(statement):
-                self.varying |= assigned_in(statement)
-                if isinstance(statement, ir.Declare):
-                    self.varying.add(statement.variable)
 
     def block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
@@ -156,19 +117,21 @@ class _Split:
                 run.clear()
 
         for statement in block:
-            if not self.varies(statement):
+            if not self.uniformity.is_divergent(statement):
                 if not (can_overtake and isinstance(statement, ir.Declare)):
                     flush()
                 result.append(statement)
             elif isinstance(statement, ir.While) and self.chases(statement):
                 flush()
                 result.append(self.in_rounds(statement))
-            elif self.keeps_step(statement):
+            elif self.uniformity.has_uniform_control(statement):
                 flush()
                 result.append(with_blocks(statement, self.block))
             else:
                 if can_overtake:
-                    shared, statement = extractor.extract(statement, lambda e: bool(reads_in(e)) and not self.varies(e))
+                    shared, statement = extractor.extract(
+                        statement, lambda e: bool(reads_in(e)) and not self.uniformity.is_divergent(e)
+                    )
                     result += shared
                 run.append(statement)
                 can_overtake = can_overtake and not extractor.has_guard(statement) and not find(statement, ir.While)
@@ -177,7 +140,7 @@ class _Split:
 
     def chases(self, loop: ir.While) -> bool:
         """A sum that has lost its branches could no longer be kept accurate."""
-        return is_chasing(loop) and self.varies(loop.condition) and not long_sums(self.lanes.op, loop)
+        return is_chasing(loop) and self.uniformity.is_divergent(loop.condition) and not long_sums(self.lanes.op, loop)
 
     def over_lanes(self, body: ir.Block) -> ir.Loop:
         self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span))
@@ -186,14 +149,14 @@ class _Split:
     def in_rounds(self, loop: ir.While) -> ir.While:
         name = f"{self.lane.name}{len(self.runs)}"
         rounds, own = in_rounds(self.lanes.op, self.lanes.kernel, loop, name, self.over_lanes)
-        self.varying |= own
+        self.uniformity.divergent |= own
         return rounds
 
     def result(self) -> ir.Statement | None:
         loop, span, op = self.loop, self.loop.span, self.lanes.op
         positions = {variable for check in verdicts.live_checks(op, loop) for variable in check.position}
         body = self.block(loop.body)
-        if body == tuple(self.runs) or not self.runs or positions & self.varying - {self.lane}:
+        if body == tuple(self.runs) or not self.runs or positions & self.uniformity.divergent - {self.lane}:
             return None
         if verdicts.live_checks(op, (loop.start, loop.stop)) or reads_in((loop.start, loop.stop)):
             return None
@@ -220,13 +183,13 @@ class _Split:
             *self.in_arrays(body, arrays),
         )
         tiles = ir.Loop("for", self.first, loop.start, loop.stop, body, span, width, origin=loop.origin)
-        uneven = uneven_variables(self.lanes.kernel.body)
+        ragged = ragged_variables(self.lanes.kernel.body)
         down_a_column = (
             inner
             for inner in find(loop.body, ir.Loop)
             if any(load.indices[-2:] == (inner.variable, self.lane) for load in reads_in(inner))
         )
-        if any(in_vectors(op, self.lanes.kernel, inner, uneven) for inner in down_a_column):
+        if any(vectors_for(op, self.lanes.kernel, inner, ragged) for inner in down_a_column):
             # Where an instance has one lane, its inner loops go along neighbouring elements.
             return ir.If(ir.Compare("==", width, build.ONE), (loop,), (tiles,), span)
         return tiles
@@ -243,7 +206,7 @@ class _Split:
             variable
             for run, declared in zip(self.runs, map(effects.declared_in, self.runs), strict=True)
             for variable in find(run.body, ir.Var)
-            if variable in self.varying and variable not in declared
+            if variable in self.uniformity.divergent and variable not in declared
         )
         return {
             variable: ir.Array(f"{variable.name}@lanes", variable.type, (width,), "scratch") for variable in outliving

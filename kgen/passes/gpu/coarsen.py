@@ -1,52 +1,45 @@
-"""Gives a GPU thread several neighbouring iterations of the nest's last axis, which it runs in step.
+"""Thread coarsening: a thread runs a *pack* of neighbouring iterations in step, each in its own *slot*.
 
-What is the same for all of them (an index, its guard, an inner loop's bounds) is done once. Elements that follow the
-axis are loaded and stored as one *pack*. Every other statement is repeated for each *slot* of the pack.
+    kernel over k in 0..K, d in 0..D:       kernel over k in 0..K, and packs of d:
+        out[k, d] = 2 * x[idx[k], d]            j = idx[k]
+                                                x_values = x[j, d], in one wide load
+                                                for each slot: pack = 2 * x_values
+                                                out[k, d] = pack, in one wide store
+
+What is uniform is done once. How wide a pack is depends on the instance: see templates/kgen/cuda_packs.h.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 
 from kgen import ir
 from kgen.analysis import effects, verdicts
+from kgen.analysis.termination import hides_a_fault
+from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
-from kgen.ir.plan import Axis, Branch, Kernel, Plan, Step
-from kgen.ir.walk import (
-    Tree,
-    arrays_written,
-    assigned_in,
-    blocks_of,
-    find,
-    header_of,
-    moved,
-    reads_in,
-    walk,
-    with_blocks,
-    writes_in,
-)
+from kgen.ir.plan import Branch, Kernel, Plan, Step
+from kgen.ir.schedules import Coarsening
+from kgen.ir.walk import assigned_in, blocks_of, find, moved, reads_in, unchecked, with_blocks, writes_in
 from kgen.passes.gpu.teams import is_team_loop
 from kgen.passes.reuse_loads import Extractor
 
 
 def coarsen_threads(plan: Plan, kernel: Kernel) -> Kernel:
-    packing = _packing_of(plan.op, kernel)
-    if not packing or not kernel.gpu:
+    if not kernel.gpu or not (coarsener := coarsener_of(plan.op, kernel, is_team_loop)):
         return kernel
-    return dataclasses.replace(kernel, body=packing.body, gpu=dataclasses.replace(kernel.gpu, packing=packing))
-
-
-def _packing_of(op: ir.Op, kernel: Kernel) -> Packing | None:
-    assert kernel.gpu
-    guarding = tuple(verify for verify in kernel.fused if verify.subject not in kernel.gpu.clamped)
-    return pack(op, dataclasses.replace(kernel, fused=guarding), kernel.gpu.dropped, is_team_loop)
+    body = coarsener.in_slots(coarsener.body)
+    keeps_order = build.FALSE if hides_a_fault(plan.op, kernel.body) else build.TRUE
+    coarsening = Coarsening(frozenset(coarsener.packed), coarsener.axes, coarsener.types, keeps_order)
+    return dataclasses.replace(kernel, body=body, gpu=dataclasses.replace(kernel.gpu, coarsening=coarsening))
 
 
 def version_flat_rows(plan: Plan, kernel: Kernel) -> Step:
     """Adds a kernel for large calls in which the last axis is a group of no axes: packs can follow the one before."""
     flat = _without_last_axis(plan.op, kernel)
-    if not flat or not kernel.gpu or not flat.gpu or not _packing_of(plan.op, flat):
+    if not flat or not kernel.gpu or not flat.gpu or coarsen_threads(plan, flat) is flat:
         return kernel
     is_flat = build.intrinsic("is_flat", kernel.nest[-1].stop)
     return Branch(
@@ -74,9 +67,8 @@ def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
     return dataclasses.replace(kernel, label=f"{kernel.label}_flat", nest=tuple(nest), body=body, gpu=gpu)
 
 
-def pack(
-    op: ir.Op, kernel: Kernel, dropped: Axis | None, is_shared_out: Callable[[ir.Statement], bool]
-) -> Packing | None:
+def coarsener_of(op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statement], bool]) -> _Coarsener | None:
+    """None if the kernel can't be coarsened, or would have no wide access."""
     if kernel.is_blocks or not kernel.nest or kernel.nest[-1].start != build.ZERO or effects.allocated_in(kernel.body):
         return None
     outer = effects.outer_assigned(kernel.body)
@@ -84,100 +76,127 @@ def pack(
         return None
     if any(node.operator == "last" for _, node in effects.accumulations(kernel.body)):
         return None
-    packing = Packing(op, kernel, dropped)
-    repeated = tuple(s for s in packing.in_step(packing.body) if packing.is_repeated(s) and not packing.place_of(s))
+    coarsener = _Coarsener(op, kernel)
+    uniformity = coarsener.uniformity
+    repeated = tuple(
+        s for s in uniformity.in_step(coarsener.body) if uniformity.is_repeated(s) and not coarsener.pack_of(s)
+    )
     if any(effects.jumps_out_of(repeated)) or any(is_shared_out(loop) for loop in find(repeated, ir.Loop)):
         return None
     # Slot by slot, neighbouring threads would no longer store to neighbouring elements.
-    if any(packing.variable in target.indices for target in writes_in(repeated)):
+    if any(uniformity.variable in target.indices for target in writes_in(repeated)):
         return None
-    return packing if packing.axes else None
+    return coarsener if coarsener.axes else None
 
 
-class Packing:
-    def __init__(self, op: ir.Op, kernel: Kernel, dropped: Axis | None) -> None:
-        self.variable, self.dropped = kernel.nest[-1].variable, dropped
-        self.written, self.outer = arrays_written(kernel.body), effects.outer_assigned(kernel.body)
-        self.variables: set[ir.Var] = set()
-        """Those with a value for each slot."""
-        self.extractor = Extractor(op, kernel, "packs")
-        self.find_variables(kernel.body)
-        self.body = self.named(kernel.body)
-        self.find_variables(self.body)
-        places = filter(None, map(self.place_of, self.in_step(self.body)))
-        self.axes = list(dict.fromkeys((place.array, place.indices.index(self.variable)) for place in places))
-        """The arrays that are accessed in packs, and along which axis."""
-        carried = sorted(self.variables & assigned_in(self.body), key=lambda variable: variable.name)
-        self.types = tuple(dict.fromkeys((*(array.element for array, _ in self.axes), *(v.type for v in carried))))
-        """What the width depends on."""
-
-    def varies(self, tree: Tree) -> bool:
-        return any(
-            node == self.variable or node in self.variables or node in self.outer
-            if isinstance(node, ir.Var)
-            else isinstance(node, ir.Load | ir.ArrayRef) and node.array in self.written
-            for node in walk(tree)
+class _Coarsener:
+    def __init__(self, op: ir.Op, kernel: Kernel) -> None:
+        self.op, self.numbers = op, itertools.count(1)
+        self.dropped = kernel.gpu.dropped if kernel.gpu else None
+        guarding = tuple(
+            verify for verify in kernel.fused if not kernel.gpu or verify.subject not in kernel.gpu.clamped
         )
+        self.extractor = Extractor(op, dataclasses.replace(kernel, fused=guarding), "packs")
+        variable = kernel.nest[-1].variable
+        self.uniformity = Uniformity(variable, kernel.body)
+        self.body = self.with_loads_named(kernel.body)
+        self.uniformity = Uniformity(variable, self.body)
+        self.packed = set(self.uniformity.own_variables)
+        packs = filter(None, map(self.pack_of, self.uniformity.in_step(self.body)))
+        self.axes = tuple(dict.fromkeys((pack.array, pack.indices.index(variable)) for pack in packs))
+        carried = sorted(self.packed & assigned_in(self.body), key=lambda one: one.name)
+        self.types = tuple(dict.fromkeys((*(array.element for array, _ in self.axes), *(one.type for one in carried))))
 
-    def keeps_step(self, statement: ir.Statement) -> bool:
-        """Whether all slots take the same way through a compound statement."""
-        if not isinstance(statement, ir.If | ir.Loop | ir.While) or self.varies(header_of(statement)):
-            return False
-        return isinstance(statement, ir.If) or not any(effects.jumps_out_of(statement.body))
-
-    def is_repeated(self, statement: ir.Statement) -> bool:
-        return not self.keeps_step(statement) and self.varies(statement)
-
-    def in_step(self, block: ir.Block) -> Iterator[ir.Statement]:
-        for statement in block:
-            yield statement
-            if self.keeps_step(statement):
-                for inner in blocks_of(statement):
-                    yield from self.in_step(inner)
-
-    def find_variables(self, body: ir.Block) -> None:
-        while True:
-            known, repeated = len(self.variables), []
-            for statement in filter(self.is_repeated, self.in_step(body)):
-                repeated.append(statement)
-                declared = {statement.variable} if isinstance(statement, ir.Declare) else set()
-                self.variables |= (declared | effects.outer_assigned(statement)) - self.outer
-            if known == len(self.variables):
-                # What a statement declares inside itself is made anew for each slot.
-                self.variables -= effects.declared_in(tuple(s for s in repeated if blocks_of(s)))
-                return
-
-    def is_place(self, load: object) -> bool:
+    def is_pack(self, load: object) -> bool:
         """Whether the slots' elements are neighbours, in a dense array."""
-        if not isinstance(load, ir.Load) or self.variable not in load.indices:
+        if not isinstance(load, ir.Load) or self.uniformity.variable not in load.indices:
             return False
-        axis = load.indices.index(self.variable)
+        axis = load.indices.index(self.uniformity.variable)
         after = set(zip(load.indices[axis + 1 :], load.array.shape[axis + 1 :], strict=True))
         ones = {(self.dropped.variable, self.dropped.stop)} if self.dropped else set()
-        is_guarded = any(
-            verdicts.is_live(self.extractor.op, check) and self.extractor.op.findings.verdict(check).place == "kernel"
-            for check in load.checks[axis : axis + 1]
-            if isinstance(check, ir.Check)
-        )
-        return after <= ones and not is_guarded and not self.varies(load.indices[:axis])
+        is_guarded = isinstance(check := load.checks[axis], ir.Check) and verdicts.fails_in_kernel(self.op, check)
+        return after <= ones and not is_guarded and not self.uniformity.is_divergent(load.indices[:axis])
 
-    def place_of(self, statement: ir.Statement) -> ir.Load | None:
+    def pack_of(self, statement: ir.Statement) -> ir.Load | None:
         """The pack that a statement loads or writes."""
         match statement:
             case ir.Declare(value=ir.Load() as load) | ir.Store(target=load) | ir.Accumulate(target=ir.Load() as load):
-                return load if self.is_place(load) else None
+                return load if self.is_pack(load) else None
         return None
 
-    def named(self, block: ir.Block) -> ir.Block:
+    def with_loads_named(self, block: ir.Block) -> ir.Block:
         """Each pack that is loaded, and each load that all slots share, gets a statement of its own."""
-        result: list[ir.Statement] = []
+        uniformity, result = self.uniformity, list[ir.Statement]()
         for statement in block:
-            if self.keeps_step(statement):
-                statement = with_blocks(statement, self.named)
-            elif self.varies(statement) and not (isinstance(statement, ir.Declare) and self.place_of(statement)):
+            if uniformity.has_uniform_control(statement):
+                statement = with_blocks(statement, self.with_loads_named)
+            elif uniformity.is_divergent(statement) and not (
+                isinstance(statement, ir.Declare) and self.pack_of(statement)
+            ):
                 declarations, statement = self.extractor.extract(
-                    statement, lambda expr: self.is_place(expr) or (bool(reads_in(expr)) and not self.varies(expr))
+                    statement,
+                    lambda expr: self.is_pack(expr) or (bool(reads_in(expr)) and not uniformity.is_divergent(expr)),
                 )
                 result += declarations
             result.append(statement)
         return tuple(result)
+
+    def in_slots(self, block: ir.Block) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement in block:
+            if not self.uniformity.is_repeated(statement):
+                is_entered = self.uniformity.has_uniform_control(statement)
+                result.append(with_blocks(statement, self.in_slots) if is_entered else statement)
+            elif not (pack := self.pack_of(statement)):
+                result.append(ir.ForEachSlot((statement,), statement.span))
+            elif isinstance(statement, ir.Store):
+                filling, values = self.new_pack(statement.value, statement)
+                result += [filling, dataclasses.replace(statement, value=values)]
+            elif isinstance(statement, ir.Accumulate):
+                if verdicts.live_checks(self.op, pack):  # which come before the value's
+                    result.append(ir.Evaluate(pack, statement.span))
+                    pack = unchecked(pack)
+                filling, values = self.new_pack(build.added_term(statement), statement)
+                operator = "+" if statement.operator == "-" else statement.operator
+                result += [filling, ir.Accumulate(pack, operator, values, statement.span)]
+            else:
+                result.append(statement)
+        return tuple(result)
+
+    def new_pack(self, value: ir.Expr, statement: ir.Statement) -> tuple[ir.Statement, ir.Var]:
+        variable = ir.Var(f"pack#{next(self.numbers)}", value.type)
+        self.packed.add(variable)
+        return ir.ForEachSlot((ir.Declare(variable, value, statement.span),), statement.span), variable
+
+
+def keep_faults_in_order(plan: Plan, kernel: Kernel) -> Kernel:
+    """A later slot passes one `ForEachSlot` before an earlier comes to the next, so only the last guards may be in one.
+
+    With the types for which an earlier guard can fail, a pack is left with one slot.
+    """
+    if not kernel.gpu or not (coarsening := kernel.gpu.coarsening):
+        return kernel
+    fused = {verify.check for verify in kernel.fused}  # a call in which they fail is repeated anyway
+    disordered: list[ir.Guard] = []
+
+    def counts(guard: ir.Guard) -> bool:
+        return verdicts.fails_in_kernel(plan.op, guard.check) and guard.check not in fused
+
+    def visit(block: ir.Block, earlier: list[ir.Guard], is_in_loop: bool) -> list[ir.Guard]:
+        """Gives the guards in slots that no other has followed yet."""
+        for statement in block:
+            if isinstance(statement, ir.If):
+                earlier = [guard for arm in blocks_of(statement) for guard in visit(arm, earlier, is_in_loop)]
+            elif isinstance(statement, ir.Loop | ir.While):
+                earlier = visit(statement.body, earlier, True)
+            elif guards := list(filter(counts, find(statement, ir.Guard))):
+                in_slots = guards if isinstance(statement, ir.ForEachSlot) else []
+                disordered.extend(earlier + in_slots * is_in_loop)
+                earlier = in_slots
+            earlier = list({id(guard): guard for guard in earlier}.values())
+        return earlier
+
+    visit(kernel.body, [], False)
+    keeps_order = build.both(coarsening.keeps_order, build.negation(build.either(*(g.can_fail for g in disordered))))
+    coarsening = dataclasses.replace(coarsening, keeps_order=keeps_order)
+    return dataclasses.replace(kernel, gpu=dataclasses.replace(kernel.gpu, coarsening=coarsening))

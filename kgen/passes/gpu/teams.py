@@ -1,14 +1,18 @@
-"""Maps a kernel to a GPU.
+"""Chooses who runs an iteration of a GPU kernel: a *team*, which is a thread, some lanes of a warp, or a block.
 
-The nest is flattened, last variable fastest, and its iterations go to teams in a grid-stride loop. A team is a
-thread, some lanes of a warp if the body has parallel loops of its own, or a block. All members run the body's
-statements alike, but share out its outermost parallel loops, the team loops, and leave its stores to one of them.
+    kernel over r in 0..R:              each team, in a grid-stride loop over r:
+        total = 0                           total = 0, in every thread
+        parallel k in first..stop:          the team's threads share out k, and then add up their totals
+            total += x[k]
+        out[r] = total                      out[r] = total, in its first thread
+
+The nest is flattened, last variable fastest. All of a team's threads run the body's statements alike, but for its
+outermost parallel loops, the *team loops*.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -17,26 +21,13 @@ from kgen.analysis import cost, dependence, effects, verdicts
 from kgen.analysis.placement import is_computable
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
-from kgen.ir.schedules import GpuSchedule
 from kgen.ir.types import F64, U64, kinds
-from kgen.ir.walk import arrays_read, arrays_written, blocks_of, find, header_of, writes_in
+from kgen.ir.walk import arrays_written, blocks_of, find, kept, writes_in
 from kgen.passes.gpu.balance import loops_to_cut
-from kgen.passes.gpu.barriers import covered_by_the_next
+from kgen.passes.gpu.barriers import hazards_in
 from kgen.passes.privatize import block_copies
 
 _SHORT_LOOP = 4
-
-
-def waits_before(gpu: GpuSchedule, region: ir.Statement) -> bool:
-    """Whether a team loop or a store must wait for members that may still be reading its target."""
-    return bool((arrays_written(region) | effects.allocated_in(region)) & gpu.read_by_all)
-
-
-def waits_after(gpu: GpuSchedule, region: ir.Statement) -> bool:
-    match region:
-        case ir.Loop(variable=key) | ir.Allocate(array=key) if key in gpu.covered:
-            return False
-    return bool((arrays_written(region) | arrays_read(region) | effects.allocated_in(region)) & gpu.hazards)
 
 
 def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
@@ -57,15 +48,7 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
     }
     shared += [stamps[array] for array in shared if array in stamps]
 
-    written = arrays_written(body) | set(shared)
-    is_write = ir.Store | ir.Accumulate
-    read_by_all = written & set().union(*(arrays_read(s if isinstance(s, is_write) else header_of(s)) for s in uniform))
-    writers = Counter(array for s in uniform if s in loops or isinstance(s, is_write) for array in arrays_written(s))
-    repeated = [s for s in uniform if isinstance(s, ir.Loop | ir.While) and s not in loops]
-    hazards = {array for array, count in writers.items() if count > 1} | arrays_written(tuple(repeated))
-    hazards |= written & arrays_read(body) | set(shared)
-    hazards = {array for array in hazards if array.space != "private"} - effects.allocated_in(tuple(loops))
-
+    hazards = hazards_in(body, {loop.variable for loop in loops}, shared)
     estimator = cost.Estimator(op, kernel, scalars.host)
     cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
     copied = {} if cut or team == "block" or not kernel.nest else block_copies(body, contended, scalars.host)
@@ -76,11 +59,10 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
         if array in contended and node.operator != "last" and "float" in kinds(array.element)
     }
     global_unordered = unordered - set(shared)
-    unfilled = {one.array for one in find(body, ir.Allocate) if one.zeroed == build.FALSE and one.array not in stamps}
-
-    def is_region(statement: ir.Statement) -> bool:
-        return statement in loops or (isinstance(statement, ir.Allocate) and statement.array in set(shared) - unfilled)
-
+    # The stamps of a shared array are reset where it is filled.
+    body = tuple(
+        dataclasses.replace(s, zeroed=None) if isinstance(s, ir.Allocate) and s.array in stamps else s for s in body
+    )
     gpu = dataclasses.replace(
         kernel.gpu,
         team=team,
@@ -95,16 +77,12 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
         ),
         has_columns=len(kernel.nest) > 1
         and all(_has_columns(body, x, kernel.nest[-1].variable) for x in global_unordered),
-        hazards=frozenset(hazards),
-        read_by_all=frozenset(read_by_all),
-        covered=frozenset(covered_by_the_next(body, is_region, hazards)),
-        unfilled=frozenset(unfilled),
         batched=frozenset(loop.variable for loop in loops if team == "lanes" and _only_reduces(loop, outer)),
         cut=cut,
         copied=copied,
         updates=build.arithmetic("*", estimator.nest_trips(kernel.nest), estimator.block(body)),
     )
-    return dataclasses.replace(kernel, gpu=gpu)
+    return dataclasses.replace(kernel, body=kept(kernel.body, body), gpu=gpu)
 
 
 def _has_columns(body: ir.Block, array: ir.Array, column: ir.Var) -> bool:
