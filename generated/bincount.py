@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ae61f68ca6bbae10",
+    stamp="9ca42d4d4c50838b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

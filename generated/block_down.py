@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d8e537c53efb0c38",
+    stamp="d329716cadf67f22",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="70a987ce5236d00b",
+    stamp="0916d64036e67a51",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9cb877d456495f67",
+    stamp="d86b79f5a8102e31",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

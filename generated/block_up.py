@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fb3b5d5cd99ae9e1",
+    stamp="a437f8f52ba9f504",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -46,7 +46,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("check_coo_loop_115", call.threads(packs_3), False, by_column, row, by_row_keys, NNZ)
         by_row = call.scratch("i64", False, NNZ)
         call.argsort(by_row_keys, by_row)
-        call.launch("check_coo_loop_116", call.threads(kg.extent(1, NNZ)), False, call.tally(), first, by_row, by_column, row, col, NNZ)
+        call.launch("check_coo_loop_116", call.threads(kg.extent(1, NNZ)), False, call.tally(), first, by_column, by_row, row, col, NNZ)
     call.launch("check_coo_step_122", kg.one_thread(), False, status, position, first)
 
 
@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fed73c466667dca4",
+    stamp="66ce44dc43bdafd8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

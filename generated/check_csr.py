@@ -121,7 +121,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="46b3bef900931c1f",
+    stamp="72baa261fdac70ac",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9f74a3c0f613813d",
+    stamp="364c89ef8d8b4275",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -17,6 +17,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
+    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     NNZ = call.size(5)
     C = call.size(6)
@@ -32,7 +34,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
     y = call.result(T, 0, False, R, D)
     packs_3 = call.packs(
-        kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"), (kg.bytes_of(T), kg.bytes_of(_exact_total_T))
+        kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), not (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64")),
+        (kg.bytes_of(T), kg.bytes_of(_exact_total_T))
     )
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), True)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
@@ -86,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="112c865691d054f4",
+    stamp="2fdce6e6239c7139",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -33,7 +33,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     count = kg.extent(0, R)
     lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), True, lanes, pieces, indptr, grad, indices, x, d_data, R, D, C, NNZ)
+    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), True, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ)
 
 
 _op = kg.Op(
@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="be137c1687f35ea5",
+    stamp="6784251ef09182b0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -36,7 +36,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
         pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, d_x_wide1, data, grad, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D, cols, NNZ
         )
         packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
         call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), False, d_x_wide1, d_x, cols, D)
@@ -49,7 +49,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
         pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, d_x_held, data, grad, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, data, grad, d_x_held, R, D, cols, NNZ
         )
         if kg.is_among(T, "f16", "bf16"):
             packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="725054d1ea2c1a9c",
+    stamp="40e82b0bb0c67f50",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -31,7 +31,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     count = kg.extent(0, R)
     lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, True)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), True, lanes, pieces, indptr, data, indices, x, y, R, C, NNZ)
+    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), True, lanes, pieces, indptr, indices, data, x, y, R, C, NNZ)
 
 
 _op = kg.Op(
@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c5fedb9ee1de83d3",
+    stamp="b1bcbe88d3ba3227",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="60d13bca42bfc259",
+    stamp="d07a199ebb80a64f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -91,7 +91,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
             pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, grad, ids, d_table_wide3, weights, B, D, V, K
+                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, grad, ids, weights, d_table_wide3, B, D, V, K
             )
             packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), False, d_table_wide3, d_table, V, D)
@@ -104,7 +104,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
             pieces_4 = call.pieces(count_4, lanes_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), True, lanes_4, pieces_4, indptr, grad, ids, d_table_held_2, weights, B, D, V, K
+                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), True, lanes_4, pieces_4, indptr, grad, ids, weights, d_table_held_2, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
                 packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
@@ -114,7 +114,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, False)
             pieces_5 = call.pieces(count_5, lanes_5, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), True, lanes_5, pieces_5, indptr, grad, ids, table, d_weights, B, D, V, K
+                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), True, lanes_5, pieces_5, indptr, ids, grad, table, d_weights, B, D, V, K
             )
 
 
@@ -169,7 +169,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="18f01e4538b56998",
+    stamp="88972e4bdd53bf1b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

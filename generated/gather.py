@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="77b4c65e8b9370d6",
+    stamp="c5471e29eeac4cbc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

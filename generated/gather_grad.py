@@ -91,7 +91,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="64c34e0533772e74",
+    stamp="a7f3be68f6f03f4f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -54,13 +54,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
-                "index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))),
-                not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, A, N, B
+                "index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
+                x_wide1, A, N, B
             )
         packs_5 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
-        call.launch("index_add_narrow_x_2", call.threads(packs_5), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, A, N, B)
+        call.launch("index_add_narrow_x_2", call.threads(packs_5), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
     else:
         x_held = call.hold(T, x, A, N, B)
         if kg.is_among(T, "f16", "bf16"):
@@ -111,7 +111,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="628fe398adf709e7",
+    stamp="afdf14ac87610358",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

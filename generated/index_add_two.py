@@ -52,13 +52,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             call.launch("index_add_two_loop_58", grid_2, False, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
-                "index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))),
-                not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B
+                "index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
+                x_wide1, M, N, B
             )
         packs_6 = call.packs(
             kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
-        call.launch("index_add_two_narrow_x_2", call.threads(packs_6), not kg.is_among(T, "f16", "bf16", "f32", "f64"), x_wide1, x, M, N, B)
+        call.launch("index_add_two_narrow_x_2", call.threads(packs_6), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
         if kg.is_among(T, "f16", "bf16"):
@@ -110,7 +110,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="609cbda212c76b7d",
+    stamp="35f65376d9f1cf9e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ee5fd8d07d0f810d",
+    stamp="338178d6d0247933",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

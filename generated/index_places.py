@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="78ebcd4586b46765",
+    stamp="538af07ce29dcc2d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="03832ede3f711854",
+    stamp="5f394c2d93f92f08",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -27,7 +27,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
     call.launch("index_store_check_i", call.threads(packs), True, i, K, N)
     x_stamps = call.scratch("u64", True, A, N, B, 2)
-    call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, i, x, values, x_stamps, A, K, B, N)
+    call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, i, values, x, x_stamps, A, K, B, N)
 
 
 _op = kg.Op(
@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e58bd8816ece0d2b",
+    stamp="b873620e8177a7c5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

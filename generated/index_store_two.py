@@ -29,7 +29,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
     call.launch("index_store_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
     x_stamps = call.scratch("u64", True, M, N, B, 2)
-    call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), False, i, j, x, values, x_stamps, K, B, M, N)
+    call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), False, i, j, values, x, x_stamps, K, B, M, N)
 
 
 _op = kg.Op(
@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2cb7bb0991b7c91f",
+    stamp="cf5bd22fb87f82a7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="08c5c72d6ab935a4",
+    stamp="b11c3f12fc04ae21",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -23,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     value = call.read(kept_before_total)
     K = value
     positions = call.result("i64", 0, False, K)
-    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), False, kept_before_groups, kept_before_tiles, positions, N, K)
+    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), False, kept_before_groups, positions, kept_before_tiles, N, K)
 
 
 _op = kg.Op(
@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="39e64ed75ed40e94",
+    stamp="e6bc231d30549dc3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

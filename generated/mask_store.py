@@ -29,7 +29,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         kept_before_tiles, kept_before_arrived, N
     )
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), True, kept_before_groups, kept_before_tiles, values, x, kept_before_total, K, N, B)
+    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), True, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B)
 
 
 _op = kg.Op(
@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7e340c835732e596",
+    stamp="22e581c82a3c73f1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

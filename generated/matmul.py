@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bfac18d47adefd9f",
+    stamp="4e4331c47e47b092",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

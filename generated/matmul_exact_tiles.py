@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="efcf2295032f7da2",
+    stamp="36c94901ac242e0d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -41,7 +41,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
             call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
         packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
-        call.launch("scatter_add_narrow_out", call.threads(packs_4), not kg.is_among(T, "f16", "bf16", "f32", "f64"), out_wide1, out, size, D)
+        call.launch("scatter_add_narrow_out", call.threads(packs_4), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D)
     else:
         out_held = call.hold(T, out, size, D)
         if kg.is_among(T, "f16", "bf16"):
@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="18dc57ea73e327bf",
+    stamp="c55a233519552041",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

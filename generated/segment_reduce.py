@@ -14,9 +14,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     mode_is_mean = call.setting(4) == 1
+    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
-    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     segments = call.word(2)
     N = call.size(5)
     D = call.size(6)
@@ -37,18 +37,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
     call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_planes, firsts_planes, N, segments)
     if 0 < N:
-        call.launch("segment_reduce_step_21", kg.one_thread(), False, ids, stops_planes, N, segments)
+        call.launch("segment_reduce_step_21", kg.one_thread(), False, stops_planes, ids, N, segments)
         if N >= 4294967296:
-            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, ids, stops_planes, N, segments)
+            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, stops_planes, ids, N, segments)
     packs_4 = call.packs(
-        kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), kg.is_among(T, "f16", "bf16", "f32", "f64"),
+        kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), not kg.is_among(_total_T, "i64"),
         (kg.bytes_of(T), kg.bytes_of(_wide_T), kg.bytes_of(_exact_total_T), kg.bytes_of(_total_T))
     )
     lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
     call.launch_in_pieces(
-        "segment_reduce_loop_23", call.threads(packs_4 * lanes), not kg.is_among(T, "f16", "bf16", "f32", "f64"), lanes, pieces, firsts_planes, stops_planes,
-        out, values, segments, D, N
+        "segment_reduce_loop_23", call.threads(packs_4 * lanes),
+        kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), lanes, pieces, firsts_planes, stops_planes, out,
+        values, segments, D, N
     )
 
 
@@ -96,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c85a703956322baa",
+    stamp="5807a82fb3d42440",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -115,7 +115,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="309fb7c18e2229be",
+    stamp="ff3baba7e77c32d2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

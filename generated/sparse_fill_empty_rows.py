@@ -133,7 +133,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ba9b6174d59e98f2",
+    stamp="195cc697f93a1530",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -30,8 +30,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     sum = call.scratch(_total_T, False)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
     call.launch(
-        "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)), not kg.is_among(T, "f16", "bf16", "f32", "f64"), call.tally(), sum_exact1, sum,
-        claimed, grad_values, d_default_value, M
+        "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)),
+        kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), call.tally(), sum_exact1, sum, claimed,
+        grad_values, d_default_value, M
     )
 
 
@@ -72,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b751993e6c30bfdb",
+    stamp="c97da9d83850ba7b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -69,11 +69,11 @@ class Ranges:
     loop: tuple[ir.Var, ir.Expr, ir.Expr] | None = None
 
     @staticmethod
-    def around(op: ir.Op, block: ir.Block, host: Sequence[ir.Declare] = ()) -> Ranges:
-        """At the start of `block`, which is the op's body or a kernel of it."""
+    def around(op: ir.Op, block: ir.Block, host: Sequence[ir.Declare | ir.Expr] = ()) -> Ranges:
+        """At the start of the op's body, or of a kernel, which also knows what the `host` has declared and tested."""
         ranges = Ranges(_Whole(op, block))
-        for declare in host:
-            ranges = ranges.after(declare)
+        for fact in host:
+            ranges = ranges.after(fact) if isinstance(fact, ir.Declare) else ranges.assuming(fact)
         return ranges
 
     @staticmethod

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from kgen import ir
-from kgen.analysis import signature
+from kgen.analysis import effects, signature
+from kgen.ir import build
 from kgen.ir.listing import kernel_as_block, plan_as_block
-from kgen.ir.plan import CAREFUL, THOROUGH, Compute, Kernel, Plan, Step, steps_in, with_kernels
+from kgen.ir.plan import (
+    CAREFUL,
+    THOROUGH,
+    Branch,
+    Compute,
+    Count,
+    Kernel,
+    Plan,
+    Repeat,
+    Step,
+    Steps,
+    steps_in,
+    with_kernels,
+)
 from kgen.ir.walk import kept
 from kgen.verify import Survey, verify
 
@@ -77,7 +91,8 @@ class _Driver:
         plan = self.plan
         assert plan.steps is not None, f"`{one.name}` must come after the kernels are outlined"
         computed = (step.statement for step in steps_in(plan.steps) if isinstance(step, Compute))
-        host = [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
+        declared = [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
+        tested = dict(_conditions(plan.steps, signature.signature_variables(plan.op)))
         outer = {CAREFUL, *signature.signature_variables(plan.op)} | plan.scalars.host | plan.scalars.static
 
         def change(old: Kernel) -> Step:
@@ -85,6 +100,7 @@ class _Driver:
             new: Step = _with_body(old, made) if one.unit == "loops" else made
             if new is old:
                 return old
+            host = (*declared, *tested.get(id(old), ()))
             _, before = self.of_kernels.pop(id(old), (old, None))
             if not isinstance(new, Kernel):
                 block = plan_as_block(replace(plan, steps=(new,)))
@@ -101,6 +117,18 @@ class _Driver:
         steps = with_kernels(plan.steps, change)
         if steps is not plan.steps:
             self.plan, self.survey = replace(plan, steps=steps), None
+
+
+def _conditions(steps: Steps, fixed: Set[ir.Var], *known: ir.Expr) -> Iterator[tuple[int, tuple[ir.Expr, ...]]]:
+    """For each step, by identity, the conditions on `fixed` under which it runs."""
+    for step in steps:
+        yield id(step), known
+        if isinstance(step, Branch):
+            is_fixed = effects.depends_only_on(step.condition, fixed)
+            yield from _conditions(step.then, fixed, *known, *[step.condition] * is_fixed)
+            yield from _conditions(step.otherwise, fixed, *known, *[build.negation(step.condition)] * is_fixed)
+        elif isinstance(step, Count | Repeat):
+            yield from _conditions(step.body, fixed, *known)
 
 
 def _with_body(kernel: Kernel, body: ir.Block) -> Kernel:

@@ -24,7 +24,7 @@ def verify(
     op: ir.Op,
     before: Survey,
     block: ir.Block,
-    host: Sequence[ir.Declare] = (),
+    host: Sequence[ir.Declare | ir.Expr] = (),
     outer: Set[object] = frozenset(),
     restructures: bool = False,
 ) -> Survey:

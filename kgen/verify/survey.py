@@ -54,7 +54,7 @@ def _with_slots_inlined(block: ir.Block) -> Iterator[ir.Statement]:
 
 
 class Survey:
-    def __init__(self, op: ir.Op, block: ir.Block, host: Sequence[ir.Declare] = ()) -> None:
+    def __init__(self, op: ir.Op, block: ir.Block, host: Sequence[ir.Declare | ir.Expr] = ()) -> None:
         self.op, self.span = op, op.span
         self.accesses: list[Access] = []
         self.demands: list[tuple[ir.Expr, Place, Span]] = []

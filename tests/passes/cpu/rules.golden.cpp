@@ -49,7 +49,7 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
                 }
                 kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            const auto idx_value = idx(k);
+            const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
                 task.fail(1, idx_value, 0, N);
                 return;
@@ -85,10 +85,10 @@ static void screening_check_idx(const screening_check_idx_arguments& args, kg::T
 }
 
 static void screening_step_9(const screening_step_9_arguments& args, kg::Task& task) {
-    const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
+    const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto x = args.x.view(x_layout, N);
+    const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense);
     out() = x(i64(idx(0)));
 }
@@ -140,7 +140,7 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
             const i64 k_outer_first = 0;
             for (i64 r = r_first; r < r_last; ++r) {
                 suspects_lanes(r - r_first) = u32(0);
-                const auto stops_value = stops(r);
+                const i32 stops_value = stops(r);
                 if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
                     task.fail(1, stops_value, 0, N);
                     return;
@@ -221,7 +221,7 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
     const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     for (i64 r = r_start; r < r_stop; ++r) {
         f32 max = kg::lowest<f32>();
-        const auto stops_value = stops(r);
+        const i32 stops_value = stops(r);
         if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 15: range
             task.fail(1, stops_value, 0, N);
             return;
@@ -634,7 +634,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
                             kg::prefetch(x, true, true, i64(peeked), 0);
                         }
                     }
-                    const auto idx_value = idx(k, j);
+                    const i32 idx_value = idx(k, j);
                     if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 57: range
                         task.fail(1, idx_value, 0, N);
                         return;
@@ -647,7 +647,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
                 }
             } else {
                 for (i64 j = 0; j < 3; ++j) {
-                    const auto idx_value_3 = idx(k, j);
+                    const i32 idx_value_3 = idx(k, j);
                     if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 57: range
                         task.fail(1, idx_value_3, 0, N);
                         return;
@@ -723,7 +723,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                         }
                         kg::prefetch(idx, false, true, kg::add(k, i64(512)));
                     }
-                    const auto idx_value = idx(k);
+                    const i32 idx_value = idx(k);
                     if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
                         task.fail(1, idx_value, 0, N);
                         return;
@@ -746,7 +746,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
             while (true) {
                 const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
                 for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                    const auto idx_value_3 = idx(k);
+                    const i32 idx_value_3 = idx(k);
                     if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
                         task.fail(1, idx_value_3, 0, N);
                         return;
@@ -907,7 +907,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                 const i64 d_first = d_start;
                 const i64 d_last = d_stop;
                 {
-                    const auto idx_value = idx(k);
+                    const i32 idx_value = idx(k);
                     if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 76: range
                         task.fail(1, idx_value, 0, N);
                         return;
@@ -989,7 +989,7 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
                 }
                 kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            const auto idx_value = idx(k);
+            const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
                 task.fail(1, idx_value, 0, N);
                 return;
@@ -1052,7 +1052,7 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
                 }
                 kg::prefetch(idx, false, true, kg::add(k, i64(512)));
             }
-            const auto idx_value = idx(k);
+            const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
                 task.fail(1, idx_value, 0, N);
                 return;
@@ -1071,12 +1071,12 @@ static void running_check_idx(const running_check_idx_arguments& args, kg::Task&
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
             const i64 value = i64(idx(p));
-            kg::update(kg::Or(), suspects, u32(kg::outside(value, i64(1000))));
+            kg::update(kg::Or(), suspects, u32(kg::outside(value, 1000)));
         }
         if (!(suspects == u32(0))) {
             for (i64 p = p_start; p < p_stop; ++p) {
                 const i64 value_2 = i64(idx(p));
-                if (KG_UNLIKELY(kg::outside(value_2, i64(1000)))) {  // line 89: range
+                if (KG_UNLIKELY(kg::outside(value_2, 1000))) {  // line 89: range
                     task.fail(0, value_2, 0, 1000, p);
                     return;
                 }
@@ -1097,8 +1097,8 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
         i64 before_sum = 0;
         const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
         for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
-            const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
+            const i32 idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, 1000))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -1122,8 +1122,8 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
         const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
         for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
-            const auto idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, i64(1000)))) {  // line 89: range
+            const i32 idx_value = idx(k);
+            if (KG_UNLIKELY(kg::outside(idx_value, 1000))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -1460,7 +1460,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                     }
                     kg::prefetch(idx, false, true, kg::add(k, i64(512)));
                 }
-                const auto idx_value = idx(k);
+                const i32 idx_value = idx(k);
                 if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
                     task.fail(1, idx_value, 0, N);
                     return;

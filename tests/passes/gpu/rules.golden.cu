@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
             const auto at = kg::unravel(iteration, K, D);
             const i64 k = at[0];
             const i64 d = at[1];
-            const auto idx_value = idx(k);
+            const i32 idx_value = idx(k);
             const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, kg::outside(idx_value, N))), d));
             auto pack = kg::Pack<f32, width>();
             #pragma unroll
@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_
             auto pack = kg::Pack<i32, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                const auto right = i64(x_value[slot]);
+                const i64 right = i64(x_value[slot]);
                 if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 10: division
                     task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
@@ -70,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             auto first = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                const auto right = i64(x_value[slot]);
+                const i64 right = i64(x_value[slot]);
                 if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 15: division
                     task.fail(0, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
@@ -81,7 +81,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             auto pack = kg::Pack<i64, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                const auto right_2 = i64(y_value[slot]);
+                const i64 right_2 = i64(y_value[slot]);
                 if (KG_UNLIKELY(kg::divides_by_zero(right_2))) {  // line 16: division
                     task.fail(1, kg::None(), kg::None(), kg::None(), (i + slot));
                     return;
@@ -114,8 +114,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
             auto idx_value = kg::load_pack<width>(idx(k));
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                const auto idx_value_2 = idx_value[slot];
-                idx_value[slot] = task.clamp(idx_value_2, kg::outside(idx_value_2, N));
+                idx_value[slot] = task.clamp(idx_value[slot], kg::outside(idx_value[slot], N));
             }
             const auto values_value = kg::load_pack<width>(values(k));
             #pragma unroll
@@ -173,12 +172,12 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
                         const auto found_partial_before = found_partial;
                         task.part = parts_done + part;
                         const i64 k = k_start + part;
-                        const auto index = i64(idx(k));
-                        if (KG_UNLIKELY(kg::outside(index, N))) {  // line 27: subscript
-                            task.fail(3, index, 0, N, r, k);
+                        const i64 x_index = i64(idx(k));
+                        if (KG_UNLIKELY(kg::outside(x_index, N))) {  // line 27: subscript
+                            task.fail(3, x_index, 0, N, r, k);
                             goto loop_ended;
                         }
-                        kg::update(kg::ArgMax(), found_partial, kg::entrant(x(index), k));
+                        kg::update(kg::ArgMax(), found_partial, kg::entrant(x(x_index), k));
                         if (wanted >= share.stop) found_partial = found_partial_before;
                     }
                 }
@@ -284,8 +283,8 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_4
     const i64 K = args.K;
     const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
     const auto x = args.x.view(x_layout, N);
-    const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
     const auto kept = args.kept.view(kg::dense, K);
+    const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
     for (i64 iteration = kg::thread_index(); iteration < N; iteration += kg::thread_count()) {
         task.iteration = iteration;
         const i64 i = iteration;
@@ -335,9 +334,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
                     right(t_2) = y(index_2);
                 }
             }
-            team.sync();
             parts_done += t_2_extent;
             task.part = parts_done;
+            team.sync();
         } else {
             const auto t_extent_2 = kg::extent(0, 40);
             for (i64 round = 0; round < kg::rounds(t_extent_2); ++round) {
@@ -361,9 +360,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
                     right(t_2) = (index_2 < N) ? y(index_2) : 0.0f;
                 }
             }
-            team.sync();
             parts_done += t_2_extent_2;
             task.part = parts_done;
+            team.sync();
         }
         const auto t_3_extent = kg::extent(0, 40);
         for (i64 round = 0; round < kg::rounds(t_3_extent); ++round) {
@@ -374,9 +373,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
                 out(g, t_3) = left(39 - t_3) + right(39 - t_3);
             }
         }
-        team.sync();
         parts_done += t_3_extent;
         task.part = parts_done;
+        team.sync();
     }
 }
 
@@ -442,12 +441,12 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) guarded_row_loo
             task.iteration = iteration;
             i64 parts_done = 0;
             const i64 k = iteration;
-            const auto right = i64(idx(k));
-            if (KG_UNLIKELY(kg::divides_by_zero(right))) {  // line 69: division
+            const i64 idx_value = i64(idx(k));
+            if (KG_UNLIKELY(kg::divides_by_zero(idx_value))) {  // line 69: division
                 task.fail(0, kg::None(), kg::None(), kg::None(), k);
                 goto iteration_ended;
             }
-            const i64 j = kg::floor_divide(i64(100), right);
+            const i64 j = kg::floor_divide(i64(100), idx_value);
             if (0 <= j && j < N) {
                 const auto share = pieces.share(team, task.iteration, D);
                 if (share.is_put_off) continue;
