@@ -98,7 +98,6 @@ template <class T, class Count> KG_INLINE constexpr T shift_right(T a, Count n) 
 template <bool Higher, class T> KG_INLINE T extreme(T a, T b) {
     using Bits = bits_of<T>;
     constexpr Bits sign = Bits(1) << (bits<T> - 1);
-    const Bits a_bits = reinterpret<Bits>(a), b_bits = reinterpret<Bits>(b);
 #ifdef __CUDACC__
     const bool differ = a < b || a > b;
 #else
@@ -111,9 +110,10 @@ template <bool Higher, class T> KG_INLINE T extreme(T a, T b) {
         return (Higher ? other < fixed : other > fixed) ? fixed : other;
     }
 #endif
-    const T winner = (Higher ? a > b : a < b) ? a : b;
-    if (KG_UNLIKELY(!differ)) return reinterpret<T>((a_bits | b_bits) ^ (Higher ? (a_bits ^ b_bits) & sign : 0));
-    return winner;
+    const T winner = (Higher ? a > b : a < b) ? a : b;  // one instruction, which gives `b` for a tie or a NaN
+    // Adding a zero of `a`'s sign mends a tie, and leaves the result in a float register.
+    if constexpr (Higher) return (kg::isnan(a) ? a : winner) + kg::copysign(T(0), a);
+    return KG_UNLIKELY(!differ) ? reinterpret<T>(reinterpret<Bits>(a) | reinterpret<Bits>(b)) : winner;
 }
 template <class T> KG_INLINE constexpr T min(T a, T b) {
     if constexpr (is_float<T>) return extreme<false>(a, b);
