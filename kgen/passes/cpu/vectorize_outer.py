@@ -88,6 +88,10 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
     )
 
 
+def _is_scope(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.If) and statement.condition == build.TRUE
+
+
 def _gains_in_step(uniformity: Uniformity, loop: ir.Loop | ir.While) -> bool:
     """Whether the lanes of an inner loop read neighbouring elements."""
     divergent = (load.indices for load in find(loop.body, ir.Load) if uniformity.is_divergent(load.indices))
@@ -168,6 +172,10 @@ class _Split:
         if self.keeps_order(body):
             bounds = (ir.Declare(self.first, loop.start, span), ir.Declare(self.stop, loop.stop, span))
             return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span, origin=loop.origin)
+
+        in_step = filter(self.uniformity.has_uniform_control, self.uniformity.in_step(loop.body))
+        if not effects.holds(body, ir.While) and all(_is_scope(statement) for statement in in_step):
+            return None  # tiles would only share a few declarations
 
         latest = (array for array, node in effects.accumulations(loop) if node.operator == "last")
         if any(dependence.is_contended(op, self.lane, array) for array in latest):

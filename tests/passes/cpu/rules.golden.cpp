@@ -125,65 +125,42 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
     const auto out = args.out.view(kg::dense, K);
     const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
     const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 r_tile = kg::tile(K_fixed);
-    for (i64 r_first = r_start; r_first < r_stop; r_first = kg::advance(r_first, r_tile, r_stop)) {
-        const i64 r_last = kg::advance(r_first, r_tile, r_stop);
-        auto k_outer_stop_lanes_storage = kg::Local<i64, kg::count(r_tile)>(task.frame);
-        const auto k_outer_stop_lanes = kg::dense_view(k_outer_stop_lanes_storage.data, r_tile);
-        auto suspects_lanes_storage = kg::Local<u32, kg::count(r_tile)>(task.frame);
-        const auto suspects_lanes = kg::dense_view(suspects_lanes_storage.data, r_tile);
-        auto min_lanes_storage = kg::Local<i64, kg::count(r_tile)>(task.frame);
-        const auto min_lanes = kg::dense_view(min_lanes_storage.data, r_tile);
-        KG_INDEPENDENT
-        for (i64 r = r_first; r < r_last; ++r) min_lanes(r - r_first) = i64(9223372036854775807);
+    for (i64 r = r_start; r < r_stop; ++r) {
+        i64 min = 9223372036854775807;
         {
+            u32 suspects = u32(0);
             const i64 k_outer_first = 0;
-            for (i64 r = r_first; r < r_last; ++r) {
-                suspects_lanes(r - r_first) = u32(0);
-                const i32 stops_value = stops(r);
-                if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
-                    task.fail(1, stops_value, 0, N);
-                    return;
-                }
-                k_outer_stop_lanes(r - r_first) = i64(stops_value);
+            const i32 stops_value = stops(r);
+            if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
+                task.fail(1, stops_value, 0, N);
+                return;
             }
+            const i64 k_outer_stop = i64(stops_value);
             const i64 k_inner_first = kg::max(k_outer_first, i64(1));
-            for (i64 r = r_first; r < r_last; ++r) {
-                const i64 k_inner_stop = k_outer_stop_lanes(r - r_first);
-                if (k_inner_first < k_inner_stop) {
-                    for (i64 k = k_inner_first; k < k_inner_stop; ++k) {
-                        const bool taken = kg::bit_and(0 < k, x(k - 1) == x(k));
-                        kg::update(kg::Or(), suspects_lanes(r - r_first), u32(taken));
-                    }
-                }
-                const bool k_is_skipped = suspects_lanes(r - r_first) == u32(0) && k_inner_first < k_inner_stop;
-                {
-                    const i64 k_whole_stop = k_is_skipped ? k_inner_first : k_outer_stop_lanes(r - r_first);
-                    const i64 k_steady_start = 1;
-                    const auto k_stop = kg::min(k_steady_start, k_whole_stop);
-                    for (i64 k = k_outer_first; k < k_stop; ++k) {
-                        if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
-                    }
-                    for (i64 k = kg::max(k_steady_start, k_outer_first); k < k_whole_stop; ++k) {
-                        if (x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
-                    }
-                }
-                {
-                    const i64 k_whole_start = k_is_skipped ? k_inner_stop : k_outer_stop_lanes(r - r_first);
-                    const i64 k_whole_stop = k_outer_stop_lanes(r - r_first);
-                    const i64 k_steady_start = 1;
-                    const auto k_stop_2 = kg::min(k_steady_start, k_whole_stop);
-                    for (i64 k = k_whole_start; k < k_stop_2; ++k) {
-                        if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
-                    }
-                    for (i64 k = kg::max(k_steady_start, k_whole_start); k < k_whole_stop; ++k) {
-                        if (x(k - 1) == x(k)) kg::update(kg::Min(), min_lanes(r - r_first), k);
-                    }
-                }
+            const i64 k_inner_stop = k_outer_stop;
+            if (k_inner_first < k_inner_stop) {
+                const auto at_k = [&](i64 k, auto& suspects) KG_BODY {
+                    const bool taken = kg::bit_and(0 < k, x(k - 1) == x(k));
+                    kg::update(kg::Or(), suspects, u32(taken));
+                    return false;
+                };
+                kg::in_vectors<kg::ragged, false>(k_inner_first, k_inner_stop, kg::Or(), suspects, at_k, kg::along(x, 0));
             }
+            const bool k_is_skipped = suspects == u32(0) && k_inner_first < k_inner_stop;
+            const auto k_stop = k_is_skipped ? k_inner_first : k_outer_stop;
+            const auto at_k_2 = [&](i64 k, auto& min) KG_BODY {
+                if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min, k);
+                return false;
+            };
+            kg::in_vectors<kg::ragged, false>(k_outer_first, k_stop, kg::Min(), min, at_k_2, kg::along(x, 0));
+            const auto k_start = k_is_skipped ? k_inner_stop : k_outer_stop;
+            const auto at_k_3 = [&](i64 k, auto& min) KG_BODY {
+                if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min, k);
+                return false;
+            };
+            kg::in_vectors<kg::ragged, false>(k_start, k_outer_stop, kg::Min(), min, at_k_3, kg::along(x, 0));
         }
-        KG_INDEPENDENT
-        for (i64 r = r_first; r < r_last; ++r) out(r) = min_lanes(r - r_first);
+        out(r) = min;
     }
 }
 

@@ -33,7 +33,7 @@ SIGNS = {
     "running": r"before_running = before_running \+",
     "sparse_walk": r"kg::as_bits",
     "wrapping": r"kg::until_wrap",
-    "interchange": r"for \(i64 m = 0(?s:.*)for \(i64 k = 0(?s:.*)sums\(m, 7\)[^;]*sum_8",
+    "interchange": r"for \(i64 m = 0(?s:.*)for \(i64 k = (?s:.*)sums\(m, 7\), sum_8\)",
     "staggered": r"kg::staggered",
 }
 SMALL_IS_LARGE = "-DKG_TASK_WORK=2 -DKG_ALWAYS_PREFETCH=1"
