@@ -200,6 +200,7 @@ class _Facts:
         """None of them is negative."""
         self.truths: set[ir.Expr] = set()
         self.effort = 0
+        self.open_divisors: set[ir.Expr] = set()
         self.knows_limits = False
 
     def copy(self) -> _Facts:
@@ -286,6 +287,15 @@ class _Facts:
                 return True
         return False
 
+    def is_positive(self, divisor: ir.Expr) -> bool:
+        """A fact about the divisor may itself mention a remainder by it."""
+        if divisor in self.open_divisors:
+            return False
+        self.open_divisors.add(divisor)
+        is_positive = self.is_not_negative(difference(divisor, ONE), _DEPTHS[1])
+        self.open_divisors.remove(divisor)
+        return is_positive
+
     def depth_of(self, term: ir.Expr) -> tuple[int, int]:
         parts = list(walk(term))
         return max(self.depths.get(part, 0) if isinstance(part, ir.Var) else 0 for part in parts), len(parts)
@@ -339,7 +349,7 @@ class _Facts:
                 return (), self.cases_of(term)
             case ir.Binary(operator="max") | ir.Intrinsic(name="extent"):
                 return self.cases_of(term), ()
-            case ir.Binary("%", _, divisor, ir.I64) if self.is_not_negative(difference(divisor, ONE), _DEPTHS[1]):
+            case ir.Binary("%", _, divisor, ir.I64) if self.is_positive(divisor):
                 return (ZERO,), (build.arithmetic("-", divisor, ONE),)
             case ir.Binary("%", _, divisor, ir.I64) if divisor in signature.size_variables(op):
                 return (ZERO,), (divisor,)  # `kg::modulo` by 0 gives 0

@@ -20,21 +20,31 @@ _COLOURS = {"proved": "green", "host": "blue", "guarded": "yellow"}
 @click.option("--arch", "architectures", multiple=True, metavar="sm_XX", help="Add registers and shared bytes.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--html", "as_html", is_flag=True, help="Print a page with each spec beside its CUDA.")
-def explain(file: Path, names: Sequence[str], architectures: Sequence[str], as_json: bool, as_html: bool) -> None:
+@click.option("--passes", is_flag=True, help="Print the compiler's IR after each of its passes.")
+def explain(
+    file: Path, names: Sequence[str], architectures: Sequence[str], as_json: bool, as_html: bool, passes: bool
+) -> None:
     """Shows which checks of the ops in FILE are proved, tested on the host or guarded, and how each op is scheduled."""
     from kgen import explain as views
     from kgen.check import check_source
     from kgen.driver.pipeline import proved_ops
     from kgen.syntax import read_source
 
-    if as_json and as_html:
-        raise click.UsageError("choose one of --json and --html")
+    if as_json + as_html + passes > 1:
+        raise click.UsageError("choose one of --json, --html and --passes")
+    if passes and architectures:
+        raise click.UsageError("--arch has no effect on --passes")
     name = click.format_filename(file)
     with reporting_errors():
         checked = check_source(read_source(file, name), file.parent)
         if not checked.diagnostics:
             by_name = {op.name: op for op in checked.ops}
             checked = dataclasses.replace(checked, ops=tuple(by_name[one] for one in chosen_names(names, by_name)))
+        if passes:
+            for op in proved_ops(checked):
+                for listing in views.after_each_pass(op):
+                    click.echo(listing)
+            return
         with progress("Explaining", len(checked.ops)) as track:
             explanations = [views.explain(op, architectures) for op in track(proved_ops(checked))]
         if as_json:

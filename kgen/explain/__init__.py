@@ -4,7 +4,8 @@
 """
 
 from kgen.explain.page import as_html
+from kgen.explain.passes import after_each_pass
 from kgen.explain.report import Explanation, explain
 from kgen.explain.text import as_text
 
-__all__ = ["Explanation", "as_html", "as_text", "explain"]
+__all__ = ["Explanation", "after_each_pass", "as_html", "as_text", "explain"]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import assert_never
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, assert_never
 
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir import build, plan
 from kgen.ir.build import TRUE
 from kgen.ir.plan import Kernel, Plan
-from kgen.ir.printer import format_block, format_header
+from kgen.ir.printer import format_block, format_expr, format_header, format_type
+from kgen.ir.schedules import Coarsening, Privatization
 
 
 def kernel_as_block(kernel: Kernel) -> ir.Block:
@@ -67,7 +70,31 @@ def _step_as_block(step: plan.Step, span: Span) -> ir.Block:
 
 def format_plan(whole: Plan) -> str:
     body = format_block(whole.op.body) if whole.steps is None else _lines(whole.steps, whole.op.span)
-    return "\n".join([*format_header(whole.op), *body]) + "\n"
+    fused = [f"    # loads test `{_value(one.subject)}`, if {format_expr(when)}" for one, when in whole.fused.items()]
+    return "\n".join([*format_header(whole.op), *(fused if whole.steps is None else ()), *body]) + "\n"
+
+
+def _choices(schedule: Any) -> list[str]:
+    """The fields of a schedule that don't have their defaults."""
+    given = ((field, getattr(schedule, field.name)) for field in dataclasses.fields(schedule))
+    return [f"{field.name} = {_value(value)}" for field, value in given if value and value != field.default]
+
+
+def _value(value: Any) -> str:
+    match value:
+        case ir.Array(name=name) | plan.Axis(variable=ir.Var(name=name)):
+            return name
+        case Mapping():
+            return "{" + ", ".join(sorted(f"{_value(key)}: {_value(one)}" for key, one in value.items())) + "}"
+        case frozenset():
+            return "{" + ", ".join(sorted(map(_value, value))) + "}"
+        case tuple():
+            return f"({', '.join(map(_value, value))})"
+        case Coarsening() | Privatization():
+            return f"({', '.join(_choices(value))})"
+        case str() | int():
+            return str(value)
+    return format_expr(value) if isinstance(value, ir.Expr) else format_type(value)
 
 
 def _lines(steps: plan.Steps, span: Span) -> list[str]:
@@ -76,7 +103,9 @@ def _lines(steps: plan.Steps, span: Span) -> list[str]:
         own = format_block(_step_as_block(plan.with_steps(step, lambda _: ()), span))
         match step:
             case Kernel() | plan.Tests():
-                lines += [f"    kernel {step.label}:", *(f"    {line}" for line in own)]
+                schedule = (step.cpu or step.gpu) if isinstance(step, Kernel) else None
+                choices = [f"    # {choice}" for choice in _choices(schedule)] if schedule else []
+                lines += [f"    kernel {step.label}:", *(f"    {line}" for line in (*choices, *own))]
             case plan.Branch():
                 lines += [own[0], *(f"    {line}" for line in _lines(step.then, span))]
                 lines += (

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 import kgen
+from kgen.passes.pipeline import COMMON, CPU, GPU
 
 MIXED = """\
 op mixed(x: f64[N], y: f64[M], idx: i64[N], safe: i64[N] in 0..M, n: i64) -> (out: f64[N]):
@@ -111,11 +112,20 @@ def test_arch_adds_each_kernels_resources(explain):
     assert "can't compile for sm_9; it knows" in explain(spec, "--arch", "sm_9", status=1)
 
 
+def test_passes_show_the_ir_after_each(explain):
+    _, *parts = re.split(r"^==== mixed, (.*)\n", explain(MIXED, "--passes"), flags=re.MULTILINE)
+    listings = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert len(listings) == 1 + len(COMMON) + len(CPU.passes) + len(GPU.passes)
+    assert "kernel" not in listings["as proved"] and "kernel" in listings["cuda, after outline_kernels"]
+    assert "guard(subscript) not outside(x_index" in listings["cpu, after guard_kernels"]
+    assert not listings["cuda, after place_barriers: no change"]
+
+
 @pytest.mark.parametrize(
     ("spec", "options", "status", "message"),
     [
         (MIXED, ["other"], 2, "there is no op other; there are mixed"),
-        (MIXED, ["--json", "--html"], 2, "choose one of --json and --html"),
+        (MIXED, ["--json", "--html"], 2, "choose one of --json, --html and --passes"),
         ("# Nothing yet.\n", [], 1, "hold no op"),
         (MIXED.replace("y[i]", "z[i]"), ["mixed"], 1, "a.kg:3:18: error: unknown name `z`"),
         (MIXED.replace("out[i]", "out[0]"), [], 1, "collide on `out`"),

@@ -1,23 +1,34 @@
-"""Bugs to plant in the compiler, to show that the fuzzer finds them. Each function gives a patch."""
+"""Bugs to plant in the compiler, to show that the fuzzer finds them. Each function gives a patch.
 
+Those that the verifier would refuse are planted with the verifier off: tests/verify has them with it on.
+"""
+
+from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-from kgen.passes.gpu.mapping import CudaMapping
-
-from kgen import ir
+from kgen import ir, verify
 from kgen.ir import build
 from kgen.ir.walk import arrays_read, rewrite
 from kgen.lower import code, cpu
-from kgen.lower.cuda_kernel import CudaKernel
 from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.statements import StatementLowerer, functor
-from kgen.passes import invariants, outline, reuse_loads
-from kgen.passes.cpu import convert_f16, mapping
+from kgen.passes import guards, invariants, reuse_loads, zeros
+from kgen.passes.cpu import convert_f16
+from kgen.passes.gpu import atomics
+from kgen.passes.pipeline import CPU, GPU
+from kgen.passes.transaction import _Protector
 from kgen.prove import races
 from kgen.prove.execute import Execution
 from kgen.runtime.cuda import call as cuda_call
 from kgen.runtime.cuda.traced_call import TracedCall
+from tests.support.passes import instead_of
+
+
+@contextmanager
+def _unverified(patch):
+    with patch, mock.patch.object(verify, "check_safety", lambda *_: None):
+        yield
 
 
 def _wrapping(owner, name, wrapper):
@@ -31,7 +42,7 @@ def bound_off_by_one():
         high = verify.high and build.arithmetic("+", verify.high, build.ONE)
         original(self, replace(verify, high=high), *rest)
 
-    return _wrapping(ExpressionLowerer, "guard_range", guard_range)
+    return _wrapping(guards._Guards, "guard_range", guard_range)
 
 
 def _unguarded(kind):
@@ -39,7 +50,7 @@ def _unguarded(kind):
         if check.kind != kind:
             original(self, check, *rest, **named)
 
-    return _wrapping(ExpressionLowerer, "guard", guard)
+    return _unverified(_wrapping(guards._Guards, "guard", guard))
 
 
 def dropped_guard():
@@ -51,7 +62,7 @@ def subscripts_unguarded():
 
 
 def dropped_barrier():
-    return mock.patch.object(CudaMapping, "waits_after", lambda *_: False)
+    return instead_of(GPU, "place_barriers", lambda _, kernel: kernel.body)
 
 
 def truncating_division():
@@ -74,11 +85,11 @@ def range_fused_into_a_partial_read():
 
 
 def zero_fill_dropped():
-    return _wrapping(outline, "zero_fills", lambda original, *given: dict.fromkeys(original(*given), build.FALSE))
+    return _wrapping(zeros, "zero_fills", lambda original, *given: dict.fromkeys(original(*given), build.FALSE))
 
 
 def argument_changed_before_a_fault():
-    return mock.patch.object(outline, "protect_arguments", lambda _, body: (body, {}))
+    return mock.patch.object(_Protector, "block", lambda _, block: block)
 
 
 def load_reused_after_a_store():
@@ -86,7 +97,14 @@ def load_reused_after_a_store():
 
 
 def last_store_unordered():
-    return mock.patch.object(CudaKernel, "update", StatementLowerer.update)
+    def select_atomics(plan, kernel):
+        def change(node):
+            is_stamped = isinstance(node, ir.Atomic) and node.way == "stamped"
+            return ir.Store(node.target, node.value, node.span) if is_stamped else node
+
+        return rewrite(atomics.select_atomics(plan, kernel), change)
+
+    return instead_of(GPU, "select_atomics", select_atomics)
 
 
 def copies_always_added():
@@ -116,22 +134,20 @@ def contention_missed():
     return mock.patch.object(races._Meeting, "may_be", lambda _: False)
 
 
+def convert_whole_rows(plan, kernel):
+    """Takes every loop to be one tile long."""
+    fused, buffers = {test.subject for test in kernel.fused}, []
+
+    def change(node):
+        is_plain_loop = isinstance(node, ir.Loop) and not fused & arrays_read(node)
+        return convert_f16._staged(plan.op, node, buffers) if is_plain_loop else node
+
+    block = rewrite(kernel.body, change)
+    return (*(ir.Allocate(buffer, None, kernel.span, zeroed=build.FALSE) for buffer in buffers), *block)
+
+
 def row_buffer_overrun():
-    """A loop over a tiled variable is taken to be one tile long, though the loop that screens a whole range is not."""
-
-    def stage_halves(op, stage, lanes, block):
-        tiled, buffers = {loop.variable for loop in lanes.tiles.values()}, []
-        fused = {verify.subject for verify in stage.fused}
-
-        def change(node):
-            is_over_lanes = isinstance(node, ir.Loop) and node.variable in tiled
-            return convert_f16._staged(op, node, buffers) if is_over_lanes and not fused & arrays_read(node) else node
-
-        block = rewrite(block, change)
-        lanes.unfilled |= set(buffers)
-        return (*(ir.Allocate(buffer, None, stage.span) for buffer in buffers), *block)
-
-    return mock.patch.object(mapping, "stage_halves", stage_halves)
+    return _unverified(instead_of(CPU, "convert_f16_rows", convert_whole_rows))
 
 
 def fault_record_shared():

@@ -1,0 +1,143 @@
+"""A pass that breaks the IR fails the build, by name."""
+
+from dataclasses import dataclass, replace
+
+import pytest
+
+import kgen
+from kgen import ir
+from kgen.ir import build
+from kgen.ir.walk import find, rewrite, unchecked
+from kgen.passes.driver import on_loops, on_op
+from kgen.passes.pipeline import CPU, GPU
+from tests.fuzz.planted import convert_whole_rows
+from tests.support.passes import ahead_of, instead_of
+
+on_both = pytest.mark.parametrize("target", [CPU, GPU], ids=lambda target: target.name)
+
+GATHER = """\
+op gather(x: i64[N], idx: i64[K]) -> (out: i64[K]):
+    parallel k in 0..K:
+        out[k] = x[idx[k]] * 3
+"""
+DIFFERENCES = """\
+op differences(x: f32[N]) -> (out: f32[N]):
+    parallel i in 0..N:
+        if i > 0:
+            out[i] = x[i] - x[i - 1]
+"""
+HALVES = """\
+op doubled(x: f16[N]) -> (out: f32[N]):
+    parallel i in 0..N:
+        out[i] = 2 * f32(x[i])
+"""
+
+
+def refusal(spec, patch):
+    with patch, pytest.raises(kgen.SpecError) as caught:
+        kgen.compile(spec)
+    assert "this is a fault in kgen" in str(caught.value)
+    return str(caught.value)
+
+
+def rewriting(change):
+    def broken(op):
+        return replace(op, body=rewrite(op.body, change))
+
+    return on_op(broken)
+
+
+@on_both
+@pytest.mark.parametrize("kind", ["subscript", "overflow"])
+def test_a_dropped_guard(target, kind):
+    def drops_a_guard(_, kernel):
+        return rewrite(kernel.body, lambda node: () if isinstance(node, ir.Guard) and node.check.kind == kind else node)
+
+    message = refusal(GATHER, ahead_of(target, "guard_host", on_loops(drops_a_guard)))
+    assert f"pass `drops_a_guard`, the {kind} check of" in message
+
+
+@on_both
+def test_a_dropped_check(target):
+    broken = rewriting(lambda node: unchecked(node) if isinstance(node, ir.Load) else node)
+    assert "the subscript check of" in refusal(GATHER, ahead_of(target, "outline_kernels", broken))
+
+
+@on_both
+def test_a_guard_behind_its_access(target):
+    def guards_too_late(_, kernel):
+        def change(node):
+            if not isinstance(node, ir.Loop | ir.ForEachSlot):
+                return node
+            return replace(node, body=tuple(sorted(node.body, key=lambda one: isinstance(one, ir.Guard))))
+
+        return rewrite(kernel.body, change)
+
+    assert "nothing shows that `x[" in refusal(GATHER, ahead_of(target, "guard_host", on_loops(guards_too_late)))
+
+
+@on_both
+def test_a_proved_load_above_its_condition(target):
+    def hoist(node):
+        if not isinstance(node, ir.If):
+            return node
+        (load,) = (one for one in find(node.then, ir.Load) if isinstance(one.indices[0], ir.Binary))
+        early = ir.Var("early#1", load.type)
+        return ir.Declare(early, load, node.span), rewrite(node, lambda one: early if one == load else one)
+
+    message = refusal(DIFFERENCES, ahead_of(target, "outline_kernels", rewriting(hoist)))
+    assert "nothing shows that `x[i - 1]` is inside its array" in message
+
+
+@on_both
+@pytest.mark.parametrize(("length", "fits"), [(ir.Const(64, ir.I64), False), (ir.Var("N"), True)])
+def test_a_buffer_of_the_passes_own(target, length, fits):
+    buffer = ir.Array("buffer#1", ir.F32, (length,), "scratch")
+
+    def through_a_buffer(op):
+        def change(node):
+            if not isinstance(node, ir.Store):
+                return node
+            element = build.element(buffer, *node.target.indices)
+            return replace(node, target=element), replace(node, value=element)
+
+        return replace(op, body=(ir.Allocate(buffer, None, op.span), *rewrite(op.body, change)))
+
+    patch = ahead_of(target, "outline_kernels", on_op(through_a_buffer))
+    if fits:
+        with patch:
+            kgen.compile(DIFFERENCES)
+    else:
+        assert "nothing shows that `buffer#1[i]` is inside its array" in refusal(DIFFERENCES, patch)
+
+
+def test_an_intrinsic_that_overruns_its_buffer():
+    message = refusal(HALVES, instead_of(CPU, "convert_f16_rows", convert_whole_rows))
+    assert "keeps an intrinsic inside its array" in message
+
+
+@on_both
+def test_a_variable_out_of_its_scope(target):
+    broken = rewriting(lambda node: replace(node, value=ir.Var("lost#1", ir.F32)) if type(node) is ir.Store else node)
+    assert "`lost#1` is used where it isn't declared" in refusal(DIFFERENCES, ahead_of(target, "skip_zeros", broken))
+
+
+@on_both
+def test_a_value_of_another_type(target):
+    broken = rewriting(lambda node: replace(node, value=build.ONE) if type(node) is ir.Store else node)
+    assert "the kind Store is unknown, or has the wrong types" in refusal(
+        DIFFERENCES, ahead_of(target, "skip_zeros", broken)
+    )
+
+
+@dataclass(frozen=True)
+class Novelty:
+    span: object
+
+
+@on_both
+def test_an_unknown_statement(target):
+    def adds_a_novelty(op):
+        return replace(op, body=(*op.body, Novelty(op.span)))
+
+    assert "the kind Novelty is unknown" in refusal(DIFFERENCES, ahead_of(target, "skip_zeros", on_op(adds_a_novelty)))
