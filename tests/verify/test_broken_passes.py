@@ -7,6 +7,7 @@ import pytest
 import kgen
 from kgen import ir
 from kgen.ir import build
+from kgen.ir.types import F32
 from kgen.ir.walk import find, rewrite, unchecked
 from kgen.passes.driver import on_loops, on_op
 from kgen.passes.pipeline import CPU, GPU
@@ -92,7 +93,7 @@ def test_a_proved_load_above_its_condition(target):
 @on_both
 @pytest.mark.parametrize(("length", "fits"), [(ir.Const(64, ir.I64), False), (ir.Var("N"), True)])
 def test_a_buffer_of_the_passes_own(target, length, fits):
-    buffer = ir.Array("buffer#1", ir.F32, (length,), "scratch")
+    buffer = ir.Array("buffer#1", F32, (length,), "scratch")
 
     def through_a_buffer(op):
         def change(node):
@@ -118,7 +119,7 @@ def test_an_intrinsic_that_overruns_its_buffer():
 
 @on_both
 def test_a_variable_out_of_its_scope(target):
-    broken = rewriting(lambda node: replace(node, value=ir.Var("lost#1", ir.F32)) if type(node) is ir.Store else node)
+    broken = rewriting(lambda node: replace(node, value=ir.Var("lost#1", F32)) if type(node) is ir.Store else node)
     assert "`lost#1` is used where it isn't declared" in refusal(DIFFERENCES, ahead_of(target, "skip_zeros", broken))
 
 
