@@ -23,6 +23,7 @@ VALUES = {
     "strided": "x[i, 3 * j + s] ?? 1",
     "by a loaded row's length": "x[i, j] if j < i64(lengths[i]) else 0",
     "window": "sum((x[i + a, j + b] ?? 1) for a in -1..2, b in -1..2)",
+    "periodic window": "sum(x[(i + a) % H, min(j + b, W - 1) % W] for a in -1..2, b in 0..2)",
     "window of any width": "sum((x[i, j + k - H // 2] ?? 1) for k in 0..H)",
     "ring": "x[i, (s + j) % W]",
     "two rings": "x[i, (s - j) % W] + x[i, (j + H) % W]",
@@ -66,7 +67,9 @@ def test_the_steady_state_has_no_test_clamp_or_remainder(value):
     assert {bool(re.search(r" if |min\(|max\(|%", line)) for line in loads} == {False, True}
 
 
-@pytest.mark.parametrize("names", [list(VALUES)[:4], ["shifted", "mirrored"], ["strided", "two rings"], ["window"]])
+@pytest.mark.parametrize(
+    "names", [list(VALUES)[:4], ["shifted", "mirrored"], ["strided", "two rings"], ["window", "periodic window"]]
+)
 def test_results_and_faults_for_any_scalar(names):
     assert_agrees(stencil(f"out[i, j] = {' + '.join(f'({VALUES[name]})' for name in names)}"))
 
@@ -103,3 +106,10 @@ def test_a_block_tests_its_whole_tile_once(value):
     interior, edge = (line for line in listing(text, GPU).splitlines() if "out[g, t] =" in line)
     assert not re.search(" if |min", interior)
     assert re.search(" if |min", edge)
+
+
+def test_a_ring_under_a_loop_of_any_range():
+    text = "op f(x: f32[H, W], lengths: i32[H], s: i64) -> (out: f32[H]):\n    parallel i in 0..H:\n"
+    text += "        for t in s..s + 9:\n            out[i] = 2 * out[i] + x[i, t % W]\n"
+    assert "until_wrap" in listing(text)
+    assert_agrees(text)

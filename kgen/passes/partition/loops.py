@@ -44,8 +44,12 @@ def _has_candidates(tree: ir.Block) -> bool:
 
 
 def _stays_justified(plan: Plan, kernel: Kernel, body: ir.Block) -> bool:
-    """The subscripts that earlier passes made or moved must be proved afresh, which range analysis may not manage."""
-    if all(isinstance(why, ir.Check) for load in find(kernel.body, ir.Load) for why in load.checks):
+    """The verifier may not manage to prove afresh the subscripts that earlier passes made or moved.
+
+    Nor does it accept that a guard is gone, when a steady state that needs no test is the only copy of its loop.
+    """
+    is_as_proved = all(isinstance(why, ir.Check) for load in find(kernel.body, ir.Load) for why in load.checks)
+    if is_as_proved and set(verdicts.live_checks(plan.op, kernel.body)) <= set(verdicts.live_checks(plan.op, body)):
         return True
     host, block = host_declarations(plan), kernel_as_block(dataclasses.replace(kernel, body=body))
     before = Survey(plan.op, kernel_as_block(kernel), host)

@@ -28,8 +28,6 @@ from kgen.ir.build import ONE, ZERO, arithmetic, intrinsic
 from kgen.ir.plan import Axis
 from kgen.ir.walk import assigned_in, find, rewrite, substitute, variables_in, writes_in
 
-SHORTEST_RING = 8
-
 
 class Ring(NamedTuple):
     variable: ir.Var
@@ -56,8 +54,9 @@ def _picking(loop: ir.Loop, ring: Ring) -> ir.Block:
     place = ir.Var(f"{ring.variable.name}_place")
     before = arithmetic("+", place, loop.variable)
     after, has_room = arithmetic("-", before, ring.length), ir.Compare("<", before, ring.length)
-    names = {ring.variable, *(one.variable for one in find(loop, ir.Declare) if one.value == ring.variable)}
-    names -= assigned_in(loop)
+    declarations = find(loop, ir.Declare)
+    names = {ring.variable, *(one.variable for one in declarations)} - assigned_in(loop)
+    names -= {one.variable for one in declarations if one.value != ring.variable}
     written = writes_in(loop)
 
     def pick(node: Any) -> Any:

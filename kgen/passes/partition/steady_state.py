@@ -38,11 +38,13 @@ from kgen.ir.walk import (
     walk,
     writes_in,
 )
-from kgen.passes.partition.rings import SHORTEST_RING, Ring
+from kgen.passes.partition.rings import Ring
 
 Strategy = Literal["split", "version", "unswitch"]
 """A constraint on the loop's variable bounds the steady state, must hold for all iterations, or is not allowed."""
 
+_SHORTEST_PIECE = 8
+"""A constant loop or ring shorter than this isn't worth splitting."""
 _NEAR = 16
 """A remainder that wraps within so many iterations of a loop's end is left to the prologue or the epilogue."""
 
@@ -84,7 +86,8 @@ class SteadyState:
 
     @property
     def is_split(self) -> bool:
-        return any(self.loop.variable in form for form in self.constraints.forms)
+        forms = self.constraints.forms + (self.constraints.limits if self.rings else [])
+        return any(self.loop.variable in form for form in forms)
 
     def removes(self, *node_classes: type) -> bool:
         """Whether the steady state has fewer of these nodes than the loop, or fewer clamps or remainders."""
@@ -148,7 +151,9 @@ class SteadyState:
         return as_sum(self.spelled_out(expr))
 
     def varies(self, form: Sum) -> bool:
-        return self.loop.variable in form or (self.strategy == "version" and any(term in self.inner for term in form))
+        """With the loop, or with an inner loop that will get no steady state of its own."""
+        inner = (ends for variable, ends in self.inner.items() if variable in form)
+        return self.loop.variable in form or any(self.strategy == "version" or _is_short(*ends) for ends in inner)
 
     def require(self, node: ir.Expr | None, forms: Sequence[Sum], bounded: Sequence[Sum] = ()) -> bool:
         """Constrains the steady state, so that no form is negative and none of `bounded` overflows, or does nothing.
@@ -261,7 +266,7 @@ class SteadyState:
         gap = plus(self.form(node.right), self.form(node.left), -1)
         outcomes = list(_outcomes(node.operator, gap))
         distances = [(far, at) for at, (_, form) in enumerate(outcomes) if (far := self.distance(form)) is not None]
-        is_guess = not distances and self.varies(gap) and node.operator not in ("==", "!=")
+        is_guess = not distances and self.loop.variable in gap and node.operator not in ("==", "!=")
         self.could_guess |= is_guess
         if not distances and not (is_guess and self.guesses):
             return node
@@ -297,7 +302,7 @@ class SteadyState:
             return node
         if self.spelled_out(written) not in self.in_subscripts:
             return node
-        if not variable_part(divisor) and divisor.get(ONE, 0) < SHORTEST_RING:
+        if _is_short({ONE: 1}, divisor) or _is_short(*_ends(self.loop.start, self.loop.stop)):
             return node
         position, length = (
             self.constraints.hoisted(dividend),
@@ -323,6 +328,11 @@ def _ends(start: ir.Expr, stop: ir.Expr) -> tuple[Sum, Sum]:
     if isinstance(stop, ir.Intrinsic) and stop.name == "advance":
         stop = stop.arguments[-1]  # a tile of a loop ends no later than the loop
     return as_sum(start), difference(stop, ONE)
+
+
+def _is_short(lowest: Sum, highest: Sum) -> bool:
+    span = plus(highest, lowest, -1)
+    return not variable_part(span) and span.get(ONE, 0) + 1 < _SHORTEST_PIECE
 
 
 def _at_worst(form: Sum, loops: dict[ir.Expr, tuple[Sum, Sum]]) -> Sum:
