@@ -1191,88 +1191,39 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                         f32 sum_6 = -0.0f;
                         f32 sum_7 = -0.0f;
                         f32 sum_8 = -0.0f;
-                        {
-                            i64 k_piece_next = 0;
-                            auto sum_carry = kg::carry(sum);
-                            auto sum_carry_2 = kg::carry(sum_2);
-                            auto sum_carry_3 = kg::carry(sum_3);
-                            auto sum_carry_4 = kg::carry(sum_4);
-                            auto sum_carry_5 = kg::carry(sum_5);
-                            auto sum_carry_6 = kg::carry(sum_6);
-                            auto sum_carry_7 = kg::carry(sum_7);
-                            auto sum_carry_8 = kg::carry(sum_8);
-                            while (k_piece_next < 4) {
-                                const i64 k_piece_first = kg::max(k_piece_next, i64(0));
-                                const i64 k_ring0_place = kg::modulo(k_piece_first + 5, i64(8));
-                                const i64 k_ring1_place = kg::modulo(k_piece_first + 6, i64(8));
-                                const i64 k_ring2_place = kg::modulo(k_piece_first + 7, i64(8));
-                                const i64 k_piece_stop = kg::advance(
-                                    k_piece_first,
-                                    kg::min(
-                                        kg::min(kg::until_wrap(k_ring0_place, i64(8)), kg::until_wrap(k_ring1_place, i64(8))),
-                                        kg::until_wrap(k_ring2_place, i64(8))
-                                    ),
-                                    i64(4)
-                                );
-                                i64 k_chunk_start = k_piece_first;
-                                while (true) {
-                                    const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_piece_stop, 1, 1, 1, 1, 1, 1, 1, 1);
-                                    sum_carry.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_2.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_3.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_4.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_5.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_6.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_7.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
-                                    sum_carry_8.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
-                                    for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                                        kg::update(
-                                            kg::Add(), sum, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 0, i - i_tile_first))
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_2, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 1, i - i_tile_first))
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_3, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 2, i - i_tile_first))
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_4, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 3, i - i_tile_first))
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_5, kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(k + 4, i - i_tile_first))
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_6,
-                                            kg::product<f32, f32>(
-                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring0_place + (k - k_piece_first), i - i_tile_first)
-                                            )
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_7,
-                                            kg::product<f32, f32>(
-                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring1_place + (k - k_piece_first), i - i_tile_first)
-                                            )
-                                        );
-                                        kg::update(
-                                            kg::Add(), sum_8,
-                                            kg::product<f32, f32>(
-                                                x_transposed(m, i - i_tile_first), x_transposed(k_ring2_place + (k - k_piece_first), i - i_tile_first)
-                                            )
-                                        );
-                                    }
-                                    if (k_chunk_stop == k_piece_stop) break;
-                                    k_chunk_start = k_chunk_stop;
-                                }
-                                k_piece_next = k_piece_stop;
-                            }
-                            sum_carry.finish(sum);
-                            sum_carry_2.finish(sum_2);
-                            sum_carry_3.finish(sum_3);
-                            sum_carry_4.finish(sum_4);
-                            sum_carry_5.finish(sum_5);
-                            sum_carry_6.finish(sum_6);
-                            sum_carry_7.finish(sum_7);
-                            sum_carry_8.finish(sum_8);
+                        for (i64 k = 0; k < 4; ++k) {
+                            kg::update(
+                                kg::Add(), sum,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 0, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_2,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 1, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_3,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 2, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_4,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 3, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_5,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 4, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_6,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 5, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_7,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 6, i64(8)), i - i_tile_first))
+                            );
+                            kg::update(
+                                kg::Add(), sum_8,
+                                kg::product<f32, f32>(x_transposed(m, i - i_tile_first), x_transposed(kg::modulo(k + 7, i64(8)), i - i_tile_first))
+                            );
                         }
                         kg::update(kg::Add(), sums(m, 0), sum);
                         kg::update(kg::Add(), sums(m, 1), sum_2);
@@ -1302,62 +1253,15 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                     f32 sum_6 = -0.0f;
                     f32 sum_7 = -0.0f;
                     f32 sum_8 = -0.0f;
-                    {
-                        i64 k_piece_next = 0;
-                        auto sum_carry_9 = kg::carry(sum);
-                        auto sum_carry_10 = kg::carry(sum_2);
-                        auto sum_carry_11 = kg::carry(sum_3);
-                        auto sum_carry_12 = kg::carry(sum_4);
-                        auto sum_carry_13 = kg::carry(sum_5);
-                        auto sum_carry_14 = kg::carry(sum_6);
-                        auto sum_carry_15 = kg::carry(sum_7);
-                        auto sum_carry_16 = kg::carry(sum_8);
-                        while (k_piece_next < 4) {
-                            const i64 k_piece_first = kg::max(k_piece_next, i64(0));
-                            const i64 k_ring0_place = kg::modulo(k_piece_first + 5, i64(8));
-                            const i64 k_ring1_place = kg::modulo(k_piece_first + 6, i64(8));
-                            const i64 k_ring2_place = kg::modulo(k_piece_first + 7, i64(8));
-                            const i64 k_piece_stop = kg::advance(
-                                k_piece_first,
-                                kg::min(
-                                    kg::min(kg::until_wrap(k_ring0_place, i64(8)), kg::until_wrap(k_ring1_place, i64(8))), kg::until_wrap(k_ring2_place, i64(8))
-                                ),
-                                i64(4)
-                            );
-                            i64 k_chunk_start = k_piece_first;
-                            while (true) {
-                                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_piece_stop, 1, 1, 1, 1, 1, 1, 1, 1);
-                                sum_carry_9.make_room(sum, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_10.make_room(sum_2, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_11.make_room(sum_3, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_12.make_room(sum_4, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_13.make_room(sum_5, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_14.make_room(sum_6, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_15.make_room(sum_7, kg::extent(k_chunk_start, k_chunk_stop));
-                                sum_carry_16.make_room(sum_8, kg::extent(k_chunk_start, k_chunk_stop));
-                                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                                    kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, k + 0)));
-                                    kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, k + 1)));
-                                    kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, k + 2)));
-                                    kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, k + 3)));
-                                    kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, k + 4)));
-                                    kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, k_ring0_place + (k - k_piece_first))));
-                                    kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, k_ring1_place + (k - k_piece_first))));
-                                    kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, k_ring2_place + (k - k_piece_first))));
-                                }
-                                if (k_chunk_stop == k_piece_stop) break;
-                                k_chunk_start = k_chunk_stop;
-                            }
-                            k_piece_next = k_piece_stop;
-                        }
-                        sum_carry_9.finish(sum);
-                        sum_carry_10.finish(sum_2);
-                        sum_carry_11.finish(sum_3);
-                        sum_carry_12.finish(sum_4);
-                        sum_carry_13.finish(sum_5);
-                        sum_carry_14.finish(sum_6);
-                        sum_carry_15.finish(sum_7);
-                        sum_carry_16.finish(sum_8);
+                    for (i64 k = 0; k < 4; ++k) {
+                        kg::update(kg::Add(), sum, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 0, i64(8)))));
+                        kg::update(kg::Add(), sum_2, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 1, i64(8)))));
+                        kg::update(kg::Add(), sum_3, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 2, i64(8)))));
+                        kg::update(kg::Add(), sum_4, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 3, i64(8)))));
+                        kg::update(kg::Add(), sum_5, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 4, i64(8)))));
+                        kg::update(kg::Add(), sum_6, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 5, i64(8)))));
+                        kg::update(kg::Add(), sum_7, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 6, i64(8)))));
+                        kg::update(kg::Add(), sum_8, kg::product<f32, f32>(x(i, m), x(i, kg::modulo(k + 7, i64(8)))));
                     }
                     kg::update(kg::Add(), sums(m, 0), sum);
                     kg::update(kg::Add(), sums(m, 1), sum_2);
