@@ -10,6 +10,8 @@ from functools import partial
 from kgen import ir
 from kgen.diagnostics import Span
 from kgen.ir.walk import own_checks
+from kgen.ir.printer import format_type
+from kgen.ir.types import F64
 from kgen.prove import arithmetic
 from kgen.prove.knowledge import Knowledge
 from kgen.prove.paths import Access, Claim, State
@@ -116,14 +118,13 @@ class Evaluator:
 
     def _math(self, expr: ir.Math) -> Term:
         arguments = [self.value(argument) for argument in expr.arguments]
-        if expr.function == "copysign":  # the sign of a NaN hangs on the order of operands
-            return self.unknown(expr.function, expr.type)()
         never_negative = expr.function in _ROUNDINGS and arguments[0].low >= 0
-
-        def result(operand: ir.Element, element: ir.Element) -> Term:
-            return function(f"{expr.function} of {operand.name}", element, never_negative)(*arguments)
-
-        return by_instance(result, expr.arguments[0].type, expr.type)
+        # A NaN's sign hangs on the order of operands, and an argument that differs by instance burdens the solver.
+        if expr.function == "copysign" or any(argument.op != "apply" for argument in arguments):
+            low, high = bounds(expr.type)
+            return self.knowledge.symbol(expr.function, ZERO if never_negative else low, high)()
+        name = f"{expr.function} of {format_type(expr.arguments[0].type)}"
+        return function(name, ir.BOOL if expr.type == ir.BOOL else F64, never_negative)(*arguments)
 
     def _value_if(self, condition: Term, expr: ir.Expr) -> Term:
         before = self.state.path

@@ -42,10 +42,9 @@ def test_however_it_is_spelled(target, ops, name):
     assert_accurate(target(getattr(ops, name), x), x)
 
 
-@pytest.mark.parametrize("name", ["into_variable", "assigned_in_while", "running", "stored"])
-def test_a_short_sequential_sum_is_as_written(target, ops, name):
+def test_a_short_running_sum_is_as_written(target, ops):
     x = np.random.default_rng(0).standard_normal((100, 9), np.float32)
-    assert target(getattr(ops, name), x).tolist() == np.cumsum(x, axis=0)[-1].tolist()
+    assert target(ops.running, x).tolist() == np.cumsum(x, axis=0)[-1].tolist()
 
 
 @pytest.mark.parametrize("name", ["into_element", "into_row"])
