@@ -22,6 +22,7 @@ from kgen.ir.walk import (
     regions,
     rewrite,
     unchecked,
+    walk,
     with_blocks,
 )
 
@@ -53,11 +54,11 @@ class _Settler:
                 last = result[-1] if result else None
                 start: ir.Expr = variable
                 ending: type[ir.Declare | ir.Assign] = ir.Assign
-                if isinstance(last, ir.Declare) and last.variable == variable:
+                statements = rewrite(statements, partial(_retargeted, variable, exact))
+                if isinstance(last, ir.Declare) and last.variable == variable and variable not in walk(statements):
                     start, ending = last.value, ir.Declare
                     result.pop()
                 result.append(ir.Declare(exact, ir.Cast(start, exact.type), settle.span))
-                statements = rewrite(statements, partial(_retargeted, variable, exact))
                 closing.append(ending(variable, ir.Cast(exact, variable.type, (check,)), settle.span))
             wholes = [settle for settle in settles if settle.whole]
             result += [*statements, *wholes, *closing]

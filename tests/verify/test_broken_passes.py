@@ -109,7 +109,7 @@ def test_a_buffer_of_the_passes_own(target, length, fits):
         with patch:
             kgen.compile(DIFFERENCES)
     else:
-        assert "nothing shows that `buffer#1[i]` is inside its array" in refusal(DIFFERENCES, patch)
+        assert "nothing shows that `buffer[i]` is inside its array" in refusal(DIFFERENCES, patch)
 
 
 def test_an_intrinsic_that_overruns_its_buffer():
