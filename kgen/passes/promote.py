@@ -133,7 +133,7 @@ class _Promoter:
             return ir.Evaluate(node.target, node.span), step
 
         start = build.identity(operator, type_)
-        add: ir.Block = (ir.Accumulate(unchecked(target), operator, total, span), *filter(None, [settle]))  # type: ignore[arg-type]
+        add: ir.Block = (ir.Accumulate(unchecked(target), operator, total, span), *filter(None, [settle]))
         is_harmless = operator == "+" or types.same(type_, array.element)  # `start` itself must fit the element
         if array in signature.optional_arrays(self.op) or not (is_harmless and self.is_own(target)):
             # The subscripts are known to be valid only if the loop has used them.

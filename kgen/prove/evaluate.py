@@ -9,13 +9,13 @@ from functools import partial
 
 from kgen import ir
 from kgen.diagnostics import Span
-from kgen.ir.walk import own_checks
 from kgen.ir.printer import format_type
 from kgen.ir.types import F64
+from kgen.ir.walk import own_checks
 from kgen.prove import arithmetic
 from kgen.prove.knowledge import Knowledge
 from kgen.prove.paths import Access, Claim, State
-from kgen.prove.terms import FALSE, TRUE, Symbol, Term, as_number, equal, factors_of, implies, select, within
+from kgen.prove.terms import FALSE, TRUE, ZERO, Symbol, Term, as_number, equal, factors_of, implies, select, within
 from kgen.prove.values import bounds, by_instance, function, holds_by_instance
 
 _MOST_BITS = 256
