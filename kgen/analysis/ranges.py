@@ -172,7 +172,7 @@ class Ranges:
             elif place.loop:
                 facts.enter(*place.loop)
         vars(self)["_known"] = facts
-        return facts  # type: ignore[no-any-return]
+        return facts
 
 
 def host_declarations(plan: Plan) -> list[ir.Declare]:
@@ -259,7 +259,7 @@ class _Facts:
                     map(self.proves, (condition.left, condition.right))
                 )
             case ir.Compare(operator="!="):
-                return any(self.proves(ir.Compare(sign, condition.left, condition.right)) for sign in ("<", ">"))  # type: ignore[arg-type]
+                return any(self.proves(ir.Compare(sign, condition.left, condition.right)) for sign in ("<", ">"))
         goals = _as_inequalities(condition)
         return goals is not None and all(map(self.holds, goals))
 

@@ -73,7 +73,7 @@ def _in_pieces(loop: ir.Loop, rings: Sequence[Ring]) -> ir.Block:
     variable, span = loop.variable, loop.span
     rest, first, stop = (ir.Var(f"{variable.name}@piece_{part}") for part in ("next", "first", "stop"))
     # `rest` is never below the start, but the verifier knows nothing of a variable that changes.
-    opening = [ir.Declare(first, arithmetic("max", rest, loop.start), span)]
+    opening: list[ir.Statement] = [ir.Declare(first, arithmetic("max", rest, loop.start), span)]
     counters, lengths = {}, []
     for ring in rings:
         place, rises = ir.Var(f"{ring.variable.name}_place"), ring.position[variable] > 0
@@ -82,7 +82,7 @@ def _in_pieces(loop: ir.Loop, rings: Sequence[Ring]) -> ir.Block:
         behind = place if rises else intrinsic("subtract", intrinsic("subtract", ring.length, ONE), place)
         lengths.append(intrinsic("until_wrap", behind, ring.length))
     length = reduce(lambda a, b: build.arithmetic("min", a, b), lengths)  # type: ignore[arg-type, return-value]
-    piece = (
+    piece: ir.Block = (
         *opening,
         ir.Declare(stop, intrinsic("advance", first, length, loop.stop), span),
         dataclasses.replace(loop, start=first, stop=stop, body=substitute(loop.body, counters)),
