@@ -14,12 +14,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     K = call.size(3)
     idx = call.array(I, 1, 0)
     if call.thorough or not (0 < size):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("bincount_check_idx", call.threads(packs), True, idx, K, size)
-    counts = call.result("i64", 0, True, size)
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("bincount_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+    counts = call.result("i64", 0, kg.ZEROED, size)
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size),), (kg.bytes_of("i64", size),))
-    call.launch("bincount_loop_34", grid, True, grid.shared_bytes, counts, idx, K, size)
+    call.launch("bincount_loop_34", grid, kg.CAN_FAIL, grid.shared_bytes, counts, idx, K, size)
 
 
 _op = kg.Op(
@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9ca42d4d4c50838b",
+    stamp="ea84ae821902ed37",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -17,15 +17,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(3)
     ITEMS = call.size(4)
     x = call.array(T, 3, 0)
-    out = call.result(T, 0, False, G, B, ITEMS)
-    prefix = call.result(T, 1, False, G)
+    out = call.result(T, 0, not kg.ZEROED, G, B, ITEMS)
+    prefix = call.result(T, 1, not kg.ZEROED, G)
     if not (B > 0 and ITEMS > 0):  # line 99: require
         call.fail(0, None, None, None)
         return
     call.launch(
         "block_down_loop_100",
-        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)), False,
-        x, out, prefix, G
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)),
+        not kg.CAN_FAIL, x, out, prefix, G
     )
 
 
@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d329716cadf67f22",
+    stamp="1512a3e3be6cc8e1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

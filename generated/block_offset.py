@@ -15,11 +15,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     G = call.size(3)
     B = call.size(4)
     x = call.array(T, 2, 0)
-    out = call.result(T, 0, False, G, B)
+    out = call.result(T, 0, not kg.ZEROED, G, B)
     call.launch(
         "block_offset_loop_51",
-        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)), False, x,
-        out, G, distance
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)),
+        not kg.CAN_FAIL, x, out, G, distance
     )
 
 
@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0916d64036e67a51",
+    stamp="ba67e6990d713e40",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -15,11 +15,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     G = call.size(3)
     B = call.size(4)
     x = call.array(T, 2, 0)
-    out = call.result(T, 0, False, G, B)
+    out = call.result(T, 0, not kg.ZEROED, G, B)
     call.launch(
         "block_rotate_loop_63",
-        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)), False, x,
-        out, G, distance
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), 1),)),
+        not kg.CAN_FAIL, x, out, G, distance
     )
 
 
@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d86b79f5a8102e31",
+    stamp="958f0932190290e9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -17,15 +17,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(3)
     ITEMS = call.size(4)
     x = call.array(T, 3, 0)
-    out = call.result(T, 0, False, G, B, ITEMS)
-    suffix = call.result(T, 1, False, G)
+    out = call.result(T, 0, not kg.ZEROED, G, B, ITEMS)
+    suffix = call.result(T, 1, not kg.ZEROED, G)
     if not (B > 0 and ITEMS > 0):  # line 87: require
         call.fail(0, None, None, None)
         return
     call.launch(
         "block_up_loop_88",
-        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)), False,
-        x, out, suffix, G
+        call.with_locals(call.blocks(kg.extent(0, G), (kg.extent(0, B),), (kg.bytes_of(T, B),)), (kg.bytes_of(T, kg.rounds(kg.extent(0, B)), ITEMS),)),
+        not kg.CAN_FAIL, x, out, suffix, G
     )
 
 
@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a437f8f52ba9f504",
+    stamp="b2fd19295ae24ac5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -29,38 +29,39 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if kg.outside(base, 2):  # line 47: range
         call.fail(0, base, 0, 2)
         return
-    status = call.result("i64", 0, False)
-    position = call.result("i64", 1, False)
-    first = call.scratch("i64", False)
-    min = call.scratch("i64", False)
-    call.launch("check_csr_step_56", kg.one_thread(), False, first, min, NNZ)
-    scalar = call.scratch("bool", False)
-    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), False, call.tally(), min, scalar, indptr, R, NNZ)
+    status = call.result("i64", 0, not kg.ZEROED)
+    position = call.result("i64", 1, not kg.ZEROED)
+    first = call.scratch("i64", not kg.ZEROED)
+    min = call.scratch("i64", not kg.ZEROED)
+    call.launch("check_csr_step_56", kg.one_thread(), not kg.CAN_FAIL, first, min, NNZ)
+    scalar = call.scratch("bool", not kg.ZEROED)
+    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), not kg.CAN_FAIL, call.tally(), min, scalar, indptr, R, NNZ)
     value = call.read(scalar)
     if value:
-        call.launch("check_csr_step_59", kg.one_thread(), False, first, min)
+        call.launch("check_csr_step_59", kg.one_thread(), not kg.CAN_FAIL, first, min)
     else:
-        scalar_2 = call.scratch("bool", False)
+        scalar_2 = call.scratch("bool", not kg.ZEROED)
         count = kg.extent(0, R)
-        lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
+        lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
         call.launch(
-            "check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), True, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base, cols
+            "check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), kg.CAN_FAIL, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base,
+            cols
         )
         value_2 = call.read(scalar_2)
         if value_2:
-            order_keys = call.scratch("i64", False, NNZ)
-            packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J), kg.bytes_of("i64")))
-            call.launch("check_csr_loop_73", call.threads(packs), False, indices, order_keys, NNZ)
-            order = call.scratch("i64", False, NNZ)
+            order_keys = call.scratch("i64", not kg.ZEROED, NNZ)
+            packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J), kg.bytes_of("i64")))
+            call.launch("check_csr_loop_73", call.threads(packs), not kg.CAN_FAIL, indices, order_keys, NNZ)
+            order = call.scratch("i64", not kg.ZEROED, NNZ)
             call.argsort(order_keys, order)
-            previous_in_column = call.scratch("i64", False, NNZ)
-            packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"),))
-            call.launch("check_csr_fill_previous_in_column", call.threads(packs_2), False, previous_in_column, NNZ)
-            call.launch("check_csr_loop_75", call.threads(kg.extent(1, NNZ)), False, order, indices, previous_in_column, NNZ)
+            previous_in_column = call.scratch("i64", not kg.ZEROED, NNZ)
+            packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+            call.launch("check_csr_fill_previous_in_column", call.threads(packs_2), not kg.CAN_FAIL, previous_in_column, NNZ)
+            call.launch("check_csr_loop_75", call.threads(kg.extent(1, NNZ)), not kg.CAN_FAIL, order, indices, previous_in_column, NNZ)
             count_2 = kg.extent(0, R)
-            lanes_2 = call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
-            call.launch("check_csr_loop_78", call.threads(count_2 * lanes_2), True, lanes_2, call.tally(), first, indptr, previous_in_column, R, NNZ)
-    call.launch("check_csr_step_84", kg.one_thread(), False, status, position, first)
+            lanes_2 = call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
+            call.launch("check_csr_loop_78", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, call.tally(), first, indptr, previous_in_column, R, NNZ)
+    call.launch("check_csr_step_84", kg.one_thread(), not kg.CAN_FAIL, status, position, first)
 
 
 class Results(kg.NamedTuple):
@@ -121,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="72baa261fdac70ac",
+    stamp="a87bdd298fa0b807",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

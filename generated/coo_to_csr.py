@@ -21,34 +21,34 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     col = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     call.may_wait("an argsort")
-    packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+    packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads = packs if (call.thorough or not (0 < rows)) else 0
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
-    call.launch("coo_to_csr_check_invariants", call.threads(kg.max(threads, packs_2)), True, row, NNZ, rows, threads, col, cols)
-    indptr = call.result(I, 0, False, rows + 1)
-    indices = call.result(J, 1, False, NNZ)
-    values = call.result(T, 2, False, NNZ)
-    order_keys = call.scratch("i64", False, NNZ)
-    packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("coo_to_csr_loop_36", call.threads(packs_3), True, row, order_keys, NNZ, rows)
-    order = call.scratch("i64", False, NNZ)
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+    call.launch("coo_to_csr_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, row, NNZ, rows, threads, col, cols)
+    indptr = call.result(I, 0, not kg.ZEROED, rows + 1)
+    indices = call.result(J, 1, not kg.ZEROED, NNZ)
+    values = call.result(T, 2, not kg.ZEROED, NNZ)
+    order_keys = call.scratch("i64", not kg.ZEROED, NNZ)
+    packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of("i64")))
+    call.launch("coo_to_csr_loop_36", call.threads(packs_3), kg.CAN_FAIL, row, order_keys, NNZ, rows)
+    order = call.scratch("i64", not kg.ZEROED, NNZ)
     call.argsort(order_keys, order)
-    counts = call.scratch("i64", True, rows)
-    packs_4 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(I),))
+    counts = call.scratch("i64", kg.ZEROED, rows)
+    packs_4 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     grid = call.copying(packs_4, kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
-    call.launch("coo_to_csr_loop_34", grid, True, grid.shared_bytes, counts, row, NNZ, rows)
-    starts = call.scratch("i64", False, rows + 1)
-    packs_5 = call.packs(kg.extent(0, rows), kg.extent(0, rows), True, (kg.bytes_of("i64"),))
-    call.launch("coo_to_csr_loop_38", call.threads(packs_5), False, counts, starts, rows)
+    call.launch("coo_to_csr_loop_34", grid, kg.CAN_FAIL, grid.shared_bytes, counts, row, NNZ, rows)
+    starts = call.scratch("i64", not kg.ZEROED, rows + 1)
+    packs_5 = call.packs(kg.extent(0, rows), kg.extent(0, rows), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+    call.launch("coo_to_csr_loop_38", call.threads(packs_5), not kg.CAN_FAIL, counts, starts, rows)
     grid_2 = call.threads(kg.max(rows, 1))
-    starts_sums = call.scratch("i64", False, kg.most_blocks())
+    starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
-        call.launch("coo_to_csr_sum_starts", grid_2, False, starts, starts_sums, rows)
-    call.launch("coo_to_csr_scan_starts", grid_2, True, starts, starts_sums, rows)
-    packs_6 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), True, (kg.bytes_of("i64"), kg.bytes_of(I)))
-    call.launch("coo_to_csr_loop_39", call.threads(packs_6), True, starts, indptr, rows)
-    packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
-    call.launch("coo_to_csr_loop_42", call.threads(packs_7), False, order, col, indices, data, values, NNZ)
+        call.launch("coo_to_csr_sum_starts", grid_2, not kg.CAN_FAIL, starts, starts_sums, rows)
+    call.launch("coo_to_csr_scan_starts", grid_2, kg.CAN_FAIL, starts, starts_sums, rows)
+    packs_6 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(I)))
+    call.launch("coo_to_csr_loop_39", call.threads(packs_6), kg.CAN_FAIL, starts, indptr, rows)
+    packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
+    call.launch("coo_to_csr_loop_42", call.threads(packs_7), not kg.CAN_FAIL, order, col, indices, data, values, NNZ)
 
 
 class Results(kg.NamedTuple):
@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="364c89ef8d8b4275",
+    stamp="b2c5a46e8420daa4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -28,18 +28,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
     threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
-    call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
-    y = call.result(T, 0, False, R, D)
+    call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    y = call.result(T, 0, not kg.ZEROED, R, D)
     packs_3 = call.packs(
         kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), not (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64")),
         (kg.bytes_of(T), kg.bytes_of(_exact_total_T))
     )
-    lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), True)
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), kg.IS_BATCHED)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
-    call.launch_in_pieces("csr_spmm_loop_24", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ)
+    call.launch_in_pieces("csr_spmm_loop_24", call.threads(packs_3 * lanes), kg.CAN_FAIL, lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ)
 
 
 _op = kg.Op(
@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2fdce6e6239c7139",
+    stamp="4b996cc06d7c07e2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

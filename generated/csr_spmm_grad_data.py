@@ -25,15 +25,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     x = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
     threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
-    call.launch("csr_spmm_grad_data_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
-    d_data = call.result(T, 0, False, NNZ)
+    call.launch("csr_spmm_grad_data_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    d_data = call.result(T, 0, not kg.ZEROED, NNZ)
     count = kg.extent(0, R)
-    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, False)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), True, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ)
+    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ)
 
 
 _op = kg.Op(
@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6784251ef09182b0",
+    stamp="c482c4a7c1f890fa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

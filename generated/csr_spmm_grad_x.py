@@ -25,35 +25,35 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     data = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
     threads = packs_2 if (call.thorough or not (0 < D and 0 < cols)) else 0
-    call.launch("csr_spmm_grad_x_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, cols, threads)
-    d_x = call.result(T, 0, True, cols, D)
+    call.launch("csr_spmm_grad_x_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, cols, threads)
+    d_x = call.result(T, 0, kg.ZEROED, cols, D)
     if kg.is_among(T, "f16", "bf16", "f32") and kg.count(cols, D) <= 65536:
-        d_x_wide1 = call.scratch("f64", True, cols, D)
+        d_x_wide1 = call.scratch("f64", kg.ZEROED, cols, D)
         count = kg.extent(0, R)
-        lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
+        lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
         pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), True, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D, cols, NNZ
         )
-        packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
-        call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), False, d_x_wide1, d_x, cols, D)
+        packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
+        call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), not kg.CAN_FAIL, d_x_wide1, d_x, cols, D)
     else:
         d_x_held = call.hold(T, d_x, cols, D)
         if kg.is_among(T, "f16", "bf16"):
-            packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-            call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_4), False, d_x, d_x_held, cols, D)
+            packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+            call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_4), not kg.CAN_FAIL, d_x, d_x_held, cols, D)
         count_2 = kg.extent(0, R)
-        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, False)
+        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
         pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, indices, data, grad, d_x_held, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, pieces_2, indptr, indices, data, grad, d_x_held, R, D, cols, NNZ
         )
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-            call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_5), False, d_x_held, d_x, cols, D)
+            packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
+            call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_5), not kg.CAN_FAIL, d_x_held, d_x, cols, D)
 
 
 _op = kg.Op(
@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="40e82b0bb0c67f50",
+    stamp="dd32d44e6f47a606",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -23,15 +23,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), False, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), True, (kg.bytes_of(J),))
+    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
     threads = packs_2 if (call.thorough or not (0 < C)) else 0
-    call.launch("csr_spmv_check_invariants", call.threads(kg.max(packs, threads)), True, indptr, R, NNZ, indices, C, threads)
-    y = call.result(T, 0, False, R)
+    call.launch("csr_spmv_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    y = call.result(T, 0, not kg.ZEROED, R)
     count = kg.extent(0, R)
-    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, True)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, kg.IS_BATCHED)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), True, lanes, pieces, indptr, indices, data, x, y, R, C, NNZ)
+    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, data, x, y, R, C, NNZ)
 
 
 _op = kg.Op(
@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b1bcbe88d3ba3227",
+    stamp="cefc9769c04a23aa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

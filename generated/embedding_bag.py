@@ -28,15 +28,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 1)
     indptr = call.array(J, 1, 2)
     weights = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads = packs if (call.thorough or not (0 < D and 0 < V)) else 0
-    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
-    call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, K, V, threads, indptr, B)
-    out = call.result(T, 0, False, B, D)
-    packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-    lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
+    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
+    call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B)
+    out = call.result(T, 0, not kg.ZEROED, B, D)
+    packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
-    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), True, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K)
+    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), kg.CAN_FAIL, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K)
 
 
 _op = kg.Op(
@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d07a199ebb80a64f",
+    stamp="a171eeea2330886f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

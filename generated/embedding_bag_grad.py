@@ -32,12 +32,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 2)
     indptr = call.array(J, 1, 3)
     weights = call.array(T, 1, 4)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads = packs if (call.thorough or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V)) else 0
-    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), False, (kg.bytes_of(J),))
-    call.launch("embedding_bag_grad_check_invariants", call.threads(kg.max(threads, packs_2)), True, ids, K, V, threads, indptr, B)
-    d_table = call.result(T, 0, True, V, D)
-    d_weights = call.result(T, 1, True, K)
+    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
+    call.launch("embedding_bag_grad_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B)
+    d_table = call.result(T, 0, kg.ZEROED, V, D)
+    d_weights = call.result(T, 1, kg.ZEROED, K)
     if mode_is_max:
         if (
             (
@@ -49,72 +49,74 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
                 and (kg.count(K) <= 65536 or kg.count(kg.extent(0, B), kg.extent(0, D)) > kg.count(128, K))
             )
         ):
-            d_table_wide1 = call.scratch("f64", True, V, D)
-            d_weights_wide2 = call.scratch("f64", True, K)
+            d_table_wide1 = call.scratch("f64", kg.ZEROED, V, D)
+            d_weights_wide2 = call.scratch("f64", kg.ZEROED, K)
             count = kg.count(kg.extent(0, B), kg.extent(0, D))
-            lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
+            lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
             pieces = call.pieces(count, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60", call.threads(count * lanes), True, lanes, pieces, indptr, ids, table, weights, grad, d_table_wide1,
+                "embedding_bag_grad_loop_60", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, ids, table, weights, grad, d_table_wide1,
                 d_weights_wide2, B, D, V, K
             )
-            packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_table", call.threads(packs_3), False, d_table_wide1, d_table, V, D)
-            packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_weights", call.threads(packs_4), False, d_weights_wide2, d_weights, K)
+            packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_narrow_d_table", call.threads(packs_3), not kg.CAN_FAIL, d_table_wide1, d_table, V, D)
+            packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_narrow_d_weights", call.threads(packs_4), not kg.CAN_FAIL, d_weights_wide2, d_weights, K)
         else:
             d_table_held = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_table", call.threads(packs_5), False, d_table, d_table_held, V, D)
+                packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+                call.launch("embedding_bag_grad_widen_d_table", call.threads(packs_5), not kg.CAN_FAIL, d_table, d_table_held, V, D)
             d_weights_held = call.hold(T, d_weights, K)
             if kg.is_among(T, "f16", "bf16"):
-                packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_weights", call.threads(packs_6), False, d_weights, d_weights_held, K)
+                packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+                call.launch("embedding_bag_grad_widen_d_weights", call.threads(packs_6), not kg.CAN_FAIL, d_weights, d_weights_held, K)
             count_2 = kg.count(kg.extent(0, B), kg.extent(0, D))
-            lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), True)
+            lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
             pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), True, lanes_2, pieces_2, indptr, ids, table, weights, grad, d_table_held,
-                d_weights_held, B, D, V, K
+                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, pieces_2, indptr, ids, table, weights, grad,
+                d_table_held, d_weights_held, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
-                packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_table", call.threads(packs_7), False, d_table_held, d_table, V, D)
+                packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
+                call.launch("embedding_bag_grad_round_d_table", call.threads(packs_7), not kg.CAN_FAIL, d_table_held, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_weights", call.threads(packs_8), False, d_weights_held, d_weights, K)
+                packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
+                call.launch("embedding_bag_grad_round_d_weights", call.threads(packs_8), not kg.CAN_FAIL, d_weights_held, d_weights, K)
     else:
         if kg.is_among(T, "f16", "bf16", "f32") and kg.count(V, D) <= 65536:
-            d_table_wide3 = call.scratch("f64", True, V, D)
+            d_table_wide3 = call.scratch("f64", kg.ZEROED, V, D)
             count_3 = kg.extent(0, B)
-            lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
+            lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
             pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), True, lanes_3, pieces_3, indptr, grad, ids, weights, d_table_wide3, B, D, V, K
+                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), kg.CAN_FAIL, lanes_3, pieces_3, indptr, grad, ids, weights, d_table_wide3, B, D,
+                V, K
             )
-            packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), False, d_table_wide3, d_table, V, D)
+            packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
+            call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), not kg.CAN_FAIL, d_table_wide3, d_table, V, D)
         else:
             d_table_held_2 = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
-                packs_10 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_10), False, d_table, d_table_held_2, V, D)
+                packs_10 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+                call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_10), not kg.CAN_FAIL, d_table, d_table_held_2, V, D)
             count_4 = kg.extent(0, B)
-            lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, False)
+            lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
             pieces_4 = call.pieces(count_4, lanes_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), True, lanes_4, pieces_4, indptr, grad, ids, weights, d_table_held_2, B, D, V, K
+                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), kg.CAN_FAIL, lanes_4, pieces_4, indptr, grad, ids, weights, d_table_held_2, B,
+                D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
-                packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_11), False, d_table_held_2, d_table, V, D)
+                packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
+                call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_11), not kg.CAN_FAIL, d_table_held_2, d_table, V, D)
         if not weights_is_absent:
             count_5 = kg.extent(0, B)
-            lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, False)
+            lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, not kg.IS_BATCHED)
             pieces_5 = call.pieces(count_5, lanes_5, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), True, lanes_5, pieces_5, indptr, ids, grad, table, d_weights, B, D, V, K
+                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), kg.CAN_FAIL, lanes_5, pieces_5, indptr, ids, grad, table, d_weights, B, D, V, K
             )
 
 
@@ -169,7 +171,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="88972e4bdd53bf1b",
+    stamp="2ec81b708d272712",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -21,15 +21,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
     if call.thorough or not (0 < B and 0 < A and 0 < N):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("gather_check_idx", call.threads(packs), True, idx, K, N)
-    out = call.result(T, 0, False, A, K, B)
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("gather_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, N)
+    out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(6):
-        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-        call.launch("gather_loop_9_flat", call.threads(packs_2), True, idx, x, out, A, K, N, B)
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
+        call.launch("gather_loop_9_flat", call.threads(packs_2), kg.CAN_FAIL, idx, x, out, A, K, N, B)
     else:
-        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-        call.launch("gather_loop_9", call.threads(packs_3), True, idx, x, out, A, K, B, N)
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.launch("gather_loop_9", call.threads(packs_3), kg.CAN_FAIL, idx, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c5471e29eeac4cbc",
+    stamp="5ce94058e241a46d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -22,40 +22,50 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     grad = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
     if call.thorough or not (0 < B and 0 < A and 0 < size):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("gather_grad_check_idx", call.threads(packs), True, idx, K, size)
-    d_x = call.result(T, 0, True, A, size, B)
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("gather_grad_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+    d_x = call.result(T, 0, kg.ZEROED, A, size, B)
     if (
         kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
         and (kg.count(A, size, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, size, B))
     ):
-        d_x_wide1 = call.scratch("f64", True, A, size, B)
+        d_x_wide1 = call.scratch("f64", kg.ZEROED, A, size, B)
         if call.is_flat(7):
-            packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_2, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
-            call.launch("gather_grad_loop_14_flat", grid, True, grid.shared_bytes, d_x_wide1, idx, grad, A, K, size, B)
+            call.launch("gather_grad_loop_14_flat", grid, kg.CAN_FAIL, grid.shared_bytes, d_x_wide1, idx, grad, A, K, size, B)
         else:
-            packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of("f64")))
+            packs_3 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("f64"))
+            )
             grid_2 = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
-            call.launch("gather_grad_loop_14", grid_2, True, grid_2.shared_bytes, d_x_wide1, idx, grad, A, K, B, size)
-        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of("f64"), kg.bytes_of(T)))
-        call.launch("gather_grad_narrow_d_x", call.threads(packs_4), False, d_x_wide1, d_x, A, size, B)
+            call.launch("gather_grad_loop_14", grid_2, kg.CAN_FAIL, grid_2.shared_bytes, d_x_wide1, idx, grad, A, K, B, size)
+        packs_4 = call.packs(
+            kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T))
+        )
+        call.launch("gather_grad_narrow_d_x", call.threads(packs_4), not kg.CAN_FAIL, d_x_wide1, d_x, A, size, B)
     else:
         d_x_held = call.hold(T, d_x, A, size, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-            call.launch("gather_grad_widen_d_x", call.threads(packs_5), False, d_x, d_x_held, A, size, B)
+            packs_5 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T))
+            )
+            call.launch("gather_grad_widen_d_x", call.threads(packs_5), not kg.CAN_FAIL, d_x, d_x_held, A, size, B)
         if call.is_flat(7):
-            packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_6, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
-            call.launch("gather_grad_loop_14_2_flat", grid_3, True, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
+            call.launch("gather_grad_loop_14_2_flat", grid_3, kg.CAN_FAIL, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
         else:
-            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+            packs_7 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T))
+            )
             grid_4 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
-            call.launch("gather_grad_loop_14_2", grid_4, True, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
+            call.launch("gather_grad_loop_14_2", grid_4, kg.CAN_FAIL, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
         if kg.is_among(T, "f16", "bf16"):
-            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-            call.launch("gather_grad_round_d_x", call.threads(packs_8), False, d_x_held, d_x, A, size, B)
+            packs_8 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T))
+            )
+            call.launch("gather_grad_round_d_x", call.threads(packs_8), not kg.CAN_FAIL, d_x_held, d_x, A, size, B)
 
 
 _op = kg.Op(
@@ -91,7 +101,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a7f3be68f6f03f4f",
+    stamp="3629b975f92625bb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

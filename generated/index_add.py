@@ -26,8 +26,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_add_check_i", call.threads(packs), True, i, K, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    call.launch("index_add_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -35,48 +35,54 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))
         )
     ):
-        x_wide1 = call.scratch(_exact_extended_T, True, A, N, B)
+        x_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, A, N, B)
         packs_2 = call.packs(
-            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
         )
-        call.launch("index_add_widen_x", call.threads(packs_2), False, x, x_wide1, A, N, B)
+        call.launch("index_add_widen_x", call.threads(packs_2), not kg.CAN_FAIL, x, x_wide1, A, N, B)
         if call.is_flat(7):
-            packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),))
-            call.launch("index_add_loop_46_flat", grid, False, grid.shared_bytes, x_wide1, i, values, A, K, N, B)
+            call.launch("index_add_loop_46_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_wide1, i, values, A, K, N, B)
         else:
             packs_4 = call.packs(
-                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
             )
             grid_2 = call.copying(
                 packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
             )
-            call.launch("index_add_loop_46", grid_2, False, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
+            call.launch("index_add_loop_46", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
                 "index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
                 x_wide1, A, N, B
             )
         packs_5 = call.packs(
-            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
+            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
         call.launch("index_add_narrow_x_2", call.threads(packs_5), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
     else:
         x_held = call.hold(T, x, A, N, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            call.launch("index_add_widen_x_2", call.threads(packs_6), False, x, x_held, A, N, B)
+            packs_6 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+            )
+            call.launch("index_add_widen_x_2", call.threads(packs_6), not kg.CAN_FAIL, x, x_held, A, N, B)
         if call.is_flat(7):
-            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
-            call.launch("index_add_loop_46_2_flat", grid_3, False, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
+            call.launch("index_add_loop_46_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
         else:
-            packs_8 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            packs_8 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+            )
             grid_4 = call.copying(packs_8, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
-            call.launch("index_add_loop_46_2", grid_4, False, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
+            call.launch("index_add_loop_46_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
         if kg.is_among(T, "f16", "bf16"):
-            packs_9 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
-            call.launch("index_add_round_x", call.threads(packs_9), False, x_held, x, A, N, B)
+            packs_9 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
+            )
+            call.launch("index_add_round_x", call.threads(packs_9), not kg.CAN_FAIL, x_held, x, A, N, B)
 
 
 _op = kg.Op(
@@ -111,7 +117,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="afdf14ac87610358",
+    stamp="dda5302f5ae5123c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

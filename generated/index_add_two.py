@@ -27,9 +27,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     i = call.array(I, 1, 1)
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_add_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    call.launch("index_add_two_check_invariants", call.threads(kg.max(packs, packs_2)), kg.CAN_FAIL, i, K, M, j, N)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -37,44 +37,48 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             and (kg.count(M, N, B) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, B)) > kg.count(128, M, N, B))
         )
     ):
-        x_wide1 = call.scratch(_exact_extended_T, True, M, N, B)
+        x_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, M, N, B)
         packs_3 = call.packs(
-            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
         )
-        call.launch("index_add_two_widen_x", call.threads(packs_3), False, x, x_wide1, M, N, B)
+        call.launch("index_add_two_widen_x", call.threads(packs_3), not kg.CAN_FAIL, x, x_wide1, M, N, B)
         if call.is_flat(7):
-            packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_4, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
-            call.launch("index_add_two_loop_58_flat", grid, False, grid.shared_bytes, x_wide1, i, j, values, K, M, N, B)
+            call.launch("index_add_two_loop_58_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_wide1, i, j, values, K, M, N, B)
         else:
-            packs_5 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
+            packs_5 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
             grid_2 = call.copying(packs_5, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
-            call.launch("index_add_two_loop_58", grid_2, False, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
+            call.launch("index_add_two_loop_58", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
                 "index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
                 x_wide1, M, N, B
             )
         packs_6 = call.packs(
-            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
+            kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
         call.launch("index_add_two_narrow_x_2", call.threads(packs_6), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
         if kg.is_among(T, "f16", "bf16"):
-            packs_7 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            call.launch("index_add_two_widen_x_2", call.threads(packs_7), False, x, x_held, M, N, B)
+            packs_7 = call.packs(
+                kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+            )
+            call.launch("index_add_two_widen_x_2", call.threads(packs_7), not kg.CAN_FAIL, x, x_held, M, N, B)
         if call.is_flat(7):
-            packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
-            call.launch("index_add_two_loop_58_2_flat", grid_3, False, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
+            call.launch("index_add_two_loop_58_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
         else:
-            packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
-            call.launch("index_add_two_loop_58_2", grid_4, False, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
+            call.launch("index_add_two_loop_58_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
         if kg.is_among(T, "f16", "bf16"):
-            packs_10 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
-            call.launch("index_add_two_round_x", call.threads(packs_10), False, x_held, x, M, N, B)
+            packs_10 = call.packs(
+                kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
+            )
+            call.launch("index_add_two_round_x", call.threads(packs_10), not kg.CAN_FAIL, x_held, x, M, N, B)
 
 
 _op = kg.Op(
@@ -110,7 +114,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="35f65376d9f1cf9e",
+    stamp="e300620c81846b10",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

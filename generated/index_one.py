@@ -21,15 +21,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
     if call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("index_one_check_i", call.threads(packs), True, i, K, N)
-    out = call.result(T, 0, False, A, K, B)
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("index_one_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
+    out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(6):
-        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
-        call.launch("index_one_loop_13_flat", call.threads(packs_2), True, i, x, out, A, K, N, B)
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
+        call.launch("index_one_loop_13_flat", call.threads(packs_2), kg.CAN_FAIL, i, x, out, A, K, N, B)
     else:
-        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-        call.launch("index_one_loop_13", call.threads(packs_3), True, i, x, out, A, K, B, N)
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.launch("index_one_loop_13", call.threads(packs_3), kg.CAN_FAIL, i, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="338178d6d0247933",
+    stamp="398a8e9f333fe052",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -19,11 +19,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     i = call.array(I, 1, 0)
     starts = call.array("i64", 1, 3)
     if call.thorough or not ((-n) <= 0 and 0 < n):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("index_places_check_i", call.threads(packs), True, i, K, n)
-    places = call.result("i64", 0, False, K)
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("index_places_loop_83", call.threads(packs_2), True, i, starts, places, K, n, stride)
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("index_places_check_i", call.threads(packs), kg.CAN_FAIL, i, K, n)
+    places = call.result("i64", 0, not kg.ZEROED, K)
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of("i64")))
+    call.launch("index_places_loop_83", call.threads(packs_2), kg.CAN_FAIL, i, starts, places, K, n, stride)
 
 
 _op = kg.Op(
@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="538af07ce29dcc2d",
+    stamp="2686f85c7833133d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -19,13 +19,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     A = call.size(5)
     B = call.size(6)
     starts = call.array("i64", 2, 0)
-    places = call.result("i64", 0, False, A, n, B)
+    places = call.result("i64", 0, not kg.ZEROED, A, n, B)
     if call.is_flat(6):
-        packs = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n)), kg.extent(0, n), True, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_94_flat", call.threads(packs), True, starts, places, A, n, stride, B)
+        packs = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n)), kg.extent(0, n), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        call.launch("index_spread_loop_94_flat", call.threads(packs), kg.CAN_FAIL, starts, places, A, n, stride, B)
     else:
-        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_94", call.threads(packs_2), True, starts, places, A, n, B, stride)
+        packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        call.launch("index_spread_loop_94", call.threads(packs_2), kg.CAN_FAIL, starts, places, A, n, B, stride)
 
 
 _op = kg.Op(
@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5f394c2d93f92f08",
+    stamp="cb5aadad8776a3c0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

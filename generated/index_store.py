@@ -24,10 +24,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_store_check_i", call.threads(packs), True, i, K, N)
-    x_stamps = call.scratch("u64", True, A, N, B, 2)
-    call.launch("index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), False, i, values, x, x_stamps, A, K, B, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    call.launch("index_store_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
+    x_stamps = call.scratch("u64", kg.ZEROED, A, N, B, 2)
+    call.launch(
+        "index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, values, x, x_stamps, A, K, B, N
+    )
 
 
 _op = kg.Op(
@@ -60,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b873620e8177a7c5",
+    stamp="99e1e5d507ea9f39",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -25,11 +25,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     i = call.array(I, 1, 1)
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-    call.launch("index_store_two_check_invariants", call.threads(kg.max(packs, packs_2)), True, i, K, M, j, N)
-    x_stamps = call.scratch("u64", True, M, N, B, 2)
-    call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), False, i, j, values, x, x_stamps, K, B, M, N)
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    call.launch("index_store_two_check_invariants", call.threads(kg.max(packs, packs_2)), kg.CAN_FAIL, i, K, M, j, N)
+    x_stamps = call.scratch("u64", kg.ZEROED, M, N, B, 2)
+    call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, j, values, x, x_stamps, K, B, M, N)
 
 
 _op = kg.Op(
@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cf5bd22fb87f82a7",
+    stamp="381bc61f2235b47e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -25,18 +25,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 4, 0)
     i = call.array(I, 1, 1)
     j = call.array(J, 1, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
+    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads = packs if (call.thorough or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M))) else 0
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(J),))
+    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(J),))
     threads_2 = packs_2 if (call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N))) else 0
-    call.launch("index_two_check_invariants", call.threads(kg.max(threads, threads_2)), True, i, K, M, threads, j, N, threads_2)
-    out = call.result(T, 0, False, A, K, B)
+    call.launch("index_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
+    out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(8):
-        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
-        call.launch("index_two_loop_24_flat", call.threads(packs_3), True, i, j, x, out, A, K, M, N, B)
+        packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
+        call.launch("index_two_loop_24_flat", call.threads(packs_3), kg.CAN_FAIL, i, j, x, out, A, K, M, N, B)
     else:
-        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-        call.launch("index_two_loop_24", call.threads(packs_4), True, i, j, x, out, A, K, B, M, N)
+        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.launch("index_two_loop_24", call.threads(packs_4), kg.CAN_FAIL, i, j, x, out, A, K, B, M, N)
 
 
 _op = kg.Op(
@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b11c3f12fc04ae21",
+    stamp="7ce2790fe2428363",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

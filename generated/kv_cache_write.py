@@ -21,15 +21,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     cache = call.array(T, 2, 0)
     values = call.array(T, 2, 1)
     slot = call.array(I, 1, 2)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    slot_table = call.scratch("u64", True, kg.slots_for(kg.count(N)))
-    call.launch("kv_cache_write_check_invariants", call.threads(kg.max(packs, kg.count(N))), True, slot, N, S, slot_table)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    slot_table = call.scratch("u64", kg.ZEROED, kg.slots_for(kg.count(N)))
+    call.launch("kv_cache_write_check_invariants", call.threads(kg.max(packs, kg.count(N))), kg.CAN_FAIL, slot, N, S, slot_table)
     if call.is_flat(5):
-        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-        call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), False, slot, values, cache, N, D, S)
+        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), not kg.CAN_FAIL, slot, values, cache, N, D, S)
     else:
-        packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
-        call.launch("kv_cache_write_loop_44", call.threads(packs_3), False, slot, values, cache, N, D, S)
+        packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.launch("kv_cache_write_loop_44", call.threads(packs_3), not kg.CAN_FAIL, slot, values, cache, N, D, S)
 
 
 _op = kg.Op(
@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c3dfd7d8badc6bd4",
+    stamp="4af5ef79ae629803",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

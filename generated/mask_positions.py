@@ -12,18 +12,18 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     N = call.size(2)
     mask = call.array("bool", 1, 0)
     call.may_wait("a size or a condition that depends on data")
-    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
-    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
-    kept_before_total = call.scratch("i64", False)
-    kept_before_arrived = call.scratch("u64", True)
+    kept_before_groups = call.scratch("u64", not kg.ZEROED, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", not kg.ZEROED, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", not kg.ZEROED)
+    kept_before_arrived = call.scratch("u64", kg.ZEROED)
     call.launch(
-        "mask_positions_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups,
-        kept_before_tiles, kept_before_arrived, N
+        "mask_positions_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), not kg.CAN_FAIL, kept_before_total, mask,
+        kept_before_groups, kept_before_tiles, kept_before_arrived, N
     )
     value = call.read(kept_before_total)
     K = value
-    positions = call.result("i64", 0, False, K)
-    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), False, kept_before_groups, positions, kept_before_tiles, N, K)
+    positions = call.result("i64", 0, not kg.ZEROED, K)
+    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), not kg.CAN_FAIL, kept_before_groups, positions, kept_before_tiles, N, K)
 
 
 _op = kg.Op(
@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e6bc231d30549dc3",
+    stamp="369e726e40fd7c02",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

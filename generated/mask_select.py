@@ -17,19 +17,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 2, 0)
     mask = call.array("bool", 1, 1)
     call.may_wait("a size or a condition that depends on data")
-    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
-    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
-    kept_before_total = call.scratch("i64", False)
-    kept_before_arrived = call.scratch("u64", True)
+    kept_before_groups = call.scratch("u64", not kg.ZEROED, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", not kg.ZEROED, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", not kg.ZEROED)
+    kept_before_arrived = call.scratch("u64", kg.ZEROED)
     call.launch(
-        "mask_select_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups,
-        kept_before_tiles, kept_before_arrived, N
+        "mask_select_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), not kg.CAN_FAIL, kept_before_total, mask,
+        kept_before_groups, kept_before_tiles, kept_before_arrived, N
     )
     value = call.read(kept_before_total)
     K = value
-    out = call.result(T, 0, False, K, D)
-    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T),))
-    call.launch("mask_select_loop_27", call.threads(packs), False, kept_before_groups, x, kept_before_tiles, out, N, D, K)
+    out = call.result(T, 0, not kg.ZEROED, K, D)
+    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+    call.launch("mask_select_loop_27", call.threads(packs), not kg.CAN_FAIL, kept_before_groups, x, kept_before_tiles, out, N, D, K)
 
 
 _op = kg.Op(
@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="40f68ab081447394",
+    stamp="93839219b07e62ff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

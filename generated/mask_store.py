@@ -20,16 +20,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 2, 0)
     mask = call.array("bool", 1, 1)
     values = call.array(T, 2, 2)
-    kept_before_groups = call.scratch("u64", False, kg.shift_right(N, 5) + 1)
-    kept_before_tiles = call.scratch("i64", False, kg.shift_right(N, 13) + 1)
-    kept_before_total = call.scratch("i64", False)
-    kept_before_arrived = call.scratch("u64", True)
+    kept_before_groups = call.scratch("u64", not kg.ZEROED, kg.shift_right(N, 5) + 1)
+    kept_before_tiles = call.scratch("i64", not kg.ZEROED, kg.shift_right(N, 13) + 1)
+    kept_before_total = call.scratch("i64", not kg.ZEROED)
+    kept_before_arrived = call.scratch("u64", kg.ZEROED)
     call.launch(
-        "mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), False, kept_before_total, mask, kept_before_groups,
-        kept_before_tiles, kept_before_arrived, N
+        "mask_store_count_kept_before", call.blocks(kg.shift_right(N, 13) + 1, (281474976710656,), ()), not kg.CAN_FAIL, kept_before_total, mask,
+        kept_before_groups, kept_before_tiles, kept_before_arrived, N
     )
-    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), True, (kg.bytes_of(T),))
-    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), True, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B)
+    packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), kg.CAN_FAIL, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B)
 
 
 _op = kg.Op(
@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="22e581c82a3c73f1",
+    stamp="9243484ecaadf335",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -25,12 +25,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if kg.below(split_k, 1):  # line 37: range
         call.fail(0, split_k, 1, None)
         return
-    c = call.result(T, 0, True, M, N)
+    c = call.result(T, 0, kg.ZEROED, M, N)
     splits = kg.min(kg.min(kg.cdiv(K, 16), split_k), 128)
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
-        packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-        call.launch("matmul_widen_c", call.threads(packs), False, c, c_held, M, N)
+        packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+        call.launch("matmul_widen_c", call.threads(packs), not kg.CAN_FAIL, c, c_held, M, N)
     call.launch(
         "matmul_loop_40",
         call.with_locals(
@@ -40,11 +40,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             ),
             (kg.bytes_of(_wide_T, kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)
         ),
-        False, a, b, c_held, splits, M, N, K
+        not kg.CAN_FAIL, a, b, c_held, splits, M, N, K
     )
     if kg.is_among(T, "f16", "bf16"):
-        packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), True, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-        call.launch("matmul_round_c", call.threads(packs_2), False, c_held, c, M, N)
+        packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
+        call.launch("matmul_round_c", call.threads(packs_2), not kg.CAN_FAIL, c_held, c, M, N)
 
 
 _op = kg.Op(
@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4e4331c47e47b092",
+    stamp="b2d9d044be52432b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

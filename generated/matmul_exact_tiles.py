@@ -20,7 +20,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     N = call.size(5)
     a = call.array(T, 2, 0)
     b = call.array(T, 2, 1)
-    c = call.result(T, 0, True, M, N)
+    c = call.result(T, 0, kg.ZEROED, M, N)
     if not (kg.modulo(M, 128) == 0 and kg.modulo(N, 128) == 0 and kg.modulo(K, 128) == 0):  # line 55: require
         call.fail(0, None, None, None)
         return
@@ -33,7 +33,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             ),
             (kg.bytes_of(_wide_T, kg.rounds(kg.count(kg.extent(0, 16), kg.extent(0, 16))), 8, 8),)
         ),
-        False, a, b, c, M, N, K
+        not kg.CAN_FAIL, a, b, c, M, N, K
     )
 
 
@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="36c94901ac242e0d",
+    stamp="ce61cb24291e14ff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

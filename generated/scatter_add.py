@@ -21,9 +21,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 2, 0)
     idx = call.array(I, 1, 1)
     if call.thorough or not (0 < D and 0 < size):
-        packs = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I),))
-        call.launch("scatter_add_check_idx", call.threads(packs), True, idx, K, size)
-    out = call.result(T, 0, True, size, D)
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("scatter_add_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+    out = call.result(T, 0, kg.ZEROED, size, D)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -31,33 +31,33 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             and (kg.count(size, D) <= 65536 or kg.count(kg.extent(0, K), kg.extent(0, D)) > kg.count(128, size, D))
         )
     ):
-        out_wide1 = call.scratch(_exact_extended_T, True, size, D)
+        out_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, size, D)
         if call.is_flat(5):
-            packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
-            call.launch("scatter_add_loop_19_flat", grid, True, grid.shared_bytes, out_wide1, idx, values, K, size, D)
+            call.launch("scatter_add_loop_19_flat", grid, kg.CAN_FAIL, grid.shared_bytes, out_wide1, idx, values, K, size, D)
         else:
-            packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
+            packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
             grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
-            call.launch("scatter_add_loop_19", grid_2, True, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
-        packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
+            call.launch("scatter_add_loop_19", grid_2, kg.CAN_FAIL, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
+        packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
         call.launch("scatter_add_narrow_out", call.threads(packs_4), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D)
     else:
         out_held = call.hold(T, out, size, D)
         if kg.is_among(T, "f16", "bf16"):
-            packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            call.launch("scatter_add_widen_out", call.threads(packs_5), False, out, out_held, size, D)
+            packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            call.launch("scatter_add_widen_out", call.threads(packs_5), not kg.CAN_FAIL, out, out_held, size, D)
         if call.is_flat(5):
-            packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), True, (kg.bytes_of(I), kg.bytes_of(T)))
+            packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
-            call.launch("scatter_add_loop_19_2_flat", grid_3, True, grid_3.shared_bytes, out_held, idx, values, K, size, D)
+            call.launch("scatter_add_loop_19_2_flat", grid_3, kg.CAN_FAIL, grid_3.shared_bytes, out_held, idx, values, K, size, D)
         else:
-            packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(T), kg.bytes_of(_held_T)))
+            packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
-            call.launch("scatter_add_loop_19_2", grid_4, True, grid_4.shared_bytes, out_held, idx, values, K, D, size)
+            call.launch("scatter_add_loop_19_2", grid_4, kg.CAN_FAIL, grid_4.shared_bytes, out_held, idx, values, K, D, size)
         if kg.is_among(T, "f16", "bf16"):
-            packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), True, (kg.bytes_of(_held_T), kg.bytes_of(T)))
-            call.launch("scatter_add_round_out", call.threads(packs_8), False, out_held, out, size, D)
+            packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T)))
+            call.launch("scatter_add_round_out", call.threads(packs_8), not kg.CAN_FAIL, out_held, out, size, D)
 
 
 _op = kg.Op(
@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c55a233519552041",
+    stamp="d19137c17b5c4120",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

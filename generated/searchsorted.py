@@ -15,11 +15,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     Q = call.size(5)
     keys = call.array(T, 1, 0)
     queries = call.array(T, 1, 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(T),))
-    call.launch("searchsorted_check_keys", call.threads(packs), True, keys, N)
-    positions = call.result("i64", 0, False, Q)
-    packs_2 = call.packs(kg.extent(0, Q), kg.extent(0, Q), True, (kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("searchsorted_loop_28", call.threads(packs_2), False, queries, keys, positions, Q, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+    call.launch("searchsorted_check_keys", call.threads(packs), kg.CAN_FAIL, keys, N)
+    positions = call.result("i64", 0, not kg.ZEROED, Q)
+    packs_2 = call.packs(kg.extent(0, Q), kg.extent(0, Q), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("i64")))
+    call.launch("searchsorted_loop_28", call.threads(packs_2), not kg.CAN_FAIL, queries, keys, positions, Q, N)
 
 
 _op = kg.Op(
@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="771da19a72dda33c",
+    stamp="e9a259e55353f93a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -22,29 +22,29 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(6)
     values = call.array(T, 2, 0)
     ids = call.array(I, 1, 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads = packs if call.thorough else 0
-    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     threads_2 = packs_2 if call.thorough else 0
-    call.launch("segment_reduce_check_invariants", call.threads(kg.max(threads, threads_2)), True, ids, N, segments, threads, threads_2)
-    out = call.result(T, 0, False, segments, D)
+    call.launch("segment_reduce_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, N, segments, threads, threads_2)
+    out = call.result(T, 0, not kg.ZEROED, segments, D)
     if mode_is_mean:
         if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
             call.fail(3, None, None, None)
             return
-    firsts_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
-    stops_planes = call.scratch("u32", True, 2 if (N >= 4294967296) else 1, segments)
-    packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-    call.launch("segment_reduce_loop_16", call.threads(packs_3), True, ids, stops_planes, firsts_planes, N, segments)
+    firsts_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, segments)
+    stops_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, segments)
+    packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    call.launch("segment_reduce_loop_16", call.threads(packs_3), kg.CAN_FAIL, ids, stops_planes, firsts_planes, N, segments)
     if 0 < N:
-        call.launch("segment_reduce_step_21", kg.one_thread(), False, stops_planes, ids, N, segments)
+        call.launch("segment_reduce_step_21", kg.one_thread(), not kg.CAN_FAIL, stops_planes, ids, N, segments)
         if N >= 4294967296:
-            call.launch("segment_reduce_step_21_2", kg.one_thread(), False, stops_planes, ids, N, segments)
+            call.launch("segment_reduce_step_21_2", kg.one_thread(), not kg.CAN_FAIL, stops_planes, ids, N, segments)
     packs_4 = call.packs(
         kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), not kg.is_among(_total_T, "i64"),
         (kg.bytes_of(T), kg.bytes_of(_wide_T), kg.bytes_of(_exact_total_T), kg.bytes_of(_total_T))
     )
-    lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), True)
+    lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), kg.IS_BATCHED)
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
     call.launch_in_pieces(
         "segment_reduce_loop_23", call.threads(packs_4 * lanes),
@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5807a82fb3d42440",
+    stamp="346bee7adc25490a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -24,57 +24,57 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     dense_shape = call.array(J, 1, 2)
     call.may_wait("a size or a condition that depends on data")
     call.may_wait("an argsort")
-    reverse_index_map = call.result("i64", 3, True, N)
+    reverse_index_map = call.result("i64", 3, kg.ZEROED, N)
     if not (RANK >= 1):  # line 23: require
         call.fail(0, None, None, None)
         return
-    scalar = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_24", kg.one_thread(), True, scalar, dense_shape)
+    scalar = call.scratch("i64", not kg.ZEROED)
+    call.launch("sparse_fill_empty_rows_step_24", kg.one_thread(), kg.CAN_FAIL, scalar, dense_shape)
     value = call.read(scalar)
     R = value
-    empty_row_indicator = call.result("bool", 2, False, R)
-    call.launch("sparse_fill_empty_rows_loop_26", call.threads(kg.extent(0, N)), True, indices, N, R)
-    order_keys = call.scratch("i64", False, N)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_28", call.threads(packs), False, indices, order_keys, N)
-    order = call.scratch("i64", False, N)
+    empty_row_indicator = call.result("bool", 2, not kg.ZEROED, R)
+    call.launch("sparse_fill_empty_rows_loop_26", call.threads(kg.extent(0, N)), kg.CAN_FAIL, indices, N, R)
+    order_keys = call.scratch("i64", not kg.ZEROED, N)
+    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_28", call.threads(packs), not kg.CAN_FAIL, indices, order_keys, N)
+    order = call.scratch("i64", not kg.ZEROED, N)
     call.argsort(order_keys, order)
-    counts = call.scratch("i64", True, R)
+    counts = call.scratch("i64", kg.ZEROED, R)
     grid = call.copying(kg.extent(0, N), kg.trips(0, N) * 1.0, (kg.count(R),), (kg.bytes_of("i64", R),))
-    call.launch("sparse_fill_empty_rows_loop_30", grid, False, grid.shared_bytes, counts, indices, N, R)
-    fills_before_groups = call.scratch("u64", False, kg.shift_right(R, 5) + 1)
-    fills_before_tiles = call.scratch("i64", False, kg.shift_right(R, 13) + 1)
-    fills_before_total = call.scratch("i64", False)
-    fills_before_arrived = call.scratch("u64", True)
+    call.launch("sparse_fill_empty_rows_loop_30", grid, not kg.CAN_FAIL, grid.shared_bytes, counts, indices, N, R)
+    fills_before_groups = call.scratch("u64", not kg.ZEROED, kg.shift_right(R, 5) + 1)
+    fills_before_tiles = call.scratch("i64", not kg.ZEROED, kg.shift_right(R, 13) + 1)
+    fills_before_total = call.scratch("i64", not kg.ZEROED)
+    fills_before_arrived = call.scratch("u64", kg.ZEROED)
     call.launch(
-        "sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), False, fills_before_total, counts,
-        fills_before_groups, fills_before_tiles, fills_before_arrived, R
+        "sparse_fill_empty_rows_count_fills_before", call.blocks(kg.shift_right(R, 13) + 1, (281474976710656,), ()), not kg.CAN_FAIL, fills_before_total,
+        counts, fills_before_groups, fills_before_tiles, fills_before_arrived, R
     )
-    starts = call.scratch("i64", False, R + 1)
-    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_33", call.threads(packs_2), False, counts, starts, R)
+    starts = call.scratch("i64", not kg.ZEROED, R + 1)
+    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+    call.launch("sparse_fill_empty_rows_loop_33", call.threads(packs_2), not kg.CAN_FAIL, counts, starts, R)
     grid_2 = call.threads(kg.max(R, 1))
-    starts_sums = call.scratch("i64", False, kg.most_blocks())
+    starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
-        call.launch("sparse_fill_empty_rows_sum_starts", grid_2, False, starts, starts_sums, R)
-    call.launch("sparse_fill_empty_rows_scan_starts", grid_2, True, starts, starts_sums, R)
-    scalar_2 = call.scratch("i64", False)
-    call.launch("sparse_fill_empty_rows_step_34", kg.one_thread(), False, scalar_2, N, fills_before_total)
+        call.launch("sparse_fill_empty_rows_sum_starts", grid_2, not kg.CAN_FAIL, starts, starts_sums, R)
+    call.launch("sparse_fill_empty_rows_scan_starts", grid_2, kg.CAN_FAIL, starts, starts_sums, R)
+    scalar_2 = call.scratch("i64", not kg.ZEROED)
+    call.launch("sparse_fill_empty_rows_step_34", kg.one_thread(), not kg.CAN_FAIL, scalar_2, N, fills_before_total)
     value_2 = call.read(scalar_2)
     M = value_2
-    output_indices = call.result(I, 0, True, M, RANK)
-    output_values = call.result(T, 1, True, M)
-    packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), True, (kg.bytes_of("i64"), kg.bytes_of("bool")))
+    output_indices = call.result(I, 0, kg.ZEROED, M, RANK)
+    output_values = call.result(T, 1, kg.ZEROED, M)
+    packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of("bool")))
     call.launch(
-        "sparse_fill_empty_rows_loop_36", call.threads(packs_3), True, counts, empty_row_indicator, fills_before_groups, starts, output_indices, output_values,
-        R, M, default_value
+        "sparse_fill_empty_rows_loop_36", call.threads(packs_3), kg.CAN_FAIL, counts, empty_row_indicator, fills_before_groups, starts, output_indices,
+        output_values, R, M, default_value
     )
-    packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of("i64"),))
-    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1.0, False)
+    packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1.0, not kg.IS_BATCHED)
     pieces = call.pieces(packs_4, lanes, kg.trips(0, RANK), kg.trips(0, RANK), 1.0)
     call.launch_in_pieces(
-        "sparse_fill_empty_rows_loop_43", call.threads(packs_4 * lanes), False, lanes, pieces, order, indices, fills_before_tiles, fills_before_groups,
-        output_indices, values, output_values, reverse_index_map, N, R, M
+        "sparse_fill_empty_rows_loop_43", call.threads(packs_4 * lanes), not kg.CAN_FAIL, lanes, pieces, order, indices, fills_before_tiles,
+        fills_before_groups, output_indices, values, output_values, reverse_index_map, N, R, M
     )
 
 
@@ -133,7 +133,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="195cc697f93a1530",
+    stamp="b5a4f1bc4d3300ad",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -19,16 +19,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     reverse_index_map = call.array(I, 1, 0)
     grad_values = call.array(T, 1, 1)
     if call.thorough or not (0 < M):
-        packs = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I),))
-        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(packs), True, reverse_index_map, N, M)
-    d_values = call.result(T, 0, False, N)
-    d_default_value = call.result(T, 1, False)
-    claimed = call.scratch("bool", True, M)
-    sum_exact1 = call.scratch(_exact_total_T, False)
-    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), True, (kg.bytes_of(I), kg.bytes_of(T)))
-    call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), True, reverse_index_map, grad_values, d_values, claimed, N, M)
-    sum = call.scratch(_total_T, False)
-    packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), True, (kg.bytes_of("bool"),))
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(packs), kg.CAN_FAIL, reverse_index_map, N, M)
+    d_values = call.result(T, 0, not kg.ZEROED, N)
+    d_default_value = call.result(T, 1, not kg.ZEROED)
+    claimed = call.scratch("bool", kg.ZEROED, M)
+    sum_exact1 = call.scratch(_exact_total_T, not kg.ZEROED)
+    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
+    call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), kg.CAN_FAIL, reverse_index_map, grad_values, d_values, claimed, N, M)
+    sum = call.scratch(_total_T, not kg.ZEROED)
+    packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), kg.KEEPS_ORDER, (kg.bytes_of("bool"),))
     call.launch(
         "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)),
         kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), call.tally(), sum_exact1, sum, claimed,
@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c97da9d83850ba7b",
+    stamp="e05e332bee696daa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from kgen import ir
 from kgen.ir.walk import Tree, assigned_in, find, once_per_loop, variables_in, walk
@@ -15,7 +15,7 @@ def holds(tree: Tree, *node_classes: type) -> bool:
     return any(isinstance(node, node_classes) for node in walk(tree))
 
 
-def depends_only_on(expr: ir.Expr, variables: frozenset[ir.Var] | set[ir.Var]) -> bool:
+def depends_only_on(expr: ir.Expr, variables: Set[ir.Var]) -> bool:
     return not holds(expr, ir.Load, ir.ArrayRef) and variables_in(expr) <= variables
 
 

@@ -32,7 +32,7 @@ class CxxPrinter(Printer):
             case None:
                 return "kg::None()"
             case bool(value):
-                return str(value).lower()
+                return (f"/*{literal.label}=*/" if literal.label else "") + str(value).lower()
             case float(value):
                 return f"{np.float32(value)!s}f" if literal.type == types.F32 else repr(value)
             case int(value):

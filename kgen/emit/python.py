@@ -76,6 +76,8 @@ class PythonPrinter(Printer):
         match expr:
             case code.Name():
                 return expr.text
+            case code.Literal(label=str(label)):
+                return f"{'' if expr.value else 'not '}{self.runtime}.{label.upper()}"
             case code.Literal():
                 return literal(expr.value)
             case code.Call():

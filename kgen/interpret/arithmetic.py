@@ -52,7 +52,8 @@ def _minimum(left: Any, right: Any) -> Any:
     return left if left == right and np.signbit(left) else right if left == right else np.minimum(left, right)
 
 
-_FLOAT_OPERATORS = INTEGER_OPERATORS | {
+_FLOAT_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    **INTEGER_OPERATORS,
     "/": np.divide,
     "**": lambda base, exponent: base * base if exponent == 2 else np.float_power(base, exponent).astype(base.dtype),
     "min": _minimum,

@@ -32,6 +32,8 @@ class Definition:
     """The operand that is written to."""
     on_host: bool = False
     """Whether a host program can call it too, in Python as in C++."""
+    flags: tuple[str, ...] = ()
+    """The names of its bool operands, for generated code."""
     demands: Callable[[Sequence[Expr]], Sequence[Expr]] = lambda _: ()
 
 
@@ -114,10 +116,18 @@ INTRINSICS = {
     "address_of": Definition("where an element would be", _SUBSCRIPTED, U64, "integer"),
     "address_if": Definition("the same if wanted, or else a harmless address", ("bool", "array"), U64, "integer"),
     "fetch": Definition("what lies at an address from address_if", ("array", "u64"), "element"),
-    "prefetch": Definition("asks for an element or its row, if wanted", ("array", "bool", "bool"), I64, "integer"),
-    "lookahead": Definition("how far ahead to prefetch, through so many loads", ("array", "bool", "i64"), I64),
-    "is_far": Definition("whether its elements or rows lie beyond the caches", ("array", "bool"), BOOL),
-    "disturbs_streams": Definition("whether reading them keeps streams from being followed", ("array", "bool"), BOOL),
+    "prefetch": Definition(
+        "asks for an element or its row", ("array", "bool", "bool"), I64, "integer", flags=("is_row", "wanted")
+    ),
+    "lookahead": Definition(
+        "how far ahead to prefetch, through so many loads", ("array", "bool", "i64"), I64, flags=("is_row",)
+    ),
+    "is_far": Definition(
+        "whether its elements or rows lie beyond the caches", ("array", "bool"), BOOL, flags=("is_row",)
+    ),
+    "disturbs_streams": Definition(
+        "whether reading them keeps streams from being followed", ("array", "bool"), BOOL, flags=("is_row",)
+    ),
     "jumps": Definition("whether sampled addresses lie far apart", ("array", "bool"), BOOL, "u64"),
     # A GPU's blocks.
     "most_blocks": Definition("the most blocks of a grid", (), I64),

@@ -36,6 +36,8 @@ class CpuSchedule:
     privatization: Privatization | None = None
     reorders: bool = False
     """Whether guards may fail out of order."""
+    is_tiled: bool = False
+    """Whether the nest's one axis runs in tiles, which a narrower task would cut short."""
 
 
 @dataclass(frozen=True)

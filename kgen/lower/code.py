@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kgen import ir
 
@@ -19,6 +19,8 @@ class Literal:
 
     value: bool | int | float | str | None
     type: ir.Element | None = None
+    label: str | None = field(default=None, compare=False)
+    """What a bool means as an argument."""
 
 
 @dataclass(frozen=True)
@@ -206,6 +208,12 @@ def rewrite(block: Block, change: Callable[[Statement], Statement]) -> Block:
 def bare(expr: Expr) -> Expr:
     """For places where an i64 literal needs no type."""
     return Literal(expr.value) if isinstance(expr, Literal) and expr.type == ir.I64 else expr
+
+
+def flag(label: str, value: Expr | bool) -> Expr:
+    """A bool argument, which says what it means if it is constant. For Python, runtime/support.py has the labels."""
+    given = Literal(value) if isinstance(value, bool) else value
+    return replace(given, label=label) if isinstance(given, Literal) else given
 
 
 def negated(condition: Expr) -> Expr:

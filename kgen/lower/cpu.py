@@ -8,11 +8,11 @@ from kgen import ir
 from kgen.analysis import effects, sums, verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build
-from kgen.ir.plan import Axis, Kernel, Plan
+from kgen.ir.plan import Kernel, Plan
 from kgen.ir.schedules import Privatization
 from kgen.ir.walk import find
 from kgen.lower import code
-from kgen.lower.code import call
+from kgen.lower.code import call, flag
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
@@ -23,15 +23,15 @@ _CALL, _TASK = code.Name("call"), code.Name("task")
 _NOT_FIXED = code.Literal(-1)
 
 
-def _axes(lowerer: StatementLowerer, nest: tuple[Axis, ...]) -> list[code.Expr]:
+def _axes(lowerer: StatementLowerer, kernel: Kernel) -> list[code.Expr]:
     """Short constant extents stay whole, so that the compiler sees them."""
     axes: list[code.Expr] = []
-    for depth, axis in enumerate(nest):
+    grain = [code.Name("kg::widest_tile")] if kernel.cpu and kernel.cpu.is_tiled else []
+    for depth, axis in enumerate(kernel.nest):
         fixed = lowerer.context.fixed_extent(axis.start, axis.stop)
-        is_whole = call("kg::stays_whole", fixed, code.Literal(depth == 0)) if fixed else code.Literal(False)
-        axes.append(
-            code.Braces((code.bare(lowerer.expr(axis.start)), code.bare(lowerer.expr(axis.stop)), is_whole), "kg::Axis")
-        )
+        is_whole = call("kg::stays_whole", fixed, flag("is_outermost", depth == 0)) if fixed else flag("whole", False)
+        bounds = (code.bare(lowerer.expr(bound)) for bound in (axis.start, axis.stop))
+        axes.append(code.Braces((*bounds, is_whole, *grain), "kg::Axis"))
     return axes
 
 
@@ -50,7 +50,7 @@ class CpuKernel(KernelLowerer):
     def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
         match intrinsic.name, intrinsic.arguments:
             case "task_start" | "task_stop", (ir.Const(value=axis), *_):
-                bounds = _axes(self, self.kernel.nest)[int(axis)]
+                bounds = _axes(self, self.kernel)[int(axis)]
                 return call(f"task.{intrinsic.name.removeprefix('task_')}", int(axis), bounds)
             case "owned_first" | "owned_last", (extent,):
                 return call(f"kg::{intrinsic.name}", _TASK, self.expr(extent))
@@ -119,7 +119,7 @@ class CpuKernel(KernelLowerer):
         turn = code.Closure(self.names.fresh(f"at_{position}"), tuple(parameters), body, is_forced_inline=True)
 
         guards = find(loop.body, ir.Guard)
-        is_guarded = self.expr(verdicts.can_fail(self.op, guards))
+        is_guarded = flag("Guarded", self.expr(verdicts.can_fail(self.op, guards)))
         fixed = self.context.fixed_extent(loop.start, loop.stop) or _NOT_FIXED
         failed = call(
             "kg::in_vectors",
@@ -155,11 +155,11 @@ class CpuHost(HostLowerer):
         name, sharing = self.kernel_name(kernel.label), mapping.privatization
         if mapping.is_unbounded:
             self.emit(code.Do(call("call.release_gil")))
-        is_steady = code.Literal(bool(kernel.nest and reductions_in(kernel.body)))
+        is_steady = flag("steady", bool(kernel.nest and reductions_in(kernel.body)))
         split: code.Expr = call("kg::Split")
         if kernel.nest or mapping.work != ONCE:
             work = self.named(self.expr(mapping.work), "work")
-            split = self.named(call("call.split", work, is_steady, *_axes(self, kernel.nest)), "split")
+            split = self.named(call("call.split", work, is_steady, *_axes(self, kernel)), "split")
         copies: dict[ir.Array, code.Name] = {}
         if sharing:
             split = self.named(call("kg::share", _CALL, split, self.contention(kernel, sharing)), "split")

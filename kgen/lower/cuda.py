@@ -81,7 +81,9 @@ class CudaHost(HostLowerer):
             return iterations
         row, allowed = self.expr(build.extent_of(lowerer.kernel.nest[-1])), self.expr(lowerer.coarsening.keeps_order)
         sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.coarsening.types)
-        return self.named(call("call.packs", iterations, row, allowed, code.Braces(sizes)), "packs")
+        return self.named(
+            call("call.packs", iterations, row, code.flag("keeps_order", allowed), code.Braces(sizes)), "packs"
+        )
 
     def start_teams(self, lowerer: CudaKernel, function: code.Function, count: code.Expr, can_fail: code.Expr) -> None:
         mapping, threads = lowerer.mapping, count
@@ -89,7 +91,7 @@ class CudaHost(HostLowerer):
         if mapping.team == "lanes":
             count = self.named(count, "count")
             length, coalesced = map(self.expr, mapping.size_hints)
-            is_batched = code.Literal(mapping.batched == mapping.team_loops)
+            is_batched = code.flag("is_batched", mapping.batched == mapping.team_loops)
             lanes: code.Expr = call("call.lanes", count, length, coalesced, is_batched)
             if mapping.unordered:
                 lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
@@ -124,6 +126,7 @@ class CudaHost(HostLowerer):
         if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
             grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
         arguments = (argument for argument in self.add_kernel(lowerer, function) if argument != CHOSEN)
+        can_fail = code.flag("can_fail", can_fail)
         self.emit(code.Do(call(launcher, code.Literal(function.name), grid, can_fail, *chosen, *arguments)))
 
     def primitive(

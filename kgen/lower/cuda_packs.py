@@ -48,9 +48,8 @@ class PackedKernel(CudaKernel):
 
         nest = self.kernel.nest
         fixed_row = self.context.fixed_extent(nest[-1].start, nest[-1].stop) if len(nest) > 1 else None
-        width = call(
-            "kg::pack_width", self.expr(self.coarsening.keeps_order), fixed_row or -1, types=self.coarsening.types
-        )
+        keeps_order = code.flag("is_allowed", self.expr(self.coarsening.keeps_order))
+        width = call("kg::pack_width", keeps_order, fixed_row or -1, types=self.coarsening.types)
         widest = code.Name(self.names.fresh("widest"))
         self.emit(code.Let(widest.text, width, ir.I64))
         holds: code.Expr | None = None

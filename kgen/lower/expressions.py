@@ -30,6 +30,10 @@ _PROMOTED = {types.BOOL, types.U8, types.U16}
 """C++ computes these as `int`, so they go through functions."""
 
 
+def _is_flag(operand: ir.Expr) -> bool:
+    return not isinstance(operand, ir.ArrayRef) and operand.type == ir.BOOL
+
+
 class ExpressionLowerer:
     half_cast = "kg::cast"
 
@@ -117,7 +121,11 @@ class ExpressionLowerer:
         if INTRINSICS[intrinsic.name].operands[-1:] == ("type",):
             *values, sample = intrinsic.arguments
             return call(f"kg::{intrinsic.name}", *map(self.expr, values), types=(sample.type,))
-        arguments = map(self.expr, intrinsic.arguments)
+        labels = list(INTRINSICS[intrinsic.name].flags)
+        arguments = (
+            code.flag(labels.pop(0), self.expr(one)) if labels and _is_flag(one) else self.expr(one)
+            for one in intrinsic.arguments
+        )
         return call(f"kg::{intrinsic.name}", *(map(bare, arguments) if intrinsic.name in _ON_BOUNDS else arguments))
 
     def element(self, load: ir.Load) -> code.Expr:

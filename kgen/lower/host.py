@@ -81,7 +81,8 @@ class HostLowerer(StatementLowerer):
             case steps.ReserveScalar(scalar=scalar):
                 self.emit(
                     code.Let(
-                        self.variable(scalar).text, call("call.scratch", code.Literal(False), types=(scalar.type,))
+                        self.variable(scalar).text,
+                        call("call.scratch", code.flag("zeroed", False), types=(scalar.type,)),
                     )
                 )
             case steps.Read():
@@ -107,7 +108,9 @@ class HostLowerer(StatementLowerer):
         if types.same(held.element, array.element):
             is_new = self.named(self.expr(hold.is_new), "is_copied")
             wanted = (code.Conditional(is_new, extent, code.Literal(0)) for extent in extents)
-            storage = self.named(call("call.scratch", code.Literal(False), *wanted, types=(array.element,)), "storage")
+            storage = self.named(
+                call("call.scratch", code.flag("zeroed", False), *wanted, types=(array.element,)), "storage"
+            )
             made: code.Expr = code.Conditional(is_new, storage, self.array(array))
         else:
             made = call("call.hold", self.array(array), *extents, types=(array.element,))
@@ -124,10 +127,11 @@ class HostLowerer(StatementLowerer):
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]
-        leading = (code.Literal(results.index(array)), zeroed) if array in results else (zeroed,)
+        leading = [code.Literal(results.index(array))] if array in results else []
         made = call(
             "call.result" if array in results else "call.scratch",
             *leading,
+            code.flag("zeroed", zeroed),
             *map(self.expr, array.shape),
             types=(array.element,),
         )

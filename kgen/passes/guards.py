@@ -14,7 +14,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from kgen import ir
 from kgen.analysis import verdicts
@@ -24,6 +24,8 @@ from kgen.ir.build import TRUE, ZERO, intrinsic
 from kgen.ir.plan import CAREFUL, Kernel, Plan
 from kgen.ir.walk import checks_in, find, header_of, kept, map_children, own_checks, variables_in, with_blocks
 from kgen.passes.invariants import violation
+
+Updated = TypeVar("Updated", bound=ir.Statement)
 
 _OPERATIONS = {
     "+": "add",
@@ -244,7 +246,7 @@ def _stem(array: ir.Array) -> str:
     return ir.spelled(array.name).partition("@")[0]
 
 
-def _updated(node: Any, **fields: ir.Expr) -> Any:
+def _updated(node: Updated, **fields: Any) -> Updated:
     is_same = all(getattr(node, name) is value for name, value in fields.items())
     return node if is_same else dataclasses.replace(node, **fields)
 

@@ -28,7 +28,14 @@ ArrayLike: TypeAlias = Any
 Integer: TypeAlias = SupportsIndex
 Scalar: TypeAlias = SupportsFloat
 
+# Names for the flags of a host program's calls.
+CAN_FAIL = IS_BATCHED = KEEPS_ORDER = ZEROED = True
+
 __all__ = [
+    "CAN_FAIL",
+    "IS_BATCHED",
+    "KEEPS_ORDER",
+    "ZEROED",
     "Array",
     "ArrayArgument",
     "ArrayLike",

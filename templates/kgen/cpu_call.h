@@ -26,6 +26,7 @@ KG_INLINE Range slice(i64 start, i64 stop, i64 index, i64 count) {
 struct Axis {
     i64 start, stop;
     bool whole;
+    i64 grain = 1;  // pieces shorter than this are cut only to give each thread one
 };
 
 // The outermost axis may be all that there is to cut.
@@ -138,7 +139,9 @@ struct Call {
         const i64 wanted = i64(min(work / task_work, f64(steady ? task_limit : min(task_limit, 8 * frame.threads))));
         const Axis axes[] = {bounds..., {0, 0, true}};
         for (int axis = 0; axis < int(sizeof...(Axes)); ++axis) {
-            const i64 pieces = axes[axis].whole ? 0 : min(wanted, kg::extent(axes[axis].start, axes[axis].stop));
+            const i64 length = kg::extent(axes[axis].start, axes[axis].stop);
+            const i64 most = steady ? length : min(length, max(length / axes[axis].grain, i64(frame.threads)));
+            const i64 pieces = axes[axis].whole ? 0 : min(wanted, most);
             // Cutting an outer axis keeps rows together, which is worth having fewer pieces.
             if (pieces > split.tasks && (split.axis < 0 || pieces >= 4 * split.tasks)) split.tasks = int(pieces), split.axis = axis;
         }

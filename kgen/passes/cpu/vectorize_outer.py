@@ -51,7 +51,8 @@ def vectorize_outer_loops(plan: Plan, kernel: Kernel) -> Kernel:
         is_outer = not variables_in((axis.start, axis.stop)) & effects.declared_in((*kernel.opening, *kernel.body))
         fixed = build.intrinsic("fixed_extent", axis.start, axis.stop) if is_outer else ir.Const(-1, ir.I64)
         widths.append(ir.Declare(width, build.intrinsic("tile", fixed), kernel.span))
-    cpu = dataclasses.replace(kernel.cpu, reorders=lanes.reorders)
+    is_tiled = len(axes) == 1 and any(loop.variable in axes for loop in lanes.tiles.values())
+    cpu = dataclasses.replace(kernel.cpu, reorders=lanes.reorders, is_tiled=is_tiled)
     return dataclasses.replace(kernel, opening=(*kernel.opening, *widths), body=body, cpu=cpu)
 
 

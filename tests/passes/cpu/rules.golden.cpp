@@ -2,8 +2,8 @@ static void fused_range_check_idx(const fused_range_check_idx_arguments& args, k
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -28,11 +28,11 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
     const auto x = args.x.view(x_layout, N);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         const bool x_is_scattered = (
-            kg::is_far(x, false)
+            kg::is_far(x, /*is_row=*/false)
             && kg::jumps(
                 x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
                 kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
@@ -41,13 +41,13 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
         );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x, false)) {
+            if (kg::disturbs_streams(x, /*is_row=*/false)) {
                 if (x_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(x, false, true, i64(peeked));
+                    kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
@@ -64,8 +64,8 @@ static void screening_check_idx(const screening_check_idx_arguments& args, kg::T
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -97,8 +97,8 @@ static void screened_rows_check_stops(const screened_rows_check_stops_arguments&
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto stops = args.stops.view(stops_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -123,8 +123,8 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
     const auto stops = args.stops.view(stops_layout, K);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, K);
-    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     for (i64 r = r_start; r < r_stop; ++r) {
         i64 min = 9223372036854775807;
         {
@@ -144,7 +144,7 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
                     kg::update(kg::Or(), suspects, u32(taken));
                     return false;
                 };
-                kg::in_vectors<kg::ragged, false>(k_inner_first, k_inner_stop, kg::Or(), suspects, at_k, kg::along(x, 0));
+                kg::in_vectors<kg::ragged, /*Guarded=*/false>(k_inner_first, k_inner_stop, kg::Or(), suspects, at_k, kg::along(x, 0));
             }
             const bool k_is_skipped = suspects == u32(0) && k_inner_first < k_inner_stop;
             const auto k_stop = k_is_skipped ? k_inner_first : k_outer_stop;
@@ -152,13 +152,13 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
                 if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min, k);
                 return false;
             };
-            kg::in_vectors<kg::ragged, false>(k_outer_first, k_stop, kg::Min(), min, at_k_2, kg::along(x, 0));
+            kg::in_vectors<kg::ragged, /*Guarded=*/false>(k_outer_first, k_stop, kg::Min(), min, at_k_2, kg::along(x, 0));
             const auto k_start = k_is_skipped ? k_inner_stop : k_outer_stop;
             const auto at_k_3 = [&](i64 k, auto& min) KG_BODY {
                 if (0 < k && x(k - 1) == x(k)) kg::update(kg::Min(), min, k);
                 return false;
             };
-            kg::in_vectors<kg::ragged, false>(k_start, k_outer_stop, kg::Min(), min, at_k_3, kg::along(x, 0));
+            kg::in_vectors<kg::ragged, /*Guarded=*/false>(k_start, k_outer_stop, kg::Min(), min, at_k_3, kg::along(x, 0));
         }
         out(r) = min;
     }
@@ -168,8 +168,8 @@ static void ragged_check_stops(const ragged_check_stops_arguments& args, kg::Tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto stops = args.stops.view(stops_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -194,8 +194,8 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
     const auto stops = args.stops.view(stops_layout, K);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, K);
-    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     for (i64 r = r_start; r < r_stop; ++r) {
         f32 max = kg::lowest<f32>();
         const i32 stops_value = stops(r);
@@ -208,7 +208,7 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
             kg::update(kg::Max(), max, x(k));
             return false;
         };
-        kg::in_vectors<kg::ragged, false>(0, k_stop, kg::Max(), max, at_k, kg::along(x, 0));
+        kg::in_vectors<kg::ragged, /*Guarded=*/false>(0, k_stop, kg::Max(), max, at_k, kg::along(x, 0));
         out(r) = max;
     }
 }
@@ -217,8 +217,8 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
-    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     {
         const i64 i_steady_start = 1;
         const auto i_stop_2 = kg::min(i_steady_start, i_stop);
@@ -243,8 +243,8 @@ static void forwarding_loop_24(const forwarding_loop_24_arguments& args, kg::Tas
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N, i64(8));
     const auto out = args.out.view(kg::dense, N, i64(8));
-    const i64 g_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 g_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 g_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 g_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     KG_INDEPENDENT
     for (i64 g = g_start; g < g_stop; ++g) {
         KG_INDEPENDENT
@@ -258,8 +258,8 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     const auto x = args.x.view(x_layout, N, D);
     const auto centres = args.centres.view(centres_layout, i64(3), D);
     const auto out = args.out.view(kg::dense, N);
-    const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
+    const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 n_tile = kg::tile(N_fixed);
     if (D <= 32 && N >= 8) {
         for (i64 n_tile_first = n_start; n_tile_first < n_stop; n_tile_first = kg::advance(n_tile_first, 64, n_stop)) {
@@ -328,7 +328,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                     kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
                     return false;
                 };
-                kg::in_vectors<D_fixed, false>(0, D, kg::Add(), sum, at_d, kg::along(centres, 1), kg::along(x, 1));
+                kg::in_vectors<D_fixed, /*Guarded=*/false>(0, D, kg::Add(), sum, at_d, kg::along(centres, 1), kg::along(x, 1));
                 kg::challenge(kg::ArgMax(), kg::entrant(sum, k), found, best, argmax);
             }
             out(n) = argmax;
@@ -342,8 +342,8 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
-    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
-    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
         i64 before_sum = 0;
         const auto i_stop = kg::min(i_chunk * before_length + before_length, N);
@@ -371,8 +371,8 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
     const auto x = args.x.view(x_layout, N);
     const auto kept = args.kept.view(kg::dense, K);
     const auto half = args.half.view(half_layout, N);
-    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
-    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
         i64 before_running = before_totals(i_chunk);
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
@@ -406,8 +406,8 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
     const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const auto x = args.x.view(x_layout, N);
     const auto spread = args.spread.view(kg::dense, N);
-    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
-    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
+    const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
         i64 before_running = before_totals(i_chunk);
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
@@ -441,13 +441,13 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
     const auto out = args.out.view(kg::dense, K, D);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
     {
         const bool x_is_scattered = (
-            kg::is_far(x, true)
+            kg::is_far(x, /*is_row=*/true)
             && kg::jumps(
                 x, true, kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(1)), i64(0)),
                 kg::address_of(x, kg::subtract(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(1)), i64(0)),
@@ -456,7 +456,7 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
             )
         );
         const bool x_is_scattered_2 = (
-            kg::is_far(x, true)
+            kg::is_far(x, /*is_row=*/true)
             && kg::jumps(
                 x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 1)), i64(1)), i64(0)),
                 kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 1)), i64(1)), i64(0)),
@@ -465,7 +465,7 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
             )
         );
         const bool x_is_scattered_3 = (
-            kg::is_far(x, true)
+            kg::is_far(x, /*is_row=*/true)
             && kg::jumps(
                 x, true, kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(0)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(0)), 1))), i64(0)),
                 kg::address_of(x, kg::add(i64(kg::peek(idx, kg::add(k_start, i64(7)), 0)), i64(kg::peek(idx, kg::add(k_start, i64(7)), 1))), i64(0)),
@@ -488,24 +488,24 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
             )
         );
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(x, true)) {
+            if (kg::disturbs_streams(x, /*is_row=*/true)) {
                 if (x_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead, 0);
-                    kg::prefetch(x, true, true, kg::subtract(i64(peeked), i64(1)), 0);
+                    kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, kg::subtract(i64(peeked), i64(1)), 0);
                 }
                 if (x_is_scattered_2) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead, 1);
-                    kg::prefetch(x, true, true, kg::add(i64(peeked), i64(1)), 0);
+                    kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, kg::add(i64(peeked), i64(1)), 0);
                 }
                 if (x_is_scattered_3) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead, 0);
                     const i32 peeked_2 = kg::peek(idx, k_ahead, 1);
-                    kg::prefetch(x, true, true, kg::add(i64(peeked), i64(peeked_2)), 0);
+                    kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, kg::add(i64(peeked), i64(peeked_2)), 0);
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)), 0);
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)), 0);
             }
             if (d_start < d_stop) {
                 const i64 d_first = d_start;
@@ -538,10 +538,10 @@ static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Tas
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N, i64(8));
     const auto out = args.out.view(kg::dense, N, i64(8));
-    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 t_start = task.start(1, kg::Axis{0, 8, kg::stays_whole(8, false)});
-    const i64 t_stop = task.stop(1, kg::Axis{0, 8, kg::stays_whole(8, false)});
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 t_start = task.start(1, kg::Axis{0, 8, kg::stays_whole(8, /*is_outermost=*/false)});
+    const i64 t_stop = task.stop(1, kg::Axis{0, 8, kg::stays_whole(8, /*is_outermost=*/false)});
     for (i64 i = i_start; i < i_stop; ++i) {
         {
             const i64 t_ring0_place = kg::modulo(shift, i64(8));
@@ -557,10 +557,10 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
-    const i64 p0_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p0_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p1_start = task.start(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
-    const i64 p1_stop = task.stop(1, kg::Axis{0, 3, kg::stays_whole(3, false)});
+    const i64 p0_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p0_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p1_start = task.start(1, kg::Axis{0, 3, kg::stays_whole(3, /*is_outermost=*/false)});
+    const i64 p1_stop = task.stop(1, kg::Axis{0, 3, kg::stays_whole(3, /*is_outermost=*/false)});
     {
         u32 suspects = u32(0);
         for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
@@ -590,10 +590,10 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K, i64(3));
     const auto out = args.out.view(kg::dense, K, D);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
     const i64 d_tile = kg::tile(D_fixed);
     for (i64 k = k_start; k < k_stop; ++k) {
         for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
@@ -602,13 +602,13 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
             const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
             KG_INDEPENDENT
             for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-            if (kg::disturbs_streams(x, true)) {
+            if (kg::disturbs_streams(x, /*is_row=*/true)) {
                 for (i64 j = 0; j < 3; ++j) {
-                    if (kg::disturbs_streams(x, true)) {
-                        if (kg::is_far(x, true)) {
-                            const i64 j_ahead = kg::add(j, kg::lookahead(x, true, 1));
+                    if (kg::disturbs_streams(x, /*is_row=*/true)) {
+                        if (kg::is_far(x, /*is_row=*/true)) {
+                            const i64 j_ahead = kg::add(j, kg::lookahead(x, /*is_row=*/true, 1));
                             const i32 peeked = kg::peek(idx, k, j_ahead);
-                            kg::prefetch(x, true, true, i64(peeked), 0);
+                            kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, i64(peeked), 0);
                         }
                     }
                     const i32 idx_value = idx(k, j);
@@ -646,8 +646,8 @@ static void halves_check_idx(const halves_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -673,8 +673,8 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const auto x = args.x.view(x_layout, N, D);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, D);
-    const i64 d_start = task.start(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
-    const i64 d_stop = task.stop(0, kg::Axis{0, D, kg::stays_whole(D_fixed, true)});
+    const i64 d_start = task.start(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
+    const i64 d_stop = task.stop(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 d_tile = kg::tile(D_fixed);
     auto converted_storage = kg::Local<f32, kg::count(i64(128))>(task.frame);
     const auto converted = kg::dense_view(converted_storage.data, i64(128));
@@ -686,19 +686,19 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
         const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
-        if (kg::disturbs_streams(x, true)) {
+        if (kg::disturbs_streams(x, /*is_row=*/true)) {
             auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
             i64 k_chunk_start = 0;
             while (true) {
                 const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
                 for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                    if (kg::disturbs_streams(x, true)) {
-                        if (kg::is_far(x, true)) {
-                            const i64 k_ahead = kg::add(k, kg::lookahead(x, true, 1));
+                    if (kg::disturbs_streams(x, /*is_row=*/true)) {
+                        if (kg::is_far(x, /*is_row=*/true)) {
+                            const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
                             const i32 peeked = kg::peek(idx, k_ahead);
-                            kg::prefetch(x, true, true, i64(peeked), 0);
+                            kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, i64(peeked), 0);
                         }
-                        kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                        kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                     }
                     const i32 idx_value = idx(k);
                     if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
@@ -749,8 +749,8 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
 static void chasing_check_parent(const chasing_check_parent_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -773,8 +773,8 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto parent = args.parent.view(parent_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 k_tile = kg::tile(K_fixed);
     for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
         const i64 k_last = kg::advance(k_first, k_tile, k_stop);
@@ -825,8 +825,8 @@ static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -852,16 +852,16 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const auto out = args.out.view(kg::dense, N, D);
     const auto idx = args.idx.view(idx_layout, K);
     const auto x = args.x.view(x_layout, K, D);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
-    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, false)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
+    const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
     const i64 owned_first = kg::owned_first(task, N);
     const i64 owned_last = kg::owned_last(task, N);
     const bool may_own = kg::may_be_row(D_fixed);
     {
         const bool out_is_scattered = (
-            kg::is_far(out, true)
+            kg::is_far(out, /*is_row=*/true)
             && kg::jumps(
                 out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
                 kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
@@ -871,14 +871,14 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
         );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(out, true)) {
+            if (kg::disturbs_streams(out, /*is_row=*/true)) {
                 if (out_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(out, true, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(out, /*is_row=*/true, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(out, true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
+                    kg::prefetch(out, /*is_row=*/true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
-                kg::prefetch(x, false, true, kg::add(k, i64(512)), 0);
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
+                kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)), 0);
             }
             if (d_start < d_stop) {
                 const i64 d_first = d_start;
@@ -904,8 +904,8 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -930,11 +930,11 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
     const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
     const auto idx = args.idx.view(idx_layout, K);
     const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         const bool lowest_is_scattered = (
-            kg::is_far(lowest, false)
+            kg::is_far(lowest, /*is_row=*/false)
             && kg::jumps(
                 lowest, false, kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
                 kg::address_of(lowest, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
@@ -943,7 +943,7 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
             )
         );
         const bool counts_is_scattered = (
-            kg::is_far(counts, false)
+            kg::is_far(counts, /*is_row=*/false)
             && kg::jumps(
                 counts, false, kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
                 kg::address_of(counts, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
@@ -953,18 +953,18 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
         );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(lowest, false) || kg::disturbs_streams(counts, false)) {
+            if (kg::disturbs_streams(lowest, /*is_row=*/false) || kg::disturbs_streams(counts, /*is_row=*/false)) {
                 if (lowest_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(lowest, false, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(lowest, /*is_row=*/false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(lowest, false, true, i64(peeked));
+                    kg::prefetch(lowest, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                 }
                 if (counts_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(counts, false, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(counts, /*is_row=*/false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(counts, false, true, i64(peeked));
+                    kg::prefetch(counts, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
@@ -982,8 +982,8 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -1007,11 +1007,11 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const i64 N = args.N;
     const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         const bool seen_is_scattered = (
-            kg::is_far(seen, false)
+            kg::is_far(seen, /*is_row=*/false)
             && kg::jumps(
                 seen, false, kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(0))))),
                 kg::address_of(seen, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
@@ -1021,13 +1021,13 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
         );
         #pragma GCC unroll kg::turns
         for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(seen, false)) {
+            if (kg::disturbs_streams(seen, /*is_row=*/false)) {
                 if (seen_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(seen, false, 1));
+                    const i64 k_ahead = kg::add(k, kg::lookahead(seen, /*is_row=*/false, 1));
                     const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(seen, false, true, i64(peeked));
+                    kg::prefetch(seen, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                 }
-                kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
             if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
@@ -1042,8 +1042,8 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
 static void running_check_idx(const running_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -1068,8 +1068,8 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const auto idx = args.idx.view(idx_layout, K);
     const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
-    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
-    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
+    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
         i64 before_sum = 0;
         const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
@@ -1092,8 +1092,8 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
     const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const auto idx = args.idx.view(idx_layout, K);
     const auto out = args.out.view(kg::dense, K);
-    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, false});
-    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, false});
+    const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
+    const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
         i64 before_running = before_totals(k_chunk);
         const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
@@ -1119,8 +1119,8 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
     const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, i64(4)), kg::dense, args.counts_copies);
-    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     for (i64 i_base = i_start; i_base < i_stop; i_base = kg::advance(i_base, 64, i_stop)) {
         auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
         const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
@@ -1142,8 +1142,8 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
     const i64 shift = args.shift;
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
-    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     {
         i64 i_piece_next = i_start;
         while (i_piece_next < i_stop) {
@@ -1154,7 +1154,7 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
                 out(i) = x(i_ring0_place + (i - i_piece_first));
                 return false;
             };
-            kg::in_vectors<kg::ragged, false>(i_piece_first, i_piece_stop, at_i, kg::along(out, 0), kg::along(x, 0));
+            kg::in_vectors<kg::ragged, /*Guarded=*/false>(i_piece_first, i_piece_stop, at_i, kg::along(out, 0), kg::along(x, 0));
             i_piece_next = i_piece_stop;
         }
     }
@@ -1165,8 +1165,8 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
     const auto out = args.out.view(kg::dense, N);
-    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
-    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, true)});
+    const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
+    const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     if (D <= 32 && N >= 8) {
         for (i64 i_tile_first = i_start; i_tile_first < i_stop; i_tile_first = kg::advance(i_tile_first, 64, i_stop)) {
             const i64 i_tile_stop = kg::advance(i_tile_first, i64(64), i_stop);
@@ -1282,8 +1282,8 @@ static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::T
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
         u32 suspects = u32(0);
         for (i64 p = p_start; p < p_stop; ++p) {
@@ -1314,12 +1314,12 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     f32 sum = *args.sum.data;
     const auto x = args.x.view(x_layout, N);
     const auto idx = args.idx.view(idx_layout, K);
-    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
-    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, true)});
+    const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
+    const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     auto sum_partial = kg::identity<f32>(kg::Add());
     {
         const bool x_is_scattered = (
-            kg::is_far(x, false)
+            kg::is_far(x, /*is_row=*/false)
             && kg::jumps(
                 x, false, kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(0))))), kg::address_of(x, i64(kg::peek(idx, kg::add(k_start, i64(7))))),
                 kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0))))),
@@ -1333,13 +1333,13 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
             auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
             #pragma GCC unroll kg::turns
             for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
-                if (kg::disturbs_streams(x, false)) {
+                if (kg::disturbs_streams(x, /*is_row=*/false)) {
                     if (x_is_scattered) {
-                        const i64 k_ahead = kg::add(k, kg::lookahead(x, false, 1));
+                        const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
                         const i32 peeked = kg::peek(idx, k_ahead);
-                        kg::prefetch(x, false, true, i64(peeked));
+                        kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                     }
-                    kg::prefetch(idx, false, true, kg::add(k, i64(512)));
+                    kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                 }
                 const i32 idx_value = idx(k);
                 if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range

@@ -22,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
             kg::store_pack(out(k, d), pack);
         }
     };
-    const i64 widest = kg::pack_width<f32>(true, D_fixed);
+    const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
     kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
     task.report_strays();
 }
@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32>(true, -1);
+    const i64 widest = kg::pack_width<i32>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
@@ -91,7 +91,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32, i64>(false, -1);
+    const i64 widest = kg::pack_width<i32, i64>(/*is_allowed=*/false, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(y, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
@@ -127,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
             }
         }
     };
-    const i64 widest = kg::pack_width<i32, u64>(true, -1);
+    const i64 widest = kg::pack_width<i32, u64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
     task.report_strays();
     sums_copy.hand_in();
@@ -272,7 +272,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_4
             kg::store_pack(ranks(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i64>(true, -1);
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(ranks, 0), run);
 }
 
@@ -408,7 +408,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
             }
         }
     };
-    const i64 widest = kg::pack_width<i64>(true, -1);
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0), run);
     if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
         kg::update(kg::Add(), sum, sum_partial);
@@ -514,6 +514,6 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i64>(true, -1);
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(out, 0), run);
 }

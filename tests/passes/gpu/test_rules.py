@@ -26,8 +26,8 @@ from kgen.runtime.op import op_of
 HERE = Path(__file__).parent
 SIGNS = {
     "packs": r"kg::load_pack<width>\(x\(i64\(task\.clamp\(",
-    "packs_in_order": r"kg::pack_width<i32>\(true,",
-    "packs_refused": r"kg::pack_width<.*>\(false,",
+    "packs_in_order": r"kg::pack_width<i32>\(/\*is_allowed=\*/true,",
+    "packs_refused": r"kg::pack_width<.*>\(/\*is_allowed=\*/false,",
     "block_copies": r"kg::block_copy\(kg::Min\(\)",
     "pieces": r"kg::in_flight(?s:.*)pieces\.finish\(team, kg::ArgMax\(\)",
     "pieces_that_store": r"pieces\.share\(",
