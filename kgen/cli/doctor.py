@@ -110,7 +110,9 @@ def _devices() -> str:
     for number, device in enumerate(devices):
         name, architecture = device["name"].decode(), f"sm_{device['major']}{device['minor']}"
         found.append(f"{number}: {name}, {architecture}, {device['totalGlobalMem'] / 2**30:.0f} GiB")
-        if architecture not in nvrtc.architectures():
+        try:
+            nvrtc.target_for(architecture)
+        except ToolchainError:
             cure = f"older GPUs need the extra `cuda12`, and kgen needs sm_{nvrtc.OLDEST} or later"
-            raise ToolchainError(f"{found[-1]}, which this NVRTC doesn't know: {cure}")
+            raise ToolchainError(f"{found[-1]}, which this NVRTC doesn't know: {cure}") from None
     return "\n".join(found)

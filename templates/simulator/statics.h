@@ -29,8 +29,8 @@ class Statics {
         }, &search);
 #endif
     }
-    __attribute__((no_sanitize("address"))) static char read(const char* at) { return *at; }
-    __attribute__((no_sanitize("address"))) static void write(char* at, char value) { *at = value; }
+    __attribute__((no_sanitize("address"))) static char read(const volatile char* at) { return *at; }
+    __attribute__((no_sanitize("address"))) static void write(volatile char* at, char value) { *at = value; }
 
 public:
     void save(const void* code) {

@@ -115,12 +115,7 @@ def _start(log):
     # The runtime's own libraries are built now, with the ordinary flags and into the ordinary cache.
     op = kgen.compile("op start(x: i64[N]) -> (y: i64):\n    y = N\n").start
     op([1])
-    # GCC would move a load out of the simulator's `no_sanitize` function, into one that is sanitized.
-    flags = os.environ.get("CXXFLAGS", "")
-    with (
-        mock.patch.dict(os.environ, CXXFLAGS=flags + " -fno-ipa-sra" * ("-fsanitize" in flags)),
-        kgen.simulate() as simulator,
-    ):
+    with kgen.simulate() as simulator:
         streams.fail_beside(simulator)
 
 
