@@ -80,13 +80,22 @@ def children(tree: Tree) -> list[Node]:
     return found
 
 
+def _descendants(tree: Tree) -> list[Node]:
+    """A node keeps them, since passes share the nodes that they leave alone and walk them again and again."""
+    found: list[Node] | None = None if type(tree) is tuple else vars(tree).get("_descendants")
+    if found is None:
+        found = []
+        for child in children(tree):
+            found.append(child)
+            found += _descendants(child)
+        if type(tree) is not tuple:
+            vars(tree)["_descendants"] = found
+    return found
+
+
 def walk(tree: Tree) -> Iterator[Node]:
     """Every node, parents first. The targets of statements are among them."""
-    pending = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending.extend(reversed(children(node)))
+    return itertools.chain(() if isinstance(tree, tuple) else (tree,), _descendants(tree))
 
 
 @once_per_loop

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from kgen import ir
+from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.walk import children
 from kgen.lower import code
 from kgen.lower.code import call
@@ -16,7 +17,6 @@ from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.names import Names
 
 _SIZE_BITS = ir.SIZE_LIMIT.bit_length()
-_WATCHED = {"+": "add", "-": "subtract", "*": "multiply"}
 
 
 class BindingLowerer(ExpressionLowerer):
@@ -35,7 +35,7 @@ class BindingLowerer(ExpressionLowerer):
             case ir.Var() | ir.Extent():
                 return _SIZE_BITS
         operands = [self.bits(operand) for operand in children(expr)]  # type: ignore[arg-type]
-        if isinstance(expr, ir.Binary) and expr.operator in _WATCHED:
+        if isinstance(expr, ir.Binary) and expr.operator in WRAPPING:
             return sum(operands) if expr.operator == "*" else max(operands) + 1
         return max(operands, default=64 if isinstance(expr, ir.Limit) else 1)
 
@@ -45,8 +45,8 @@ class BindingLowerer(ExpressionLowerer):
                 operand = call("call.negatable", self.expr(expr.operand))
                 return call("kg::abs" if expr.operator == "abs" else "kg::negate", operand)
             left, right = self.expr(expr.left), self.expr(expr.right)
-            if expr.operator in _WATCHED:
-                return call(f"call.{_WATCHED[expr.operator]}", left, right)
+            if expr.operator in WRAPPING:
+                return call(f"call.{WRAPPING[expr.operator]}", left, right)
             if expr.operator in ("//", "cdiv"):
                 return call(
                     "kg::cdiv" if expr.operator == "cdiv" else "kg::floor_divide", call("call.negatable", left), right

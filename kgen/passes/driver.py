@@ -8,20 +8,19 @@ from typing import Any, Literal
 
 from kgen import ir
 from kgen.analysis import effects, signature
+from kgen.analysis.ranges import host_declarations
 from kgen.ir import build
 from kgen.ir.listing import kernel_as_block, plan_as_block
 from kgen.ir.plan import (
     CAREFUL,
     THOROUGH,
     Branch,
-    Compute,
     Count,
     Kernel,
     Plan,
     Repeat,
     Step,
     Steps,
-    steps_in,
     with_kernels,
 )
 from kgen.ir.walk import kept
@@ -90,8 +89,7 @@ class _Driver:
     def on_each_kernel(self, one: Pass) -> None:
         plan = self.plan
         assert plan.steps is not None, f"`{one.name}` must come after the kernels are outlined"
-        computed = (step.statement for step in steps_in(plan.steps) if isinstance(step, Compute))
-        declared = [*plan.scalars.recomputed, *(one for one in computed if isinstance(one, ir.Declare))]
+        declared = host_declarations(plan)
         tested = dict(_conditions(plan.steps, signature.signature_variables(plan.op)))
         outer = {CAREFUL, *signature.signature_variables(plan.op)} | plan.scalars.host | plan.scalars.static
 

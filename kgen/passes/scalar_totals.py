@@ -17,6 +17,7 @@ from kgen import ir
 from kgen.analysis import verdicts
 from kgen.ir import types
 from kgen.ir.build import intrinsic
+from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.walk import (
     kept,
     regions,
@@ -81,7 +82,7 @@ class _Settler:
         exact = types.derive("exact", target.type)
         old, value = name(target, "old"), name(step.value, "term")
         new = intrinsic(
-            {"+": "add", "-": "subtract", "*": "multiply"}[step.operator],
+            WRAPPING[step.operator],
             ir.Cast(old, exact),
             ir.Cast(value, exact),
             type_=exact,

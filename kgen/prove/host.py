@@ -113,6 +113,8 @@ def _comparison(operator: Comparison, difference: Term) -> ir.Expr:
         return ir.Compare("==" if factor < 0 else "!=", _number(first), _constant(0))
     larger = linear((monomial, factor) for monomial, factor in monomials.items() if factor > 0)
     smaller = larger + constant - difference
+    if operator == ">=" and constant == ir.I64.bounds[1]:  # which no i64 holds, and the host's fast test has no other
+        return ir.Compare("<=", _number(smaller - larger - 1), _constant(constant - 1))
     if operator != ">=" or smaller is ZERO:
         return ir.Compare(operator, _number(larger), _number(smaller - constant))
     if constant == -1 and larger is not ZERO:

@@ -18,6 +18,7 @@ from kgen.analysis import effects, signature
 from kgen.analysis.affine import constant_gap
 from kgen.ir import build, types
 from kgen.ir.build import intrinsic
+from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import (
     Tree,
@@ -34,7 +35,6 @@ from kgen.ir.walk import (
     with_blocks,
 )
 
-_WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 _STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
 
 
@@ -215,8 +215,8 @@ class _Lookahead:
                     return node
                 case ir.Load() if node.array not in self.written | self.local and "float" not in types.kinds(node.type):
                     return intrinsic("peek", ir.ArrayRef(node.array), *map(visit, node.indices))
-                case ir.Binary() if node.operator in _WRAPPING and node.type == ir.I64:
-                    return intrinsic(_WRAPPING[node.operator], visit(node.left), visit(node.right))
+                case ir.Binary() if node.operator in WRAPPING and node.type == ir.I64:
+                    return intrinsic(WRAPPING[node.operator], visit(node.left), visit(node.right))
                 case ir.Cast() if "float" not in types.kinds(node.type) | types.kinds(node.operand.type):
                     return ir.Cast(visit(node.operand), node.type)
                 case (
