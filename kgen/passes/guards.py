@@ -189,12 +189,16 @@ class _Guards:
     def element(self, load: ir.Load) -> ir.Load:
         load = map_children(load, self.expr)
         indices, checks = list(load.indices), list(load.checks)
-        for axis, (check, extent) in enumerate(zip(load.checks, load.array.shape, strict=True)):
-            if isinstance(check, ir.Check) and verdicts.is_live(self.op, check):
-                target, self.target = self.target, None
-                index = indices[axis] = self.named(indices[axis], f"{_stem(load.array)}_index")
-                self.guard(check, intrinsic("outside", index, extent), index, ZERO, extent, mentions=(extent,))
-                checks[axis], self.target = ir.Guarded(check), target
+        live = {axis: c for axis, c in enumerate(checks) if isinstance(c, ir.Check) and verdicts.is_live(self.op, c)}
+        # All are computed before any is tested, so that no branch stands between their instructions.
+        target, self.target = self.target, None
+        for axis in live:
+            indices[axis] = self.named(indices[axis], f"{_stem(load.array)}_index")
+        self.target = target
+        for axis, check in live.items():
+            index, extent = indices[axis], load.array.shape[axis]
+            self.guard(check, intrinsic("outside", index, extent), index, ZERO, extent, mentions=(extent,))
+            checks[axis] = ir.Guarded(check)
         return load if checks == list(load.checks) else ir.Load(load.array, tuple(indices), tuple(checks))
 
     def expr(self, expr: ir.Expr) -> ir.Expr:
