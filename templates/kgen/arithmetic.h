@@ -112,7 +112,7 @@ template <bool Higher, class T> KG_INLINE T extreme(T a, T b) {
 #endif
     const T winner = (Higher ? a > b : a < b) ? a : b;  // one instruction, which gives `b` for a tie or a NaN
     // Adding a zero of `a`'s sign mends a tie, and leaves the result in a float register.
-    if constexpr (Higher) return (kg::isnan(a) ? a : winner) + kg::copysign(T(0), a);
+    if constexpr (Higher) return KG_UNLIKELY(kg::isnan(a)) ? a : winner + kg::copysign(T(0), a);
     return KG_UNLIKELY(!differ) ? reinterpret<T>(reinterpret<Bits>(a) | reinterpret<Bits>(b)) : winner;
 }
 template <class T> KG_INLINE constexpr T min(T a, T b) {
