@@ -2,6 +2,7 @@
 
 The outermost loop of a long sum gives it a *carry*. Inside, each loop that adds to it makes room for the terms of one
 iteration, or of a chunk of iterations, and a loop that is always short is counted by the one around it.
+On the CPU a loop that fits one chunk takes a plain version of itself, since a carry costs registers even when unused.
 """
 
 from __future__ import annotations
@@ -26,6 +27,9 @@ Terms = Mapping[Subject, int]
 
 
 class CarryLowerer(StatementLowerer):
+    versions_short_sums = False
+    """Whether a loop in chunks is written a second time, without its carries, for when it fits one chunk."""
+
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, body: ir.Block) -> None:
         super().__init__(context, body)
         self.op = plan.op
@@ -85,14 +89,35 @@ class CarryLowerer(StatementLowerer):
             super().while_loop(loop, lambda: self.make_room(self.own_terms(loop)))
 
     def loop(self, loop: ir.Loop) -> None:
-        with self.carrying(loop) as opened:
+        with self.collecting() as carried, self.carrying(loop) as opened:
             counts = self.own_terms(loop)
             leaves = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
             inner = (node for node in walk(loop.body) if isinstance(node, sums.Repeating))
-            if not counts or leaves or loop.step or any(map(self.own_terms, inner)):
-                self.part_of_loop(loop, loop, lambda: self.make_room(counts))
-            else:
+            is_chunked = bool(counts) and not (leaves or loop.step or any(map(self.own_terms, inner)))
+            if is_chunked:
                 self.in_chunks(loop, counts, opened)
+            else:
+                self.part_of_loop(loop, loop, lambda: self.make_room(counts))
+        if is_chunked and set(counts) == set(opened) and self.is_worth_versioning(loop):
+            is_long = self.about_chunks("kg::is_long", self.expr(loop.start), self.expr(loop.stop), counts)
+            with self.collecting() as plain:
+                self.part_of_loop(loop, loop)
+            self.emit(code.If(is_long, tuple(carried), tuple(plain)))
+        else:
+            self.emit(*carried)
+
+    def is_worth_versioning(self, loop: ir.Loop) -> bool:
+        inner = (node for node in walk(loop.body) if isinstance(node, sums.Repeating))
+        return (
+            self.versions_short_sums
+            and not effects.allocated_in(loop.body)
+            and not any(sums.long_sums(self.op, one) for one in inner)
+        )
+
+    def about_chunks(self, function: str, start: code.Expr, stop: code.Expr, counts: Terms) -> code.Expr:
+        elements = (subject.element if isinstance(subject, ir.Array) else subject.type for subject in counts)
+        terms = (self.terms_at_once(subject, code.Literal(count)) for subject, count in counts.items())
+        return call(function, code.bare(start), code.bare(stop), *terms, types=tuple(dict.fromkeys(elements)))
 
     def in_chunks(self, loop: ir.Loop, counts: Terms, opened: list[Subject]) -> None:
         """Leaves the loop's own body without a test. The sums whose carries it has `opened` need no counting."""
@@ -100,11 +125,8 @@ class CarryLowerer(StatementLowerer):
         start, end = self.variable(first), self.variable(last)
         self.emit(code.Let(start.text, code.bare(self.expr(loop.start)), types.I64, changes=True))
         stop = self.evaluated_once(loop.stop, f"{self.variable(loop.variable).text}_stop")
-        elements = (subject.element if isinstance(subject, ir.Array) else subject.type for subject in counts)
-        terms = (self.terms_at_once(subject, code.Literal(count)) for subject, count in counts.items())
         with self.collecting() as body:
-            ending = call("kg::chunk_stop", start, code.bare(stop), *terms, types=tuple(dict.fromkeys(elements)))
-            self.emit(code.Let(end.text, ending, types.I64))
+            self.emit(code.Let(end.text, self.about_chunks("kg::chunk_stop", start, stop, counts), types.I64))
             self.make_room({s: n for s, n in counts.items() if s not in opened}, call("kg::extent", start, end))
             self.part_of_loop(loop, dataclasses.replace(loop, start=first, stop=last))
             self.emit(code.If(code.Infix("==", end, stop), (code.Jump("break"),)))

@@ -36,6 +36,8 @@ def _axes(lowerer: StatementLowerer, kernel: Kernel) -> list[code.Expr]:
 
 
 class CpuKernel(KernelLowerer):
+    versions_short_sums = True
+
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
         assert kernel.cpu

@@ -92,20 +92,37 @@ KG_INLINE bool in_vectors(i64 start, i64 stop, Op op, T& result, Body body, Alon
     const bool is_masked = has_masks && Length == ragged && (... && arrays.is_consecutive);
     // A chain is a lane's terms, and then those left over after the last vector. `result` gets one term for all chains.
     constexpr i64 chunk = may_regroup ? (longest_chain - width) * width : longest_chain;
-    T total = identity<T>(op);
-    auto carry = kg::carry(total);
-    while (true) {
-        const i64 end = is<Op, Add> && is<T, f32> ? stop_after(start, stop, chunk) : stop;
+    T total;
+    const auto fails_before = [&](i64 end) KG_BODY {
         total = identity<T>(op);
         if constexpr (may_regroup)
             if (is_masked || (is_float<T> && extent(start, end) >= width))
                 total = fold_vectors<width, is_narrow, Op, T>(start, end, is_masked, op, body, arrays...);
-        for (; start < end; ++start)
-            if (body(start, total)) return true;
-        if (end == stop) break;
-        carry.take(total);
+        for (; start < end; ++start) {
+            if constexpr (is<Op, Add> && is_float<T>) {
+                // Products that were fused with the total would each wait for the one before, and not vectorise.
+                T term = identity<T>(op);
+                if (body(start, term)) return true;
+                total += term;
+            } else if (body(start, total)) {
+                return true;
+            }
+        }
+        return false;
+    };
+    // A short sum has a loop of its own, which doesn't share its registers with a carry.
+    if (is<Op, Add> && is<T, f32> && KG_UNLIKELY(stop_after(start, stop, chunk) != stop)) {
+        auto carry = kg::carry(total);
+        while (true) {
+            const i64 end = stop_after(start, stop, chunk);
+            if (fails_before(end)) return true;
+            if (end == stop) break;
+            carry.take(total);
+        }
+        carry.finish(total);
+    } else if (fails_before(stop)) {
+        return true;
     }
-    carry.finish(total);
     result = op(result, total);
     return false;
 }

@@ -18,6 +18,9 @@ template <class... Types, class... Terms> KG_INLINE i64 chunk_stop(i64 start, i6
     ((most = max(most, i64(terms))), ...);
     return (... || is<Types, f32>) ? stop_after(start, stop, max(longest_chain / most, 1ll)) : stop;
 }
+template <class... Types, class... Terms> KG_INLINE bool is_long(i64 start, i64 stop, Terms... terms) {
+    return KG_UNLIKELY(chunk_stop<Types...>(start, stop, terms...) != stop);
+}
 
 KG_INLINE void hand_over(f32& sum, f64& total) { total += sum, sum = -0.0f; }
 // Knuth's TwoSum: what the total can't take stays in the sum. An infinite total would leave NaN, and gets a number instead.
