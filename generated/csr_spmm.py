@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4b996cc06d7c07e2",
+    stamp="de6cf660e1ce116e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c482c4a7c1f890fa",
+    stamp="2b0ccab159cd378f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cefc9769c04a23aa",
+    stamp="1e3d6af88ab80f73",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

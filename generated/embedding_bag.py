@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a171eeea2330886f",
+    stamp="2f16a9bc0885dbd9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

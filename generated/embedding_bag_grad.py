@@ -171,7 +171,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2ec81b708d272712",
+    stamp="c286499e410d5ba4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

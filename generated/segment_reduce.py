@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="346bee7adc25490a",
+    stamp="1779c14b79cda2f5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

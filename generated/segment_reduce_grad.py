@@ -116,7 +116,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="80e6ae750f6edcd4",
+    stamp="e541e379d0a00de5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

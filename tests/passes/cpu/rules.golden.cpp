@@ -288,22 +288,32 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                 for (i64 k = 0; k < 3; ++k) {
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) sum_lanes(n - n_first) = 0.0f;
-                    auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
-                    i64 d_chunk_start = 0;
-                    while (true) {
-                        const i64 d_chunk_stop = kg::chunk_stop<f32>(d_chunk_start, D, 1);
-                        for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
+                    if (kg::is_long<f32>(0, D, 1)) {
+                        auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
+                        i64 d_chunk_start = 0;
+                        while (true) {
+                            const i64 d_chunk_stop = kg::chunk_stop<f32>(d_chunk_start, D, 1);
+                            for (i64 d = d_chunk_start; d < d_chunk_stop; ++d) {
+                                const f32 centres_value = centres(k, d);
+                                KG_INDEPENDENT
+                                for (i64 n = n_first; n < n_last; ++n) {
+                                    kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(centres_value, x_transposed(d, n - n_tile_first)));
+                                }
+                            }
+                            if (d_chunk_stop == D) break;
+                            sum_carry.take(sum_lanes);
+                            d_chunk_start = d_chunk_stop;
+                        }
+                        sum_carry.finish(sum_lanes);
+                    } else {
+                        for (i64 d = 0; d < D; ++d) {
                             const f32 centres_value = centres(k, d);
                             KG_INDEPENDENT
                             for (i64 n = n_first; n < n_last; ++n) {
                                 kg::update(kg::Add(), sum_lanes(n - n_first), kg::product<f32, f32>(centres_value, x_transposed(d, n - n_tile_first)));
                             }
                         }
-                        if (d_chunk_stop == D) break;
-                        sum_carry.take(sum_lanes);
-                        d_chunk_start = d_chunk_stop;
                     }
-                    sum_carry.finish(sum_lanes);
                     KG_INDEPENDENT
                     for (i64 n = n_first; n < n_last; ++n) {
                         const f32 best_candidate = sum_lanes(n - n_first);
@@ -687,11 +697,39 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
         if (kg::disturbs_streams(x, /*is_row=*/true)) {
-            auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
-            i64 k_chunk_start = 0;
-            while (true) {
-                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
-                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+            if (kg::is_long<f32>(0, K, 1)) {
+                auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
+                i64 k_chunk_start = 0;
+                while (true) {
+                    const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, K, 1);
+                    for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                        if (kg::disturbs_streams(x, /*is_row=*/true)) {
+                            if (kg::is_far(x, /*is_row=*/true)) {
+                                const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
+                                const i32 peeked = kg::peek(idx, k_ahead);
+                                kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, i64(peeked), 0);
+                            }
+                            kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
+                        }
+                        const i32 idx_value = idx(k);
+                        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                            task.fail(1, idx_value, 0, N);
+                            return;
+                        }
+                        const i64 idx_value_2 = i64(idx_value);
+                        const auto x_row = kg::row(x, converted, d_last - d_first, idx_value_2, d_first);
+                        KG_INDEPENDENT
+                        for (i64 d = d_first; d < d_last; ++d) {
+                            kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
+                        }
+                    }
+                    if (k_chunk_stop == K) break;
+                    sum_carry.take(sum_lanes);
+                    k_chunk_start = k_chunk_stop;
+                }
+                sum_carry.finish(sum_lanes);
+            } else {
+                for (i64 k = 0; k < K; ++k) {
                     if (kg::disturbs_streams(x, /*is_row=*/true)) {
                         if (kg::is_far(x, /*is_row=*/true)) {
                             const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/true, 1));
@@ -712,12 +750,8 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                         kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row, d - d_first));
                     }
                 }
-                if (k_chunk_stop == K) break;
-                sum_carry.take(sum_lanes);
-                k_chunk_start = k_chunk_stop;
             }
-            sum_carry.finish(sum_lanes);
-        } else {
+        } else if (kg::is_long<f32>(0, K, 1)) {
             auto sum_carry_2 = kg::carry<kg::count(d_tile)>(sum_lanes);
             i64 k_chunk_start = 0;
             while (true) {
@@ -740,6 +774,20 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                 k_chunk_start = k_chunk_stop;
             }
             sum_carry_2.finish(sum_lanes);
+        } else {
+            for (i64 k = 0; k < K; ++k) {
+                const i32 idx_value_3 = idx(k);
+                if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
+                    task.fail(1, idx_value_3, 0, N);
+                    return;
+                }
+                const i64 idx_value_2 = i64(idx_value_3);
+                const auto x_row_2 = kg::row(x, converted_2, d_last - d_first, idx_value_2, d_first);
+                KG_INDEPENDENT
+                for (i64 d = d_first; d < d_last; ++d) {
+                    kg::update(kg::Add(), sum_lanes(d - d_first), kg::at(x_row_2, d - d_first));
+                }
+            }
         }
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) out(d) = sum_lanes(d - d_first);
@@ -1326,13 +1374,39 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                 kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
             )
         );
-        auto sum_carry = kg::carry(sum_partial);
-        i64 k_chunk_start = k_start;
-        while (true) {
-            const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_stop, 1);
-            auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+        if (kg::is_long<f32>(k_start, k_stop, 1)) {
+            auto sum_carry = kg::carry(sum_partial);
+            i64 k_chunk_start = k_start;
+            while (true) {
+                const i64 k_chunk_stop = kg::chunk_stop<f32>(k_chunk_start, k_stop, 1);
+                auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+                #pragma GCC unroll kg::turns
+                for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+                    if (kg::disturbs_streams(x, /*is_row=*/false)) {
+                        if (x_is_scattered) {
+                            const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
+                            const i32 peeked = kg::peek(idx, k_ahead);
+                            kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, i64(peeked));
+                        }
+                        kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
+                    }
+                    const i32 idx_value = idx(k);
+                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
+                        task.fail(1, idx_value, 0, N);
+                        return;
+                    }
+                    kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
+                }
+                kg::update(kg::Add(), sum_partial, sum_partial_2.total());
+                if (k_chunk_stop == k_stop) break;
+                sum_carry.take(sum_partial);
+                k_chunk_start = k_chunk_stop;
+            }
+            sum_carry.finish(sum_partial);
+        } else {
+            auto sum_partial_3 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
             #pragma GCC unroll kg::turns
-            for (i64 k = k_chunk_start; k < k_chunk_stop; ++k) {
+            for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x, /*is_row=*/false)) {
                     if (x_is_scattered) {
                         const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
@@ -1346,14 +1420,10 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                     task.fail(1, idx_value, 0, N);
                     return;
                 }
-                kg::update(kg::Add(), sum_partial_2, x(i64(idx_value)));
+                kg::update(kg::Add(), sum_partial_3, x(i64(idx_value)));
             }
-            kg::update(kg::Add(), sum_partial, sum_partial_2.total());
-            if (k_chunk_stop == k_stop) break;
-            sum_carry.take(sum_partial);
-            k_chunk_start = k_chunk_stop;
+            kg::update(kg::Add(), sum_partial, sum_partial_3.total());
         }
-        sum_carry.finish(sum_partial);
     }
     if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
         kg::update(kg::Add(), sum, sum_partial);
