@@ -75,9 +75,11 @@ KG_INLINE f32 unpack(f16 half) {
     return value;
 #else
     const u32 magnitude = u32(u16(half) & 0x7fff) << 13;
-    const u32 normal = magnitude + (magnitude >= 0x0f800000 ? 0x70000000 : 0x38000000);
+    // GCC vectorises masks better than `?:`, above all after a conditional load.
+    const u32 is_beyond = -u32(magnitude >= 0x0f800000), is_denormal = -u32(magnitude < 0x00800000);
+    const u32 normal = magnitude + 0x38000000 + (0x38000000 & is_beyond);
     const u32 denormal = reinterpret<u32>(reinterpret<f32>(magnitude + 0x38800000) - 0x1p-14f);
-    return reinterpret<f32>((magnitude < 0x00800000 ? denormal : normal) | u32(u16(half) & 0x8000) << 16);
+    return reinterpret<f32>((normal ^ ((normal ^ denormal) & is_denormal)) | u32(u16(half) & 0x8000) << 16);
 #endif
 }
 
