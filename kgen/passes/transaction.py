@@ -1,5 +1,10 @@
 """Keeps `mut` arguments as they were when a call raises, for a fault or for want of memory.
 
+    parallel i in 0..N:                 parallel i in 0..N:
+        state[i] = x[idx[i]]                evaluate x[idx[i]]
+                                        parallel i in 0..N:
+                                            state[i] = x[idx[i]]
+
 If nothing can fail from the first write on, there is nothing to do. If what can fail doesn't depend on the call's own
 writes, those statements are rehearsed first, without their stores. Otherwise they work on copies. Both are done only
 with the types and sizes for which something can fail.

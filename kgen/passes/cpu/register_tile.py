@@ -1,7 +1,14 @@
 """Reorders a nest of short constant loops around one accumulation, so that its sums fit in registers.
 
-In `for k: for m: for n: sums[m, n] += ...` every turn of `k` passes over all the sums. With `m` outside `k`, a row of
-them is kept in variables meanwhile. The variables start from nothing, and are then accumulated into their elements.
+    for k in 0..4:                          for m in 0..8:
+        for m in 0..8:                          sum_0, sum_1 = 0, 0
+            for n in 0..2:                      for k in 0..4:
+                sums[m, n] += f(k, m, n)            sum_0 += f(k, m, 0)
+                                                    sum_1 += f(k, m, 1)
+                                                sums[m, 0] += sum_0
+                                                sums[m, 1] += sum_1
+
+As written, every turn of `k` passes over all the sums in memory.
 """
 
 from __future__ import annotations
