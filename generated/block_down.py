@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1512a3e3be6cc8e1",
+    stamp="40737f51a27ed677",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

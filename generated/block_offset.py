@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ba67e6990d713e40",
+    stamp="eaf5478e0aa3ae3b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b2fd19295ae24ac5",
+    stamp="ed776de2cbc3ed12",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -122,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a87bdd298fa0b807",
+    stamp="92612811fe651d25",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="de6cf660e1ce116e",
+    stamp="c4763e59b174b7ab",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2b0ccab159cd378f",
+    stamp="f1357987b5b13822",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dd32d44e6f47a606",
+    stamp="376d6f4be2899563",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1e3d6af88ab80f73",
+    stamp="943eede013b80e52",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2f16a9bc0885dbd9",
+    stamp="9146ccf071a45400",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

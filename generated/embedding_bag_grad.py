@@ -171,7 +171,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c286499e410d5ba4",
+    stamp="ca126133dbf3087b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

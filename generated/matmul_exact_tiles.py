@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ce61cb24291e14ff",
+    stamp="1d256a0926b93423",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

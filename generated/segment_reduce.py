@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1779c14b79cda2f5",
+    stamp="b1141cb3495bc24a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

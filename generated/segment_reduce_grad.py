@@ -116,7 +116,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e541e379d0a00de5",
+    stamp="6446916ab896c0e3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

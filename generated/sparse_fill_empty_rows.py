@@ -133,7 +133,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b5a4f1bc4d3300ad",
+    stamp="6acde0360c2d6d8f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -171,6 +171,7 @@ class CudaKernel(KernelLowerer):
             self.emit(code.Set(code.Name("task.iteration"), flat))
             if self.is_uniform:
                 self.emit(code.Let(self.names["parts_done@"], code.Literal(0), ir.I64, changes=True))
+                self.emit(code.Set(code.Name("task.part"), code.Literal(0)))
             self.locate(nest, starts, extents, flat)
             self.make_room(self.own_terms(whole))
             self.emit(*self.block(self.kernel.body))

@@ -153,6 +153,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
         {
             task.iteration = iteration;
             i64 parts_done = 0;
+            task.part = 0;
             const i64 r = iteration;
             bool found = false;
             f32 best_2 = 0.0f;
@@ -213,6 +214,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_that_sto
         task.failed = false;
         task.iteration = iteration;
         i64 parts_done = 0;
+        task.part = 0;
         const i64 r = iteration;
         i64 total = 0;
         const auto k_start = i64(starts(r));
@@ -310,6 +312,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
     for (i64 iteration = team.index(); iteration < g_extent; iteration += team.count()) {
         task.iteration = iteration;
         i64 parts_done = 0;
+        task.part = 0;
         const i64 g = iteration;
         if (g * 40 + 39 <= N && 1 <= g * 40 && g * 40 + 41 <= N) {
             const auto t_extent = kg::extent(0, 40);
@@ -440,6 +443,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) guarded_row_loo
         {
             task.iteration = iteration;
             i64 parts_done = 0;
+            task.part = 0;
             const i64 k = iteration;
             const i64 idx_value = i64(idx(k));
             if (KG_UNLIKELY(kg::divides_by_zero(idx_value))) {  // line 69: division

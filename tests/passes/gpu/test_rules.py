@@ -369,3 +369,15 @@ def test_order_tested_with_the_next_element(target):
         assert position_of(kgen.InvariantError, target, function, np.where(np.arange(4) == position, 0, ids)) == (
             position,
         )
+
+
+@on_cuda
+def test_a_teams_next_iteration_counts_its_parts_afresh(target):
+    ops = kgen.compile(
+        "op overwritten(idx: i32[M] in 0..D, D: size) -> (out: i64[D]):\n"
+        "    parallel p in 0..M:\n"
+        "        out[idx[p]] last= -1\n"
+        "        parallel d in 0..D:\n"
+        "            out[d] last= p + 10 * d\n"
+    )
+    assert target(ops.overwritten, np.zeros(3000, np.int32), 3).tolist() == [2999, 3009, 3019]
