@@ -156,7 +156,7 @@ def accumulated(symbol: str, total: Scalar, value: Scalar, element: Element) -> 
         return value
     if not element.is_integer:
         return binary(symbol, total, value, element)
-    exact: int = INTEGER_OPERATORS[symbol](total, value)
+    exact: int = INTEGER_OPERATORS[symbol](total, wrapped(int(value), element) if symbol in ("|", "&") else value)
     return wrapped(exact, element) if element.kind == "unsigned" else exact
 
 

@@ -48,7 +48,8 @@ class Store:
 class Accumulate:
     """The target's subscripts are evaluated and checked before `value`. Unsigned integers wrap at the target's width.
 
-    `value` has the target's type or its `wide`; for `min`, `max` and `last` it is known to fit.
+    `value` has the target's type or its `wide`; for `min`, `max` and `last` it is known to fit, and `|` and `&` take
+    only the bits that the target has.
     In a spec's IR, a variable is the target only when it is from outside an enclosing parallel loop, which then doesn't
     read it and uses one operator on it (`+` and `-` count as one), never `last`. Otherwise `acc += v` is an `Assign`.
 

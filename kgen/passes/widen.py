@@ -81,7 +81,7 @@ def hold(block: ir.Block, array: ir.Array, held: ir.Array, check: ir.Check | Non
             case ir.Store() if node.target.array == array:
                 return stored(node)
             case ir.Accumulate(target=ir.Load() as target) if target.array == array:
-                value = rounded(node.value) if node.operator == "last" else change(node.value)
+                value = rounded(node.value) if node.operator in ("last", "|", "&") else change(node.value)
                 return dataclasses.replace(node, target=moved(target), value=value)  # type: ignore[arg-type]
         return map_children(node, change)
 

@@ -61,6 +61,17 @@ CASES = {
         """,
         idx=array([1, 0, 3, 2]),
     ),
+    "bits that a signed element doesn't have": case(
+        """
+        op f(x: i64[N]) -> (out: i8[N], mixed: i8[N]):
+            parallel i in 0..N:
+                out[i] |= x[i]
+            for i in 0..N:
+                mixed[x[i] % N] += 1
+                mixed[0] |= x[i]
+        """,
+        x=array([1, 386, -1021]),
+    ),
     "an atomic on the last of an odd number of bytes": case(
         """
         op f(idx: i64[N] in 0..3) -> (out: u8[3]):
