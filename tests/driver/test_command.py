@@ -150,8 +150,8 @@ def test_check_shows_a_diff_and_writes_nothing(project):
     project.write_op("specs/a.kg", value="3 * x[i]")
     lines = project.build("specs", "--check", fails=True).splitlines()
     assert "--- generated/double.cu" in lines
-    assert {line[0] for line in lines if "2.0 * x" in line} == {"-"}
-    assert {line[0] for line in lines if "3.0 * x" in line} == {"+"}
+    assert {line[0] for line in lines if "* 2.0" in line} == {"-"}
+    assert {line[0] for line in lines if "* 3.0" in line} == {"+"}
     assert project.files() == before
 
 

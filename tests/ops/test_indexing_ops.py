@@ -58,8 +58,12 @@ def test_scatter_add_accumulates_f16_in_f32(target):
     assert total.tolist() == [[4096]]
 
 
-def test_scatter_add_wraps_at_the_arrays_width(target):
-    assert target(scatter_add, np.full((3, 1), 100, np.int8), np.zeros(3, np.int32), 1).tolist() == [[44]]
+def test_scatter_add_wraps_only_unsigned_totals(target):
+    values, idx = np.full((3, 1), 100, np.int8), np.zeros(3, np.int32)
+    assert target(scatter_add, values.astype(np.uint8), idx, 1).tolist() == [[44]]
+    with pytest.raises(kgen.NumericError, match="total") as caught:
+        target(scatter_add, values, idx, 1)
+    assert (caught.value.array, caught.value.position, caught.value.bounds) == ("out", (0, 0), (-128, 128))
 
 
 def test_scatter_add_and_bincount_refuse_an_index_past_size(target):

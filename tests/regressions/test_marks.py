@@ -17,5 +17,5 @@ def test_copies_of_marks_are_merged_into_zeros():
     mark = kgen.compile(SPEC).mark
     text = op_of(mark).texts[".cpp"]
     assert "kg::merge(" in text
-    assert re.findall(r"call\.result<bool>\(0, (\w+)", text) == ["true"]
+    assert re.findall(r"call\.result<bool>\(0, /\*zeroed=\*/(\w+)", text) == ["true"]
     assert mark(np.arange(4)).tolist() == [True] * 3
