@@ -10,7 +10,7 @@ from typing import assert_never
 from kgen import ir
 from kgen.analysis import verdicts
 from kgen.ir import types
-from kgen.ir.intrinsics import INTRINSICS
+from kgen.ir.intrinsics import INTRINSICS, WRAPPING
 from kgen.ir.plan import CAREFUL
 from kgen.ir.walk import own_checks
 from kgen.lower import code
@@ -21,7 +21,8 @@ from kgen.lower.names import Names
 NONE = code.Literal(None)
 
 _FUNCTIONS = {
-    **{"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "modulo", "**": "power"},
+    **WRAPPING,
+    **{"/": "divide", "//": "floor_divide", "%": "modulo", "**": "power"},
     **{"<<": "shift_left", ">>": "shift_right", "&": "bit_and", "|": "bit_or", "^": "bit_xor"},
     **{"min": "min", "max": "max", "cdiv": "cdiv"},
 }

@@ -21,21 +21,14 @@ from kgen.analysis import verdicts
 from kgen.diagnostics import Span
 from kgen.ir import build, plan
 from kgen.ir.build import TRUE, ZERO, intrinsic
+from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.plan import CAREFUL, Kernel, Plan
 from kgen.ir.walk import checks_in, find, header_of, kept, map_children, own_checks, variables_in, with_blocks
 from kgen.passes.invariants import violation
 
 Updated = TypeVar("Updated", bound=ir.Statement)
 
-_OPERATIONS = {
-    "+": "add",
-    "-": "subtract",
-    "*": "multiply",
-    "//": "divide",
-    "cdiv": "divide",
-    "**": "power",
-    "<<": "shift",
-}
+_OPERATIONS = {**WRAPPING, "//": "divide", "cdiv": "divide", "**": "power", "<<": "shift"}
 
 
 def guard_kernels(whole: Plan, kernel: Kernel) -> Kernel:
