@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c4763e59b174b7ab",
+    stamp="1603b63f90cf726f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

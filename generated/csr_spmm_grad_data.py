@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f1357987b5b13822",
+    stamp="c1179d2e87a6ddda",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="943eede013b80e52",
+    stamp="f4a4e9650a94c578",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9146ccf071a45400",
+    stamp="1ab14484d8ee478e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

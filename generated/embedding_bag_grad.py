@@ -171,7 +171,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ca126133dbf3087b",
+    stamp="5c31ec632730813e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="93839219b07e62ff",
+    stamp="f55d6e6ccb3aa490",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

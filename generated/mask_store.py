@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9243484ecaadf335",
+    stamp="1973a8e8df7d35ed",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

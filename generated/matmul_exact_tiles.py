@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1d256a0926b93423",
+    stamp="528f256ed1871b30",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

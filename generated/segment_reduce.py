@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b1141cb3495bc24a",
+    stamp="2ba76fd5ad723943",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

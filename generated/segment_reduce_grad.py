@@ -116,7 +116,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6446916ab896c0e3",
+    stamp="e0f35fc4175d008e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

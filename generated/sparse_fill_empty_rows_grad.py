@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e05e332bee696daa",
+    stamp="a5da95ba2f343a30",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -356,6 +356,8 @@ class _Facts:
             case ir.Intrinsic("task_start" | "task_stop", (_, start, stop)):
                 # A task's range lies inside the axis, if it isn't empty.
                 return ((start,), ()) if term.name == "task_start" else ((), (stop,))
+            case ir.Intrinsic("chunk_stop", (_, stop, *_)):
+                return (), (stop,)
             case ir.Intrinsic("tile"):
                 return (ONE,), (ir.Const(WIDEST_TILE, ir.I64),)
             case ir.Intrinsic("this_round", iterations):

@@ -16,8 +16,8 @@ from kgen.ir.types import BOOL, F64, I64, U64, Element, Type, derive, kinds, sam
 OBJECT = Element("auto", "unsigned", 64)
 """The type of a value that only other intrinsics use."""
 
-Operand = Literal["i64", "u64", "f64", "bool", "integer", "T", "array", "object", "type"]
-"""All the `T`s of a call have one type. Of a `type`, the value means nothing."""
+Operand = Literal["i64", "u64", "f64", "bool", "integer", "T", "array", "object", "carry", "type"]
+"""All the `T`s of a call have one type. A `type`'s value means nothing. A `carry` has its intrinsics as methods."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ def _row_fits(arguments: Sequence[Expr]) -> Sequence[Expr]:
 
 _PAIR: tuple[Operand, ...] = ("T", "T")
 _RANGE: tuple[Operand, ...] = ("i64", "i64")
+_CHUNKED: tuple[Operand, ...] = (*_RANGE, "i64", "bool")
 _SUBSCRIPTED: tuple[Operand, ...] = ("array",)
 _MOVED: tuple[Operand, ...] = ("array", "array", "i64", "i64", "u64")
 
@@ -111,6 +112,13 @@ INTRINSICS = {
         demands=_row_fits,
     ),
     "at": Definition("an element of a row", ("object", "i64"), "given"),
+    # Long f32 sums.
+    "take": Definition("empties the sum into its carry", ("carry",), OBJECT),
+    "make_room": Definition("does so if so many more terms would make the chain too long", ("carry", "i64"), OBJECT),
+    "forget": Definition("drops what is carried for a sum or element that has a new value", ("carry", "T"), OBJECT),
+    "total": Definition("a sum or element, with what is carried for it", ("carry", "T"), "T"),
+    "chunk_stop": Definition("where start..stop must pause, at so many terms each", _CHUNKED, I64, flags=("in_f32",)),
+    "is_long": Definition("whether that is before its stop", _CHUNKED, BOOL, flags=("in_f32",)),
     # Speculative accesses.
     "peek": Definition("an element, or 0 outside the array", _SUBSCRIPTED, "element", "integer"),
     "address_of": Definition("where an element would be", _SUBSCRIPTED, U64, "integer"),
@@ -134,6 +142,8 @@ INTRINSICS = {
     "rounds": Definition("how many of so many iterations one thread of a block runs", ("i64",), I64),
     "this_round": Definition("which of those it is running", ("i64",), I64),
     "is_leader": Definition("whether this is the first thread of its team", (), BOOL),
+    "in_flight": Definition("how many trips of a batched loop a lane makes at once", (), I64),
+    "slots": Definition("the width of the thread's pack", (), I64),
     "is_flat": Definition("whether the call is large, and this size is fixed at 1", ("i64",), BOOL),
     "counted_before": Definition("how many of a group's conditions hold before a position", ("u64", "i64"), I64),
     "is_counted": Definition("whether the one at the position does", ("u64", "i64"), BOOL),

@@ -17,6 +17,8 @@ from kgen.ir.schedules import Coarsening, Privatization
 
 def kernel_as_block(kernel: Kernel) -> ir.Block:
     loops = kernel.body if kernel.holds_nest else build.nested(kernel.nest, kernel.body, kernel.span)
+    if kernel.carries:
+        loops = (dataclasses.replace(loops[0], carries=kernel.carries),)  # type: ignore[arg-type]
     return (*kernel.fused, *kernel.opening, *loops, *kernel.closing)
 
 

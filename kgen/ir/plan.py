@@ -49,6 +49,8 @@ class Kernel:
     """What each thread does first."""
     closing: ir.Block = ()
     """What the thread that ends the kernel's reduction does last."""
+    carries: tuple[ir.Carry, ...] = ()
+    """Those that a GPU's thread keeps from one point of the nest to the next."""
     holds_nest: bool = False
     """Whether the body has become a task's own loops over its part of the nest."""
     like: Kernel | None = None

@@ -158,6 +158,10 @@ def _form(form: ir.LoopForm) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
+def _carried(loop: ir.Loop | ir.While) -> list[str]:
+    return [f"carries {one.subject.name} in {one.variable.name}" for one in loop.carries]
+
+
 def format_block(block: ir.Block) -> list[str]:
     return [f"    {line}" for statement in block for line in _statement(statement)] or ["    pass"]
 
@@ -193,11 +197,11 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.Loop(kind, variable, start, stop, body, _, step):
             yield (
                 f"{kind} {variable.name} in {_text(start)}..{_text(stop)}{f' step {_text(step)}' if step else ''}:"
-                + _remark(_form(statement.form))
+                + _remark(_form(statement.form) + _carried(statement))
             )
             yield from format_block(body)
         case ir.While(condition, body):
-            yield f"while {_text(condition)}:"
+            yield f"while {_text(condition)}:{_remark(_carried(statement))}"
             yield from format_block(body)
         case ir.If(condition, then, otherwise):
             yield f"if {_text(condition)}:"

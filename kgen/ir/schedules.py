@@ -38,6 +38,9 @@ class CpuSchedule:
     """Whether guards may fail out of order."""
     is_tiled: bool = False
     """Whether the nest's one axis runs in tiles, which a narrower task would cut short."""
+    on_stack: frozenset[ir.Array] = frozenset()
+    stack_parts: int | None = None
+    """How many arrays share the stack, if more than usual. One that outgrows its part goes to the heap."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class GpuSchedule:
     has_columns: bool = False
     """Whether only iterations with the same last variable do."""
     batched: frozenset[ir.Var] = frozenset()
-    """The team loops that only reduce, of which a lane makes several trips at once."""
+    """The team loops that only reduce, of which a lane makes several trips at once. One `make_room` serves all."""
     cut: Mapping[ir.Var, tuple[ir.Expr, ir.Expr]] = field(default_factory=dict)
     """The team loops that may be cut into pieces, with their usual and their greatest length."""
     copied: Mapping[ir.Array, str] = field(default_factory=dict)

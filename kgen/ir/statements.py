@@ -128,6 +128,14 @@ class Vectors(NamedTuple):
     """Whether its length comes from data, so that its last vector is masked."""
 
 
+class Carry(NamedTuple):
+    """From a pass: where a long f32 sum hands its total so far, while a loop runs. The sum is whole again after it."""
+
+    variable: Var
+    """What the intrinsics for carries know it by."""
+    subject: Array | Var
+
+
 class LoopForm(NamedTuple):
     """How a loop is written for the C++ compiler. It changes no result but a float sum's rounding."""
 
@@ -165,6 +173,7 @@ class Loop:
     label: str | None = None
     """What a loop that isn't the spec's own is for."""
     form: LoopForm = field(default=LoopForm(), kw_only=True)
+    carries: tuple[Carry, ...] = field(default=(), kw_only=True)
     origin: int = new_origin()
 
     @property
@@ -177,6 +186,7 @@ class While:
     condition: Expr
     body: Block
     span: Span
+    carries: tuple[Carry, ...] = field(default=(), kw_only=True)
     origin: int = new_origin()
 
 

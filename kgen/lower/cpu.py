@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from kgen import ir
-from kgen.analysis import effects, sums, verdicts
+from kgen.analysis import verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
@@ -36,12 +34,10 @@ def _axes(lowerer: StatementLowerer, kernel: Kernel) -> list[code.Expr]:
 
 
 class CpuKernel(KernelLowerer):
-    versions_short_sums = True
-
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
         assert kernel.cpu
-        self.sharing, self.copies = kernel.cpu.privatization, copies
+        self.mapping, self.sharing, self.copies = kernel.cpu, kernel.cpu.privatization, copies
         self.is_in_closure = False
 
     def lower(self, name: str) -> code.Function:
@@ -70,10 +66,9 @@ class CpuKernel(KernelLowerer):
 
     def allocate(self, allocation: ir.Allocate) -> None:
         array, frame = allocation.array, code.Name("task.frame")
-        if array.space == "scratch" or all(
-            effects.depends_only_on(extent, self.scalars.static) for extent in array.shape
-        ):
-            made = call("kg::Local", frame, types=(array.element, self.elements(array)))
+        if array in self.mapping.on_stack:
+            parts = [code.Literal(self.mapping.stack_parts)] if self.mapping.stack_parts else []
+            made = call("kg::Local", frame, types=(array.element, self.elements(array), *parts))
         else:
             made = call("task.call.scratch", code.Literal(False), *map(self.expr, array.shape), types=(array.element,))
         storage = self.names.fresh(f"{self.array(array).text}_storage")
@@ -89,18 +84,16 @@ class CpuKernel(KernelLowerer):
         outer = self.half_cast
         self.half_cast = "kg::cast_one" if loop.form.is_scalar else "kg::cast"
         if vectors := loop.form.vectors:
-            # It looks after its own sum, and adds the result.
-            self.make_room({subject: 1 for subject in sums.narrow_sums(loop) if subject in self.carries})
             self.vector_loop(loop, vectors)
         else:
-            super().loop(loop)
+            self.staggered_loop(loop)
         self.half_cast = outer
 
-    def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
+    def staggered_loop(self, loop: ir.Loop) -> None:
         staggered = [one for one in reductions_in(loop.body) if one.variable in loop.form.staggered]
         turns = "kg::ragged_turns" if loop.form.is_ragged else "kg::turns"
         with self.partial_results(staggered, f"kg::staggered<{turns}>") as partials:
-            super().part_of_loop(loop, part, opening)
+            super().loop(loop)
         for reduction, parts in zip(staggered, partials, strict=True):
             total = call(f"{parts.text}.total")
             self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))

@@ -7,6 +7,7 @@ members fail alike. So no thread is ever missing from a barrier.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 
 from kgen import ir
@@ -16,7 +17,6 @@ from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.types import U64
 from kgen.ir.walk import arrays_written, assigned_in, find, variables_in
 from kgen.lower import code
-from kgen.lower.carries import Terms
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.kernel import KernelLowerer, Reduction, reductions_in
@@ -33,6 +33,10 @@ _TEAM = code.Name("team")
 _FAILED = code.Name("task.failed")
 _NEXT = code.Jump("continue")
 UNROLL = "#pragma unroll"
+
+
+def _makes_room(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Evaluate) and getattr(statement.value, "name", None) == "make_room"
 
 
 class CudaKernel(KernelLowerer):
@@ -95,6 +99,8 @@ class CudaKernel(KernelLowerer):
                 return call("kg::is_flat", self.context.fixed_extent(build.ZERO, *intrinsic.arguments) or -1)
             case "this_round":
                 return code.Name(self.names["round@"])
+            case "in_flight":
+                return code.Name("kg::in_flight")
             case "is_leader":
                 return code.Infix("==", code.Name("team.rank"), code.Literal(0))
             case "is_overtaken":
@@ -115,7 +121,7 @@ class CudaKernel(KernelLowerer):
         private = [a.array for a in find(self.kernel.body, ir.Allocate) if a.array.space == "private"]
         if not private or any(variables_in(array.shape) for array in private):
             return code.Literal(1)
-        carries = [array for array in private if array in self.carried]
+        carries = [array for array in private if any(one.subject == array for one in self.carried)]
         return call("kg::resident_blocks", *map(self.bytes_of, private + carries))
 
     def choice(self, wish: str, type_: str = "i64") -> code.Name:
@@ -173,7 +179,6 @@ class CudaKernel(KernelLowerer):
                 self.emit(code.Let(self.names["parts_done@"], code.Literal(0), ir.I64, changes=True))
                 self.emit(code.Set(code.Name("task.part"), code.Literal(0)))
             self.locate(nest, starts, extents, flat)
-            self.make_room(self.own_terms(whole))
             self.emit(*self.block(self.kernel.body))
 
         def lower_loop(start: code.Expr, stop: code.Expr, width: code.Expr | None = None) -> None:
@@ -202,10 +207,7 @@ class CudaKernel(KernelLowerer):
                 first, stop, step = (code.Name(f"{own}.{field}") for field in ("first", "stop", "step"))
             self.emit(code.For(flat.text, first, stop, tuple(body), step))
 
-        whole = ir.Loop(
-            "parallel", ir.Var("iteration@"), build.ZERO, ir.Var("count@"), self.kernel.body, self.kernel.span
-        )
-        with self.carrying(whole):
+        with self.carrying(self.kernel.carries):
             self.sweep(count, extents[-1], lower_loop)
         self.report_strays()
 
@@ -244,20 +246,14 @@ class CudaKernel(KernelLowerer):
             return
         nest, body = dependence.rectangle(self.op, loop)
         starts, extents, count = self.measure(nest)
-        # As one loop. In a block each thread has its own element of a private array, and gets a term at most.
-        flat = (
-            loop
-            if len(nest) == 1
-            else dataclasses.replace(loop, variable=ir.Var("part@"), stop=ir.Var("count@"), body=body)
-        )
+        room = tuple(itertools.takewhile(_makes_room, body)) if loop.variable in self.mapping.batched else ()
+        body = body[len(room) :]
         parts_done, part = code.Name(self.names["parts_done@"]), code.Name(self.names.fresh("part"))
 
         def lower_iteration() -> None:
             self.is_uniform = False
             self.emit(code.Set(code.Name("task.part"), code.Infix("+", parts_done, part)))
             self.locate(nest, starts, extents, part)
-            if loop.variable not in self.mapping.batched:
-                self.make_room(self.own_terms(flat))
             self.emit(*self.block(body))
             self.is_uniform = True
 
@@ -268,7 +264,7 @@ class CudaKernel(KernelLowerer):
             with self.collecting() as inner:
                 lower_iteration()
             if loop.variable in self.mapping.batched:
-                self.in_batches(part, first, stop, partials, tuple(inner), self.own_terms(flat))
+                self.in_batches(part, first, stop, partials, tuple(inner), self.block(room))
             else:
                 self.emit(code.For(part.text, first, stop, tuple(inner), code.Name("team.size")))
 
@@ -282,7 +278,7 @@ class CudaKernel(KernelLowerer):
             )
             first, stop = code.Infix("+", code.Name(f"{share}.start"), first), code.Name(f"{share}.stop")
         reductions = self.team_reductions(body)
-        with self.partial_results(reductions) as partials, self.carrying(flat):
+        with self.partial_results(reductions) as partials, self.carrying(loop.carries):
             self.with_exit("loop_ended", lower_loop)
         if effects.holds(loop, ir.Guard):
             self.emit(code.Set(_FAILED, call("team.sync_any", _FAILED)), code.If(_FAILED, (self.leave(),)))
@@ -292,7 +288,6 @@ class CudaKernel(KernelLowerer):
         if is_cut:
             has_ended = call(f"{self.pieces}.finish", _TEAM, *(results[0] if results else ()))
             self.emit(code.If(code.negated(has_ended), (_NEXT,)))
-        self.make_room({r.variable: 1 for r in reductions if r.variable in self.carries})
         for reduction, partial in zip(reductions, partials, strict=True):
             self.commit(reduction, partial)
 
@@ -306,7 +301,7 @@ class CudaKernel(KernelLowerer):
         stop: code.Expr,
         partials: list[code.Name],
         body: code.Block,
-        counts: Terms,
+        room: code.Block,
     ) -> None:
         """A trip past the end repeats the last and is undone, so that no branch comes between the trips' loads."""
         batch, trip, wanted = (code.Name(self.names.fresh(wish)) for wish in ("batch", "trip", "wanted"))
@@ -320,8 +315,6 @@ class CudaKernel(KernelLowerer):
             code.If(code.Infix(">=", wanted, stop), tuple(code.Set(*pair) for pair in before.items())),
         )
         trips = code.For(trip.text, code.Literal(0), in_flight, body, directive=UNROLL)
-        with self.collecting() as room:
-            self.make_room(counts, in_flight)
         self.emit(
             code.For(batch.text, first, stop, (*room, trips), code.Infix("*", in_flight, size), directive=f"{UNROLL} 1")
         )

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.analysis.sums import Subject
 from kgen.ir.plan import Kernel, Plan
 from kgen.lower import code
 from kgen.lower.code import bare, call
@@ -35,14 +34,14 @@ class PackedKernel(CudaKernel):
         assert self.mapping.coarsening
         self.coarsening, self.packed = self.mapping.coarsening, self.mapping.coarsening.packed
         self.width, self.slot = code.Name(self.names["width@"]), code.Name(self.names["slot@"])
-        self.is_in_slot = self.is_in_nest = False
+        self.is_in_slot = False
 
     def sweep(self, count: code.Expr, row: code.Expr, lower_loop: Callable[..., None]) -> None:
         start, stop, run = (code.Name(self.names.fresh(wish)) for wish in ("start", "stop", "run"))
-        outer, self.exit, self.is_in_nest = self.exit, None, True
+        outer, self.exit = self.exit, None
         with self.collecting() as body:
             lower_loop(start, stop, self.width)
-        self.exit, self.is_in_nest = outer, False
+        self.exit = outer
         parameters = (f"auto {self.width.text}", f"i64 {start.text}", f"i64 {stop.text}")
         self.emit(code.Closure(run.text, parameters, tuple(body)))
 
@@ -71,14 +70,13 @@ class PackedKernel(CudaKernel):
             return code.Name(f"{self.partials[target].text}[{self.slot.text}]")
         return super().place(target)
 
-    def whole_place(self, subject: Subject) -> code.Expr:
+    def whole_place(self, subject: ir.Array | ir.Var) -> code.Expr:
         if isinstance(subject, ir.Var) and subject in self.packed and not self.is_in_slot:
             return self.partials.get(subject) or code.Name(self.names[subject.name])
         return super().whole_place(subject)
 
-    def terms_at_once(self, subject: Subject, count: code.Expr) -> code.Expr:
-        is_for_all_slots = subject not in self.packed and not self.is_in_slot and self.is_in_nest
-        return code.Infix("*", count, self.width) if is_for_all_slots else count
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        return self.width if intrinsic.name == "slots" else super().intrinsic(intrinsic)
 
     def team_reductions(self, body: ir.Block) -> list[Reduction]:
         return [

@@ -26,7 +26,7 @@ _FUNCTIONS = {
     **{"<<": "shift_left", ">>": "shift_right", "&": "bit_and", "|": "bit_or", "^": "bit_xor"},
     **{"min": "min", "max": "max", "cdiv": "cdiv"},
 }
-_ON_BOUNDS = ("trips", "extent", "lookahead", "prefetch", "peek", "outside")
+_ON_BOUNDS = ("trips", "extent", "lookahead", "prefetch", "peek", "outside", "chunk_stop", "is_long")
 _PROMOTED = {types.BOOL, types.U8, types.U16}
 """C++ computes these as `int`, so they go through functions."""
 

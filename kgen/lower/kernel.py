@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from kgen import ir
 from kgen.analysis import effects
 from kgen.diagnostics import Span
+from kgen.ir.intrinsics import INTRINSICS
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import arrays_written, find, unchecked, variables_in
 from kgen.lower import code
-from kgen.lower.carries import CarryLowerer
 from kgen.lower.code import call
 from kgen.lower.context import Context
-from kgen.lower.statements import best_of, functor
+from kgen.lower.statements import StatementLowerer, best_of, functor
 
 Argument = ir.Array | ir.Var | code.Expr
 """What the host passes for a kernel's field."""
@@ -50,14 +50,16 @@ def describe(span: Span) -> str:
     return f"{span.source.name}:{span.line} | {span.line_text.strip()}"
 
 
-class KernelLowerer(CarryLowerer):
+class KernelLowerer(StatementLowerer):
     """The body is lowered first. What it then mentions from outside becomes the kernel's arguments."""
 
     def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
         body = (*kernel.opening, *kernel.body, *kernel.closing)
-        super().__init__(context, plan, kernel, body)
-        self.scalars, self.kernel = plan.scalars, kernel
-        self.local_variables = effects.declared_in(body)
+        super().__init__(context, body)
+        self.op, self.scalars, self.kernel = plan.op, plan.scalars, kernel
+        self.local_variables, self.local_arrays = effects.declared_in(body), effects.allocated_in(body)
+        self.carried: dict[ir.Carry, code.Expr] = {}
+        """Where the sum of each carry so far is."""
         self.written = arrays_written(body)
         self.guards = [guard for guard in find(body, ir.Guard) if guard.check]
         self.arguments: dict[code.Field, Argument] = {}
@@ -82,10 +84,7 @@ class KernelLowerer(CarryLowerer):
     @contextmanager
     def partial_results(self, reductions: list[Reduction], wrapper: str = "") -> Iterator[list[code.Name]]:
         """Inside, the reductions go to variables of this thread's own, which it yields."""
-        outer, carries = self.partials, self.carries
-        self.carries = {
-            subject: carries[subject] for subject in carries if subject not in {r.variable for r in reductions}
-        }
+        outer = self.partials
         names = [code.Name(self.names.fresh(f"{ir.spelled(r.variable.name)}_partial")) for r in reductions]
         for name, reduction in zip(names, reductions, strict=True):
             self.emit(
@@ -93,7 +92,35 @@ class KernelLowerer(CarryLowerer):
             )
         self.partials = outer | {reduction.variable: name for reduction, name in zip(reductions, names, strict=True)}
         yield names
-        self.partials, self.carries = outer, carries
+        self.partials = outer
+
+    def whole_place(self, subject: ir.Array | ir.Var) -> code.Expr:
+        return self.array(subject) if isinstance(subject, ir.Array) else self.place(subject)
+
+    @contextmanager
+    def carrying(self, carries: tuple[ir.Carry, ...]) -> Iterator[None]:
+        for carry in carries:
+            place = self.carried[carry] = self.whole_place(carry.subject)
+            length = (self.elements(carry.subject),) if isinstance(carry.subject, ir.Array) else ()
+            self.emit(code.Let(self.names[carry.variable.name], call("kg::carry", place, types=length), changes=True))
+        yield
+        self.emit(*(code.Do(call(f"{self.names[one.variable.name]}.finish", self.carried[one])) for one in carries))
+
+    def loop(self, loop: ir.Loop) -> None:
+        with self.carrying(loop.carries):
+            super().loop(loop)
+
+    def while_loop(self, loop: ir.While) -> None:
+        with self.carrying(loop.carries):
+            super().while_loop(loop)
+
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        if INTRINSICS[intrinsic.name].operands[:1] != ("carry",):
+            return super().intrinsic(intrinsic)
+        variable, *rest = intrinsic.arguments
+        carry = next(one for one in self.carried if one.variable == variable)
+        operands = (self.element(one) if isinstance(one, ir.Load) else code.bare(self.expr(one)) for one in rest)
+        return call(f"{self.names[carry.variable.name]}.{intrinsic.name}", self.carried[carry], *operands)
 
     def commit(self, reduction: Reduction, result: code.Expr) -> None:
         if isinstance(reduction.step, ir.ArgReduce):

@@ -12,7 +12,6 @@ from kgen.lower.context import Context, Setting, Site
 from kgen.lower.cpu import CpuHost
 from kgen.lower.cuda import CudaHost
 from kgen.lower.progress import with_side_effects
-from kgen.lower.stack_use import within_stack
 from kgen.passes.pipeline import CPU, GPU, make_plan
 
 
@@ -43,7 +42,6 @@ def lower(op: ir.Op) -> Lowered:
     cpu, cuda = CpuHost(context, make_plan(op, CPU)), CudaHost(context, make_plan(op, GPU))
     cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
-    cpu.kernels = [replace(kernel, body=within_stack(kernel.body)) for kernel in cpu.kernels]
     if find(op.body, ir.While):
         cpu_steps = with_side_effects(cpu_steps)
         for host in (cpu, cuda):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 
 from kgen import ir
 from kgen.ir import build, types
@@ -132,10 +131,8 @@ class StatementLowerer(ExpressionLowerer):
         else:
             self.emit(code.If(self.expr(branch.condition), self.block(branch.then), self.block(branch.otherwise)))
 
-    def while_loop(self, loop: ir.While, opening: Callable[[], None] = lambda: None) -> None:
-        with self.collecting() as first:
-            opening()
-        self.emit(code.While(self.expr(loop.condition), (*first, *self.block(loop.body))))
+    def while_loop(self, loop: ir.While) -> None:
+        self.emit(code.While(self.expr(loop.condition), self.block(loop.body)))
 
     def evaluated_once(self, bound: ir.Expr, wish: str) -> code.Expr:
         value = self.expr(bound)
@@ -144,16 +141,8 @@ class StatementLowerer(ExpressionLowerer):
         return self.named(value, wish)
 
     def loop(self, loop: ir.Loop) -> None:
-        self.part_of_loop(loop, loop)
-
-    def part_of_loop(self, loop: ir.Loop, part: ir.Loop, opening: Callable[[], None] = lambda: None) -> None:
-        """`part` is the loop with the bounds to run between. `opening` starts each iteration."""
-        header = self.loop_header(part.variable, part.start, part.stop, part.step)
-        with self.collecting() as first:
-            opening()
-        body = (*first, *self.block(loop.body))
-        directive = None if first else self.directive(loop.form)
-        self.emit(dataclasses.replace(header, body=body, directive=directive))
+        header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step)
+        self.emit(dataclasses.replace(header, body=self.block(loop.body), directive=self.directive(loop.form)))
 
     def loop_header(self, variable: ir.Var, start: ir.Expr, stop: ir.Expr, step: ir.Expr | None) -> code.For:
         name = self.variable(variable)

@@ -134,4 +134,6 @@ def _with_body(kernel: Kernel, body: ir.Block) -> Kernel:
 
 
 def _has_same_code(one: Kernel, other: Kernel) -> bool:
-    return all(getattr(one, part) is getattr(other, part) for part in ("fused", "opening", "body", "closing"))
+    return all(
+        getattr(one, part) is getattr(other, part) for part in ("fused", "opening", "body", "closing", "carries")
+    )

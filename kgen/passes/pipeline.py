@@ -10,6 +10,7 @@ from functools import partial
 from kgen import ir
 from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
+from kgen.passes.carries import carry_long_sums
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
 from kgen.passes.cpu.forward_copies import forward_copies
@@ -17,6 +18,7 @@ from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
+from kgen.passes.cpu.stack import place_on_stack
 from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
@@ -94,6 +96,8 @@ CPU = Target(
         on_loops(partition_loops, "runs a loop's steady state apart, without its tests, clamps or remainders"),
         on_loops(choose_loop_forms),
         on_kernels(guard_kernels),
+        on_kernels(carry_long_sums),
+        on_kernels(place_on_stack),
         on_plan(guard_host),
     ),
 )
@@ -125,6 +129,7 @@ GPU = Target(
         on_loops(select_atomics),
         on_loops(place_barriers),
         on_loops(unroll_loops),
+        on_kernels(carry_long_sums),
         on_plan(guard_host),
     ),
 )

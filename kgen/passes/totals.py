@@ -10,7 +10,7 @@
                                         ...as it was
 
 What is left of the `Settle`s are those of whole f16 and bf16 arrays, outside kernels. Long float sums into variables,
-and into a thread's own rows, keep their type: see kgen/lower/carries.py.
+and into a thread's own rows, keep their type: see kgen/passes/carries.py.
 """
 
 from __future__ import annotations

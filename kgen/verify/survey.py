@@ -71,7 +71,12 @@ class Survey:
         for statement in _with_slots_inlined(block):
             self.span = getattr(statement, "span", self.span)
             self._demand_types(statement)
+            carries = statement.carries if isinstance(statement, ir.Loop | ir.While) else ()
+            for carry in carries:
+                self._use(carry.subject)
+            self._visible.update(carry.variable for carry in carries)
             place = self._statement(statement, place)
+            self._visible.difference_update(carry.variable for carry in carries)
             is_making = isinstance(statement, ir.Declare | ir.Allocate | ir.Offsets | ir.Argsort)
             name = is_making and (statement.variable if isinstance(statement, ir.Declare) else statement.array)  # type: ignore[union-attr]
             if name and name not in self._visible:

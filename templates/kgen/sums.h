@@ -1,5 +1,5 @@
 // Long f32 sums. A sum stays in f32 for a short chain of terms, and then hands what it has to its carry, which loses nothing.
-// A sum of no more terms than that is just as the spec wrote it. kgen/lower/carries.py makes the calls.
+// A sum of no more terms than that is just as the spec wrote it. kgen/passes/carries.py places the calls.
 #pragma once
 #include "kgen/arrays.h"
 #include "kgen/operators.h"
@@ -12,15 +12,11 @@ KG_INLINE i64 stop_after(i64 start, i64 stop, i64 length) {
     return KG_RARELY(u64(stop) - u64(start) > u64(length)) && start < stop ? start + length : stop;
 }
 
-// The end of the iterations that may go together, when each adds so many terms to sums of these types.
-template <class... Types, class... Terms> KG_INLINE i64 chunk_stop(i64 start, i64 stop, Terms... terms) {
-    i64 most = 1;
-    ((most = max(most, i64(terms))), ...);
-    return (... || is<Types, f32>) ? stop_after(start, stop, max(longest_chain / most, 1ll)) : stop;
+// The end of the iterations that may go together, when each adds so many terms to a sum.
+KG_INLINE i64 chunk_stop(i64 start, i64 stop, i64 terms, bool in_f32) {
+    return in_f32 ? stop_after(start, stop, max(longest_chain / terms, 1ll)) : stop;
 }
-template <class... Types, class... Terms> KG_INLINE bool is_long(i64 start, i64 stop, Terms... terms) {
-    return KG_UNLIKELY(chunk_stop<Types...>(start, stop, terms...) != stop);
-}
+KG_INLINE bool is_long(i64 start, i64 stop, i64 terms, bool in_f32) { return KG_UNLIKELY(chunk_stop(start, stop, terms, in_f32) != stop); }
 
 KG_INLINE void hand_over(f32& sum, f64& total) { total += sum, sum = -0.0f; }
 // Knuth's TwoSum: what the total can't take stays in the sum. An infinite total would leave NaN, and gets a number instead.

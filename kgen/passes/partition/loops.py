@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from kgen import ir
-from kgen.analysis import effects, sums, verdicts
+from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import constant_gap
 from kgen.analysis.ranges import Ranges, host_declarations
 from kgen.ir import build
@@ -181,7 +181,7 @@ class _Partitioner:
         start, stop = loop.start, loop.stop
         if low:
             yield ir.Declare(first := ir.Var(f"{name}@steady_start"), low, span)
-            yield _apart(dataclasses.replace(loop, stop=arithmetic("min", first, loop.stop)))
+            yield dataclasses.replace(loop, stop=arithmetic("min", first, loop.stop))
             start = arithmetic("max", first, loop.start)
         if high:
             yield ir.Declare(last := ir.Var(f"{name}@steady_stop"), high, span)
@@ -189,12 +189,7 @@ class _Partitioner:
         middle = simplified(start, stop)
         yield from middle if test == TRUE else (ir.If(test, middle, (), span),)
         if high:
-            yield _apart(dataclasses.replace(loop, start=arithmetic("max", last, start)))
-
-
-def _apart(loop: ir.Loop) -> ir.Statement:
-    """A long float sum is lowered with names made from its loop's variable, which two loops in a scope can't share."""
-    return ir.If(TRUE, (loop,), (), loop.span) if sums.narrow_sums(loop) else loop
+            yield dataclasses.replace(loop, start=arithmetic("max", last, start))
 
 
 def _versioned(versions: list[tuple[ir.Loop, SteadyState]]) -> ir.Block:
