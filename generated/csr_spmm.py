@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1603b63f90cf726f",
+    stamp="1c57c245255fbebc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f4a4e9650a94c578",
+    stamp="cb2ec85dcb13e594",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f55d6e6ccb3aa490",
+    stamp="93839219b07e62ff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

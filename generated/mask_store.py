@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1973a8e8df7d35ed",
+    stamp="9243484ecaadf335",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="caef7ec6bf67009b",
+    stamp="c6d7aa4ce85669ee",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

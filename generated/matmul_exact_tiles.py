@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="528f256ed1871b30",
+    stamp="8ba3a32986868938",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

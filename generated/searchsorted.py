@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b912c84ee5cb4569",
+    stamp="e9a259e55353f93a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2ba76fd5ad723943",
+    stamp="427d204deaff946b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

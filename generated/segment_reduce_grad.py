@@ -116,7 +116,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e0f35fc4175d008e",
+    stamp="740e28a8033089c3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a5da95ba2f343a30",
+    stamp="a3075335681a9f6d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

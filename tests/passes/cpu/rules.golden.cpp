@@ -264,7 +264,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     if (D <= 32 && N >= 8) {
         for (i64 n_tile_first = n_start; n_tile_first < n_stop; n_tile_first = kg::advance(n_tile_first, 64, n_stop)) {
             const i64 n_tile_stop = kg::advance(n_tile_first, i64(64), n_stop);
-            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64)), 16>(task.frame);
+            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
             const auto x_transposed = kg::dense_view(x_transposed_storage.data, i64(32), i64(64));
             for (i64 n = n_tile_first; n < n_tile_stop; ++n) {
                 for (i64 n_tile_column = 0; n_tile_column < D; ++n_tile_column) {
@@ -273,11 +273,11 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
             }
             for (i64 n_first = n_tile_first; n_first < n_tile_stop; n_first = kg::advance(n_first, n_tile, n_tile_stop)) {
                 const i64 n_last = kg::advance(n_first, n_tile, n_tile_stop);
-                auto sum_lanes_storage = kg::Local<f32, kg::count(n_tile), 16>(task.frame);
+                auto sum_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
                 const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, n_tile);
-                auto best_lanes_storage = kg::Local<f32, kg::count(n_tile), 16>(task.frame);
+                auto best_lanes_storage = kg::Local<f32, kg::count(n_tile)>(task.frame);
                 const auto best_lanes = kg::dense_view(best_lanes_storage.data, n_tile);
-                auto argmax_lanes_storage = kg::Local<i64, kg::count(n_tile), 16>(task.frame);
+                auto argmax_lanes_storage = kg::Local<i64, kg::count(n_tile)>(task.frame);
                 const auto argmax_lanes = kg::dense_view(argmax_lanes_storage.data, n_tile);
                 bool found = false;
                 KG_INDEPENDENT
@@ -290,7 +290,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                     for (i64 n = n_first; n < n_last; ++n) sum_lanes(n - n_first) = 0.0f;
                     if (kg::is_long(0, D, 1, /*in_f32=*/true)) {
                         i64 d_chunk_start = 0;
-                        auto sum_lanes_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
+                        auto sum_carry = kg::carry<kg::count(n_tile)>(sum_lanes);
                         while (true) {
                             const i64 d_chunk_stop = kg::chunk_stop(d_chunk_start, D, 1, /*in_f32=*/true);
                             for (i64 d = kg::max(d_chunk_start, i64(0)); d < d_chunk_stop; ++d) {
@@ -301,10 +301,10 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                                 }
                             }
                             if (d_chunk_stop == D) break;
-                            sum_lanes_carry.take(sum_lanes);
+                            sum_carry.take(sum_lanes);
                             d_chunk_start = d_chunk_stop;
                         }
-                        sum_lanes_carry.finish(sum_lanes);
+                        sum_carry.finish(sum_lanes);
                     } else {
                         for (i64 d = 0; d < D; ++d) {
                             const f32 centres_value = centres(k, d);
@@ -387,7 +387,7 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
         i64 before_running = before_totals(i_chunk);
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
         for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
-            auto i_flags_storage = kg::Local<bool, kg::count(i64(64)), 16>(task.frame);
+            auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
             const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
@@ -422,7 +422,7 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
         i64 before_running = before_totals(i_chunk);
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
         for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
-            auto i_flags_storage = kg::Local<bool, kg::count(i64(64)), 16>(task.frame);
+            auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
             const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
             const auto i_stop = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
@@ -608,7 +608,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     for (i64 k = k_start; k < k_stop; ++k) {
         for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
             const i64 d_last = kg::advance(d_first, d_tile, d_stop);
-            auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile), 16>(task.frame);
+            auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
             const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
             KG_INDEPENDENT
             for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
@@ -686,20 +686,20 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const i64 d_start = task.start(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 d_stop = task.stop(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 d_tile = kg::tile(D_fixed);
-    auto converted_storage = kg::Local<f32, kg::count(i64(128)), 16>(task.frame);
+    auto converted_storage = kg::Local<f32, kg::count(i64(128))>(task.frame);
     const auto converted = kg::dense_view(converted_storage.data, i64(128));
-    auto converted_2_storage = kg::Local<f32, kg::count(i64(128)), 16>(task.frame);
+    auto converted_2_storage = kg::Local<f32, kg::count(i64(128))>(task.frame);
     const auto converted_2 = kg::dense_view(converted_2_storage.data, i64(128));
     for (i64 d_first = d_start; d_first < d_stop; d_first = kg::advance(d_first, d_tile, d_stop)) {
         const i64 d_last = kg::advance(d_first, d_tile, d_stop);
-        auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile), 16>(task.frame);
+        auto sum_lanes_storage = kg::Local<f32, kg::count(d_tile)>(task.frame);
         const auto sum_lanes = kg::dense_view(sum_lanes_storage.data, d_tile);
         KG_INDEPENDENT
         for (i64 d = d_first; d < d_last; ++d) sum_lanes(d - d_first) = 0.0f;
         if (kg::disturbs_streams(x, /*is_row=*/true)) {
             if (kg::is_long(0, K, 1, /*in_f32=*/true)) {
                 i64 k_chunk_start = 0;
-                auto sum_lanes_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
+                auto sum_carry = kg::carry<kg::count(d_tile)>(sum_lanes);
                 while (true) {
                     const i64 k_chunk_stop = kg::chunk_stop(k_chunk_start, K, 1, /*in_f32=*/true);
                     for (i64 k = kg::max(k_chunk_start, i64(0)); k < k_chunk_stop; ++k) {
@@ -724,10 +724,10 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                         }
                     }
                     if (k_chunk_stop == K) break;
-                    sum_lanes_carry.take(sum_lanes);
+                    sum_carry.take(sum_lanes);
                     k_chunk_start = k_chunk_stop;
                 }
-                sum_lanes_carry.finish(sum_lanes);
+                sum_carry.finish(sum_lanes);
             } else {
                 for (i64 k = 0; k < K; ++k) {
                     if (kg::disturbs_streams(x, /*is_row=*/true)) {
@@ -753,7 +753,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
             }
         } else if (kg::is_long(0, K, 1, /*in_f32=*/true)) {
             i64 k_chunk_start_2 = 0;
-            auto sum_lanes_carry_2 = kg::carry<kg::count(d_tile)>(sum_lanes);
+            auto sum_carry_2 = kg::carry<kg::count(d_tile)>(sum_lanes);
             while (true) {
                 const i64 k_chunk_stop_2 = kg::chunk_stop(k_chunk_start_2, K, 1, /*in_f32=*/true);
                 for (i64 k = kg::max(k_chunk_start_2, i64(0)); k < k_chunk_stop_2; ++k) {
@@ -770,10 +770,10 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                     }
                 }
                 if (k_chunk_stop_2 == K) break;
-                sum_lanes_carry_2.take(sum_lanes);
+                sum_carry_2.take(sum_lanes);
                 k_chunk_start_2 = k_chunk_stop_2;
             }
-            sum_lanes_carry_2.finish(sum_lanes);
+            sum_carry_2.finish(sum_lanes);
         } else {
             for (i64 k = 0; k < K; ++k) {
                 const i32 idx_value_3 = idx(k);
@@ -826,13 +826,13 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
     const i64 k_tile = kg::tile(K_fixed);
     for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
         const i64 k_last = kg::advance(k_first, k_tile, k_stop);
-        auto hops_lanes_storage = kg::Local<i64, kg::count(k_tile), 16>(task.frame);
+        auto hops_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
         const auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
-        auto node_lanes_storage = kg::Local<i64, kg::count(k_tile), 16>(task.frame);
+        auto node_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
         const auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
-        auto parent_at_lanes_storage = kg::Local<u64, kg::count(k_tile), 16>(task.frame);
+        auto parent_at_lanes_storage = kg::Local<u64, kg::count(k_tile)>(task.frame);
         const auto parent_at_lanes = kg::dense_view(parent_at_lanes_storage.data, k_tile);
-        auto parent_value_lanes_storage = kg::Local<i32, kg::count(k_tile), 16>(task.frame);
+        auto parent_value_lanes_storage = kg::Local<i32, kg::count(k_tile)>(task.frame);
         const auto parent_value_lanes = kg::dense_view(parent_value_lanes_storage.data, k_tile);
         KG_INDEPENDENT
         for (i64 k = k_first; k < k_last; ++k) {
@@ -1170,7 +1170,7 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     for (i64 i_base = i_start; i_base < i_stop; i_base = kg::advance(i_base, 64, i_stop)) {
-        auto i_flags_storage = kg::Local<bool, kg::count(i64(64)), 16>(task.frame);
+        auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
         const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
         kg::fill(i_flags, false);
         const auto i_stop_2 = kg::advance(i_base, i64(64), i_stop);
@@ -1218,7 +1218,7 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
     if (D <= 32 && N >= 8) {
         for (i64 i_tile_first = i_start; i_tile_first < i_stop; i_tile_first = kg::advance(i_tile_first, 64, i_stop)) {
             const i64 i_tile_stop = kg::advance(i_tile_first, i64(64), i_stop);
-            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64)), 16>(task.frame);
+            auto x_transposed_storage = kg::Local<f32, kg::count(i64(32), i64(64))>(task.frame);
             const auto x_transposed = kg::dense_view(x_transposed_storage.data, i64(32), i64(64));
             for (i64 i = i_tile_first; i < i_tile_stop; ++i) {
                 for (i64 i_tile_column = 0; i_tile_column < D; ++i_tile_column) {
@@ -1226,7 +1226,7 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                 }
             }
             for (i64 i = i_tile_first; i < i_tile_stop; ++i) {
-                auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8)), 16>(task.frame);
+                auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
                 const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
                 kg::fill(sums, 0.0f);
                 {
@@ -1288,7 +1288,7 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
         }
     } else {
         for (i64 i = i_start; i < i_stop; ++i) {
-            auto sums_storage_2 = kg::Local<f32, kg::count(i64(8), i64(8)), 16>(task.frame);
+            auto sums_storage_2 = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
             const auto sums = kg::dense_view(sums_storage_2.data, i64(8), i64(8));
             kg::fill(sums, 0.0f);
             {
