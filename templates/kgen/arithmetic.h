@@ -1,79 +1,8 @@
 // The language's operators, and the tests that guard them. A test is false for types that can't fail it.
 #pragma once
-#include "kgen/types.h"
-
-#ifdef __CUDACC__
-#define KG_LIBM(name) ::name
-#else
-#define KG_LIBM(name) __builtin_##name
-#endif
+#include "kgen/math.h"
 
 namespace kg {
-
-// Functions whose result is exact, or correctly rounded.
-#define KG_EXACT(name, libm, ...)                                                        \
-    KG_INLINE f32 name(KG_PARAMETERS(f32, __VA_ARGS__)) { return KG_LIBM(libm##f)(__VA_ARGS__); } \
-    KG_INLINE f64 name(KG_PARAMETERS(f64, __VA_ARGS__)) { return KG_LIBM(libm)(__VA_ARGS__); }
-#define KG_PARAMETERS(T, ...) KG_THIRD(__VA_ARGS__, KG_TWO, KG_ONE, )(T)
-#define KG_THIRD(first, second, third, ...) third
-#define KG_ONE(T) T x
-#define KG_TWO(T) T x, T y
-
-// The others are called by their symbols. A C++ compiler that knew them would put its own value in the place of some
-// calls, such as those in an unrolled loop or a vector's, and equal operands could then give different results.
-#ifdef __CUDACC__
-#define KG_ROUNDED(name, ...) KG_EXACT(name, name, __VA_ARGS__)
-#else
-#define KG_TEXT(text) #text
-#define KG_SYMBOL(prefix, name) __asm__(KG_TEXT(prefix) #name) __attribute__((const))
-#define KG_ROUNDED(name, ...)                                                                \
-    f32 name(KG_PARAMETERS(f32, __VA_ARGS__)) noexcept KG_SYMBOL(__USER_LABEL_PREFIX__, name##f); \
-    f64 name(KG_PARAMETERS(f64, __VA_ARGS__)) noexcept KG_SYMBOL(__USER_LABEL_PREFIX__, name);
-#endif
-
-KG_EXACT(floor, floor, x) KG_EXACT(ceil, ceil, x) KG_EXACT(trunc, trunc, x) KG_EXACT(round, rint, x) KG_EXACT(fabs, fabs, x)
-KG_EXACT(sqrt, sqrt, x) KG_EXACT(copysign, copysign, x, y) KG_EXACT(fmod, fmod, x, y)
-KG_ROUNDED(exp2, x) KG_ROUNDED(expm1, x) KG_ROUNDED(erf, x) KG_ROUNDED(log, x) KG_ROUNDED(log2, x) KG_ROUNDED(log10, x)
-KG_ROUNDED(log1p, x) KG_ROUNDED(sin, x) KG_ROUNDED(cos, x) KG_ROUNDED(tan, x) KG_ROUNDED(asin, x) KG_ROUNDED(acos, x)
-KG_ROUNDED(atan, x) KG_ROUNDED(sinh, x) KG_ROUNDED(cosh, x) KG_ROUNDED(tanh, x)
-KG_ROUNDED(atan2, x, y) KG_ROUNDED(hypot, x, y) KG_ROUNDED(pow, x, y)
-namespace libm { KG_ROUNDED(exp, x) }
-
-// Nothing is fused unless it asks to be. A processor without the instruction rounds twice.
-template <class T> KG_INLINE T multiply_add(T a, T b, T c) {
-#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-    if constexpr (is<T, f32>) return KG_LIBM(fmaf)(a, b, c);
-    else return KG_LIBM(fma)(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
-
-KG_INLINE f64 exp(f64 x) { return libm::exp(x); }
-
-// Spelled out on the CPU, so that it vectorises: 2 ** n times a series in what is left of x. It is good to an ulp or so.
-KG_INLINE f32 exp(f32 x) {
-#ifdef __CUDACC__
-    return ::expf(x);
-#else
-    constexpr f32 rounder = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
-    x = x < -105.0f ? -105.0f : x;
-    x = x > 89.0f ? 89.0f : x;
-    const f32 shifted = multiply_add(x, 0x1.715476p0f, rounder), n = shifted - rounder;
-    const f32 rest = multiply_add(n, -ln2_low, multiply_add(n, -ln2_high, x));
-    f32 tail = multiply_add(rest, multiply_add(rest, 1 / 5040.0f, 1 / 720.0f), 1 / 120.0f);
-    tail = multiply_add(rest, multiply_add(rest, multiply_add(rest, tail, 1 / 24.0f), 1 / 6.0f), 0.5f);
-    const f32 series = 1 + multiply_add(rest * rest, tail, rest);
-    // In two factors, since 2 ** n itself may be out of range.
-    const u32 biased = reinterpret<u32>(shifted) - reinterpret<u32>(rounder) + 254, half = biased >> 1;
-    return series * reinterpret<f32>(half << 23) * reinterpret<f32>((biased - half) << 23);
-#endif
-}
-
-template <class T> KG_INLINE T rsqrt(T x) { return T(1) / kg::sqrt(x); }
-template <class T> KG_INLINE constexpr bool isnan(T x) { return is_float<T> && x != x; }
-template <class T> KG_INLINE bool isinf(T x) { return kg::fabs(x) == highest<T>(); }
-template <class T> KG_INLINE bool isfinite(T x) { return kg::fabs(x) < highest<T>(); }
 
 // C++ promotes narrow integers to `int`, and leaves signed overflow undefined: wrapping is done unsigned.
 template <class T> using wrapping = either<is_float<T>, T, either<(sizeof(T) > 4), bits_of<T>, u32>>;
@@ -170,8 +99,7 @@ template <class T> KG_INLINE constexpr T cdiv(T a, T b) {
 
 template <class T> KG_INLINE constexpr T power(T base, T exponent) {
     if constexpr (is_float<T>) {
-        if (exponent == T(0.5)) return base == lowest<T>() ? highest<T>() : kg::sqrt(base) + T(0);
-        return exponent == 2 ? base * base : kg::pow(base, exponent);
+        return float_power(base, exponent);
     } else {
         T result = 1;
         for (; exponent > 0; exponent >>= 1, base = multiply(base, base))
