@@ -40,21 +40,33 @@ def _log_rest(z: Real) -> Real:
     return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
 
 
-# fmt: off
 FITS = {
-    "exp": Fit("exp(x) = 1 + x + x^2 p(x)", lambda x: (mp.expm1(x) - x) / x**2, lambda x: x**2 / mp.expm1(x), (-0.347, 0.347), (5, 10)),
+    "exp": Fit(
+        "exp(x) = 1 + x + x^2 p(x)",
+        lambda x: (mp.expm1(x) - x) / x**2,
+        lambda x: x**2 / mp.expm1(x),
+        (-0.347, 0.347),
+        (5, 10),
+    ),
     "exp2": Fit("2^x = 1 + x p(x)", lambda x: (2**x - 1) / x, lambda x: x / 2**x, (-0.5, 0.5), (6, 11)),
     "log": Fit("2 atanh(x) = 2 x + x^3 p(x^2)", _log_rest, lambda z: z / 2, (0, 0.0295), (3, 7)),
-    "long_log": Fit("2 atanh(x) = 2 x + 2/3 x^3 + x^5 p(x^2)", lambda z: (_log_rest(z) - mpf(2) / 3) / z, lambda z: z**2 / 2, (0, 0.0295), (3, 7)),
+    "long_log": Fit(
+        "2 atanh(x) = 2 x + 2/3 x^3 + x^5 p(x^2)",
+        lambda z: (_log_rest(z) - mpf(2) / 3) / z,
+        lambda z: z**2 / 2,
+        (0, 0.0295),
+        (3, 7),
+    ),
     "sin": _odd("sin", 0.8, (3, 6)),
     "cos": Fit("cos(x) = 1 + x^2 p(x^2)", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z, (0, 0.64), (4, 7)),
     "asin": _odd("asin", 0.5, (5, 12)),
     "atan": _odd("atan", 1, (9, 20)),
     "tanh": _odd("tanh", 0.625, (5, 11)),
     "erf": Fit("erf(x) = x + x p(x^2)", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: 1, (0, 1), (7, 12)),
-    "erfc": Fit("1 - erf(1 + x) = exp(p(x))", lambda x: mp.log(mp.erfc(1 + x)), lambda x: mp.erfc(1 + x), (0, 5), (7, 18), 3),
+    "erfc": Fit(
+        "1 - erf(1 + x) = exp(p(x))", lambda x: mp.log(mp.erfc(1 + x)), lambda x: mp.erfc(1 + x), (0, 5), (7, 18), 3
+    ),
 }
-# fmt: on
 
 
 def coefficients(fit: Fit, terms: int, precision: int, stop: float) -> tuple[list[float], float]:
