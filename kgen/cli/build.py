@@ -10,6 +10,7 @@ import click
 from kgen.cli.console import counted, progress, reporting_errors
 from kgen.driver import package
 from kgen.driver.specs import BuiltOp, find_specs
+from kgen.runtime.cpu.threads import usable_cores
 
 
 @click.command()
@@ -26,12 +27,21 @@ from kgen.driver.specs import BuiltOp, find_specs
 @click.option(
     "--arch", "architectures", multiple=True, metavar="sm_XX", help="Also compile every CUDA kernel for this GPU."
 )
-def build(paths: Sequence[Path], output: Path, check: bool, architectures: Sequence[str]) -> None:
+@click.option(
+    "-j",
+    "--jobs",
+    default=usable_cores,
+    show_default="the cores",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Ops to compile at once.",
+)
+def build(paths: Sequence[Path], output: Path, check: bool, architectures: Sequence[str], jobs: int) -> None:
     """Builds the specs in PATHS, which are .kg files or folders of them, into one Python package."""
     with reporting_errors():
         specs = find_specs(paths, output)
         with progress("Building", len(specs)) as track:
-            ops = package.build_ops(track(specs))
+            ops = package.build_ops(specs, jobs, track)
         changes = package.changes_to(output, package.package_files(ops))
         for architecture in architectures:
             with progress(f"Compiling for {architecture}", len(ops)) as track:

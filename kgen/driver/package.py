@@ -6,15 +6,15 @@ import difflib
 import os
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kgen.diagnostics import Diagnostic, Span, SpecError
 from kgen.driver.interrupts import in_threads
-from kgen.driver.specs import BuildError, BuiltOp, Spec, build_spec
+from kgen.driver.specs import BuildError, BuiltOp, Spec, cached_ops
 from kgen.emit.package import is_generated, render_package
 from kgen.runtime.core.devices import Source
 from kgen.runtime.toolchain import nvrtc
@@ -22,18 +22,32 @@ from kgen.runtime.toolchain import nvrtc
 _INTERRUPTIONS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
-def build_ops(specs: Iterable[Spec]) -> list[BuiltOp]:
+def build_ops(
+    specs: Sequence[Spec], jobs: int = 1, track: Callable[[Iterable[Spec]], Iterable[Spec]] = iter
+) -> list[BuiltOp]:
+    """Up to `jobs` ops are compiled at once. `track` sees the specs go by."""
+    known = {spec: cached_ops(spec) for spec in specs}
     built: list[tuple[Spec, BuiltOp]] = []
     diagnostics: list[Diagnostic] = []
-    for spec in specs:
-        try:
-            built += [(spec, op) for op in build_spec(spec)]
-        except SpecError as error:
-            diagnostics += error.diagnostics
+    with _compiling([spec for spec in specs if known[spec] is None], jobs) as entry_of:
+        for spec in track(specs):
+            try:
+                ops = cached_ops(spec, partial(entry_of, spec)) if known[spec] is None else known[spec]
+                built += [(spec, op) for op in ops or ()]
+            except SpecError as error:
+                diagnostics += error.diagnostics
     diagnostics += _clashes(built)
     if diagnostics:
         raise SpecError(diagnostics)
     return [op for _, op in built]
+
+
+def _compiling(stale: Sequence[Spec], jobs: int) -> AbstractContextManager[Any]:
+    if not stale:
+        return nullcontext()
+    from kgen.driver.batch import compiling
+
+    return compiling(stale, jobs)
 
 
 def _clashes(built: Iterable[tuple[Spec, BuiltOp]]) -> Iterator[Diagnostic]:

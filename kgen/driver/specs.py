@@ -1,4 +1,4 @@
-"""Finds spec files, and compiles those that have changed.
+"""Finds spec files, and what they compiled to before.
 
 What a file compiles to is kept in the cache, so a build in which nothing changed doesn't even load the compiler.
 """
@@ -8,14 +8,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import kgen
 from kgen.folders import TEMPLATES
-from kgen.runtime.toolchain.cache import cached
+from kgen.runtime.toolchain.cache import cached, found
 
 
 class BuildError(Exception):
@@ -38,13 +38,22 @@ class BuiltOp(NamedTuple):
     """For subscripts and for arithmetic: how many checks were proved, tested on the host, and guarded."""
 
 
+class Entry(NamedTuple):
+    """What the cache holds for a spec."""
+
+    read: list[str]
+    digest: str
+    """Of the files that were read, as they were then."""
+    ops: list[BuiltOp]
+
+
 def find_specs(paths: Sequence[Path], output: Path) -> list[Spec]:
-    found: dict[Path, Spec] = {}
+    specs: dict[Path, Spec] = {}
     for given in paths:
         root = _absolute(given)
         base = _base_of_names(root if root.is_dir() else root.parent, _absolute(output))
-        found |= {path: Spec(path, path.relative_to(base).as_posix()) for path in _files_in(root, given)}
-    return sorted(found.values(), key=lambda spec: spec.name)
+        specs |= {path: Spec(path, path.relative_to(base).as_posix()) for path in _files_in(root, given)}
+    return sorted(specs.values(), key=lambda spec: spec.name)
 
 
 def _files_in(root: Path, given: Path) -> list[Path]:
@@ -81,44 +90,32 @@ def _is_hidden(path: Path) -> bool:
     return any(part.startswith(".") for part in path.parts)
 
 
-def _digest(paths: Iterable[Path]) -> str:
+def digest_of(paths: Iterable[Path]) -> str:
     return hashlib.sha256(repr([path.is_file() and path.read_bytes() for path in paths]).encode()).hexdigest()
 
 
 @cache
 def _compiler_digest() -> str:
     package = Path(kgen.__file__).parent
-    return _digest(sorted((*package.rglob("*.py"), *package.rglob("*.lark"), *TEMPLATES.glob("*.j2"))))
+    return digest_of(sorted((*package.rglob("*.py"), *package.rglob("*.lark"), *TEMPLATES.glob("*.j2"))))
 
 
-def build_spec(spec: Spec) -> list[BuiltOp]:
-    """An entry names the files that were read for it. If they have changed since, they are part of the next key."""
-    key: tuple[object, ...] = (_compiler_digest(), str(spec.path), spec.name, _digest([spec.path]))
+def cached_ops(spec: Spec, compile_: Callable[[], Entry] | None = None) -> list[BuiltOp] | None:
+    """None if the cache lacks them, and nothing is given to compile them.
+
+    An entry names the files that were read for it. If they have changed since, they are part of the next key.
+    """
+    key: tuple[object, ...] = (_compiler_digest(), str(spec.path), spec.name, digest_of([spec.path]))
     while True:
-        entry = json.loads(cached(key, ".json", lambda path: _compile(spec, path)).read_bytes())
-        digest = _digest(map(Path, entry["read"]))
-        if digest == entry["digest"]:
-            return [BuiltOp(*fields) for fields in entry["ops"]]
+        path = found(key, ".json") if compile_ is None else cached(key, ".json", partial(_write, compile_))
+        if path is None:
+            return None
+        entry = Entry(*json.loads(path.read_bytes()))
+        digest = digest_of(map(Path, entry.read))
+        if digest == entry.digest:
+            return [BuiltOp(*fields) for fields in entry.ops]
         key = (*key, digest)
 
 
-def _compile(spec: Spec, entry: Path) -> None:
-    from kgen import ir
-    from kgen.check import check_source
-    from kgen.driver.pipeline import count_verdicts, files_of, proved_ops
-    from kgen.syntax import read_source
-
-    checked = check_source(read_source(spec.path, spec.name), spec.path.parent)
-    read = (spec.path, *checked.imports)  # the spec too: it may have been saved since the key was made
-    content: dict[str, Any] = {"read": list(map(str, read)), "digest": _digest(read)}
-    content["ops"] = [
-        BuiltOp(
-            op.name,
-            [op.span.line, op.span.column, op.span.end_column],
-            files_of(op),
-            count_verdicts(op, {"subscript"}),
-            count_verdicts(op, ir.OBLIGATIONS - {"subscript"}),
-        )
-        for op in proved_ops(checked)
-    ]
-    entry.write_text(json.dumps(content))
+def _write(compile_: Callable[[], Entry], path: Path) -> None:
+    path.write_text(json.dumps(compile_()))

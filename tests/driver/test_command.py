@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kgen.driver import specs
+from kgen.driver import batch
 
 ROOT = Path(__file__).parents[2]
 
@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture
 def compiled(monkeypatch):
     """The names of the specs that go through the compiler."""
-    names, compile_spec = [], specs._compile
-    monkeypatch.setattr(specs, "_compile", lambda spec, entry: (names.append(spec.name), compile_spec(spec, entry)))
+    names, read = [], batch._read
+    monkeypatch.setattr(batch, "_read", lambda spec: (names.append(spec.name), read(spec))[1])
     return names
 
 
@@ -119,12 +119,11 @@ def test_a_change_reaches_through_imports(project, compiled):
 
 def test_a_spec_saved_during_a_build_is_not_remembered_as_its_old_text(project, monkeypatch):
     project.write_op("specs/a.kg", value="1234 * x[i]")
-    compile_spec = specs._compile
+    read = batch._read
     with monkeypatch.context() as patch:
-        patch.setattr(
-            specs, "_compile", lambda *given: (project.write_op("specs/a.kg", value="x[i]"), compile_spec(*given))
-        )
+        patch.setattr(batch, "_read", lambda spec: (read(spec), project.write_op("specs/a.kg", value="x[i]"))[0])
         project.build()
+    assert "1234.0" not in Path("generated/double.cpp").read_text()
     project.write_op("specs/a.kg", value="1234 * x[i]")
     project.build()
     assert "1234.0" in Path("generated/double.cpp").read_text()

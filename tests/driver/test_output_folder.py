@@ -12,7 +12,7 @@ from kgen.driver import package
 # Sends a signal at each call of a function, as if it came from outside just then.
 INTERRUPTED_BUILD = """
 import os, pathlib, signal, sys, threading, time
-from kgen.driver import specs
+from kgen.driver import batch
 from kgen.cli import main
 
 def interrupted(*arguments):
@@ -57,7 +57,7 @@ def test_a_full_disk(project, last_good, monkeypatch):
 
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 1), ("SIGKILL", -signal.SIGKILL)])
 def test_a_signal_while_compiling(project, last_good, name, status):
-    output = project.python("-c", INTERRUPTED_BUILD.format(signal=name, function="specs._compile"), status=status)
+    output = project.python("-c", INTERRUPTED_BUILD.format(signal=name, function="batch._outcome"), status=status)
     assert "Traceback" not in output
     assert project.files() == last_good
     assert "wrote 3 files" in project.build()

@@ -42,14 +42,24 @@ def _is_whole(entry: Path, checksum: Path) -> bool:
         return False
 
 
-def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
-    """The file that `make` writes, given `inputs` and the support headers."""
-    entry = cache_folder() / f"kgen-{_digest(repr((inputs, _headers_digest())).encode())[:32]}{suffix}"
-    checksum = entry.with_suffix(".sha256")
+def _entry_for(inputs: object, suffix: str) -> Path:
+    return cache_folder() / f"kgen-{_digest(repr((inputs, _headers_digest())).encode())[:32]}{suffix}"
+
+
+def found(inputs: object, suffix: str) -> Path | None:
+    """What `cached` would give, if that has been made."""
+    entry = _entry_for(inputs, suffix)
     with suppress(OSError):
         os.utime(entry)  # marks it as used, which eviction must be able to see before the checksum is read
-    if _is_whole(entry, checksum):
+    return entry if _is_whole(entry, entry.with_suffix(".sha256")) else None
+
+
+def cached(inputs: object, suffix: str, make: Callable[[Path], None]) -> Path:
+    """The file that `make` writes, given `inputs` and the support headers."""
+    if entry := found(inputs, suffix):
         return entry
+    entry = _entry_for(inputs, suffix)
+    checksum = entry.with_suffix(".sha256")
 
     from kgen.runtime.toolchain import cache_upkeep
 
