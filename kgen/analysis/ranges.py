@@ -52,6 +52,17 @@ def _changing(op: ir.Op) -> set[ir.Var | ir.Array]:
 
 
 @once_per_op
+def _place_numbers(_: ir.Op) -> dict[object, int]:
+    return {}
+
+
+@once_per_op
+def _answers(_: ir.Op) -> dict[tuple[int, ir.Expr], bool]:
+    """The verifier asks again after each pass, and most passes leave most places as they were."""
+    return {}
+
+
+@once_per_op
 def _element_ranges(op: ir.Op) -> dict[ir.Array | ir.Var, ir.Verify]:
     declared = {parameter.span for parameter in op.parameters}
     verifies = (one for one in op.body if isinstance(one, ir.Verify) and one.check.span in declared)
@@ -137,8 +148,11 @@ class Ranges:
         return as_sum(self._facts().resolved(expr))
 
     def proves(self, condition: ir.Expr) -> bool:
-        facts = self._facts()
-        return facts.proves(facts.resolved(condition))
+        answers, question = _answers(self.whole.op), (self._number(), condition)
+        if question not in answers:
+            facts = self._facts()
+            answers[question] = facts.proves(facts.resolved(condition))
+        return answers[question]
 
     def is_within(self, index: ir.Expr, extent: ir.Expr) -> bool:
         return self.proves(ir.Logic("and", ir.Compare("<=", ZERO, index), ir.Compare("<", index, extent)))
@@ -154,6 +168,21 @@ class Ranges:
         facts.knows_limits = True
         total = as_sum(facts.resolved(expr))
         return all(facts.holds(plus({ONE: limit}, total, sign)) for sign in (1, -1))
+
+    def _number(self) -> int:
+        """The same for all places in an op's kernels that know the same, from one pass to the next."""
+        places: list[Ranges] = []
+        place: Ranges | None = self
+        while place and "_numbered" not in vars(place):
+            places.append(place)
+            place = place.outer
+        numbers = _place_numbers(self.whole.op)
+        number = vars(place)["_numbered"] if place else numbers.setdefault(frozenset(self.whole.changing), len(numbers))
+        for place in reversed(places):
+            declared = place.declared and (place.declared.variable, place.declared.value)
+            step = number, place.condition, declared, place.loop
+            number = vars(place)["_numbered"] = numbers.setdefault(step, len(numbers))
+        return number
 
     def _facts(self) -> _Facts:
         if "_known" in vars(self):

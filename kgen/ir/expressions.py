@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from kgen.diagnostics import Span
 from kgen.ir.types import BOOL, I64, Element, Type
@@ -32,6 +32,7 @@ MATH_ARITY = {
 }
 
 
+_N = TypeVar("_N")
 _ORIGINS = itertools.count()
 
 
@@ -41,6 +42,23 @@ def new_origin() -> Any:
     A proof holds only inside the branches and loops where it was made. The verifier knows them by this.
     """
     return field(default_factory=_ORIGINS.__next__, compare=False, repr=False, kw_only=True)
+
+
+def _hashed_once(node_class: type[_N]) -> type[_N]:
+    """Analyses key their tables by whole expressions, whose hash would be worked out from the leaves each time."""
+    hash_of = node_class.__hash__
+
+    def remembered(node: Any) -> int:
+        if (known := node.__dict__.get("_hash")) is None:
+            known = node.__dict__["_hash"] = hash_of(node)
+        return known  # type: ignore[no-any-return]
+
+    def state(node: Any) -> dict[str, object]:
+        """Another process hashes strings differently."""
+        return {name: value for name, value in vars(node).items() if name != "_hash"}
+
+    node_class.__hash__, node_class.__getstate__ = remembered, state  # type: ignore[method-assign,assignment]
+    return node_class
 
 
 def spelled(name: str) -> str:
@@ -191,6 +209,7 @@ class IsType:
     type: Type = BOOL
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Load:
     """An element. All subscripts are evaluated, then checked axis by axis.
@@ -208,6 +227,7 @@ class Load:
         return self.array.element
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Unary:
     """`-` and `abs` may overflow. `not` takes a bool, and `~` an integer."""
@@ -218,6 +238,7 @@ class Unary:
     checks: tuple[Check, ...] = field(default=(), compare=False)
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Binary:
     """Both operands have one type that computes, which is the result's too, but for `/`, which gives `floating`.
@@ -234,6 +255,7 @@ class Binary:
     checks: tuple[Check, ...] = field(default=(), compare=False)
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Compare:
     """Both operands have one type that computes."""
@@ -244,6 +266,7 @@ class Compare:
     type: Type = BOOL
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Logic:
     """On bools; `right` is evaluated only if it decides."""
@@ -255,6 +278,7 @@ class Logic:
     origin: int = new_origin()
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Select:
     """Only the arm taken is evaluated. A padded load is one of these."""
@@ -266,6 +290,7 @@ class Select:
     origin: int = new_origin()
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Cast:
     """Between any two types. It has a `cast` check if some instance has a value that doesn't fit.
@@ -279,6 +304,7 @@ class Cast:
     checks: tuple[Check, ...] = field(default=(), compare=False)
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Math:
     """A function of `MATH_ARITY`, on f32 or f64. `round` ties to even; the `is...` functions give bools."""
@@ -288,6 +314,7 @@ class Math:
     type: Type
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Intrinsic:
     """A function of the support headers, which only passes call: see kgen/ir/intrinsics.py."""

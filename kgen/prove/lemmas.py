@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from kgen.prove.terms import (
     ONE,
@@ -98,6 +99,7 @@ def _orderings(term: Term, earlier: list[Term]) -> Iterator[Term]:
             yield _keeps_order(product(shared.elements()), *cofactors)
 
 
+@lru_cache(maxsize=2048)
 def _keeps_order(scale: Term, one: Term, other: Term) -> Term:
     gap = one * scale - other * scale
     ordered = implies(one > other, gap >= scale) & implies(one < other, -gap >= scale)

@@ -13,6 +13,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -53,8 +54,8 @@ class Term:
     def __init__(self, op: str, args: tuple[Term, ...], payload: Symbol | tuple[int, ...], low: int, high: int) -> None:
         self.op, self.args, self.payload, self.low, self.high = op, args, payload, low, high
         own = (payload.name, payload.serial) if isinstance(payload, Symbol) else payload
-        self.age: int = max([payload.serial if isinstance(payload, Symbol) else 0, *(arg.age for arg in args)])
-        self.weight: int = len(args) + max((arg.weight for arg in args), default=0)
+        self.age: int = max([payload.serial if isinstance(payload, Symbol) else 0, *[arg.age for arg in args]])
+        self.weight: int = len(args) + max([0, *[arg.weight for arg in args]])
         """How many operands lie along its heaviest path."""
         # Orders operands the same way in every run, unlike an address or a string's hash.
         self.digest: int = zlib.crc32(repr((op, own, [arg.digest for arg in args])).encode())
@@ -120,10 +121,11 @@ class Term:
             case "not":
                 return self.args[0]
             case ">=0":
-                return self.args[0] < 0
+                return _not_negative(linear([(self.args[0], -1)], -1))
         return FALSE if self is TRUE else TRUE if self is FALSE else _intern("not", (self,))
 
 
+_SENIORITY = attrgetter("age", "digest")
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -137,7 +139,7 @@ def _intern(
 
 
 def _ordered(terms: Iterable[Term]) -> tuple[Term, ...]:
-    return tuple(sorted(terms, key=lambda term: (term.age, term.digest)))
+    return tuple(sorted(terms, key=_SENIORITY))
 
 
 def lift(value: Term | int) -> Term:
@@ -151,9 +153,12 @@ ZERO, ONE = lift(0), lift(1)
 def linear(parts: Iterable[tuple[Term, int]], constant: int = 0) -> Term:
     coefficients: dict[Term, int] = {}
     for part, factor in parts:
-        monomials, offset = part.polynomial
+        if part.op != "+":
+            coefficients[part] = coefficients.get(part, 0) + factor
+            continue
+        offset, *scales = part.payload  # type: ignore[misc]
         constant += offset * factor
-        for monomial, coefficient in monomials.items():
+        for monomial, coefficient in zip(part.args, scales, strict=True):
             coefficients[monomial] = coefficients.get(monomial, 0) + coefficient * factor
     args = _ordered(monomial for monomial, coefficient in coefficients.items() if coefficient)
     factors = [coefficients[arg] for arg in args]
@@ -258,7 +263,9 @@ def _not_negative(term: Term) -> Term:
         if monomial.op == "select" and monomial.args[1].is_constant and monomial.args[2].is_constant:
             return monomial.args[0] if monomial.args[1].low * factor + constant >= 0 else ~monomial.args[0]
     common = math.gcd(*monomials.values())
-    return _intern(">=0", (linear(((m, factor // common) for m, factor in monomials.items()), constant // common),))
+    if common > 1:
+        term = linear(((monomial, factor // common) for monomial, factor in monomials.items()), constant // common)
+    return _intern(">=0", (term,))
 
 
 def equal(left: Term, right: Term | int) -> Term:
