@@ -2,9 +2,9 @@
 
 | modules | job |
 | --- | --- |
-| cases/, specs/ | what is timed: each op's variants and their arguments |
+| cases/, specs/ | what is timed: each op's variants and their arguments, and the users' kernels |
 | runtimes/ | who is timed: kgen, and each library's spellings of each op |
-| meters/ | the clock, and probes of the host and of memory |
+| meters/ | the clocks, and probes of the host and of memory |
 | harness/ | one process for each runtime, and a case's course: check, probe, then shuffled rounds |
 | reporting/ | the figures, their means, and how they are shown |
 | gpu/ | what `scripts/gpu` runs |

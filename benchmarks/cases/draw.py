@@ -10,12 +10,13 @@ import re
 import zlib
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from benchmarks.cases.exchange import Array, View
 
 WORK = {"tiny": 100, "medium": 100_000, "large": 10_000_000}
-_ELEMENTS = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+_ELEMENTS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 _INDICES = {"i32": np.int32, "i64": np.int64}
 _SCATTERING_PRIME = 2_654_435_761
 
@@ -24,7 +25,7 @@ class Draw:
     def __init__(self, variant: str, size: str, scale: int = 1) -> None:
         self.size, self.scale, self.work = size, scale, WORK[size] * scale
         self.random = np.random.default_rng(zlib.crc32(f"{variant} {size}".encode()))
-        self._words = variant.split("-")
+        self._words = variant.split("-") if variant else []
         self.unused = set(self._words)
         """The words that have had no effect, and so would make the name a lie."""
 
@@ -55,6 +56,13 @@ class Draw:
     def count(self) -> int:
         """How many rows, or scalars, make up the work."""
         return max(self.work // self.row[0], 2) if self.row else self.work
+
+    def sized(self, full: int, tiny: int) -> int:
+        """A size of a user's kernel. The tiny one is for tests and the simulator."""
+        return tiny if self.size == "tiny" else full
+
+    def normal(self, *shape: int) -> Array:
+        return self.random.standard_normal(shape, np.float32).astype(self.element, copy=False)
 
     def bins(self, count: int) -> int:
         return min(256, max(count // 10, 2)) if self.has("few") else max(count // 10, 2)

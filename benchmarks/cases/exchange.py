@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 Array = Any
@@ -40,8 +41,10 @@ def bytes_in(value: Any) -> int:
     return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
-def store(values: Sequence[Any], folder: Path, name: str) -> list[Any]:
-    """`values`, with each array saved and its path in its place."""
+def store(values: Sequence[Any], folder: Path | None, name: str) -> list[Any]:
+    """`values`, with each array saved and its path in its place. Within one process there needn't be a folder."""
+    if folder is None:
+        return list(values)
     paths = (folder / f"{name}-{number}.npy" for number in itertools.count())
 
     def stored(value: Any) -> Any:
@@ -65,9 +68,15 @@ def fetch(value: Any, upload: Callable[[Array], Array]) -> Any:
             return value.of(fetch(value.base, upload))
         case list():
             return [fetch(part, upload) for part in value]
-        case Path():
-            return upload(_aligned_copy(np.load(value, mmap_mode="r")))
+        case Path() | np.ndarray():
+            return upload(_aligned_copy(opened(value)))
     return value
+
+
+def opened(stored: Path | Array) -> Array:
+    """A stored array, not copied. A file knows bf16 only as two raw bytes."""
+    array = np.load(stored, mmap_mode="r") if isinstance(stored, Path) else stored
+    return array.view(ml_dtypes.bfloat16) if array.dtype.kind == "V" else array
 
 
 def _aligned_copy(array: Array) -> Array:

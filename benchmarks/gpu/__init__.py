@@ -1,4 +1,12 @@
-"""What `scripts/gpu` runs: the tests and sanitizers (suites), the benchmark (speed), and their table (__main__)."""
+"""What `scripts/gpu` runs: the tests and sanitizers, the benchmark, and their table.
+
+| module | job |
+| --- | --- |
+| suites | the tests, plainly or under a sanitizer |
+| turns, bench | the benchmark's processes, and the inside of one |
+| speed | its cases and its goals |
+| __main__ | the command |
+"""
 
 from typing import NamedTuple
 

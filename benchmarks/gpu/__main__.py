@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,15 +17,18 @@ from benchmarks.cases.model import Case
 from benchmarks.cli import names_among
 from benchmarks.gpu import FAILED, Row, speed
 from benchmarks.gpu.suites import Job, find_sanitizer, judge, pytest_command, sanitizer_command
-from benchmarks.harness.workers import RequestError, WorkerDiedError
+from benchmarks.gpu.turns import Turns
 from benchmarks.runtimes import PEERS
 from benchmarks.runtimes.base import Settings
 from kgen.runtime.core.devices import require_cupy
 from kgen.runtime.cpu.op import thread_count
 
 _TOOLS = ("memcheck", "racecheck")
-_SHARES = {"tests": 0.27, **dict.fromkeys(_TOOLS, 0.11), "benchmark": 0.51}
+_SHARES = {"tests": 0.35, **dict.fromkeys(_TOOLS, 0.11), "benchmark": 0.43}
 """Each stage's share of the time. What a stage leaves goes to those after it."""
+_SECONDS_TO_END = 8
+_MOST_BENCHES = 14
+"""Each process holds a case on the GPU, which takes up to a few GB."""
 _SANITIZED = ("tests/passes/gpu/test_rules.py", "tests/guarantees/failures", "tests/examples", "tests/ops")
 
 
@@ -37,7 +39,7 @@ _SANITIZED = ("tests/passes/gpu/test_rules.py", "tests/guarantees/failures", "te
 @click.option("--tests", callback=names_among(), help="Paths of tests, in place of all.")
 @click.option("--ops", callback=names_among([*BENCHMARKS, *speed.GROUPS]), help="Ops or groups to time.")
 @click.option("--variants", callback=names_among(), help="As for `python -m benchmarks`.")
-@click.option("--peers", callback=names_among(sorted({*PEERS["cuda"], *PEERS["simulator"]})), help="Libraries to time.")
+@click.option("--peers", callback=names_among(), help="Libraries to time.")
 @click.option("--out", type=click.Path(file_okay=False, resolve_path=True, path_type=Path), help="The logs' folder.")
 def main(
     simulate: bool,
@@ -54,10 +56,11 @@ def main(
     It fails if a test, a sanitizer or a comparison of results does, but not for a missed goal of speed.
     """
     start, stages, device = time.monotonic(), only or list(_SHARES), "simulator" if simulate else "cuda"
-    peers = peers or [peer for peer in PEERS[device] if peer != "numba"]
-    if strangers := set(peers) - set(PEERS[device]):
-        raise click.UsageError(f"{min(strangers)} isn't a peer on {device}: those are {', '.join(PEERS[device])}")
-    cases = speed.cases_for(ops, variants, simulate) if "benchmark" in stages else []
+    known = [peer for peer in PEERS[device] if peer != "numba"]
+    peers = peers or known
+    if strangers := set(peers) - set(known):
+        raise click.UsageError(f"{min(strangers)} isn't a peer on {device}: those are {', '.join(known)}")
+    cases = speed.cases_for(ops, variants, simulate, _has_compiler()) if "benchmark" in stages else []
     if "benchmark" in stages and not cases:
         raise click.UsageError("no case matches: `python -m benchmarks --list` names them all")
     _require(["cupy", "filelock", "ml_dtypes", *["pytest"] * (stages != ["benchmark"])], simulate)
@@ -66,24 +69,21 @@ def main(
 
     def deadline(last: str) -> float:
         so_far = list(_SHARES)[: list(_SHARES).index(last) + 1]
-        return start + seconds * sum(_SHARES[s] for s in stages if s in so_far) / sum(map(_SHARES.__getitem__, stages))
+        share = sum(_SHARES[stage] for stage in stages if stage in so_far) / sum(map(_SHARES.__getitem__, stages))
+        return start + (seconds - _SECONDS_TO_END) * share
 
-    rows, processes = [], max(thread_count() // 2, 1) if find_spec("xdist") else 1
-    with ExitStack() as jobs:
-        warm_ups = [jobs.enter_context(job) for job in _warm_ups(cases, variants, peers, device)]
-        if "tests" in stages:
-            click.echo("Running the tests", err=True)
-            job = jobs.enter_context(Job(pytest_command(tests or ["tests"], processes, simulate), out / "tests.log"))
+    rows, processes = [], thread_count() if find_spec("xdist") else 1
+    if "tests" in stages:
+        click.echo("Running the tests", err=True)
+        with Job(pytest_command(tests or ["tests"], processes, simulate), out / "tests.log") as job:
             rows.append(_judged("tests", job, deadline("tests"), is_sanitized=False))
-        if tools := [tool for tool in _TOOLS if tool in stages]:
-            click.echo(f"Running {' and '.join(tools)}", err=True)
-            command = pytest_command(tests or _SANITIZED, max(processes // len(tools), 1), simulate)
-            rows += _sanitized(tools, command, simulate, out, deadline(_TOOLS[-1]))
-        for job in warm_ups:
-            job.finish(max(deadline(_TOOLS[-1]), start + seconds / 5))
+    if tools := [tool for tool in _TOOLS if tool in stages]:
+        click.echo(f"Running {' and '.join(tools)}", err=True)
+        command = pytest_command(tests or _SANITIZED, max(processes // len(tools), 1), simulate)
+        rows += _sanitized(tools, command, simulate, out, deadline(_TOOLS[-1]))
     if cases:
         click.echo("Running the benchmark", err=True)
-        rows += _timed(cases, peers, device, out, start + seconds)
+        rows += _timed(cases, peers, device, out, deadline("benchmark"))
 
     table = [Row("check", "result", "goal", "verdict"), *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -103,14 +103,8 @@ def _require(packages: Sequence[str], simulate: bool) -> None:
         raise click.ClickException("CuPy finds no GPU. --simulate rehearses without one")
 
 
-def _warm_ups(cases: Sequence[Case], variants: Sequence[str], peers: Sequence[str], device: str) -> Iterator[Job]:
-    """CuPy compiles each of its kernels at first use. Tiny cases fill its cache while the tests run."""
-    ops, count = list(dict.fromkeys(case.benchmark.op for case in cases)), max(thread_count() // 4, 1)
-    compiling = ",".join(peer for peer in peers if peer != "torch")
-    for share in filter(None, (ops[first::count] for first in range(count if compiling else 0))):
-        options = ["--device", device, "--sizes", "tiny", "--rounds", "1", "--peers", compiling]
-        options += ["--variants", ",".join(variants)]
-        yield Job([sys.executable, "-m", "benchmarks", *options, "--ops", ",".join(share)], Path(os.devnull))
+def _has_compiler() -> bool:
+    return all(map(find_spec, ("lark", "z3", "jinja2")))
 
 
 def _judged(subject: str, job: Job, deadline: float, is_sanitized: bool) -> Row:
@@ -132,17 +126,16 @@ def _sanitized(tools: Sequence[str], command: list[str], simulate: bool, out: Pa
 
 
 def _timed(cases: Sequence[Case], peers: Sequence[str], device: str, out: Path, deadline: float) -> list[Row]:
-    has_compiler = all(map(find_spec, ("lark", "z3", "jinja2")))
-    try:
-        run = speed.measured(cases, peers, Settings(device, thread_count(), checks=has_compiler), deadline)
-    except (RequestError, WorkerDiedError) as error:
-        return [Row("benchmark", str(error).splitlines()[-1], verdict=FAILED)]
+    settings = Settings(device, threads=1, checks=_has_compiler(), kernels=True)
+    with (out / "benchmark.log").open("w", encoding="utf-8") as log:
+        turns = Turns(peers, settings, deadline, log)
+        run = turns.measured(cases, min(thread_count(), _MOST_BENCHES))
     if not run:
-        return [Row("benchmark", "out of time", verdict=FAILED)]
+        return [Row("benchmark", turns.trouble, verdict=FAILED)]
     speed.save(run, out)
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items() if version)
     machine = [Row("machine", run.hardware), Row("a plain copy", f"{run.bandwidth / 1e9:.0f} GB/s")]
-    return [*machine, Row("versions", versions), *speed.rows(run, len(cases), has_compiler)]
+    return [*machine, Row("versions", versions), *speed.rows(run, len(cases), settings.checks)]
 
 
 if __name__ == "__main__":

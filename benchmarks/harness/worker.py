@@ -10,10 +10,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from benchmarks import runtimes
-from benchmarks.cases.exchange import Array, bytes_in, fetch, store
+from benchmarks.cases import BENCHMARKS
+from benchmarks.cases.exchange import Array, bytes_in, fetch, opened, store
 from benchmarks.harness.compare import difference
 from benchmarks.meters import machine
 from benchmarks.meters.timing import Reading, Stopwatch
@@ -24,11 +23,7 @@ class Failure(NamedTuple):
     """The answer to a request that raised."""
 
     message: str
-
-
-class Probe(NamedTuple):
-    reading: Reading
-    mismatch: str | None
+    is_unimplemented: bool = False
 
 
 class Session:
@@ -39,8 +34,10 @@ class Session:
     def __init__(self) -> None:
         self._calls: dict[str, Call] = {}
         self._stopwatches: dict[str, Stopwatch] = {}
-        self._updated: tuple[Array, Any] | None = None
-        """The argument that an op changes in place, and its stored original."""
+        self._first_seconds: dict[str, float] = {}
+        self._updated: list[tuple[Array, Any]] = []
+        """The arguments that an op changes in place, each with its stored original."""
+        self._tolerance: float | None = None
 
     def start(self, name: str, settings: Settings) -> str | None:
         """The runtime's version, or None if it isn't installed."""
@@ -50,37 +47,45 @@ class Session:
             if error.name != runtimes.RUNTIMES[name].package:
                 raise
             return None
-        machine.settle_allocator()
+        if settings.kernels:
+            machine.keep_freed_memory()
+        else:
+            machine.settle_allocator()
         return self.runtime.version
 
-    def load(self, op: str, stored: list[Any], in_place: bool) -> list[str]:
+    def load(self, op: str, stored: list[Any]) -> list[str]:
         """Returns the names of the runtime's spellings."""
-        self._calls, self._stopwatches, self._updated = {}, {}, None
+        self.unload()
         if self.runtime.offers(op):
-            arguments = fetch(stored, self.runtime.upload)
-            self._updated = (arguments[0], stored[0]) if in_place else None
+            arguments, benchmark = fetch(stored, self.runtime.upload), BENCHMARKS[op]
+            self._updated = [(arguments[position], stored[position]) for position in benchmark.updates]
+            self._tolerance = benchmark.tolerance
             self._calls = dict(self.runtime.spellings(op, arguments))
         return list(self._calls)
 
-    def save_results(self, spelling: str, folder: Path) -> tuple[list[Path], int]:
+    def unload(self) -> None:
+        self._calls, self._stopwatches, self._updated = {}, {}, []
+
+    def release(self) -> None:
+        """Lets go of the case, and of the device's memory."""
+        self.unload()
+        self.runtime.release()
+
+    def save_results(self, spelling: str, folder: Path | None) -> tuple[list[Any], int]:
         """Also returns how many bytes the call allocated for them."""
-        results, _ = self._run_afresh(spelling)
+        results, _ = self._run_afresh(self._calls[spelling])
         return store(results, folder, "result"), 0 if self._updated else bytes_in(results)
 
-    def probe(self, spelling: str, expected: list[Path], patience: float) -> Probe | None:
-        """Checks a spelling and times it roughly, or gives None if the library turns out not to implement it.
+    def check(self, spelling: str, expected: list[Any]) -> str | None:
+        """How a spelling's results differ from kgen's, if they do."""
+        results, self._first_seconds[spelling] = self._run_afresh(self._calls[spelling])
+        return self._difference(results, expected)
 
-        A first call that outlasts `patience` is taken at its word, unless the runtime compiles then.
-        """
-        try:
-            results, seconds = self._run_afresh(spelling)
-        except NotImplementedError:
-            return None
-        mismatch = difference(results, [np.load(path, mmap_mode="r") for path in expected])
-        del results
+    def probe(self, spelling: str, patience: float) -> Reading:
+        """A rough time. A first call that outlasted `patience` is taken at its word, unless the runtime compiles."""
         self._stopwatches[spelling] = stopwatch = Stopwatch(self._calls[spelling], self.runtime.wait)
-        is_hopeful = seconds < patience or self.runtime.compiles
-        return Probe(stopwatch.probe() if is_hopeful else Reading(seconds, disturbed=False), mismatch)
+        seconds = self._first_seconds[spelling]
+        return stopwatch.probe() if seconds < patience or self.runtime.compiles else Reading(seconds, disturbed=False)
 
     def sample(self, spelling: str) -> Reading:
         return self._stopwatches[spelling].sample()
@@ -91,32 +96,37 @@ class Session:
     def describe_device(self) -> tuple[str, float]:
         return self.runtime.describe_device()
 
-    def _run_afresh(self, spelling: str) -> tuple[list[Array], float]:
-        if self._updated:
-            target, original = self._updated
+    def _difference(self, results: list[Array], expected: list[Any]) -> str | None:
+        return difference(results, list(map(opened, expected)), self._tolerance)
+
+    def _run_afresh(self, call: Call) -> tuple[list[Array], float]:
+        for target, original in self._updated:
             target[...] = fetch(original, self.runtime.upload)
         self.runtime.wait()
         start = time.perf_counter()
-        returned = self._calls[spelling]()
+        returned = call()
         self.runtime.wait()
         seconds = time.perf_counter() - start
-        results = self._updated[:1] if self._updated else returned if isinstance(returned, tuple) else (returned,)
+        results = returned if isinstance(returned, tuple) else [target for target, _ in self._updated] or [returned]
         return [self.runtime.download(result) for result in results], seconds
 
 
-def serve(connection: Connection) -> None:
-    session = Session()
+def answer(server: object, request: str, arguments: tuple[Any, ...]) -> Any:
+    try:
+        return getattr(server, request)(*arguments)
+    except runtimes.NoDeviceError as error:
+        return Failure(str(error))
+    except Exception as error:  # the parent reports it, and goes on to the next case
+        return Failure(traceback.format_exc(limit=-1), isinstance(error, NotImplementedError))
+
+
+def serve(server: object) -> None:
+    """Answers on the connection that the command line names."""
+    connection = Connection(int(sys.argv[1]))
     with suppress(EOFError, ConnectionError):
         while True:
-            request, arguments = connection.recv()
-            try:
-                answer = getattr(session, request)(*arguments)
-            except runtimes.NoDeviceError as error:
-                answer = Failure(str(error))
-            except Exception:  # the parent reports it, and goes on to the next case
-                answer = Failure(traceback.format_exc(limit=-1))
-            connection.send(answer)
+            connection.send(answer(server, *connection.recv()))
 
 
 def main() -> None:
-    serve(Connection(int(sys.argv[1])))
+    serve(Session())

@@ -1,1 +1,1 @@
-"""The instruments: a clock for calls, and probes of the host and of memory."""
+"""The instruments: clocks for calls and for a GPU, and probes of the host and of memory."""

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 COPY_BYTES = 256 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def processor_name() -> str:
@@ -45,6 +46,13 @@ def settle_allocator() -> None:
     Freeing one now gives every case the allocator of a long-running program, whichever cases came before it.
     """
     np.empty(31 << 20, np.uint8)
+
+
+def keep_freed_memory() -> None:
+    """From now on glibc gives nothing back, so that a peer is spared the page faults that kgen's pool spares it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def peak_growth(call: Callable[[], object]) -> int | None:

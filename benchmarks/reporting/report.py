@@ -7,7 +7,15 @@ from operator import attrgetter
 
 from benchmarks.cases.draw import WORK
 from benchmarks.reporting.results import NUMBA, Measurement, Run, Timing
-from benchmarks.reporting.summary import IN_THE_MEAN, Figure, among, mean_over_ops, ranked
+from benchmarks.reporting.summary import (
+    IN_THE_MEAN,
+    KERNEL_PEERS,
+    Figure,
+    among,
+    mean_over_cases,
+    mean_over_ops,
+    ranked,
+)
 
 _WORST_SHOWN = 5
 _CASE_COLUMNS = {
@@ -26,6 +34,8 @@ _CASE_COLUMNS = {
     "fastest spelling": "<16",
 }
 _RATIO, _NUMBA_RATIO, _CHECK_RATIO = attrgetter("ratio"), attrgetter("numba_ratio"), attrgetter("check_ratio")
+_PEER_RATIO = attrgetter("peer_ratio")
+_KERNEL_COLUMNS = {"users' kernels": "<14", "vs": "<40", "cases": ">8", "mean": ">6", "checks": ">6", "least": "<24"}
 _MEANS: dict[str, tuple[Sequence[str], Figure]] = {
     "all ops but the matmuls, vs the fastest library": (IN_THE_MEAN, _RATIO),
     "the four first ops, vs the fastest library": (["first"], _RATIO),
@@ -57,12 +67,18 @@ def _surcharge(ratio: float | None) -> str:
 
 
 def _name(case: Measurement) -> str:
-    return f"{case.op} {case.variant} {case.size}"
+    return f"{case.name} {case.size}"
 
 
 class Report:
     def __init__(self, run: Run, markdown: bool, details: bool) -> None:
         self.run, self.markdown, self.details = run, markdown, details
+
+    def whole(self) -> Iterator[str]:
+        """But for the summary."""
+        yield from self.header()
+        for case in self.run.measurements:
+            yield from self.case(case)
 
     def header(self) -> Iterator[str]:
         run = self.run
@@ -96,6 +112,7 @@ class Report:
         yield self._row(_CASE_COLUMNS, cells)
         for timing in sorted(case.timings, key=attrgetter("seconds")) if self.details else ():
             spelling = f"{timing.runtime} {timing.spelling}{'' if timing.samples else ' (dropped)'}"
+            spelling += f" ({timing.method})" * (bool(timing.method) and timing.samples == timing.device_samples)
             shown = {"library" if timing.is_library else timing.runtime: _time(timing), "fastest spelling": spelling}
             yield self._row(_CASE_COLUMNS, [shown.get(column, "") for column in _CASE_COLUMNS])
 
@@ -110,9 +127,8 @@ class Report:
         rows["the cost of the checks, without the matmuls"] = [
             _surcharge(mean_over_ops(among(cases, IN_THE_MEAN, size), _CHECK_RATIO)) for size in sizes
         ]
-        yield ""
-        yield from self._heading(columns)
-        yield from (self._row(columns, [label, *cells]) for label, cells in rows.items() if set(cells) != {"-"})
+        yield from self._table(columns, [[label, *cells] for label, cells in rows.items() if set(cells) != {"-"}])
+        yield from self._table(_KERNEL_COLUMNS, list(self._kernel_means()))
         if busy := sum(case.is_disturbed for case in cases):
             yield from (
                 "",
@@ -124,8 +140,16 @@ class Report:
             "Most scratch memory, over the size of the arguments and results",
             [f"{_times(value)} {_name(case)}" for value, case in ranked(cases, attrgetter("scratch_ratio"))[:-4:-1]],
         )
-        yield from self._list("Not implemented", [f"{_name(c)}: {name}" for c in cases for name in c.unimplemented])
+        yield from self._list("Left out", [f"{_name(c)}: {text}" for c in cases for text in c.left_out])
         yield from self._list("Failed, and in no mean", [f"{_name(c)}: {text}" for c in cases for text in c.failures])
+
+    def _kernel_means(self) -> Iterator[list[str]]:
+        for group, peer in KERNEL_PEERS.items():
+            cases = [case for case in self.run.measurements if case.group == group]
+            if order := ranked(cases, _PEER_RATIO):
+                mean, checks = mean_over_cases(cases, _PEER_RATIO), mean_over_cases(cases, _CHECK_RATIO)
+                count, least = f"{len(order)} of {len(cases)}", f"{_times(order[0][0])} {order[0][1].name}"
+                yield [group, peer, count, _times(mean), _surcharge(checks), least]
 
     def _worst(self, size: str) -> Iterator[str]:
         cases = self.run.measurements
@@ -143,6 +167,10 @@ class Report:
     def _list(self, title: str, items: Sequence[str]) -> Iterator[str]:
         if items:
             yield from ("", f"{title}:", *(f"- {item}" for item in items))
+
+    def _table(self, columns: dict[str, str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+        if rows:
+            yield from ("", *self._heading(columns), *(self._row(columns, cells) for cells in rows))
 
     def _heading(self, columns: dict[str, str]) -> Iterator[str]:
         yield self._row(columns, list(columns))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 KGEN, NUMBA = "kgen", "numba"
 CHECKED, UNCHECKED = "checked", "unchecked"
 """kgen's two spellings."""
+GRAPH, KERNEL_SUM = "graph", "sum of kernels"
+"""The ways to a device time."""
 
 
 @dataclass
@@ -21,6 +23,9 @@ class Timing:
     samples: list[float] = field(default_factory=list)
     """Seconds for a call in each round. A spelling that was dropped after its probe has none."""
     disturbed_samples: int = 0
+    device_samples: list[float] = field(default_factory=list)
+    """Seconds that a GPU spends on a call."""
+    method: str = ""
 
     @property
     def is_library(self) -> bool:
@@ -47,8 +52,13 @@ class Measurement:
     untouched_bytes: int = 0
     result_bytes: int = 0
     peak_bytes: int | None = None
-    unimplemented: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """Figures that are missing without the case having failed, each with its reason."""
     failures: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.op} {self.variant}".rstrip()
 
     def timing(self, runtime: str, spelling: str | None = None) -> Timing | None:
         """The fastest of a runtime's spellings that ran in the rounds, or the one named."""
@@ -67,6 +77,18 @@ class Measurement:
         """Whether some median rests on rounds in which threads had to queue for a core."""
         return any(timing.samples and 2 * timing.disturbed_samples >= len(timing.samples) for timing in self.timings)
 
+    def on_device(self) -> Measurement:
+        """The same with device times. A ratio is dropped if it would lack the peer with the quickest call, or if it
+        would compare the checked and the unchecked op by different methods."""
+        ours, peer = self.kgen, self.library
+
+        def is_kept(timing: Timing) -> bool:
+            is_fair = bool(peer and peer.method) if timing.is_library else bool(ours and ours.method == timing.method)
+            return is_fair and bool(timing.method)
+
+        timings = [replace(timing, samples=timing.device_samples) for timing in self.timings if is_kept(timing)]
+        return replace(self, timings=timings)
+
     def speedup_over(self, other: Timing | None) -> float | None:
         """How many times as fast kgen is. None for a case that failed, which so enters no mean."""
         return other.seconds / self.kgen.seconds if other and self.kgen and not self.failures else None
@@ -78,6 +100,11 @@ class Measurement:
     @property
     def numba_ratio(self) -> float | None:
         return self.speedup_over(self.timing(NUMBA))
+
+    @property
+    def peer_ratio(self) -> float | None:
+        """For a user's kernel, whose peer is either PyTorch or its twin."""
+        return self.ratio or self.numba_ratio
 
     @property
     def check_ratio(self) -> float | None:

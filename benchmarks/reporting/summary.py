@@ -1,4 +1,4 @@
-"""Means over cases. An op counts once however many variants it has."""
+"""Means over cases. A library op counts once however many variants it has, and a user's kernel once for each."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ from benchmarks.reporting.results import Measurement
 Figure = Callable[[Measurement], float | None]
 IN_THE_MEAN = ("first", "library", "indexing")
 """The groups of the headline figure. The libraries' matmuls are at the processor's limit, and are shown apart."""
+KERNEL_PEERS = {
+    "science": "parallel, unchecked Numba",
+    "learning": "the faster of eager and compiled PyTorch",
+    "unseen": "parallel, unchecked Numba",
+}
 
 
 def among(measurements: Iterable[Measurement], groups: Iterable[str], size: str) -> list[Measurement]:
@@ -30,6 +35,11 @@ def mean_over_ops(measurements: Iterable[Measurement], figure: Figure) -> float 
     """The geometric mean over the ops, of the geometric mean over each op's variants."""
     means = [statistics.geometric_mean(values) for values in by_op(measurements, figure).values()]
     return statistics.geometric_mean(means) if means else None
+
+
+def mean_over_cases(measurements: Iterable[Measurement], figure: Figure) -> float | None:
+    values = [value for value, _ in ranked(measurements, figure)]
+    return statistics.geometric_mean(values) if values else None
 
 
 def ranked(measurements: Iterable[Measurement], figure: Figure) -> list[tuple[float, Measurement]]:

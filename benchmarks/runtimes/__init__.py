@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.runtimes.base import NoDeviceError, Runtime, Settings
 
-__all__ = ["PEERS", "RUNTIMES", "NoDeviceError", "start"]
+__all__ = ["ON_HOST", "PEERS", "RUNTIMES", "NoDeviceError", "start"]
 
 
 class Entry(NamedTuple):
@@ -17,8 +17,10 @@ class Entry(NamedTuple):
     """What must be installed for it, if it is optional."""
 
 
+ON_HOST = "kgen on the CPU"
 RUNTIMES = {
     "kgen": Entry("with_kgen", "Kgen", None),
+    ON_HOST: Entry("with_kgen", "KgenOnHost", None),
     "numpy": Entry("with_numpy", "NumPy", None),
     "scipy": Entry("with_scipy", "SciPy", "scipy"),
     "torch": Entry("with_torch", "Torch", "torch"),

@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.cases.exchange import Array
 from benchmarks.meters import machine
 from benchmarks.meters.timing import Stopwatch
-from benchmarks.runtimes.base import Call, NoDeviceError, Runtime, Settings
+from benchmarks.runtimes.base import Call, NoDeviceError, Runtime, Settings, replaying
 
 
-def _cupy() -> Any:
+def cupy_with_a_gpu() -> Any:
     try:
         import cupy
     except ModuleNotFoundError:
@@ -25,7 +25,7 @@ def _cupy() -> Any:
 class ArrayRuntime(Runtime):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.xp: Any = _cupy() if self.on_gpu else np
+        self.xp: Any = cupy_with_a_gpu() if self.on_gpu else np
         self.version = self.xp.__version__
 
     def upload(self, array: Array) -> Array:
@@ -37,6 +37,24 @@ class ArrayRuntime(Runtime):
     def wait(self) -> None:
         if self.on_gpu:
             self.xp.cuda.runtime.deviceSynchronize()
+
+    def captured(self, call: Call) -> Call:
+        if not self.on_gpu:
+            return call
+        # The graph goes on writing to what the call has freed, so that must never be another array's.
+        stream, pool = self.xp.cuda.get_current_stream(), self.xp.cuda.MemoryPool()
+        with self.xp.cuda.using_allocator(pool.malloc):
+            stream.begin_capture()
+            try:
+                results = call()
+            finally:
+                graph = stream.end_capture()
+        return replaying(graph.launch, results, pool)
+
+    def release(self) -> None:
+        if self.on_gpu:
+            self.wait()
+            self.xp.get_default_memory_pool().free_all_blocks()
 
     def peak_bytes(self, call: Call) -> int | None:
         if not self.on_gpu:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.cases import BENCHMARKS
 from benchmarks.cases.exchange import Array
 from benchmarks.meters import machine
 
@@ -24,6 +25,10 @@ class Settings(NamedTuple):
     threads: int
     checks: bool
     """Whether kgen is also timed without its checks."""
+    kernels: bool = False
+    """Whether the users' kernels will be timed. Their peers need autograd, and keep the memory that they free."""
+    stream: int | None = None
+    """The address of CuPy's current stream, if PyTorch is to share it."""
 
 
 class NoDeviceError(Exception):
@@ -42,7 +47,7 @@ class Runtime:
         self.on_gpu = settings.device == "cuda"
 
     def offers(self, op: str) -> bool:
-        return hasattr(self, op)
+        return not BENCHMARKS[op].is_kernel and hasattr(self, op)
 
     def spellings(self, op: str, arguments: Sequence[Any]) -> Spellings:
         yield from getattr(self, op)(*arguments)
@@ -55,6 +60,13 @@ class Runtime:
 
     def wait(self) -> None:
         """Returns when the device has done all that it was given."""
+
+    def captured(self, call: Call) -> Call:
+        """What replays a graph of the call, and gives its results."""
+        return call
+
+    def release(self) -> None:
+        """Gives the device back what no array uses, for other processes."""
 
     def peak_bytes(self, call: Call) -> int | None:
         return machine.peak_growth(call)
@@ -78,6 +90,22 @@ def calling(function: Callable[..., Any], *arguments: Any) -> Call:
         case (a, b, c, d, e):
             return lambda: function(a, b, c, d, e)
     return lambda: function(*arguments)
+
+
+def calling_as(op: str, function: Callable[..., Any], *arguments: Any) -> Call:
+    """A call of kgen's op or of its twin, within whatever its benchmark puts around it."""
+    around = BENCHMARKS[op].around
+    return calling(around, function, *arguments) if around else calling(function, *arguments)
+
+
+def replaying(launch: Call, results: Any, *kept: Any) -> Call:
+    """`kept` is what else must live as long as the graph."""
+
+    def replay(_kept: Any = kept) -> Any:
+        launch()
+        return results
+
+    return replay
 
 
 def verdict(is_valid: Any) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import importlib.util
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,15 +27,12 @@ _ROOT = Path(__file__).parents[2]
 
 
 @cache
-def _ops_in(path: Path) -> dict[str, ir.Op]:
-    source = read_source(path, path.relative_to(_ROOT).as_posix())
-    return {op.name: op for op in proved_ops(check_source(source, path.parent))}
-
-
 def _proved(name: str) -> ir.Op:
-    paths = (*_ROOT.glob("specs/*.kg"), *_ROOT.glob("benchmarks/specs/*.kg"))
-    mentions = (path for path in paths if f"op {name}" in path.read_text(encoding="utf-8"))
-    return next(ops[name] for ops in map(_ops_in, mentions) if name in ops)
+    paths = (*_ROOT.glob("specs/*.kg"), *_ROOT.glob("benchmarks/specs/**/*.kg"))
+    path = next(path for path in paths if re.search(rf"^op {name}\b", path.read_text(encoding="utf-8"), re.MULTILINE))
+    checked = check_source(read_source(path, path.relative_to(_ROOT).as_posix()), path.parent)
+    (op,) = proved_ops(dataclasses.replace(checked, ops=tuple(op for op in checked.ops if op.name == name)))
+    return op
 
 
 @cache

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
 
+from benchmarks.cases import BENCHMARKS
 from benchmarks.runtimes import outside_twins, twins
-from benchmarks.runtimes.base import Call, Runtime, Spellings, calling, verdict
+from benchmarks.runtimes.base import Call, Runtime, Spellings, calling, calling_as, verdict
+from benchmarks.runtimes.kernels import peer_of
 
 
 class Numba(Runtime):
@@ -17,9 +20,14 @@ class Numba(Runtime):
     compiles = True
 
     def offers(self, op: str) -> bool:
-        return True
+        return BENCHMARKS[op].group != "learning"
 
     def spellings(self, op: str, arguments: Sequence[Any]) -> Spellings:
+        if BENCHMARKS[op].is_kernel:
+            twin = peer_of(op, BENCHMARKS[op].group)
+            threads = [self.settings.threads] * ("threads" in inspect.signature(twin).parameters)
+            yield "twin", calling_as(op, twin, *arguments, *threads)
+            return
         has_f16 = any(getattr(argument, "dtype", None) == np.float16 for argument in arguments)  # Numba has none
         if not has_f16 and (call := _twin(op, arguments, self.settings.threads)):
             yield "twin", call

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
+import numpy as np
 import torch
 from torch import Tensor
 
+from benchmarks.cases import BENCHMARKS
 from benchmarks.cases.exchange import Array
-from benchmarks.runtimes.base import NoDeviceError, Runtime, Settings, Spellings, calling, verdict
+from benchmarks.runtimes.base import Call, NoDeviceError, Runtime, Settings, Spellings, calling, replaying, verdict
+from benchmarks.runtimes.kernels import peer_of
 
 
 def _column(vector: Tensor, like: Tensor) -> Tensor:
@@ -33,19 +37,47 @@ class Torch(Runtime):
             raise NoDeviceError(f"PyTorch {torch.__version__} finds no GPU: leave it out with --peers cupy,cupyx")
         self.version, self.device = str(torch.__version__), torch.device("cuda" if self.on_gpu else "cpu")
         torch.set_num_threads(settings.threads)
-        self._inference = torch.inference_mode()
-        self._inference.__enter__()  # for the rest of this process's life: it shortens every call
+        if settings.stream:
+            torch.cuda.set_stream(torch.cuda.ExternalStream(settings.stream))
+        self._mode = torch.no_grad() if settings.kernels else torch.inference_mode()
+        self._mode.__enter__()  # for the rest of this process's life: it shortens every call
         warnings.filterwarnings("ignore", ".*(in beta|invariant checks are implicitly disabled)")
 
+    def offers(self, op: str) -> bool:
+        return BENCHMARKS[op].group == "learning" or super().offers(op)
+
+    def spellings(self, op: str, arguments: Sequence[Any]) -> Spellings:
+        if BENCHMARKS[op].group == "learning":
+            yield from peer_of(op, "learning")(*arguments)
+        else:
+            yield from super().spellings(op, arguments)
+
     def upload(self, array: Array) -> Tensor:
+        if array.dtype == ml_dtypes.bfloat16:
+            return self.upload(array.view(np.int16)).view(torch.bfloat16).detach()
         return torch.from_numpy(array).to(self.device)
 
     def download(self, result: Any) -> Array:
+        if isinstance(result, Tensor) and result.dtype == torch.bfloat16:
+            return self.download(result.view(torch.int16)).view(ml_dtypes.bfloat16)
         return super().download(result.cpu() if isinstance(result, Tensor) else result)
 
     def wait(self) -> None:
         if self.on_gpu:
             torch.cuda.synchronize()
+
+    def captured(self, call: Call) -> Call:
+        if not self.on_gpu:
+            return call
+        graph = torch.cuda.CUDAGraph()
+        # A backward pass runs on the stream of its forward pass, so the capture must be on that one.
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream(), capture_error_mode="relaxed"):
+            results = call()
+        return replaying(graph.replay, results)
+
+    def release(self) -> None:
+        if self.on_gpu:
+            torch.cuda.empty_cache()
 
     def gather(self, x: Tensor, idx: Tensor) -> Spellings:
         wide, spread = idx.long(), _spread(idx, x)

@@ -1,10 +1,13 @@
+from pathlib import Path
+
+import ml_dtypes
 import numpy as np
 import pytest
 
 import kgen
 from benchmarks.cases import BENCHMARKS, select
 from benchmarks.cases.exchange import View, fetch, store
-from benchmarks.cases.model import Case
+from benchmarks.cases.model import KERNELS, Case, on_copies
 from benchmarks.harness.compare import difference
 from benchmarks.runtimes.compiled import unchecked
 from tests.support.op_cases import CASES
@@ -22,6 +25,28 @@ def test_every_variant_is_drawn_as_its_name_says():
     assert all(case.workload().arguments for case in select([], [], ["tiny"]))
     with pytest.raises(ValueError, match="skewd means nothing"):
         Case(BENCHMARKS["gather"], "f32-skewd", "tiny").workload()
+
+
+def test_every_users_kernel_has_a_spec_and_one_case_for_each_variant():
+    specs = {(path.parent.name, path.stem) for path in Path(__file__).parents[2].glob("benchmarks/specs/*/*.kg")}
+    assert specs == {(entry.group, op) for op, entry in BENCHMARKS.items() if entry.group in KERNELS}
+    chosen = select(["lu", "paged_decode"], [], ["tiny", "medium", "large"])
+    assert list(map(str, chosen)) == ["lu large", "paged_decode f32 large", "paged_decode bf16 large"]
+
+
+def test_an_op_on_copies_leaves_its_arguments_alone():
+    def double(x):
+        x *= 2
+        return x.sum()
+
+    x = np.ones(2)
+    doubled, total = on_copies(1)(double, x)
+    assert (x.tolist(), doubled.tolist(), total) == ([1, 1], [2, 2], 4)
+
+
+def test_bf16_reaches_the_worker_as_bf16(tmp_path):
+    (fetched,) = fetch(store([np.array([1.5], ml_dtypes.bfloat16)], tmp_path, "argument"), lambda array: array)
+    assert fetched.dtype == ml_dtypes.bfloat16 and fetched.tolist() == [1.5]
 
 
 def test_variants_are_chosen_by_position_or_by_words():
@@ -49,6 +74,20 @@ def test_a_view_is_still_strided_in_the_worker(tmp_path):
 def test_floats_may_differ_only_by_rounding(found, message):
     told = difference([found], [np.float32([1, 2])])
     assert told is None if message is None else message in told
+
+
+@pytest.mark.parametrize(
+    ("dtype", "found", "agrees"),
+    [
+        (np.float32, [0.009, 100, np.inf], True),
+        (np.float32, [0.011, 100, np.inf], False),
+        (np.float32, [0, 100, 1e30], False),
+        (ml_dtypes.bfloat16, [1.5, 100, np.inf], True),
+        (ml_dtypes.bfloat16, [2.5, 100, np.inf], False),
+    ],
+)
+def test_a_tolerance_is_a_fraction_of_the_largest_finite_result(dtype, found, agrees):
+    assert (difference([np.array(found, dtype)], [np.array([0, 100, np.inf], dtype)], 1e-4) is None) == agrees
 
 
 def test_integers_may_differ_only_in_width():

@@ -30,6 +30,17 @@ def test_a_small_run_is_measured_saved_and_shown_again(tmp_path):
     assert benchmark("--load", saved).stdout == done.stdout
 
 
+def test_users_kernels_agree_with_their_peers_and_have_means_of_their_own(tmp_path):
+    for package in ("numba", "torch"):
+        pytest.importorskip(package)
+    saved = tmp_path / "run.json"
+    done = benchmark("--ops", "floyd_warshall,jagged_to_padded", "--sizes", "tiny", "--rounds", 1, "--json", saved)
+    assert done.returncode == 0, done.stdout + done.stderr
+    peers = [{timing.runtime for timing in case.timings} for case in Run.load(saved).measurements]
+    assert peers == [{"kgen", "numba"}, {"kgen", "torch"}]
+    assert done.stdout.count("1 of 1") == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -51,15 +62,16 @@ class Miscounting:
         self.name, self.ask, self.receive, self._send = worker.name, worker.ask, worker.receive, worker.send
 
     def send(self, request, arguments):
-        op, (idx, size), in_place = arguments
-        self._send(request, (op, [idx, size + 1], in_place))
+        op, (idx, size) = arguments
+        self._send(request, (op, [idx, size + 1]))
 
 
 def test_a_peer_with_another_result_fails_the_case():
     with running(["kgen", "numpy"], 1) as (ours, theirs):
         for worker in (ours, theirs):
             worker.ask("start", worker.name, Settings("cpu", 1, False))
-        measured = measure(select(["bincount"], ["1"], ["tiny"])[0], [ours, Miscounting(theirs)], 1, "cpu")
+        workers = {"kgen": ours, "numpy": Miscounting(theirs)}
+        measured = measure(select(["bincount"], ["1"], ["tiny"])[0], workers, 1, "cpu")
     assert "numpy bincount: result 0 has shape (11,), but kgen's has (10,)" in measured.failures
     assert measured.ratio is None
 

@@ -4,13 +4,17 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from benchmarks.cases import select
 from benchmarks.gpu import speed
 from benchmarks.gpu.suites import Job, judge
-from benchmarks.reporting.results import Measurement, Run, Timing
+from benchmarks.gpu.turns import Turns
+from benchmarks.reporting.results import GRAPH, KERNEL_SUM, Measurement, Run, Timing
+from benchmarks.runtimes.base import Settings
 
 ROOT = Path(__file__).parents[2]
 PASSING = "[gw1] [ 50%] PASSED tests/a.py::test[gpu] \ntests/a.py::other[a b-gpu] PASSED [100%]\n"
@@ -54,9 +58,29 @@ def test_a_job_is_ended_at_its_deadline(tmp_path):
         assert job.finish(time.monotonic()) is None
 
 
+def test_a_case_that_fails_costs_no_other_its_figures(tmp_path):
+    gather, masked, science = select(["gather", "mask_select", "mandelbrot"], ["1"], ["tiny"])
+    with (tmp_path / "log").open("w") as log:
+        turns = Turns(["numpy"], Settings("simulator", 1, False, True), time.monotonic() + 300, log)
+        run = turns.measured([replace(gather, variant="f128"), gather, masked, science], 2)
+    broken, *others = run.measurements
+    assert "f128 means nothing" in broken.failures[0]
+    assert [(case.failures, case.kgen.method) for case in others] == [([], GRAPH), ([], ""), ([], GRAPH)]
+    assert others[1].ratio and "has no device time" in others[1].left_out[0]
+
+
+def test_a_kernel_without_arrays_isnt_timed_as_if_on_a_gpu():
+    assert list(map(str, speed.cases_for(["monte_carlo", "lu"], [], False, True))) == ["lu large"]
+
+
 def timed(op, group, library, failures=()):
+    """In device time. Every call takes a second more."""
     seconds = {("kgen", "checked"): 1.01, ("kgen", "unchecked"): 1.0, ("cupy", "any"): library}
-    timings = [Timing(*who, each, samples=[each]) for who, each in seconds.items() if each]
+    timings = [
+        Timing(*who, each + 1, samples=[each + 1], device_samples=[each], method=GRAPH)
+        for who, each in seconds.items()
+        if each
+    ]
     return Measurement(op, group, "f32", "large", timings, argument_bytes=808, failures=list(failures))
 
 
@@ -65,14 +89,24 @@ def test_the_goals():
         timed("block_up", "library", 8.08, ["torch cat: result 0 is 1.0 at [0], but kgen's is 2.0"]),
         timed("gather", "first", 0.909),
         timed("bincount", "library", None, ["cupy bincount: result 0 is 1 at [0], but kgen's is 2"]),
-        timed("matmul", "matmul", 0.808),
+        timed("moe_route", "learning", 3.03),
+        timed("lu", "science", None),
     ]
     rows = {
-        row.subject: (row.result, row.verdict) for row in speed.rows(Run("cuda", "", 1, 1000, 1, {}, cases), 5, True)
+        row.subject: (row.result, row.verdict) for row in speed.rows(Run("cuda", "", 1, 1000, 1, {}, cases), 6, True)
     }
-    assert rows["results agree"] == ("3 of 5 cases, without 1 of the libraries' spellings; not bincount", "FAILED")
-    assert rows["vs the fastest library, mean"] == ("2.68x", "met")
-    assert rows["vs the fastest library, least"] == ("0.90x, gather f32", "missed")
+    assert rows["results agree"] == ("4 of 6 cases, without 1 of the libraries' spellings", "FAILED")
+    assert rows["  bincount"][0].startswith("failed")
+    assert rows["  moe_route f32"][0] == "1.01 s, 3.00x; 2.01 s, 2.00x; cupy any"
     assert rows["streaming ops, of a copy"] == ("80%", "missed")
-    assert rows["the cost of checks"] == ("+1.0%", "met")
-    assert rows["f32 matmul, of cuBLAS"] == ("80%", "met")
+    assert rows["the least library op"] == ("0.90x, gather; 1 of 2 below", "missed")
+    assert rows["fused kernels, vs PyTorch"] == ("3.00x, over 1 cases", "met")
+    assert rows["checks in the library"] == rows["checks in users' kernels"] == ("+1.0%", "met")
+
+
+def test_device_times_are_compared_only_where_that_is_fair():
+    case = timed("gather", "first", 2.0)
+    case.timings[1].method = KERNEL_SUM
+    case.timings.append(Timing("torch", "quickest", 0.5, samples=[0.5]))
+    on_device = case.on_device()
+    assert (on_device.kgen.seconds, on_device.ratio, on_device.check_ratio) == (1.01, None, None)

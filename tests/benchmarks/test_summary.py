@@ -85,6 +85,26 @@ def test_the_report_names_losses_failures_disturbances_and_missing_peers():
     } <= set(report.summary())
 
 
+def users_kernels():
+    twin = [timing("kgen", 1.1), timing("kgen", 1.0, spelling="unchecked"), timing("numba", 3.3)]
+    learning = [case("a", 1, "learning"), case("a", 4, "learning"), case("b", 16, "learning")]
+    return [Measurement("lu", "science", "", "large", twin), *learning, case("c", 9, "learning", failures=["differs"])]
+
+
+def test_each_group_of_users_kernels_has_a_mean_over_its_cases():
+    assert {
+        "| science | parallel, unchecked Numba | 1 of 1 | 3.00x | +10.0% | 3.00x lu |",
+        "| learning | the faster of eager and compiled PyTorch | 3 of 4 | 4.00x | - | 1.00x a f32 |",
+    } <= set(Report(run_of(*users_kernels()), markdown=True, details=False).summary())
+
+
+def test_the_chart_shows_users_kernels_and_the_library(tmp_path):
+    chart = pytest.importorskip("benchmarks.reporting.chart")
+    chart.draw(run_of(*users_kernels(), case("gather", 2)), tmp_path / "chart.svg")
+    drawn = (tmp_path / "chart.svg").read_text()
+    assert all(title in drawn for title in ("science: 3.0x", "learning: 4.0x", "elements): 2.0x"))
+
+
 def test_a_saved_run_loads_as_it_was(tmp_path):
     run = run_of(case("a", 2, peak_bytes=5))
     run.save(tmp_path / "run.json")
