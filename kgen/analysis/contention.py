@@ -21,6 +21,18 @@ def contended_arrays(op: ir.Op, nest: Sequence[Axis], body: ir.Block) -> list[ir
     ]
 
 
+def free_axes(op: ir.Op, nest: Sequence[Axis], body: ir.Block) -> tuple[int, ...]:
+    """The axes on which iterations with different values never meet, whatever their other variables are."""
+    arrays = contended_arrays(op, nest, body)
+
+    def is_free(depth: int, array: ir.Array) -> bool:
+        # The prover speaks of one loop while those around it stand still.
+        is_proved = not any(dependence.is_contended(op, axis.variable, array) for axis in nest[: depth + 1])
+        return is_proved or dependence.has_own_row(nest[depth].variable, array, body)
+
+    return tuple(depth for depth in range(len(nest)) if all(is_free(depth, array) for array in arrays))
+
+
 def accumulators(body: ir.Block) -> dict[ir.Array, set[str]]:
     """The outer arrays that `body` accumulates into and neither reads nor stores to, each with its operators."""
     excluded = arrays_read(body) | {store.target.array for store in find(body, ir.Store)} | effects.allocated_in(body)

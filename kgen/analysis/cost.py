@@ -43,7 +43,9 @@ class Estimator:
         self.op, self.kernel, self.host = op, kernel, host
         self.definitions = {declare.variable: declare.value for declare in find(kernel.body, ir.Declare)}
         self.constants = effects.definitions_in(kernel.body)
-        self.is_unbounded = False
+        self.is_uneven = False
+        """Whether some loop's length depends on data."""
+        self.is_guess = False
         """Whether some loop's length is a mere guess."""
 
     def known_trips(self, axis: Axis) -> ir.Expr | None:
@@ -58,6 +60,7 @@ class Estimator:
             if isinstance(loop.step, ir.Const):
                 return build.intrinsic("per", known, ir.Const(float(loop.step.value), F64))
             return known
+        self.is_uneven = True
         spanned = (
             self.known_trips(Axis(loop.variable, build.ZERO, extent))
             for load in find(loop.body, ir.Load)
@@ -65,10 +68,16 @@ class Estimator:
             if constant_gap(index, loop.variable) is not None
         )
         if (total := next(filter(None, spanned), None)) is None:
-            self.is_unbounded = True
+            self.is_guess = True
             return _UNKNOWN
         sources = self.sources(variables_in((loop.start, loop.stop)))
         rows = self.nest_trips([axis for axis in self.kernel.nest if axis.variable in sources])
+        ends = [find(substitute(end, self.constants), ir.Load) for end in (loop.start, loop.stop)]
+        if not all(ends):
+            self.is_guess = True
+        elif find(ends[0][0].indices, ir.Load):  # the nest picks some of the rows
+            self.is_guess = True
+            rows = self.known_trips(Axis(loop.variable, build.ZERO, ends[0][0].array.shape[0])) or rows
         return build.intrinsic("per", total, rows)
 
     def sources(self, variables: set[ir.Var]) -> set[ir.Var]:
@@ -88,7 +97,7 @@ class Estimator:
     def statement(self, statement: ir.Statement) -> ir.Expr:
         inner = largest([self.block(block) for block in blocks_of(statement)])
         if isinstance(statement, ir.While):
-            self.is_unbounded = True
+            self.is_uneven = self.is_guess = True
             return _product([_UNKNOWN, inner])
         return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
 

@@ -26,12 +26,16 @@ class Privatization:
     """The nest's last axis, if it is the last subscript of every update."""
     is_harmless: bool = False
     """Whether the updates are stores of `true`, which are right without copies too."""
+    free_axes: tuple[int, ...] = ()
+    """The axes of the nest that can be cut with no copies, since its parts then reach different elements."""
 
 
 @dataclass(frozen=True)
 class CpuSchedule:
     work: ir.Expr
-    is_unbounded: bool
+    is_uneven: bool
+    """Whether some loop's length depends on data."""
+    is_guess: bool
     """Whether some loop's length is a mere guess."""
     privatization: Privatization | None = None
     reorders: bool = False

@@ -128,6 +128,7 @@ class For:
 class While:
     condition: Expr
     body: Block
+    always_ends: bool = False
 
 
 @dataclass(frozen=True)

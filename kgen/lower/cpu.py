@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from kgen import ir
 from kgen.analysis import verdicts
 from kgen.analysis.cost import ONCE
@@ -31,6 +33,10 @@ def _axes(lowerer: StatementLowerer, kernel: Kernel) -> list[code.Expr]:
         bounds = (code.bare(lowerer.expr(bound)) for bound in (axis.start, axis.stop))
         axes.append(code.Braces((*bounds, is_whole, *grain), "kg::Axis"))
     return axes
+
+
+def _any_float(types: Sequence[ir.Type]) -> code.Expr:
+    return call("kg::any_float", types=tuple(types)) if types else code.Literal(False)
 
 
 class CpuKernel(KernelLowerer):
@@ -147,44 +153,59 @@ class CpuHost(HostLowerer):
         assert kernel.cpu
         mapping = kernel.cpu
         self.reorders |= mapping.reorders
-        name, sharing = self.kernel_name(kernel.label), mapping.privatization
-        if mapping.is_unbounded:
-            self.emit(code.Do(call("call.release_gil")))
-        is_steady = flag("steady", bool(kernel.nest and reductions_in(kernel.body)))
-        split: code.Expr = call("kg::Split")
-        if kernel.nest or mapping.work != ONCE:
-            work = self.named(self.expr(mapping.work), "work")
-            split = self.named(call("call.split", work, is_steady, *_axes(self, kernel)), "split")
-        copies: dict[ir.Array, code.Name] = {}
-        if sharing:
-            split = self.named(call("kg::share", _CALL, split, self.contention(kernel, sharing)), "split")
-            for array in sharing.copied:
-                copies[array] = code.Name(self.names.fresh(f"{self.array(array).text}_copies"))
-                self.emit(code.Let(copies[array].text, call("kg::copies", _CALL, split, self.view(array))))
-            if copies:
-                split = self.named(call("kg::if_copied", split, *copies.values()), "split")
+        name = self.kernel_name(kernel.label)
+        if not kernel.nest:
+            if mapping.is_guess or mapping.work != ONCE:
+                work = call("call.expect_work", self.expr(mapping.work))
+                self.emit(code.Do(call("call.release_gil") if mapping.is_guess else work))
+            self.emit(code.Do(call("call.launch", code.Name(name), self.arguments_of(kernel, name, {}))))
+            return
+        estimate = (
+            self.expr(mapping.work),
+            flag("is_uneven", mapping.is_uneven),
+            flag("is_guess", mapping.is_guess),
+            flag("rounds", _any_float([reduction.variable.type for reduction in reductions_in(kernel.body)])),
+        )
+        parts = call(
+            "kg::parts",
+            _CALL,
+            code.Braces(estimate, "kg::Estimate"),
+            self.contention(mapping.privatization),
+            *_axes(self, kernel),
+            types=(code.Name(name),),
+        )
+        part = code.Name(self.names.fresh("part"))
+        self.emit(code.Let(part.text, parts, changes=True))
+        with self.collecting() as each_part:
+            self.launch_part(kernel, name, part, mapping.privatization.copied if mapping.privatization else {})
+        self.emit(code.While(call(f"{part.text}.next"), tuple(each_part), always_ends=True))
 
-        lowerer = CpuKernel(self.context, self.plan, kernel, copies)
-        arguments = self.add_kernel(lowerer, lowerer.lower(name))
-        self.emit(code.Do(call("call.launch", code.Name(name), split, code.Braces(arguments))))
+    def launch_part(self, kernel: Kernel, name: str, part: code.Name, copied: Mapping[ir.Array, str]) -> None:
+        copies = {array: code.Name(self.names.fresh(f"{self.array(array).text}_copies")) for array in copied}
         for array, copy in copies.items():
-            assert sharing
-            operator = functor(sharing.copied[array])
-            self.emit(
-                code.Do(call("kg::merge", _CALL, split, operator, self.view(array), self.context.layout(array), copy))
-            )
+            self.emit(code.Let(copy.text, call("kg::copies", _CALL, part, self.view(array))))
+        if copies:
+            self.emit(code.Do(call("kg::need_copies", part, *copies.values())))
+        self.emit(code.Do(call("call.launch", code.Name(name), part, self.arguments_of(kernel, name, copies))))
+        for array, copy in copies.items():
+            operator, layout = functor(copied[array]), self.context.layout(array)
+            self.emit(code.Do(call("kg::merge", _CALL, part, operator, self.view(array), layout, copy)))
 
-    def contention(self, kernel: Kernel, sharing: Privatization) -> code.Expr:
+    def arguments_of(self, kernel: Kernel, name: str, copies: dict[ir.Array, code.Name]) -> code.Expr:
+        lowerer = CpuKernel(self.context, self.plan, kernel, copies)
+        return code.Braces(self.add_kernel(lowerer, lowerer.lower(name)))
+
+    def contention(self, sharing: Privatization | None) -> code.Expr:
+        if not sharing:
+            return code.Braces((), "kg::Contention")
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
-        row = self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1)
-        # The number of copies is that of the tasks, which also groups the terms of the kernel's reductions.
-        rounds = [*(array.element for array in sharing.copied), *(r.variable.type for r in reductions_in(kernel.body))]
         fields = (
             call("kg::sum_of", *sizes),
-            row,
-            code.Literal(bool(sharing.copied)),
+            self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1),
+            flag("free_axes", code.Literal(sum(1 << axis for axis in sharing.free_axes))),
+            flag("can_copy", bool(sharing.copied)),
             self.expr(sharing.may_own),
-            call("kg::any_float", types=tuple(rounds)) if rounds else code.Literal(False),
+            _any_float([array.element for array in sharing.targets]),
             code.Literal(sharing.is_harmless),
         )
         return code.Braces(fields, "kg::Contention")

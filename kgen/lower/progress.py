@@ -11,6 +11,8 @@ _SIDE_EFFECT = code.Do(code.Name('asm volatile("" ::)'))
 
 
 def with_side_effects(block: code.Block) -> code.Block:
-    return code.rewrite(
-        block, lambda one: replace(one, body=(_SIDE_EFFECT, *one.body)) if isinstance(one, code.While) else one
-    )
+    def marked(statement: code.Statement) -> code.Statement:
+        may_not_end = isinstance(statement, code.While) and not statement.always_ends
+        return replace(statement, body=(_SIDE_EFFECT, *statement.body)) if may_not_end else statement  # type: ignore[arg-type,union-attr]
+
+    return code.rewrite(block, marked)

@@ -11,7 +11,7 @@ Where whole rows are updated, a CPU has a second way, owner computes. Every task
         out[idx[k], d] += x[k, d]           if owned_first <= idx[k] <= owned_last:
                                                 out[idx[k], d] += x[k, d]
 
-The pass finds which ways are legal. A call picks one from its sizes: see templates/kgen/cpu_sharing.h.
+The pass finds which ways are legal. Each launch picks one: see templates/native/scheduler.h.
 """
 
 from __future__ import annotations
@@ -54,10 +54,11 @@ def privatize(plan: Plan, kernel: Kernel) -> Kernel:
     subscripts = [element.indices for element in elements if isinstance(element, ir.Load)]
     row = nest[-1] if all(indices[-1:] == (nest[-1].variable,) for indices in subscripts) else None
     axis = _scattered_axis(kernel, subscripts)
+    ways = Privatization(targets, copied, build.FALSE, row, free_axes=contention.free_axes(plan.op, nest, body))
     if not row or axis is None or not _only_accumulates(body, targets[0]):
-        return _scheduled(kernel, Privatization(targets, copied, build.FALSE, row))
+        return _scheduled(kernel, ways)
     may_own = build.intrinsic("may_be_row", build.intrinsic("fixed_extent", row.start, row.stop))
-    return _scheduled(_with_owners(kernel, targets[0], axis, may_own), Privatization(targets, copied, may_own, row))
+    return _scheduled(_with_owners(kernel, targets[0], axis, may_own), replace(ways, may_own=may_own))
 
 
 def _scheduled(kernel: Kernel, ways: Privatization) -> Kernel:

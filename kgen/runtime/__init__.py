@@ -15,7 +15,7 @@ above it.
 | tensor_calls, op, portable, support | the course of a call, pickling, and the names that generated code uses |
 """
 
-INTERFACE = 2
+INTERFACE = 3
 """Goes up whenever generated code and the runtime, its headers included, stop fitting together."""
 
 

@@ -1,4 +1,4 @@
-// A call on the CPU: binding, allocation, and cutting a kernel's nest into tasks for the thread pool.
+// A call on the CPU: binding, allocation, and launches.
 //
 // Tasks only notice that something failed, and the others are then abandoned. The call is repeated thoroughly, on one
 // thread, to find what.
@@ -12,22 +12,12 @@ namespace kg {
 #define KG_TASK_WORK 8192
 #endif
 constexpr f64 task_work = KG_TASK_WORK;
-constexpr int task_limit = 256;
-
-struct Range { i64 start, stop; };
 
 KG_INLINE Range slice(i64 start, i64 stop, i64 index, i64 count) {
     const i64 length = extent(start, stop), each = length / count, extra = length % count;
     const i64 first = start + index * each + min(index, extra);
     return {first, index == count - 1 ? stop : first + each + (index < extra)};
 }
-
-// An axis of a nest. A whole one has a constant extent that the kernel relies on, and is never cut.
-struct Axis {
-    i64 start, stop;
-    bool whole;
-    i64 grain = 1;  // pieces shorter than this are cut only to give each thread one
-};
 
 // The outermost axis may be all that there is to cut.
 KG_INLINE constexpr bool stays_whole(i64 fixed_extent, bool is_outermost) {
@@ -43,24 +33,17 @@ struct Tally {
     operator Tally*() { return this; }
 };
 
-struct Split {
-    f64 work = 0;
-    int tasks = 1;
-    int axis = -1;
-    enum { in_place, copies, owners } sharing = in_place;
-};
-
 struct Call;
 
 struct Task {
     Call& call;
     Frame& frame;
     const Split& split;
-    int index;
+    Turn turn;
 
     KG_INLINE Range range(int axis, Axis bounds) const {
         if (bounds.whole || axis != split.axis) return {bounds.start, bounds.stop};
-        return slice(bounds.start, bounds.stop, index, split.tasks);
+        return split.tasks == 1 || split.way == Way::owners ? split.part : split.piece(turn.index);
     }
     KG_INLINE i64 start(int axis, Axis bounds) const { return range(axis, bounds).start; }
     KG_INLINE i64 stop(int axis, Axis bounds) const { return range(axis, bounds).stop; }
@@ -130,22 +113,8 @@ struct Call {
     KG_INLINE Tally tally() const { return Tally(); }
     KG_INLINE void release_gil() { frame.release_gil(frame); }
 
-    // Cuts the first axis that is long enough, or else the longest. A steady split ignores the number of threads.
-    template <class... Axes> KG_INLINE Split split(f64 work, bool steady, Axes... bounds) {
-        Split split{work};
-        if (work < 2 * task_work) return split;
-        release_gil();
-        if (thorough || (frame.threads == 1 && !steady)) return split;
-        const i64 wanted = i64(min(work / task_work, f64(steady ? task_limit : min(task_limit, 8 * frame.threads))));
-        const Axis axes[] = {bounds..., {0, 0, true}};
-        for (int axis = 0; axis < int(sizeof...(Axes)); ++axis) {
-            const i64 length = kg::extent(axes[axis].start, axes[axis].stop);
-            const i64 most = steady ? length : min(length, max(length / axes[axis].grain, i64(frame.threads)));
-            const i64 pieces = axes[axis].whole ? 0 : min(wanted, most);
-            // Cutting an outer axis keeps rows together, which is worth having fewer pieces.
-            if (pieces > split.tasks && (split.axis < 0 || pieces >= 4 * split.tasks)) split.tasks = int(pieces), split.axis = axis;
-        }
-        return split;
+    KG_INLINE void expect_work(f64 work) {
+        if (work >= 2 * task_work) release_gil();
     }
 
     // Returns only if every task has run to its end.
@@ -155,16 +124,65 @@ struct Call {
         if (KG_UNLIKELY(frame.has_stopped())) frame.leave();
     }
 
-    template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Split& split, const Arguments& arguments) {
-        if (to_write) frame.written |= to_write;  // workers read that cache line
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    // On this thread, as one task.
+    template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), const Arguments& arguments, const Split& split = {}) {
+        announce_writes();
+        Task task{*this, frame, split, {}};
+        kernel(arguments, task);
+        if (KG_UNLIKELY(frame.has_stopped())) frame.leave();
+    }
+
+    template <class Arguments> void launch(void (*kernel)(const Arguments&, Task&), Launch& part, const Arguments& arguments) {
+        if (part.split.tasks == 1) return launch(kernel, arguments, part.split);
+        announce_writes();
         // By value, so that a worker finds it all in neighbouring cache lines.
-        each_task(split.tasks, [this, &frame = frame, kernel, split, arguments](int index) {
-            Task task{*this, frame, split, index};
-            kernel(arguments, task);
-        });
+        struct alignas(64) Context {
+            Call& call;
+            Frame& frame;
+            decltype(kernel) function;
+            Split split;
+            Arguments arguments;
+        } context{*this, frame, kernel, part.split, arguments};
+        const Job job = [](void* address, int turn) {
+            const Context& context = *static_cast<Context*>(address);
+            Task task{context.call, context.frame, context.split, Turn::of(turn)};
+            context.function(context.arguments, task);
+        };
+        frame.run_part(frame, part, job, &context);
+        if (KG_UNLIKELY(frame.has_stopped())) frame.leave();
+    }
+
+    KG_INLINE void announce_writes() {
+        if (to_write & ~frame.written) frame.written |= to_write;  // workers read that cache line
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
     }
 };
+
+template <auto Kernel> History history_of;
+
+// A launch over a nest. It has one part, or two if it starts with a probe.
+template <auto Kernel, int Rank> struct Parts : Launch {
+    Frame& frame;
+    const Axis nest[Rank];
+
+    template <class... Axes> KG_INLINE Parts(Call& call, Estimate estimate, Contention contention, Axes... bounds) : frame(call.frame), nest{bounds...} {
+        History& history = history_of<Kernel>;
+        const bool is_quiet = !estimate.is_guess && (estimate.work < kg::task_work / 64 || (estimate.work < 2 * kg::task_work && (frame.threads == 1 || history.skips(estimate.work))));
+        stage = is_quiet ? quiet : unplanned;
+        if (is_quiet) return;
+        this->history = &history, this->task_work = kg::task_work, this->estimate = estimate, this->contention = contention;
+        axes = nest, rank = Rank;
+    }
+
+    KG_INLINE bool next() {
+        if (stage == quiet) return stage = last, true;
+        return stage != last && frame.advance(frame, *this);
+    }
+};
+
+template <auto Kernel, class... Axes> KG_INLINE auto parts(Call& call, Estimate estimate, Contention contention, Axes... bounds) {
+    return Parts<Kernel, sizeof...(Axes)>(call, estimate, contention, bounds...);
+}
 
 template <class... Operands> KG_INLINE void Task::fail(i64 site, Operands... operands) { call.fail(site, operands...); }
 

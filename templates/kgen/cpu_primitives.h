@@ -6,7 +6,9 @@
 namespace kg {
 
 KG_INLINE int stretches(Call& call, i64 elements) {
-    return min(call.split(f64(elements) / 2, false, Axis{0, elements, false}).tasks, call.frame.threads);
+    const f64 work = f64(elements) / 2;
+    call.expect_work(work);
+    return call.thorough ? 1 : int(max(min(work / task_work, f64(call.frame.threads)), 1.0));
 }
 
 // `terms[0]` is free, and the term at position p is `terms[p + 1]`.

@@ -1,6 +1,7 @@
 // Runs compiled code for Python: the frame's services, the GIL, and Python's signal handlers.
 #pragma once
 #include "native/memory_pool.h"
+#include "native/scheduler.h"
 
 namespace {
 
@@ -89,6 +90,7 @@ KG_INLINE kg::Status run_instance(kg::Instance instance, Running& call) {
     call.threads = thread_pool::wanted_threads, call.status = kg::Status::done;
     call.allocate = allocate_block, call.release = release_block, call.free_block = memory_pool::release;
     call.run = run_tasks, call.release_gil = release_gil, call.shielded = run_shielded, call.look_around = look_around;
+    call.advance = scheduler::advance, call.run_part = scheduler::run;
     call.released = nullptr, call.raised = nullptr;
     preemption::attempt(*call.caller, call, [&] { instance(call); });
     call.take_gil();

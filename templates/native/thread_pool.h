@@ -25,19 +25,24 @@ struct alignas(128) Desk {
     preemption::Watched* call;
     kg::Job job;
     void* context;
+    int team;      // how many desks the job has
+    bool is_even;  // each has one task, so a worker need not look at the others
+};
+
+struct alignas(128) Bed {
+    bool is_asleep = false;
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 };
 
 struct State {
     pthread_mutex_t in_use = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_cond_t wake = PTHREAD_COND_INITIALIZER, resized = PTHREAD_COND_INITIALIZER;
-    int workers = 0, threads = 1;  // workers past the number of threads are parked
-    bool is_crowded = false;       // there are more threads than cores
     u64 jobs = 0, left_to_workers = 0;
-    int started = 0;
+    int workers = 0, started = 0;
     pthread_t handles[max_threads]{};
-    Counter sleepers{}, finished_by_workers{};
+    Counter finished_by_workers{};
     Desk desks[max_threads]{};
+    Bed beds[max_threads];
 };
 
 State state;
@@ -47,6 +52,9 @@ u64 forks = 0;
 int wanted_threads = 0, cores = 1;
 
 template <class T> T peek(const T& shared) { return __atomic_load_n(&shared, __ATOMIC_RELAXED); }
+
+inline bool is_crowded() { return peek(wanted_threads) > peek(cores); }
+inline bool is_awake() { return peek(state.workers) && !peek(state.beds[1].is_asleep); }
 
 inline void relax() {
 #if defined(__x86_64__)
@@ -73,35 +81,40 @@ u64 clear_desk(preemption::Thread& thread, Desk& desk) {
     u64 finished = 0;
     for (u64 seen = peek(desk.stretch); has_tasks(seen);) {
         if (!__atomic_compare_exchange_n(&desk.stretch, &seen, seen + 1, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
+        for (int line = 0; line < 4; ++line) __builtin_prefetch(static_cast<char*>(desk.context) + 64 * line);
         run_task(thread, *desk.call, desk.job, desk.context, int(u32(seen++)));
         ++finished;
     }
     return finished;
 }
 
-// In a crowd each wakes the next, and only while there is work: most would get a core too late to find any.
-void wake_sleepers() {
-    if (!__atomic_load_n(&state.sleepers.value, __ATOMIC_SEQ_CST)) return;
-    pthread_mutex_lock(&state.sleep_lock);
-    pthread_mutex_unlock(&state.sleep_lock);
-    (peek(state.is_crowded) ? pthread_cond_signal : pthread_cond_broadcast)(&state.wake);
+// Each thread wakes two more, and only while they have work: in a crowd most would get a core too late to find any.
+void wake_next(int self, int team) {
+    for (int next = 2 * self + 1; next <= 2 * self + 2 && next < team; ++next) {
+        Bed& bed = state.beds[next];
+        if (!__atomic_load_n(&bed.is_asleep, __ATOMIC_SEQ_CST)) continue;
+        if (is_crowded() && !has_tasks(peek(state.desks[team - 1].stretch))) return;
+        pthread_mutex_lock(&bed.lock);
+        pthread_mutex_unlock(&bed.lock);
+        pthread_cond_signal(&bed.wake);
+    }
 }
 
 // Spinning yields, since another process may be waiting for the core.
 void await_job(int self, u64 last) {
     const auto idle = [&] { return __atomic_load_n(&state.desks[self].job_number, __ATOMIC_SEQ_CST) == last; };
-    for (const i64 deadline = now() + spin_nanoseconds; !peek(state.is_crowded) && now() < deadline; sched_yield())
+    for (i64 deadline = 0; !is_crowded(); sched_yield()) {
         for (int spin = 0; spin < 256; ++spin, relax())
             if (!idle()) return;
-    pthread_mutex_lock(&state.sleep_lock);
-    __atomic_add_fetch(&state.sleepers.value, 1, __ATOMIC_SEQ_CST);
-    while (idle() && self < state.threads) {
-        pthread_cond_wait(&state.wake, &state.sleep_lock);
-        if (state.is_crowded) break;
+        if (!deadline) deadline = now() + spin_nanoseconds;
+        else if (now() >= deadline) break;
     }
-    __atomic_sub_fetch(&state.sleepers.value, 1, __ATOMIC_SEQ_CST);
-    while (self >= state.threads) pthread_cond_wait(&state.resized, &state.sleep_lock);
-    pthread_mutex_unlock(&state.sleep_lock);
+    Bed& bed = state.beds[self];
+    pthread_mutex_lock(&bed.lock);
+    __atomic_store_n(&bed.is_asleep, true, __ATOMIC_SEQ_CST);
+    while (idle()) pthread_cond_wait(&bed.wake, &bed.lock);
+    __atomic_store_n(&bed.is_asleep, false, __ATOMIC_RELAXED);
+    pthread_mutex_unlock(&bed.lock);
 }
 
 void* work(void* number) {
@@ -109,21 +122,20 @@ void* work(void* number) {
     const DefaultFloatMode mode;
     preemption::Thread thread;
     while (pthread_setspecific(preemption::thread_key, &thread)) sleep(1);  // there is no memory
-    while (true) {
-        const u64 job_number = __atomic_load_n(&state.desks[self].job_number, __ATOMIC_SEQ_CST);
-        const int threads = peek(state.threads);
-        bool wakes_next = peek(state.is_crowded);
-        for (int offset = 0; offset < threads && self < threads; ++offset) {
-            Desk& desk = state.desks[(self + offset) % threads];
-            if (wakes_next && has_tasks(peek(desk.stretch))) wake_sleepers(), wakes_next = false;
-            if (const u64 finished = clear_desk(thread, desk)) __atomic_add_fetch(&state.finished_by_workers.value, finished, __ATOMIC_RELEASE);
+    for (Desk& own = state.desks[self];;) {
+        const u64 job_number = __atomic_load_n(&own.job_number, __ATOMIC_SEQ_CST);
+        const int team = peek(own.team), desks = peek(own.is_even) && !is_crowded() ? 1 : team;
+        wake_next(self, team);
+        for (int offset = 0; offset < desks; ++offset) {
+            const u64 finished = clear_desk(thread, state.desks[offset ? (self + offset) % team : self]);
+            if (finished) __atomic_add_fetch(&state.finished_by_workers.value, finished, __ATOMIC_RELEASE);
         }
         await_job(self, job_number);
     }
 }
 
 // A thread that can't be started is done without. Signals, but for their ticks, stay with the program's own threads.
-void start_workers() {
+void start_workers(int count) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -131,19 +143,11 @@ void start_workers() {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stacks::own_bytes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    while (state.workers < state.threads - 1)
-        state.started += !pthread_create(&state.handles[state.started], &attributes, work, reinterpret_cast<void*>(i64(++state.workers)));
+    for (i64 number = state.workers + 1; number <= count; ++number)
+        state.started += !pthread_create(&state.handles[state.started], &attributes, work, reinterpret_cast<void*>(number));
+    __atomic_store_n(&state.workers, count, __ATOMIC_RELAXED);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
-void resize(int threads, bool is_crowded) {
-    pthread_mutex_lock(&state.sleep_lock);
-    __atomic_store_n(&state.threads, threads, __ATOMIC_RELAXED);
-    __atomic_store_n(&state.is_crowded, is_crowded, __ATOMIC_RELAXED);
-    pthread_mutex_unlock(&state.sleep_lock);
-    pthread_cond_broadcast(&state.wake), pthread_cond_broadcast(&state.resized);
-    start_workers();
 }
 
 // Naps are a small part of the wait so far, so they add little to it.
@@ -175,23 +179,24 @@ void run(preemption::Thread& thread, preemption::Watched& call, kg::Job job, voi
         for (int task = 0; task < tasks; ++task) run_task(thread, call, job, context, task);
         return;
     }
-    if (const bool is_crowded = threads > peek(cores); threads != state.threads || is_crowded != state.is_crowded) resize(threads, is_crowded);
+    if (state.workers < threads - 1) start_workers(threads - 1);
     ++state.jobs;
-    for (int index = threads - 1; index >= 0; --index) {
-        const u64 start = (tasks * index + threads - 1) / threads, stop = (tasks * (index + 1) + threads - 1) / threads;
+    const int team = tasks < threads ? tasks : threads;
+    for (int index = team - 1; index >= 0; --index) {
+        const u64 start = (tasks * index + team - 1) / team, stop = (tasks * (index + 1) + team - 1) / team;
         Desk& desk = state.desks[index];
-        if (start == stop) continue;
         desk.call = &call, desk.job = job, desk.context = context;
+        __atomic_store_n(&desk.team, team, __ATOMIC_RELAXED), __atomic_store_n(&desk.is_even, tasks == team, __ATOMIC_RELAXED);
         __atomic_store_n(&desk.stretch, stop << 32 | start, __ATOMIC_RELEASE);
         __atomic_store_n(&desk.job_number, state.jobs, __ATOMIC_RELEASE);
     }
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    wake_sleepers();
+    wake_next(0, team);
     u64 due = state.left_to_workers + tasks;
     // A signal handler that this thread runs meanwhile may fork, and the child has no workers to wait for.
     const u64 forks_before = forks;
     const auto is_over = [&] { return __atomic_load_n(&state.finished_by_workers.value, __ATOMIC_ACQUIRE) == due || forks != forks_before; };
-    for (int index = 0; index < threads && (index == 0 || !is_over()); ++index) due -= clear_desk(thread, state.desks[index]);
+    for (int index = 0; index < team && (index == 0 || !is_over()); ++index) due -= clear_desk(thread, state.desks[index]);
     await_workers(call, is_over);
     if (forks != forks_before) return;
     state.left_to_workers = due;

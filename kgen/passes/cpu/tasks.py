@@ -18,7 +18,8 @@ from kgen.ir.schedules import CpuSchedule
 
 def estimate_work(plan: Plan, kernel: Kernel) -> Kernel:
     estimator = Estimator(plan.op, kernel.like or kernel, plan.scalars.host)
-    return dataclasses.replace(kernel, cpu=CpuSchedule(estimator.on_cpu(), estimator.is_unbounded))
+    work = estimator.on_cpu()
+    return dataclasses.replace(kernel, cpu=CpuSchedule(work, estimator.is_uneven, estimator.is_guess))
 
 
 def task_axis(axis: Axis) -> Axis:

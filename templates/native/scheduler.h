@@ -1,0 +1,371 @@
+// Decides how each launch meets the threads, from what the kernel's launches have turned out to cost.
+//
+// An estimate of work says only how launches of one kernel compare. For each size, the scheduler times the way that it
+// uses, now and then tries another for a few launches, and keeps the faster. Where the estimate is a guess, a launch
+// that is expected to be short *probes*: it runs its first iterations alone, and shares the rest if they prove long.
+#pragma once
+#include <math.h>
+
+#include "kgen/arithmetic.h"
+#include "native/thread_pool.h"
+
+namespace scheduler {
+
+using kg::Launch, kg::Way, kg::max, kg::min;
+
+// In nanoseconds of one thread: what may be worth sharing, what surely is, and what is worth waking a thread for.
+constexpr f64 maybe_long = 1'000, surely_long = 8'000, worth_a_wake = 30'000;
+constexpr f64 shortest_task = 3'000;
+constexpr f64 usual_pace = 0.5;  // for a unit of work, until one has been timed
+constexpr f64 usual_task_work = 8192;
+
+struct Record {
+    f32 pace, rival_pace;  // nanoseconds on the clock for a unit of work
+    u32 wait;              // launches until the next trial
+    u16 threads, team;     // that calls may use, and that the pace was timed with
+    Way way, rival;
+    u8 trials_left, defences;
+    bool is_timed;
+    u8 wave;  // the latest that it has joined
+
+    f64 busy(const Launch& launch) const { return pace * team * launch.estimate.work; }
+};
+
+// Calls in other threads may tear a record, which spoils one decision.
+struct Slot {
+    struct Words { u64 of[3]; };
+    u64* const words;
+
+    explicit Slot(const Launch& launch) : words(launch.history->of_size[min((kg::reinterpret<u64>(launch.estimate.work + 1) >> 52) - 1023, 31ull)]) {}
+    Record load() const {
+        return kg::reinterpret<Record>(Words{thread_pool::peek(words[0]), thread_pool::peek(words[1]), thread_pool::peek(words[2])});
+    }
+    void store(Record record) const {
+        for (int index = 0; index < 3; ++index) __atomic_store_n(words + index, kg::reinterpret<Words>(record).of[index], __ATOMIC_RELAXED);
+    }
+};
+
+template <class Ends> i64 length_of(const Ends& ends) { return ends.stop <= ends.start ? 0 : i64(min(u64(ends.stop) - u64(ends.start), 1ull << 62)); }
+
+template <class T> void publish(T& shared, T value) { __atomic_store(&shared, &value, __ATOMIC_RELAXED); }
+
+// Cuts the first axis that is long enough, or else the longest. With no `threads`, the cut doesn't depend on them.
+void cut(Launch& launch, i64 wanted, i64 threads) {
+    kg::Split& split = launch.split;
+    const auto pieces = [&](int axis, i64 length) {
+        return min(wanted, threads ? min(length, max(length / launch.axes[axis].grain, threads)) : length);
+    };
+    split.tasks = 1;
+    if (split.axis >= 0) {  // by a probe
+        if (launch.may_cut >> split.axis & 1) split.tasks = int(max(pieces(split.axis, length_of(split.part)), 1ll));
+    } else {
+        for (int axis = 0; axis < launch.rank; ++axis) {
+            const kg::Axis& bounds = launch.axes[axis];
+            const i64 most = bounds.whole || !(launch.may_cut >> axis & 1) ? 0 : pieces(axis, length_of(bounds));
+            // Cutting an outer axis keeps rows together, which is worth having fewer pieces.
+            if (most > split.tasks && (split.axis < 0 || most >= 4 * split.tasks))
+                split.tasks = int(most), split.axis = axis, split.part = {bounds.start, bounds.stop};
+        }
+    }
+    // Whole vectors and cache lines, where that leaves the tasks about equal.
+    split.unit_bits = split.axis == launch.rank - 1 && length_of(split.part) >= 256 * split.tasks ? 5 : 0;
+}
+
+// The ways that a launch may take, and the one to try first.
+struct Options {
+    bool in_place, owners;
+    int copies;
+    Way first;
+
+    bool has(Way way) const { return way == Way::in_place ? in_place : way == Way::copies ? copies > 1 : way == Way::alone || owners; }
+    Way after(Way way) const {
+        do way = Way((int(way) + 1) % 4);
+        while (!has(way));
+        return way;
+    }
+};
+
+// How many tasks can update the targets in place without meeting, even in a cache line.
+i64 tasks_apart(const Launch& launch) {
+    i64 most = 0;
+    for (int axis = 0; axis < launch.rank; ++axis) {
+        const kg::Axis& bounds = launch.axes[axis];
+        const i64 length = length_of(bounds);
+        if (!bounds.whole && launch.contention.free_axes >> axis & 1) most = max(most, axis && axis == launch.rank - 1 ? length / 64 : length);
+    }
+    return most;
+}
+
+// A copy is filled, and then crosses to another core to be merged. That may pay if the updates outnumber its elements,
+// several times over while they hit the cache. Owners all read every subscript, which pays if each brings a row of work.
+Options options_of(const kg::Frame& frame, const Launch& launch, f64 busy) {
+    const kg::Contention& contention = launch.contention;
+    if (!contention.elements) return {true, false, 1, Way::in_place};
+    if (frame.deterministic && launch.estimate.rounds) return {false, false, 1, Way::alone};
+    const f64 work = launch.estimate.work, cached = 32 * launch.task_work;
+    const bool is_cached = contention.elements <= cached;
+    const f64 updates_each = work / contention.elements;
+    // Past the first, copies of 8-byte elements must still take less memory than 4-byte subscripts do.
+    f64 affordable = 1 + (is_cached ? updates_each / 3 : max(min(updates_each, 1.0), updates_each / 2));
+    // Slow iterations pay for more than their number says, within the same bounds on memory.
+    affordable = max(affordable, 1 + min(busy / 4, max(cached, contention.elements)) / contention.elements);
+    if (contention.is_harmless) affordable = is_cached && updates_each >= 0.25 ? 8 : 1;
+    const bool may_copy = contention.can_copy && !(frame.deterministic && contention.rounds);
+    const int copies = may_copy ? int(min(affordable, f64(frame.threads))) : 1;
+    const bool owners = contention.can_own && contention.row >= kg::shortest_row && work >= 8 * launch.task_work;
+    const i64 apart = contention.is_harmless ? 0 : tasks_apart(launch);
+    const bool is_outermost_apart = apart >= frame.threads && contention.free_axes & 1;
+    const Way first = is_outermost_apart                                    ? Way::in_place
+                      : owners && (copies < frame.threads || updates_each < 1) ? Way::owners
+                      : copies > 1                                          ? Way::copies
+                      : contention.is_harmless || apart > 1                 ? Way::in_place
+                                                                            : Way::alone;
+    return {contention.is_harmless || apart > 1, owners, copies, first};
+}
+
+// A float reduction is cut by its size alone, so that it gives the same bits each time. This is 0 for other kernels.
+i64 steady_tasks(const kg::Frame& frame, const Launch& launch) {
+    if (!launch.estimate.rounds || launch.contention.elements) return 0;
+    const f64 least = frame.deterministic && launch.estimate.is_guess ? 64 : 1;
+    return i64(min(max(launch.estimate.work / launch.task_work, least), f64(kg::task_limit)));
+}
+
+// More tasks even out the threads' shares, and each costs a little to start: the best number grows as a square root.
+i64 tasks_for(f64 busy, int threads, bool is_uneven) {
+    const f64 each = busy / threads;
+    if (each < shortest_task) return i64(min(max(busy / shortest_task, 2.0), f64(threads)));
+    return min(threads * i64(min(sqrt(each / shortest_task * (is_uneven ? 8 : 1)), f64(kg::task_limit))), i64(kg::task_limit));
+}
+
+void arrange(kg::Frame& frame, Launch& launch, Way way, const Options& options, f64 busy) {
+    kg::Split& split = launch.split;
+    i64 wanted = way == Way::alone ? 1 : tasks_for(busy, frame.threads, launch.estimate.is_uneven);
+    if (launch.contention.elements && !launch.contention.is_harmless && way == Way::in_place) {
+        launch.may_cut = launch.contention.free_axes;
+        // Tasks that are cut on an inner axis each go through all of the outer ones.
+        if (!(launch.may_cut & 1)) wanted = min(wanted, min(tasks_apart(launch), i64(frame.threads)));
+    }
+    launch.is_dynamic = way == Way::copies && wanted > options.copies && (launch.estimate.is_guess || !launch.contention.rounds);
+    const i64 steady = steady_tasks(frame, launch);
+    if (steady && (frame.deterministic || way == Way::alone || steady >= frame.threads || busy < worth_a_wake)) cut(launch, steady, 0);
+    else if (way == Way::owners) split.tasks = int(min(wanted, i64(frame.threads)));
+    else cut(launch, way == Way::copies && !launch.is_dynamic ? min(wanted, i64(options.copies)) : wanted, frame.threads);
+    split.way = split.tasks > 1 ? way : Way::alone;
+    split.seats = split.way == Way::copies ? min(split.tasks, options.copies) : 1;
+    if (split.way != Way::alone || busy >= surely_long) frame.release_gil(frame);
+}
+
+int team_of(const kg::Frame& frame, const kg::Split& split) {
+    return split.way == Way::alone ? 1 : split.way == Way::copies ? split.seats : min(split.tasks, frame.threads);
+}
+
+bool can_probe(const kg::Frame& frame, const Launch& launch, const Options& options) {
+    const bool is_steady = frame.deterministic ? launch.estimate.rounds || launch.contention.rounds : steady_tasks(frame, launch) > 1;
+    return launch.estimate.is_guess && (options.first != Way::alone || launch.contention.can_copy) && !is_steady;
+}
+
+// Returns whether there was an axis to cut.
+bool start_probe(kg::Frame& frame, Launch& launch) {
+    kg::Split& split = launch.split;
+    if (launch.contention.free_axes & 1) launch.may_cut = 1;
+    cut(launch, min(8 * frame.threads, kg::task_limit), frame.threads);
+    launch.may_cut = ~0ull;
+    if (split.axis < 0) return false;
+    split.part = split.piece(0), launch.share = 1.0 / split.tasks, split.tasks = 1;
+    launch.stage = Launch::probing;
+    return true;
+}
+
+// Running a long launch alone costs as much as many shared ones.
+u32 first_wait(const kg::Frame& frame, f64 busy) { return busy < 4 * worth_a_wake ? 8 : 8 * frame.threads; }
+
+Record first_record(const kg::Frame& frame, const Launch& launch) {
+    f32 latest;
+    __atomic_load(&launch.history->latest_pace, &latest, __ATOMIC_RELAXED);
+    Record record{latest ? latest : f32(usual_pace), 0, 0, u16(frame.threads), 1};
+    // Of only a few iterations of unknown length, a probe would take too many.
+    f64 iterations = 1;
+    for (int axis = 0; axis < launch.rank; ++axis) iterations *= f64(length_of(launch.axes[axis]));
+    if (!latest && launch.estimate.is_guess && iterations < 8 * frame.threads && !launch.estimate.rounds && !launch.contention.elements)
+        record.pace = f32(8 * frame.threads * worth_a_wake / launch.estimate.work);
+    if (record.busy(launch) >= surely_long) record.way = options_of(frame, launch, record.busy(launch)).first, record.wait = first_wait(frame, record.busy(launch));
+    return record;
+}
+
+int trial_length(f64 busy) { return busy < worth_a_wake ? 12 : busy < 3e5 ? 4 : busy < 1e7 ? 2 : 1; }
+
+void start_trial(Record& record, Way rival, f64 busy) {
+    record.rival = rival, record.rival_pace = HUGE_VALF, record.wait = 0;
+    record.trials_left = rival == record.way ? 0 : u8(trial_length(busy));
+}
+
+// Short kernels that take turns mostly use the same data, which must cross between caches if only one of them is
+// shared. So those that are launched just after a trial has started try the same.
+struct alignas(4) Wave { u8 number, launches_left; bool is_alone, unused; };
+Wave wave;
+
+void join_wave(const Slot& slot, Record& record, const Options& options, f64 busy) {
+    Wave now;
+    __atomic_load(&wave, &now, __ATOMIC_RELAXED);
+    if (!now.launches_left) return;
+    --now.launches_left, publish(wave, now);
+    if (record.wave == now.number || record.trials_left || !record.is_timed || now.is_alone == (record.way == Way::alone)) return;
+    if (busy < maybe_long / 2 || busy >= worth_a_wake) return;
+    record.wave = now.number;
+    start_trial(record, now.is_alone ? Way::alone : options.first, busy);
+    slot.store(record);
+}
+
+void start_wave(Record& record) {
+    Wave now;
+    __atomic_load(&wave, &now, __ATOMIC_RELAXED);
+    publish(wave, Wave{record.wave = u8(now.number + 1), 8, record.rival == Way::alone});
+}
+
+void begin(kg::Frame& frame, Launch& launch) {
+    const Slot slot(launch);
+    Record record = slot.load();
+    if (record.threads != frame.threads) slot.store(record = first_record(frame, launch));
+    const f64 busy = record.busy(launch);
+    const Options options = options_of(frame, launch, busy);
+    join_wave(slot, record, options, busy);
+    Way way = record.trials_left ? record.rival : record.way;
+    if (!options.has(way)) way = options.first;
+    launch.is_typical = way == Way::alone || busy >= worth_a_wake || thread_pool::is_awake();
+    // Only a stream of short launches repays waking a worker.
+    static i64 latest;
+    if (const i64 before = thread_pool::peek(latest); !launch.is_typical) {
+        publish(latest, thread_pool::now());
+        if (thread_pool::peek(latest) - before > thread_pool::spin_nanoseconds / 2 || thread_pool::is_crowded()) way = Way::alone;
+    }
+    // A short launch whose cost is known can't spare two looks at the clock each time.
+    const bool is_known = !launch.estimate.is_guess && busy < worth_a_wake && record.wait % 8;
+    if (is_known) --record.wait, slot.store(record);
+    launch.stage = is_known ? Launch::last : Launch::timed, launch.share = 1;
+    if (way != Way::alone || record.trials_left || !can_probe(frame, launch, options) || !start_probe(frame, launch))
+        arrange(frame, launch, way, options, busy);
+    if (!is_known) launch.began = thread_pool::now();
+}
+
+void after_probe(kg::Frame& frame, Launch& launch, bool is_timed) {
+    kg::Split& split = launch.split;
+    split.part = {split.part.stop, launch.axes[split.axis].stop};
+    launch.stage = is_timed ? Launch::timed : Launch::last;
+    const i64 time = thread_pool::now();
+    const f64 whole = is_timed ? f64(time - launch.began) / launch.share : launch.estimate.work * 1e3;
+    const bool is_long = whole * (1 - launch.share) >= worth_a_wake;
+    const Slot slot(launch);
+    Record record = slot.load();
+    if (const Options options = options_of(frame, launch, whole); is_long && options.first != Way::alone && (!is_timed || whole >= 4 * record.busy(launch))) {
+        slot.store({f32(whole / launch.estimate.work), 0, first_wait(frame, whole), u16(frame.threads), 1, options.first});
+        launch.share = 1 - launch.share, launch.began = time, launch.is_typical = true;
+        return arrange(frame, launch, options.first, options, whole);
+    }
+    launch.share = 1;
+}
+
+// The loser is tried again once that costs a small part of the time since, and less often the more it has lost.
+void end_trial(Record& record, const Launch& launch, int team) {
+    // Sharing is also what keeps a launch that is longer than usual from running alone.
+    const bool wins = record.rival_pace < record.pace * (record.rival == Way::alone ? 0.9f : record.way == Way::alone ? 1 : 0.95f);
+    const f64 loss = max(record.rival_pace, record.pace) / min(record.rival_pace, record.pace) - 1;
+    record.defences = wins ? 0 : min(record.defences + 1, 5);
+    if (wins) {
+        const Way loser = record.way;
+        record.way = record.rival, record.rival = loser, record.pace = record.rival_pace, record.team = u16(team);
+    }
+    record.wait = u32(min(16 * max(loss, 0.25) * trial_length(record.busy(launch)), 1e3)) << record.defences;
+}
+
+// A moving mean. A launch that is far quicker shows that the last were disturbed, and one far slower may be so itself.
+f32 blended(f32 mean, f32 sample, f32 weight) { return sample < mean / 1.5f ? sample : mean + (min(sample, 3 * mean) - mean) * weight; }
+
+void learn(const kg::Frame& frame, const Launch& launch) {
+    const Slot slot(launch);
+    Record record = slot.load();
+    const f64 work = launch.estimate.work;
+    const f32 pace = f32(f64(max(thread_pool::now() - launch.began, 1ll)) / (work * launch.share));
+    const int team = team_of(frame, launch.split);
+    if (!launch.is_typical) {
+        record.pace = max(record.pace, pace / record.team / 2);
+    } else if (record.trials_left) {
+        record.rival_pace = record.busy(launch) < worth_a_wake ? blended(record.rival_pace, pace, 0.25f) : min(record.rival_pace, pace);
+        if (!--record.trials_left) end_trial(record, launch, team);
+    } else {
+        record.pace = record.is_timed ? blended(record.pace, pace, pace < record.pace ? 0.5f : 0.25f) : pace;
+        record.team = u16(team), record.is_timed = true;
+        const f64 busy = record.busy(launch);
+        if (busy < maybe_long / 2) {
+            record = {record.pace, 0, 0, record.threads, 1, Way::alone, Way::alone, 0, 0, true};
+        } else if (record.wait) {
+            --record.wait;
+        } else {
+            const Options options = options_of(frame, launch, busy);
+            const Way next = options.after(record.rival);
+            const Way rival = record.way != Way::alone || record.defences ? (next == record.way ? options.after(next) : next)
+                              : busy >= maybe_long                        ? options.first
+                                                                          : Way::alone;
+            start_trial(record, rival, busy);
+            if (!record.trials_left) record.wait = 15;
+            else if (busy < worth_a_wake) start_wave(record);
+        }
+    }
+    slot.store(record);
+    publish(launch.history->latest_pace, record.pace * record.team);
+    publish(launch.history->quiet_below, f32(record.busy(launch) < maybe_long / 2 ? min(maybe_long / record.pace, 2 * work) : 0));
+}
+
+// Plans the launch's next part, and returns whether it has one.
+bool advance(kg::Frame& frame, Launch& launch) {
+    // Tests lower the unit, to send small inputs down every threaded path whatever the clock says.
+    const bool is_timed = launch.task_work == usual_task_work;
+    if (launch.stage == Launch::timed) return learn(frame, launch), false;
+    if (launch.stage == Launch::probing) return after_probe(frame, launch, is_timed), true;
+    if (launch.estimate.is_guess || launch.estimate.work >= 2 * launch.task_work) frame.release_gil(frame);
+    launch.stage = Launch::last, launch.may_cut = ~0ull;
+    if (frame.thorough) return true;
+    if (frame.threads > 1 && is_timed) return begin(frame, launch), true;
+    const f64 busy = is_timed ? 0 : launch.estimate.work * 1e3;
+    const Options options = options_of(frame, launch, 0);
+    if (frame.threads == 1 || !can_probe(frame, launch, options) || i64(launch.estimate.work) % 3 || !start_probe(frame, launch))
+        arrange(frame, launch, frame.threads == 1 || busy < 4 * maybe_long ? Way::alone : options.first, options, busy);
+    return true;
+}
+
+// Threads take tasks in order, and a seat with their first, so that a thread that comes too late has no copy to merge.
+struct Queue {
+    kg::Job job;
+    void* context;
+    const kg::Frame& frame;
+    int tasks, taken, seats;
+
+    static void serve(void* self, int) {
+        Queue& queue = *static_cast<Queue*>(self);
+        for (int index, seat = -1; !queue.frame.has_stopped() && (index = __atomic_fetch_add(&queue.taken, 1, __ATOMIC_RELAXED)) < queue.tasks;) {
+            const bool is_first = seat < 0;
+            if (is_first) seat = __atomic_fetch_add(&queue.seats, 1, __ATOMIC_RELAXED);
+            queue.job(queue.context, kg::Turn::number(index, seat, is_first));
+        }
+    }
+};
+
+// Runs the tasks of a part. The job's number is a `Turn`.
+void run(kg::Frame& frame, Launch& launch, kg::Job job, void* context) {
+    kg::Split& split = launch.split;
+    Queue queue{job, context, frame, split.tasks, 0, 0};
+    if (split.way == Way::alone) {
+        for (int index = 0; index < split.tasks && !frame.has_stopped(); ++index) job(context, index);
+    } else if (split.way != Way::copies) {
+        frame.run(frame, job, context, split.tasks);
+    } else if (launch.is_dynamic) {
+        frame.run(frame, Queue::serve, &queue, split.seats);
+        split.seats = queue.seats;
+    } else {
+        const kg::Job own_seat = [](void* self, int index) {
+            static_cast<Queue*>(self)->job(static_cast<Queue*>(self)->context, kg::Turn::number(index, index, true));
+        };
+        frame.run(frame, own_seat, &queue, split.tasks);
+    }
+}
+
+}  // namespace scheduler
