@@ -3,7 +3,7 @@
 
 import kgen.runtime
 
-kgen.runtime.require_interface(2, __name__)
+kgen.runtime.require_interface(3, __name__)
 
 from .bincount import bincount  # noqa: E402
 from .block_down import block_down  # noqa: E402

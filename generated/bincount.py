@@ -47,7 +47,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea84ae821902ed37",
+    stamp="b7985a912e1bb512",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="40737f51a27ed677",
+    stamp="aaefc0f3d95d3248",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="eaf5478e0aa3ae3b",
+    stamp="3932e373797e0ff8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

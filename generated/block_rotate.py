@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43e4d097b013fbf8",
+    stamp="b79f8db364418dd6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

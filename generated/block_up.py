@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ed776de2cbc3ed12",
+    stamp="ac7dfa06fd1e17f8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6f52fc2c39bcdc88",
+    stamp="e47fda6ec67f0f00",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

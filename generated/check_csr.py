@@ -122,7 +122,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="92612811fe651d25",
+    stamp="e03dd3ef479c0005",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -98,7 +98,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b2c5a46e8420daa4",
+    stamp="7e1fdbb715ad3c12",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1c57c245255fbebc",
+    stamp="d05e0ec514b0379a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -79,7 +79,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c1179d2e87a6ddda",
+    stamp="c0e1227634d40e8b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="376d6f4be2899563",
+    stamp="f2f6ef4cc006d9db",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

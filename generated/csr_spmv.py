@@ -80,7 +80,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cb2ec85dcb13e594",
+    stamp="47f65f4c71310898",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -82,7 +82,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0112204f606847c3",
+    stamp="e8f4ea1090aa6919",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -171,7 +171,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5c31ec632730813e",
+    stamp="f405b0dd59b091c7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

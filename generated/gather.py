@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5ce94058e241a46d",
+    stamp="9b1464e4d10f03f7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

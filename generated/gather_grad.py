@@ -101,7 +101,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3629b975f92625bb",
+    stamp="4afb73494b27604d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

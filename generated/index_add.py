@@ -117,7 +117,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dda5302f5ae5123c",
+    stamp="c2f565a8ff0ab15d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

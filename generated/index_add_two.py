@@ -114,7 +114,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e300620c81846b10",
+    stamp="003262f6ed0ec670",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

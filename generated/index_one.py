@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="398a8e9f333fe052",
+    stamp="88983f4117487222",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

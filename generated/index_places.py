@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2686f85c7833133d",
+    stamp="a2daaa25f507947a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

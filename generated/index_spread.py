@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cb5aadad8776a3c0",
+    stamp="374956f43113606b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

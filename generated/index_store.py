@@ -62,7 +62,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="99e1e5d507ea9f39",
+    stamp="7141a4bca9b437d8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

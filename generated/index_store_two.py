@@ -63,7 +63,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="381bc61f2235b47e",
+    stamp="06dbc2de73c6ae3b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

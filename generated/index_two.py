@@ -77,7 +77,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7ce2790fe2428363",
+    stamp="42f5091a354a0f13",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -60,7 +60,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4af5ef79ae629803",
+    stamp="228f22accbc65f91",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="369e726e40fd7c02",
+    stamp="afeeab92bd82da68",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="93839219b07e62ff",
+    stamp="a344028f8ce5d41c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

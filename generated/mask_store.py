@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9243484ecaadf335",
+    stamp="c1ca8ae7e331c406",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

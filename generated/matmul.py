@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c6d7aa4ce85669ee",
+    stamp="e9d617d3827e64c8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8ba3a32986868938",
+    stamp="8edc7208caa7b386",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

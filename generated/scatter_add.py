@@ -92,7 +92,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d19137c17b5c4120",
+    stamp="e38b2717cf052749",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

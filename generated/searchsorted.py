@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e9a259e55353f93a",
+    stamp="c17670221e331029",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="427d204deaff946b",
+    stamp="f81168ff68e7a420",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

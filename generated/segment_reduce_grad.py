@@ -116,7 +116,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="740e28a8033089c3",
+    stamp="a6b3b98f69d512f2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

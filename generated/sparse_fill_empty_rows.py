@@ -133,7 +133,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6acde0360c2d6d8f",
+    stamp="424ff132fe114e64",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

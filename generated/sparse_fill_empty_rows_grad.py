@@ -73,7 +73,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a3075335681a9f6d",
+    stamp="4387094503068e0b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
