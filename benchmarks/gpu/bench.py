@@ -36,6 +36,7 @@ class DeviceSession(Session):
         super().__init__()
         self._clock, self._name = clock, name
         self._replays: dict[str, Call] = {}
+        self.methods: Sequence[str] = ()
 
     def unload(self) -> None:
         super().unload()
@@ -47,14 +48,14 @@ class DeviceSession(Session):
         call = self._calls[spelling]
         try:
             # kgen.deferred() itself refuses an op that waits.
-            if self._name == KGEN or not self._clock.waits(call):
+            if GRAPH in self.methods and (self._name == KGEN or not self._clock.waits(call)):
                 replay = self.runtime.captured(call)
                 mismatch = self._difference(self._run_afresh(replay)[0], expected)
                 if not mismatch:
                     self._replays[spelling] = replay
         except Exception as error:
             print(f"{self._name} {spelling} has no graph: {_one_line(error)}")
-        if spelling not in self._replays:
+        if spelling not in self._replays and KERNEL_SUM in self.methods:
             with suppress(Exception):  # the profiler's first use takes seconds, which nobody else should wait for
                 self._clock.warm_profiler()
         return f"in a graph, {mismatch}" if mismatch and self._name == KGEN else None
@@ -62,6 +63,8 @@ class DeviceSession(Session):
     def device_time(self, spelling: str, latency: float) -> tuple[str, list[float]]:
         if spelling in self._replays:
             return GRAPH, self._clock.replayed(self._replays[spelling])
+        if KERNEL_SUM not in self.methods:
+            raise RuntimeError("a process died in an earlier try, so this one went without the profiler")
         return KERNEL_SUM, self._clock.profiled(self._calls[spelling], latency)
 
 
@@ -94,7 +97,9 @@ class Bench:
         self._clock.settle()
         return measure.new_run(self._workers[KGEN], self._settings, _ROUNDS, self._versions)
 
-    def check(self, op: str, variant: str, size: str, scale: int) -> None:
+    def check(self, op: str, variant: str, size: str, scale: int, methods: Sequence[str]) -> None:
+        for session in self._sessions.values():
+            session.methods = methods
         case = Case(BENCHMARKS[op], variant, size, scale)
         self._measurement, self._agreeing = measure.unmeasured(case), []
         try:

@@ -93,8 +93,9 @@ def _figures(variants: Sequence[Measurement]) -> str:
         ratio = mean_over_cases(cases, _RATIO)
         return f"{duration(cases[0].kgen.seconds)}{mark}" + (f", {ratio:.2f}x" if ratio else "")
 
-    on_device = [case for case in map(Measurement.on_device, variants) if case.kgen]
-    device = shown(on_device, "*" * (on_device[0].kgen.method != GRAPH)) if on_device else "latency alone"
+    on_device = [case.on_device() for case in variants]
+    ours = on_device[0].kgen
+    device = shown(on_device, "*" * (ours.method != GRAPH)) if ours else "latency alone"
     peer = next((case.library for case in (*on_device, *variants) if case.library), None)
     versus = f"; {peer.runtime} {peer.spelling}"[:28] + "*" * (peer.method not in (GRAPH, "")) if peer else ""
     return f"{device}; {shown(variants)}{versus}"

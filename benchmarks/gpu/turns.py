@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import signal
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple, TextIO
@@ -14,11 +14,13 @@ from benchmarks.cases.model import Case
 from benchmarks.harness.measure import unmeasured
 from benchmarks.harness.worker import Failure
 from benchmarks.harness.workers import RequestError, Worker, WorkerDiedError
-from benchmarks.reporting.results import Measurement, Run
+from benchmarks.reporting.results import GRAPH, KERNEL_SUM, Measurement, Run
 from benchmarks.runtimes.base import Settings
 
 _CHECK_SECONDS, _TURN_SECONDS = 150, 15
 """A process that takes longer has hung, and is ended."""
+_METHODS = ((GRAPH, KERNEL_SUM), (GRAPH,), ())
+"""The ways to a device time that a case may use, by how many processes it has killed."""
 _OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError", re.IGNORECASE)
 
 
@@ -29,13 +31,14 @@ class _Task(NamedTuple):
 
 
 class Turns:
-    """A case that raises, hangs or kills its process fails alone. One that lacked memory is tried again at the end."""
+    """A case that raises or hangs fails alone. One that lacked memory or killed its process is tried again."""
 
     def __init__(self, peers: Sequence[str], settings: Settings, deadline: float, log: TextIO) -> None:
         self._peers, self._settings, self._deadline, self._log = peers, settings, deadline, log
         self._tasks: dict[Worker, _Task] = {}
         self._left: deque[Case] = deque()
         self._measured: dict[Case, Measurement] = {}
+        self._deaths: Counter[Case] = Counter()
         self._run: Run | None = None
         self.trouble = "out of time"
         """Why there is no run, if there is none."""
@@ -81,12 +84,17 @@ class Turns:
             self.trouble, can_go_on = str(error).splitlines()[-1], False
             if task.case:
                 self._record(task.case, unmeasured(task.case, str(error)))
+                self._deaths[task.case] += 1
+                is_hung = start > task.since + _CHECK_SECONDS
+                if isinstance(error, WorkerDiedError) and not is_hung and self._deaths[task.case] < len(_METHODS):
+                    self._left.append(task.case)
         took = f"{start - task.since:.1f} s, and {time.monotonic() - start:.2f} s alone"
         self._note(f"{task.case or 'starting'}: {took}")
         if can_go_on and self._left:
             case = self._left.popleft()
             self._tasks[worker] = _Task(case, time.monotonic())
-            worker.send("check", (case.benchmark.op, case.variant, case.size, case.scale))
+            methods = _METHODS[min(self._deaths[case], len(_METHODS) - 1)]
+            worker.send("check", (case.benchmark.op, case.variant, case.size, case.scale, methods))
             return
         del self._tasks[worker]
         worker.signal_group(signal.SIGKILL)

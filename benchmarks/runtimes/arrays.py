@@ -29,7 +29,12 @@ class ArrayRuntime(Runtime):
         self.version = self.xp.__version__
 
     def upload(self, array: Array) -> Array:
-        return self.xp.asarray(array)
+        if not self.on_gpu:
+            return array
+        uploaded = self.xp.empty(array.shape, array.dtype)
+        uploaded.set(array)  # `asarray` would pin as much of the host's memory, and keep it
+        self.wait()
+        return uploaded
 
     def download(self, result: Any) -> Array:
         return self.xp.asnumpy(result) if self.on_gpu else super().download(result)

@@ -69,6 +69,16 @@ def test_a_case_that_fails_costs_no_other_its_figures(tmp_path):
     assert others[1].ratio and "has no device time" in others[1].left_out[0]
 
 
+def test_a_profiler_that_kills_its_process_costs_only_the_device_time(tmp_path, monkeypatch):
+    crash = "import os, benchmarks.meters.device as d\nd.HostClock.profiled = lambda *_: os._exit(9)\n"
+    (tmp_path / "sitecustomize.py").write_text(crash)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{ROOT}")
+    with (tmp_path / "log").open("w") as log:
+        turns = Turns(["numpy"], Settings("simulator", 1, False, True), time.monotonic() + 300, log)
+        (case,) = turns.measured(select(["mask_select"], ["1"], ["tiny"]), 1).measurements
+    assert case.ratio and not case.on_device().ratio and "a process died" in case.left_out[0]
+
+
 def test_a_kernel_without_arrays_isnt_timed_as_if_on_a_gpu():
     assert list(map(str, speed.cases_for(["monte_carlo", "lu"], [], False, True))) == ["lu large"]
 
