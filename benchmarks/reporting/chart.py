@@ -42,12 +42,20 @@ def draw(run: Run, path: Path) -> None:
     timed = {timing.runtime for case in chain(library, *groups.values()) for timing in case.timings} - {KGEN}
     peers = ", ".join(f"{name} {version}" for name, version in run.versions.items() if name in timed)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(10, sum(heights) + 0.3), layout="constrained", facecolor="white")
+        figure = Figure(figsize=(11, sum(heights) + 0.3), layout="constrained", facecolor="white")
         areas = figure.subfigures(len(parts), squeeze=False, height_ratios=heights)[:, 0]
         for area, (_, draw_part) in zip(areas, parts, strict=True):
             draw_part(area)
-        figure.supxlabel(f"{run.hardware}, {run.threads} CPU threads; {peers}", fontsize=8)
+        figure.supxlabel(f"{run.hardware}, {run.threads} CPU threads; {peers}{_caveats(run)}", fontsize=8)
         figure.savefig(path, dpi=130, metadata={"Date": None})
+
+
+def _caveats(run: Run) -> str:
+    counts = {
+        "Failed, and not shown": sum(bool(case.failures) for case in run.measurements),
+        "Timed while the machine was busy": sum(case.is_disturbed for case in run.measurements),
+    }
+    return "".join(f". {what}: {count} of {len(run.measurements)}" for what, count in counts.items() if count)
 
 
 def _draw_kernels(area: Any, groups: dict[str, list[Measurement]]) -> None:

@@ -102,7 +102,7 @@ def test_the_chart_shows_users_kernels_and_the_library(tmp_path):
     chart = pytest.importorskip("benchmarks.reporting.chart")
     chart.draw(run_of(*users_kernels(), case("gather", 2)), tmp_path / "chart.svg")
     drawn = (tmp_path / "chart.svg").read_text()
-    assert all(title in drawn for title in ("science: 3.0x", "learning: 4.0x", "elements): 2.0x"))
+    assert all(title in drawn for title in ("science: 3.0x", "learning: 4.0x", "elements): 2.0x", "not shown: 1 of 6"))
 
 
 def test_a_saved_run_loads_as_it_was(tmp_path):
