@@ -57,7 +57,7 @@ class _Idle(gpu.Gpu):
 
     def pinned(self, size: int) -> Any:
         mirrors = np.zeros(size // 8, np.int64)
-        mirrors[RECORD_WORDS :: RECORD_WORDS + 1] = _READ
+        mirrors[2 * RECORD_WORDS :: 2 * RECORD_WORDS + 1] = _READ
         return mirrors.view(np.uint8)
 
     def load(self, source: Any) -> Any:
@@ -66,7 +66,7 @@ class _Idle(gpu.Gpu):
     def _nothing(self, first: Any, second: Any = None, third: Any = None, fourth: Any = None) -> None:
         pass
 
-    launch = fetch = clear = argsort = _nothing  # type: ignore[assignment]
+    launch = fetch = clear = _nothing  # type: ignore[assignment]
 
 
 def _growing(op: Callable[..., Any], arguments: Sequence[Any], count: int) -> list[list[Any]]:

@@ -5,21 +5,24 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    size = call.word(1)
     K = call.size(3, call.extent(0, 0))
+    call.settle_range(0, 0, 0, size, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     I = call.type(0)
+    idx_range_is_settled = call.is_settled(0)
     size = call.word(1)
     K = call.size(3)
     idx = call.array(I, 1, 0)
-    if call.thorough or not (0 < size):
+    if not idx_range_is_settled and (call.is_replay or not (0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("bincount_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
     counts = call.result("i64", 0, kg.ZEROED, size)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size),), (kg.bytes_of("i64", size),))
-    call.launch("bincount_loop_34", grid, kg.CAN_FAIL, grid.shared_bytes, counts, idx, K, size)
+    call.launch("bincount_loop_34", grid, not idx_range_is_settled, grid.shared_bytes, counts, idx, K, size)
 
 
 _op = kg.Op(
@@ -47,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b7985a912e1bb512",
+    stamp="89bd4830d01dfc01",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

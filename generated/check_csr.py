@@ -25,7 +25,6 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     call.may_wait("a size or a condition that depends on data")
-    call.may_wait("an argsort")
     if kg.outside(base, 2):  # line 47: range
         call.fail(0, base, 0, 2)
         return

@@ -5,38 +5,45 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    rows = call.word(3)
+    cols = call.word(4)
     NNZ = call.size(6, call.extent(0, 0))
     call.expect(1, 0, NNZ)
     call.expect(2, 0, NNZ)
+    call.settle_range(0, 0, 0, rows, None)
+    call.settle_range(1, 1, 0, cols, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    row_range_is_settled = call.is_settled(0)
+    col_range_is_settled = call.is_settled(1)
     rows = call.word(3)
     cols = call.word(4)
     NNZ = call.size(6)
     row = call.array(I, 1, 0)
     col = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
-    call.may_wait("an argsort")
-    packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not (0 < rows)) else 0
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    call.launch("coo_to_csr_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, row, NNZ, rows, threads, col, cols)
+    if (not row_range_is_settled and (call.is_replay or not (0 < rows))) or not col_range_is_settled:
+        packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not row_range_is_settled and (call.is_replay or not (0 < rows))) else 0
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not col_range_is_settled) else 0
+        call.launch("coo_to_csr_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, row, NNZ, rows, threads, col, cols, threads_2)
     indptr = call.result(I, 0, not kg.ZEROED, rows + 1)
     indices = call.result(J, 1, not kg.ZEROED, NNZ)
     values = call.result(T, 2, not kg.ZEROED, NNZ)
     order_keys = call.scratch("i64", not kg.ZEROED, NNZ)
     packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("coo_to_csr_loop_36", call.threads(packs_3), kg.CAN_FAIL, row, order_keys, NNZ, rows)
+    call.launch("coo_to_csr_loop_36", call.threads(packs_3), not row_range_is_settled, row, order_keys, NNZ, rows)
     order = call.scratch("i64", not kg.ZEROED, NNZ)
     call.argsort(order_keys, order)
     counts = call.scratch("i64", kg.ZEROED, rows)
     packs_4 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     grid = call.copying(packs_4, kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
-    call.launch("coo_to_csr_loop_34", grid, kg.CAN_FAIL, grid.shared_bytes, counts, row, NNZ, rows)
+    call.launch("coo_to_csr_loop_34", grid, not row_range_is_settled, grid.shared_bytes, counts, row, NNZ, rows)
     starts = call.scratch("i64", not kg.ZEROED, rows + 1)
     packs_5 = call.packs(kg.extent(0, rows), kg.extent(0, rows), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
     call.launch("coo_to_csr_loop_38", call.threads(packs_5), not kg.CAN_FAIL, counts, starts, rows)
@@ -44,9 +51,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
         call.launch("coo_to_csr_sum_starts", grid_2, not kg.CAN_FAIL, starts, starts_sums, rows)
-    call.launch("coo_to_csr_scan_starts", grid_2, kg.CAN_FAIL, starts, starts_sums, rows)
+    call.launch("coo_to_csr_scan_starts", grid_2, kg.CAN_FAIL, starts, starts_sums, rows, row, NNZ)
     packs_6 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(I)))
-    call.launch("coo_to_csr_loop_39", call.threads(packs_6), kg.CAN_FAIL, starts, indptr, rows)
+    call.launch("coo_to_csr_loop_39", call.threads(packs_6), kg.CAN_FAIL, starts, indptr, rows, row, NNZ)
     packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
     call.launch("coo_to_csr_loop_42", call.threads(packs_7), not kg.CAN_FAIL, order, col, indices, data, values, NNZ)
 
@@ -98,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7e1fdbb715ad3c12",
+    stamp="85ca48296629170d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -11,12 +11,16 @@ def _bind(call: kg.Sizing) -> None:
     R = call.size(8, call.extent(0, 0) - 1)
     call.expect(0, 0, R + 1)
     call.expect(2, 0, NNZ)
+    call.settle_partitions(0, 0, 0, NNZ)
+    call.settle_range(1, 1, 0, C, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    indptr_partitions_is_settled = call.is_settled(0)
+    indices_range_is_settled = call.is_settled(1)
     _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
@@ -28,10 +32,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
-    call.launch("csr_spmm_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    if not indptr_partitions_is_settled or (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < C))):
+        packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not indptr_partitions_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < C))) else 0
+        call.launch("csr_spmm_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, indptr, R, NNZ, threads, indices, C, threads_2)
     y = call.result(T, 0, not kg.ZEROED, R, D)
     packs_3 = call.packs(
         kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), not (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64")),
@@ -39,7 +45,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     )
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), kg.IS_BATCHED)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
-    call.launch_in_pieces("csr_spmm_loop_24", call.threads(packs_3 * lanes), kg.CAN_FAIL, lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ)
+    call.launch_in_pieces(
+        "csr_spmm_loop_24", call.threads(packs_3 * lanes),
+        not indices_range_is_settled
+        or (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
+        lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ
+    )
 
 
 _op = kg.Op(
@@ -89,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d05e0ec514b0379a",
+    stamp="63484293d494a4c4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -11,12 +11,16 @@ def _bind(call: kg.Sizing) -> None:
     C = call.size(8, call.extent(3, 0))
     call.expect(1, 0, R + 1)
     call.expect(3, 1, D)
+    call.settle_partitions(0, 1, 0, NNZ)
+    call.settle_range(1, 2, 0, C, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    indptr_partitions_is_settled = call.is_settled(0)
+    indices_range_is_settled = call.is_settled(1)
     R = call.size(5)
     D = call.size(6)
     NNZ = call.size(7)
@@ -25,15 +29,21 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     x = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    threads = packs_2 if (call.thorough or not (0 < D and 0 < C)) else 0
-    call.launch("csr_spmm_grad_data_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    if not indptr_partitions_is_settled or (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < C))):
+        packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not indptr_partitions_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < C))) else 0
+        call.launch(
+            "csr_spmm_grad_data_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, indptr, R, NNZ, threads, indices, C, threads_2
+        )
     d_data = call.result(T, 0, not kg.ZEROED, NNZ)
     count = kg.extent(0, R)
     lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmm_grad_data_loop_85", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ)
+    call.launch_in_pieces(
+        "csr_spmm_grad_data_loop_85", call.threads(count * lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ
+    )
 
 
 _op = kg.Op(
@@ -79,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c0e1227634d40e8b",
+    stamp="5d2f4074133eafc6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -5,17 +5,22 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    cols = call.word(4)
     R = call.size(6, call.extent(0, 0))
     D = call.size(7, call.extent(0, 1))
     NNZ = call.size(8, call.extent(2, 0))
     call.expect(1, 0, R + 1)
     call.expect(3, 0, NNZ)
+    call.settle_partitions(0, 1, 0, NNZ)
+    call.settle_range(1, 2, 0, cols, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    indptr_partitions_is_settled = call.is_settled(0)
+    indices_range_is_settled = call.is_settled(1)
     _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     cols = call.word(4)
     R = call.size(6)
@@ -25,10 +30,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indptr = call.array(I, 1, 1)
     indices = call.array(J, 1, 2)
     data = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    threads = packs_2 if (call.thorough or not (0 < D and 0 < cols)) else 0
-    call.launch("csr_spmm_grad_x_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, cols, threads)
+    if not indptr_partitions_is_settled or (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < cols))):
+        packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not indptr_partitions_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indices_range_is_settled and (call.is_replay or not (0 < D and 0 < cols))) else 0
+        call.launch(
+            "csr_spmm_grad_x_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, indptr, R, NNZ, threads, indices, cols, threads_2
+        )
     d_x = call.result(T, 0, kg.ZEROED, cols, D)
     if kg.is_among(T, "f16", "bf16", "f32") and kg.count(cols, D) <= 65536:
         d_x_wide1 = call.scratch("f64", kg.ZEROED, cols, D)
@@ -36,7 +45,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
         pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D,
+            cols, NNZ
         )
         packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
         call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), not kg.CAN_FAIL, d_x_wide1, d_x, cols, D)
@@ -49,7 +59,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
         pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, pieces_2, indptr, indices, data, grad, d_x_held, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), not indices_range_is_settled, lanes_2, pieces_2, indptr, indices, data, grad,
+            d_x_held, R, D, cols, NNZ
         )
         if kg.is_among(T, "f16", "bf16"):
             packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
@@ -100,7 +111,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f2f6ef4cc006d9db",
+    stamp="b676cc4994bfa438",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -10,12 +10,18 @@ def _bind(call: kg.Sizing) -> None:
     R = call.size(7, call.extent(0, 0) - 1)
     call.expect(0, 0, R + 1)
     call.expect(2, 0, NNZ)
+    call.settle_partitions(0, 0, 0, NNZ)
+    call.settle_range(1, 1, 0, C, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    indptr_partitions_is_settled = call.is_settled(0)
+    indices_range_is_settled = call.is_settled(1)
+    _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
+    _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     NNZ = call.size(5)
     C = call.size(6)
     R = call.size(7)
@@ -23,15 +29,22 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     indices = call.array(J, 1, 1)
     data = call.array(T, 1, 2)
     x = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    threads = packs_2 if (call.thorough or not (0 < C)) else 0
-    call.launch("csr_spmv_check_invariants", call.threads(kg.max(packs, threads)), kg.CAN_FAIL, indptr, R, NNZ, indices, C, threads)
+    if not indptr_partitions_is_settled or (not indices_range_is_settled and (call.is_replay or not (0 < C))):
+        packs = call.packs(kg.extent(0, R + 1), kg.extent(0, R + 1), not kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not indptr_partitions_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indices_range_is_settled and (call.is_replay or not (0 < C))) else 0
+        call.launch("csr_spmv_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, indptr, R, NNZ, threads, indices, C, threads_2)
     y = call.result(T, 0, not kg.ZEROED, R)
     count = kg.extent(0, R)
     lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, kg.IS_BATCHED)
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
-    call.launch_in_pieces("csr_spmv_loop_13", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, indices, data, x, y, R, C, NNZ)
+    call.launch_in_pieces(
+        "csr_spmv_loop_13", call.threads(count * lanes),
+        not indices_range_is_settled
+        or (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
+        lanes, pieces, indptr, indices, data, x, y, R, C, NNZ
+    )
 
 
 _op = kg.Op(
@@ -80,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="47f65f4c71310898",
+    stamp="f01d6519f1684ae0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -13,12 +13,16 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(2, 0, B + 1)
     if not weights_is_absent:
         call.expect(3, 0, K)
+    call.settle_range(0, 1, 0, V, None)
+    call.settle_partitions(1, 2, 0, K)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    ids_range_is_settled = call.is_settled(0)
+    indptr_partitions_is_settled = call.is_settled(1)
     _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     V = call.size(6)
     D = call.size(7)
@@ -28,15 +32,19 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 1)
     indptr = call.array(J, 1, 2)
     weights = call.array(T, 1, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not (0 < D and 0 < V)) else 0
-    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B)
+    if (not ids_range_is_settled and (call.is_replay or not (0 < D and 0 < V))) or not indptr_partitions_is_settled:
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not ids_range_is_settled and (call.is_replay or not (0 < D and 0 < V))) else 0
+        packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indptr_partitions_is_settled) else 0
+        call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B, threads_2)
     out = call.result(T, 0, not kg.ZEROED, B, D)
     packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
     lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
-    call.launch_in_pieces("embedding_bag_loop_53", call.threads(packs_3 * lanes), kg.CAN_FAIL, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K)
+    call.launch_in_pieces(
+        "embedding_bag_loop_53", call.threads(packs_3 * lanes), not ids_range_is_settled, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K
+    )
 
 
 _op = kg.Op(
@@ -82,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e8f4ea1090aa6919",
+    stamp="f19f7dd1f0121368",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -14,6 +14,8 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(3, 0, B + 1)
     if not weights_is_absent:
         call.expect(4, 0, K)
+    call.settle_range(0, 2, 0, V, None)
+    call.settle_partitions(1, 3, 0, K)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
@@ -22,6 +24,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     J = call.type(2)
     weights_is_absent = call.setting(5) == 0
     mode_is_max = call.setting(6) == 2
+    ids_range_is_settled = call.is_settled(0)
+    indptr_partitions_is_settled = call.is_settled(1)
     _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     B = call.size(7)
     D = call.size(8)
@@ -32,10 +36,25 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     ids = call.array(I, 1, 2)
     indptr = call.array(J, 1, 3)
     weights = call.array(T, 1, 4)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V)) else 0
-    packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    call.launch("embedding_bag_grad_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B)
+    if (
+        (
+            not ids_range_is_settled
+            and (call.is_replay or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V))
+        )
+        or not indptr_partitions_is_settled
+    ):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = (
+            packs
+            if (
+                not ids_range_is_settled
+                and (call.is_replay or not (((mode_is_max and 0 < D) or (not mode_is_max and (0 < D or (not weights_is_absent and 0 < D)))) and 0 < V))
+            )
+            else 0
+        )
+        packs_2 = call.packs(kg.extent(0, B + 1), kg.extent(0, B + 1), not kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not indptr_partitions_is_settled) else 0
+        call.launch("embedding_bag_grad_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B, threads_2)
     d_table = call.result(T, 0, kg.ZEROED, V, D)
     d_weights = call.result(T, 1, kg.ZEROED, K)
     if mode_is_max:
@@ -55,8 +74,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
             pieces = call.pieces(count, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60", call.threads(count * lanes), kg.CAN_FAIL, lanes, pieces, indptr, ids, table, weights, grad, d_table_wide1,
-                d_weights_wide2, B, D, V, K
+                "embedding_bag_grad_loop_60", call.threads(count * lanes), not ids_range_is_settled, lanes, pieces, indptr, ids, table, weights, grad,
+                d_table_wide1, d_weights_wide2, B, D, V, K
             )
             packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_narrow_d_table", call.threads(packs_3), not kg.CAN_FAIL, d_table_wide1, d_table, V, D)
@@ -75,7 +94,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
             pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, pieces_2, indptr, ids, table, weights, grad,
+                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), not ids_range_is_settled, lanes_2, pieces_2, indptr, ids, table, weights, grad,
                 d_table_held, d_weights_held, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
@@ -91,8 +110,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
             pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), kg.CAN_FAIL, lanes_3, pieces_3, indptr, grad, ids, weights, d_table_wide3, B, D,
-                V, K
+                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), not ids_range_is_settled, lanes_3, pieces_3, indptr, grad, ids, weights,
+                d_table_wide3, B, D, V, K
             )
             packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
             call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), not kg.CAN_FAIL, d_table_wide3, d_table, V, D)
@@ -105,8 +124,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
             pieces_4 = call.pieces(count_4, lanes_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), kg.CAN_FAIL, lanes_4, pieces_4, indptr, grad, ids, weights, d_table_held_2, B,
-                D, V, K
+                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), not ids_range_is_settled, lanes_4, pieces_4, indptr, grad, ids, weights,
+                d_table_held_2, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
                 packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
@@ -116,7 +135,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, not kg.IS_BATCHED)
             pieces_5 = call.pieces(count_5, lanes_5, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), kg.CAN_FAIL, lanes_5, pieces_5, indptr, ids, grad, table, d_weights, B, D, V, K
+                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), not ids_range_is_settled, lanes_5, pieces_5, indptr, ids, grad, table, d_weights,
+                B, D, V, K
             )
 
 
@@ -171,7 +191,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f405b0dd59b091c7",
+    stamp="2c3b1e93e0f5b9cc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

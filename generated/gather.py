@@ -9,27 +9,29 @@ def _bind(call: kg.Sizing) -> None:
     N = call.size(5, call.extent(0, 1))
     B = call.size(6, call.extent(0, 2))
     K = call.size(7, call.extent(1, 0))
+    call.settle_range(0, 1, 0, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    idx_range_is_settled = call.is_settled(0)
     A = call.size(4)
     N = call.size(5)
     B = call.size(6)
     K = call.size(7)
     x = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A and 0 < N):
+    if not idx_range_is_settled and (call.is_replay or not (0 < B and 0 < A and 0 < N)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("gather_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, N)
     out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(6):
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-        call.launch("gather_loop_9_flat", call.threads(packs_2), kg.CAN_FAIL, idx, x, out, A, K, N, B)
+        call.launch("gather_loop_9_flat", call.threads(packs_2), not idx_range_is_settled, idx, x, out, A, K, N, B)
     else:
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("gather_loop_9", call.threads(packs_3), kg.CAN_FAIL, idx, x, out, A, K, B, N)
+        call.launch("gather_loop_9", call.threads(packs_3), not idx_range_is_settled, idx, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -64,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9b1464e4d10f03f7",
+    stamp="81b173724d99b03f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -5,15 +5,18 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    size = call.word(2)
     A = call.size(5, call.extent(0, 0))
     K = call.size(6, call.extent(0, 1))
     B = call.size(7, call.extent(0, 2))
     call.expect(1, 0, K)
+    call.settle_range(0, 1, 0, size, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    idx_range_is_settled = call.is_settled(0)
     _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     size = call.word(2)
     A = call.size(5)
@@ -21,7 +24,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     B = call.size(7)
     grad = call.array(T, 3, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A and 0 < size):
+    if not idx_range_is_settled and (call.is_replay or not (0 < B and 0 < A and 0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("gather_grad_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
     d_x = call.result(T, 0, kg.ZEROED, A, size, B)
@@ -33,13 +36,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         if call.is_flat(7):
             packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_2, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
-            call.launch("gather_grad_loop_14_flat", grid, kg.CAN_FAIL, grid.shared_bytes, d_x_wide1, idx, grad, A, K, size, B)
+            call.launch("gather_grad_loop_14_flat", grid, not idx_range_is_settled, grid.shared_bytes, d_x_wide1, idx, grad, A, K, size, B)
         else:
             packs_3 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("f64"))
             )
             grid_2 = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
-            call.launch("gather_grad_loop_14", grid_2, kg.CAN_FAIL, grid_2.shared_bytes, d_x_wide1, idx, grad, A, K, B, size)
+            call.launch("gather_grad_loop_14", grid_2, not idx_range_is_settled, grid_2.shared_bytes, d_x_wide1, idx, grad, A, K, B, size)
         packs_4 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T))
         )
@@ -54,13 +57,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         if call.is_flat(7):
             packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_6, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
-            call.launch("gather_grad_loop_14_2_flat", grid_3, kg.CAN_FAIL, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
+            call.launch("gather_grad_loop_14_2_flat", grid_3, not idx_range_is_settled, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
         else:
             packs_7 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T))
             )
             grid_4 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
-            call.launch("gather_grad_loop_14_2", grid_4, kg.CAN_FAIL, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
+            call.launch("gather_grad_loop_14_2", grid_4, not idx_range_is_settled, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
         if kg.is_among(T, "f16", "bf16"):
             packs_8 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T))
@@ -101,7 +104,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4afb73494b27604d",
+    stamp="6eb9f34b35f0a731",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

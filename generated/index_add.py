@@ -12,11 +12,13 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(2, 0, A)
     call.expect(2, 1, K)
     call.expect(2, 2, B)
+    call.settle_range(0, 1, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    i_range_is_settled = call.is_settled(0)
     _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
     _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     A = call.size(5)
@@ -26,8 +28,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("index_add_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
+    if not i_range_is_settled:
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("index_add_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -60,6 +63,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs_5 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
+        call.will_write(0)
         call.launch("index_add_narrow_x_2", call.threads(packs_5), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
     else:
         x_held = call.hold(T, x, A, N, B)
@@ -67,21 +71,28 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             packs_6 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
             )
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_widen_x_2", call.threads(packs_6), not kg.CAN_FAIL, x, x_held, A, N, B)
         if call.is_flat(7):
             packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_loop_46_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
         else:
             packs_8 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
             )
             grid_4 = call.copying(packs_8, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_loop_46_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
         if kg.is_among(T, "f16", "bf16"):
             packs_9 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
             )
+            call.will_write(0)
             call.launch("index_add_round_x", call.threads(packs_9), not kg.CAN_FAIL, x_held, x, A, N, B)
 
 
@@ -117,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c2f565a8ff0ab15d",
+    stamp="367bd8ff227bcd6f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -12,11 +12,15 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(2, 0, K)
     call.expect(3, 0, K)
     call.expect(3, 1, B)
+    call.settle_range(0, 1, -M, M, None)
+    call.settle_range(1, 2, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    i_range_is_settled = call.is_settled(0)
+    j_range_is_settled = call.is_settled(1)
     _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
     _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     M = call.size(5)
@@ -27,9 +31,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     i = call.array(I, 1, 1)
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("index_add_two_check_invariants", call.threads(kg.max(packs, packs_2)), kg.CAN_FAIL, i, K, M, j, N)
+    if not i_range_is_settled or not j_range_is_settled:
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not i_range_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads_2 = packs_2 if (not j_range_is_settled) else 0
+        call.launch("index_add_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -58,6 +65,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs_6 = call.packs(
             kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
+        call.will_write(0)
         call.launch("index_add_two_narrow_x_2", call.threads(packs_6), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
@@ -65,19 +73,26 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             packs_7 = call.packs(
                 kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
             )
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_two_widen_x_2", call.threads(packs_7), not kg.CAN_FAIL, x, x_held, M, N, B)
         if call.is_flat(7):
             packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_two_loop_58_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
         else:
             packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
+            if not kg.is_among(T, "f16", "bf16"):
+                call.will_write(0)
             call.launch("index_add_two_loop_58_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
         if kg.is_among(T, "f16", "bf16"):
             packs_10 = call.packs(
                 kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
             )
+            call.will_write(0)
             call.launch("index_add_two_round_x", call.threads(packs_10), not kg.CAN_FAIL, x_held, x, M, N, B)
 
 
@@ -114,7 +129,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="003262f6ed0ec670",
+    stamp="40c52f6c7d9bc846",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

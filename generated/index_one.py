@@ -9,27 +9,29 @@ def _bind(call: kg.Sizing) -> None:
     N = call.size(5, call.extent(0, 1))
     B = call.size(6, call.extent(0, 2))
     K = call.size(7, call.extent(1, 0))
+    call.settle_range(0, 1, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    i_range_is_settled = call.is_settled(0)
     A = call.size(4)
     N = call.size(5)
     B = call.size(6)
     K = call.size(7)
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
-    if call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)):
+    if not i_range_is_settled and (call.is_replay or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N))):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("index_one_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
     out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(6):
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-        call.launch("index_one_loop_13_flat", call.threads(packs_2), kg.CAN_FAIL, i, x, out, A, K, N, B)
+        call.launch("index_one_loop_13_flat", call.threads(packs_2), not i_range_is_settled, i, x, out, A, K, N, B)
     else:
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("index_one_loop_13", call.threads(packs_3), kg.CAN_FAIL, i, x, out, A, K, B, N)
+        call.launch("index_one_loop_13", call.threads(packs_3), not i_range_is_settled, i, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -64,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="88983f4117487222",
+    stamp="8b3816595a208aa7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -6,19 +6,22 @@ from kgen.runtime import support as kg
 
 def _bind(call: kg.Sizing) -> None:
     starts_is_absent = call.setting(4) == 0
+    n = call.word(1)
     K = call.size(5, call.extent(0, 0))
     if not starts_is_absent:
         call.expect(3, 0, K)
+    call.settle_range(0, 0, -n, n, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     I = call.type(0)
+    i_range_is_settled = call.is_settled(0)
     n = call.word(1)
     stride = call.word(2)
     K = call.size(5)
     i = call.array(I, 1, 0)
     starts = call.array("i64", 1, 3)
-    if call.thorough or not ((-n) <= 0 and 0 < n):
+    if not i_range_is_settled and (call.is_replay or not ((-n) <= 0 and 0 < n)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("index_places_check_i", call.threads(packs), kg.CAN_FAIL, i, K, n)
     places = call.result("i64", 0, not kg.ZEROED, K)
@@ -61,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a2daaa25f507947a",
+    stamp="a20cc677f2b99967",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -12,11 +12,13 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(2, 0, A)
     call.expect(2, 1, K)
     call.expect(2, 2, B)
+    call.settle_range(0, 1, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    i_range_is_settled = call.is_settled(0)
     A = call.size(5)
     N = call.size(6)
     B = call.size(7)
@@ -24,9 +26,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 3, 0)
     i = call.array(I, 1, 1)
     values = call.array(T, 3, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("index_store_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
+    if not i_range_is_settled:
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.launch("index_store_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
     x_stamps = call.scratch("u64", kg.ZEROED, A, N, B, 2)
+    call.will_write(0)
     call.launch(
         "index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, values, x, x_stamps, A, K, B, N
     )
@@ -62,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7141a4bca9b437d8",
+    stamp="18eca8d67fc46b71",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -12,11 +12,15 @@ def _bind(call: kg.Sizing) -> None:
     call.expect(2, 0, K)
     call.expect(3, 0, K)
     call.expect(3, 1, B)
+    call.settle_range(0, 1, -M, M, None)
+    call.settle_range(1, 2, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    i_range_is_settled = call.is_settled(0)
+    j_range_is_settled = call.is_settled(1)
     M = call.size(5)
     N = call.size(6)
     B = call.size(7)
@@ -25,10 +29,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     i = call.array(I, 1, 1)
     j = call.array(I, 1, 2)
     values = call.array(T, 2, 3)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("index_store_two_check_invariants", call.threads(kg.max(packs, packs_2)), kg.CAN_FAIL, i, K, M, j, N)
+    if not i_range_is_settled or not j_range_is_settled:
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not i_range_is_settled) else 0
+        packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads_2 = packs_2 if (not j_range_is_settled) else 0
+        call.launch("index_store_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
     x_stamps = call.scratch("u64", kg.ZEROED, M, N, B, 2)
+    call.will_write(0)
     call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, j, values, x, x_stamps, K, B, M, N)
 
 
@@ -63,7 +71,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="06dbc2de73c6ae3b",
+    stamp="f9c8776a78169fcb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -11,12 +11,16 @@ def _bind(call: kg.Sizing) -> None:
     B = call.size(8, call.extent(0, 3))
     K = call.size(9, call.extent(1, 0))
     call.expect(2, 0, K)
+    call.settle_range(0, 1, -M, M, None)
+    call.settle_range(1, 2, -N, N, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     J = call.type(2)
+    i_range_is_settled = call.is_settled(0)
+    j_range_is_settled = call.is_settled(1)
     A = call.size(5)
     M = call.size(6)
     N = call.size(7)
@@ -25,18 +29,22 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     x = call.array(T, 4, 0)
     i = call.array(I, 1, 1)
     j = call.array(J, 1, 2)
-    packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M))) else 0
-    packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(J),))
-    threads_2 = packs_2 if (call.thorough or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N))) else 0
-    call.launch("index_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
+    if (
+        (not i_range_is_settled and (call.is_replay or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M))))
+        or (not j_range_is_settled and (call.is_replay or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N))))
+    ):
+        packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not i_range_is_settled and (call.is_replay or not (0 < B and 0 < A and ((-M) <= 0 and 0 < M)))) else 0
+        packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(J),))
+        threads_2 = packs_2 if (not j_range_is_settled and (call.is_replay or not (0 < B and 0 < A and ((-N) <= 0 and 0 < N)))) else 0
+        call.launch("index_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
     out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(8):
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
-        call.launch("index_two_loop_24_flat", call.threads(packs_3), kg.CAN_FAIL, i, j, x, out, A, K, M, N, B)
+        call.launch("index_two_loop_24_flat", call.threads(packs_3), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, M, N, B)
     else:
         packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("index_two_loop_24", call.threads(packs_4), kg.CAN_FAIL, i, j, x, out, A, K, B, M, N)
+        call.launch("index_two_loop_24", call.threads(packs_4), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, B, M, N)
 
 
 _op = kg.Op(
@@ -77,7 +85,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="42f5091a354a0f13",
+    stamp="3d8a512a378d4883",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

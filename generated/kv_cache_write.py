@@ -10,25 +10,34 @@ def _bind(call: kg.Sizing) -> None:
     N = call.size(6, call.extent(1, 0))
     call.expect(1, 1, D)
     call.expect(2, 0, N)
+    call.settle_range(0, 2, 0, S, -1)
+    call.settle_unique(1, 2, -1)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    slot_range_is_settled = call.is_settled(0)
+    slot_unique_is_settled = call.is_settled(1)
     S = call.size(4)
     D = call.size(5)
     N = call.size(6)
     cache = call.array(T, 2, 0)
     values = call.array(T, 2, 1)
     slot = call.array(I, 1, 2)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    slot_table = call.scratch("u64", kg.ZEROED, kg.slots_for(kg.count(N)))
-    call.launch("kv_cache_write_check_invariants", call.threads(kg.max(packs, kg.count(N))), kg.CAN_FAIL, slot, N, S, slot_table)
+    if not slot_range_is_settled or not slot_unique_is_settled:
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not slot_range_is_settled) else 0
+        slot_table = call.scratch("u64", kg.ZEROED, kg.slots_for(kg.count(N)) if (not slot_unique_is_settled) else 0)
+        threads_2 = kg.count(N) if (not slot_unique_is_settled) else 0
+        call.launch("kv_cache_write_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, slot, N, S, threads, slot_table, threads_2)
     if call.is_flat(5):
         packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.will_write(0)
         call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), not kg.CAN_FAIL, slot, values, cache, N, D, S)
     else:
         packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.will_write(0)
         call.launch("kv_cache_write_loop_44", call.threads(packs_3), not kg.CAN_FAIL, slot, values, cache, N, D, S)
 
 
@@ -60,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="228f22accbc65f91",
+    stamp="e2bc3efc553f2fc9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

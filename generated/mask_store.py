@@ -29,6 +29,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         kept_before_groups, kept_before_tiles, kept_before_arrived, N
     )
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+    call.will_write(0)
     call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), kg.CAN_FAIL, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B)
 
 

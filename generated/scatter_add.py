@@ -5,14 +5,17 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    size = call.word(2)
     K = call.size(4, call.extent(0, 0))
     D = call.size(5, call.extent(0, 1))
     call.expect(1, 0, K)
+    call.settle_range(0, 1, 0, size, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    idx_range_is_settled = call.is_settled(0)
     _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
     _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     size = call.word(2)
@@ -20,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(5)
     values = call.array(T, 2, 0)
     idx = call.array(I, 1, 1)
-    if call.thorough or not (0 < D and 0 < size):
+    if not idx_range_is_settled and (call.is_replay or not (0 < D and 0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("scatter_add_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
     out = call.result(T, 0, kg.ZEROED, size, D)
@@ -35,13 +38,13 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         if call.is_flat(5):
             packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
-            call.launch("scatter_add_loop_19_flat", grid, kg.CAN_FAIL, grid.shared_bytes, out_wide1, idx, values, K, size, D)
+            call.launch("scatter_add_loop_19_flat", grid, not idx_range_is_settled, grid.shared_bytes, out_wide1, idx, values, K, size, D)
         else:
             packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
             grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
-            call.launch("scatter_add_loop_19", grid_2, kg.CAN_FAIL, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
+            call.launch("scatter_add_loop_19", grid_2, not idx_range_is_settled, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
         packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
-        call.launch("scatter_add_narrow_out", call.threads(packs_4), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D)
+        call.launch("scatter_add_narrow_out", call.threads(packs_4), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D, idx, K)
     else:
         out_held = call.hold(T, out, size, D)
         if kg.is_among(T, "f16", "bf16"):
@@ -50,11 +53,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         if call.is_flat(5):
             packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
-            call.launch("scatter_add_loop_19_2_flat", grid_3, kg.CAN_FAIL, grid_3.shared_bytes, out_held, idx, values, K, size, D)
+            call.launch("scatter_add_loop_19_2_flat", grid_3, not idx_range_is_settled, grid_3.shared_bytes, out_held, idx, values, K, size, D)
         else:
             packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
             grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
-            call.launch("scatter_add_loop_19_2", grid_4, kg.CAN_FAIL, grid_4.shared_bytes, out_held, idx, values, K, D, size)
+            call.launch("scatter_add_loop_19_2", grid_4, not idx_range_is_settled, grid_4.shared_bytes, out_held, idx, values, K, D, size)
         if kg.is_among(T, "f16", "bf16"):
             packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T)))
             call.launch("scatter_add_round_out", call.threads(packs_8), not kg.CAN_FAIL, out_held, out, size, D)
@@ -92,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e38b2717cf052749",
+    stamp="42bfe1d4ac14b8af",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -7,16 +7,19 @@ from kgen.runtime import support as kg
 def _bind(call: kg.Sizing) -> None:
     N = call.size(4, call.extent(0, 0))
     Q = call.size(5, call.extent(1, 0))
+    call.settle_sorted(0, 0)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
+    keys_sorted_is_settled = call.is_settled(0)
     N = call.size(4)
     Q = call.size(5)
     keys = call.array(T, 1, 0)
     queries = call.array(T, 1, 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-    call.launch("searchsorted_check_keys", call.threads(packs), kg.CAN_FAIL, keys, N)
+    if not keys_sorted_is_settled:
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
+        call.launch("searchsorted_check_keys", call.threads(packs), kg.CAN_FAIL, keys, N)
     positions = call.result("i64", 0, not kg.ZEROED, Q)
     packs_2 = call.packs(kg.extent(0, Q), kg.extent(0, Q), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("i64")))
     call.launch("searchsorted_loop_28", call.threads(packs_2), not kg.CAN_FAIL, queries, keys, positions, Q, N)
@@ -50,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c17670221e331029",
+    stamp="b67ae0bb8afef304",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

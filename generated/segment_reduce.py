@@ -5,15 +5,20 @@ from kgen.runtime import support as kg
 
 
 def _bind(call: kg.Sizing) -> None:
+    segments = call.word(2)
     N = call.size(5, call.extent(0, 0))
     D = call.size(6, call.extent(0, 1))
     call.expect(1, 0, N)
+    call.settle_range(0, 1, 0, segments, None)
+    call.settle_sorted(1, 1)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     mode_is_mean = call.setting(4) == 1
+    ids_range_is_settled = call.is_settled(0)
+    ids_sorted_is_settled = call.is_settled(1)
     _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _wide_T = {"i8": "i64", "i16": "i64", "i32": "i64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
@@ -22,11 +27,12 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     D = call.size(6)
     values = call.array(T, 2, 0)
     ids = call.array(I, 1, 1)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if call.thorough else 0
-    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads_2 = packs_2 if call.thorough else 0
-    call.launch("segment_reduce_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, N, segments, threads, threads_2)
+    if (not ids_range_is_settled and call.is_replay) or (not ids_sorted_is_settled and call.is_replay):
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = packs if (not ids_range_is_settled and call.is_replay) else 0
+        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads_2 = packs_2 if (not ids_sorted_is_settled and call.is_replay) else 0
+        call.launch("segment_reduce_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, N, segments, threads, threads_2)
     out = call.result(T, 0, not kg.ZEROED, segments, D)
     if mode_is_mean:
         if not kg.is_among(T, "f16", "bf16", "f32", "f64"):  # line 11: require
@@ -35,7 +41,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     firsts_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, segments)
     stops_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, segments)
     packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("segment_reduce_loop_16", call.threads(packs_3), kg.CAN_FAIL, ids, stops_planes, firsts_planes, N, segments)
+    call.launch(
+        "segment_reduce_loop_16", call.threads(packs_3), not ids_range_is_settled or not ids_sorted_is_settled, ids, stops_planes, firsts_planes, N, segments
+    )
     if 0 < N:
         call.launch("segment_reduce_step_21", kg.one_thread(), not kg.CAN_FAIL, stops_planes, ids, N, segments)
         if N >= 4294967296:
@@ -49,7 +57,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     call.launch_in_pieces(
         "segment_reduce_loop_23", call.threads(packs_4 * lanes),
         kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), lanes, pieces, firsts_planes, stops_planes, out,
-        values, segments, D, N
+        values, segments, D, N, ids
     )
 
 
@@ -84,6 +92,7 @@ _op = kg.Op(
             kg.Site("cast", 7, "max(values[k, d] for k in first..stop)", variables=("s", "d")),
             kg.Site("range", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1),
             kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1),
+            kg.Site("sorted", 1, "ids: sorted I[N] in 0..segments", subject="ids", argument=1, variables=("p",)),
         ),
         lines=(
             kg.Line("specs/segments.kg", 4, "    values: T[N, *D],"),
@@ -97,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f81168ff68e7a420",
+    stamp="9e0dcffa56223f33",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

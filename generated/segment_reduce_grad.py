@@ -10,6 +10,8 @@ def _bind(call: kg.Sizing) -> None:
     N = call.size(7, call.extent(1, 0))
     call.expect(1, 1, D)
     call.expect(2, 0, N)
+    call.settle_range(0, 2, 0, S, None)
+    call.settle_sorted(1, 2)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
@@ -17,6 +19,8 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     I = call.type(1)
     mode_is_sum = call.setting(4) == 0
     mode_is_mean = call.setting(4) == 1
+    ids_range_is_settled = call.is_settled(0)
+    ids_sorted_is_settled = call.is_settled(1)
     _wide_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     S = call.size(5)
     D = call.size(6)
@@ -24,41 +28,48 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     grad = call.array(T, 2, 0)
     values = call.array(T, 2, 1)
     ids = call.array(I, 1, 2)
-    packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    threads = packs if (call.thorough or not (((mode_is_sum and 0 < D) or (not mode_is_sum and mode_is_mean)) and 0 < S)) else 0
-    packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    call.launch("segment_reduce_grad_check_invariants", call.threads(kg.max(threads, packs_2)), kg.CAN_FAIL, ids, N, S, threads)
+    if (
+        (not ids_range_is_settled and (call.is_replay or not (((mode_is_sum and 0 < D) or (not mode_is_sum and mode_is_mean)) and 0 < S)))
+        or not ids_sorted_is_settled
+    ):
+        packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads = (
+            packs if (not ids_range_is_settled and (call.is_replay or not (((mode_is_sum and 0 < D) or (not mode_is_sum and mode_is_mean)) and 0 < S))) else 0
+        )
+        packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        threads_2 = packs_2 if (not ids_sorted_is_settled) else 0
+        call.launch("segment_reduce_grad_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, N, S, threads, threads_2)
     d_values = call.result(T, 0, not (mode_is_sum or (not mode_is_sum and mode_is_mean)), N, D)
     if mode_is_sum:
         if call.is_flat(6):
             packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_3), kg.CAN_FAIL, ids, grad, d_values, N, S, D)
+            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_3), not ids_range_is_settled, ids, grad, d_values, N, S, D)
         else:
             packs_4 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-            call.launch("segment_reduce_grad_loop_30", call.threads(packs_4), kg.CAN_FAIL, ids, grad, d_values, N, D, S)
+            call.launch("segment_reduce_grad_loop_30", call.threads(packs_4), not ids_range_is_settled, ids, grad, d_values, N, D, S)
     else:
         if mode_is_mean:
             counts = call.scratch("i64", kg.ZEROED, S)
             packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
             grid = call.copying(packs_5, kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
-            call.launch("segment_reduce_grad_loop_34", grid, kg.CAN_FAIL, grid.shared_bytes, counts, ids, N, S)
+            call.launch("segment_reduce_grad_loop_34", grid, not ids_range_is_settled, grid.shared_bytes, counts, ids, N, S)
             if call.is_flat(6):
                 packs_6 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-                call.launch("segment_reduce_grad_loop_34_2_flat", call.threads(packs_6), kg.CAN_FAIL, ids, grad, counts, d_values, N, S, D)
+                call.launch("segment_reduce_grad_loop_34_2_flat", call.threads(packs_6), not ids_range_is_settled, ids, grad, counts, d_values, N, S, D)
             else:
                 packs_7 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_7), kg.CAN_FAIL, ids, grad, counts, d_values, N, D, S)
+                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_7), not ids_range_is_settled, ids, grad, counts, d_values, N, D, S)
         else:
             extremes = call.scratch(T, kg.ZEROED, S, D)
             if mode_is_mean:
                 pass
             firsts_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, S)
             stops_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, S)
-            call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), kg.CAN_FAIL, ids, stops_planes, firsts_planes, N, S)
+            call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), not ids_range_is_settled, ids, stops_planes, firsts_planes, N, S)
             if 0 < N:
-                call.launch("segment_reduce_grad_step_21", kg.one_thread(), kg.CAN_FAIL, ids, stops_planes, N, S)
+                call.launch("segment_reduce_grad_step_21", kg.one_thread(), not ids_range_is_settled, ids, stops_planes, N, S)
                 if N >= 4294967296:
-                    call.launch("segment_reduce_grad_step_21_2", kg.one_thread(), kg.CAN_FAIL, ids, stops_planes, N, S)
+                    call.launch("segment_reduce_grad_step_21_2", kg.one_thread(), not ids_range_is_settled, ids, stops_planes, N, S)
             packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
             lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), kg.IS_BATCHED)
             pieces = call.pieces(packs_8, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
@@ -70,15 +81,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             if call.is_flat(6):
                 packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
                 grid_2 = call.copying(packs_9, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
-                call.launch("segment_reduce_grad_loop_39_flat", grid_2, kg.CAN_FAIL, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
+                call.launch("segment_reduce_grad_loop_39_flat", grid_2, not ids_range_is_settled, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
             else:
                 grid_3 = call.copying(
                     kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),)
                 )
-                call.launch("segment_reduce_grad_loop_39", grid_3, kg.CAN_FAIL, grid_3.shared_bytes, ties, values, ids, extremes, N, D, S)
+                call.launch("segment_reduce_grad_loop_39", grid_3, not ids_range_is_settled, grid_3.shared_bytes, ties, values, ids, extremes, N, D, S)
             call.launch(
-                "segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), kg.CAN_FAIL, values, ids, extremes, grad, ties,
-                d_values, N, D, S
+                "segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), not ids_range_is_settled, values, ids, extremes, grad,
+                ties, d_values, N, D, S
             )
 
 
@@ -116,7 +127,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a6b3b98f69d512f2",
+    stamp="0e0e2697461bcac6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

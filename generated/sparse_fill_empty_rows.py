@@ -23,7 +23,6 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 1, 1)
     dense_shape = call.array(J, 1, 2)
     call.may_wait("a size or a condition that depends on data")
-    call.may_wait("an argsort")
     reverse_index_map = call.result("i64", 3, kg.ZEROED, N)
     if not (RANK >= 1):  # line 23: require
         call.fail(0, None, None, None)

@@ -7,18 +7,20 @@ from kgen.runtime import support as kg
 def _bind(call: kg.Sizing) -> None:
     N = call.size(3, call.extent(0, 0))
     M = call.size(4, call.extent(1, 0))
+    call.settle_range(0, 0, 0, M, None)
 
 
 def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
+    reverse_index_map_range_is_settled = call.is_settled(0)
     _exact_total_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     _total_T = {"i8": "i64", "i16": "i64", "i32": "i64", "u8": "u64", "u16": "u64", "u32": "u64", "f16": "f32", "bf16": "f32"}.get(T, T)
     N = call.size(3)
     M = call.size(4)
     reverse_index_map = call.array(I, 1, 0)
     grad_values = call.array(T, 1, 1)
-    if call.thorough or not (0 < M):
+    if not reverse_index_map_range_is_settled and (call.is_replay or not (0 < M)):
         packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(packs), kg.CAN_FAIL, reverse_index_map, N, M)
     d_values = call.result(T, 0, not kg.ZEROED, N)
@@ -26,13 +28,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     claimed = call.scratch("bool", kg.ZEROED, M)
     sum_exact1 = call.scratch(_exact_total_T, not kg.ZEROED)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-    call.launch("sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), kg.CAN_FAIL, reverse_index_map, grad_values, d_values, claimed, N, M)
+    call.launch(
+        "sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), not reverse_index_map_range_is_settled, reverse_index_map, grad_values, d_values, claimed,
+        N, M
+    )
     sum = call.scratch(_total_T, not kg.ZEROED)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), kg.KEEPS_ORDER, (kg.bytes_of("bool"),))
     call.launch(
         "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)),
         kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), call.tally(), sum_exact1, sum, claimed,
-        grad_values, d_default_value, M
+        grad_values, d_default_value, M, reverse_index_map, N
     )
 
 
@@ -73,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4387094503068e0b",
+    stamp="85a8df2db189f96c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

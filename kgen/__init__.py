@@ -11,9 +11,11 @@ from kgen.runtime.core.errors import (
     NumericError,
     ToolchainError,
 )
+from kgen.runtime.core.frozen import Frozen
 from kgen.runtime.core.modes import deterministic
 from kgen.runtime.cpu.op import empty_pool, get_num_threads, set_num_threads
 from kgen.runtime.cuda.deferral import deferred
+from kgen.runtime.freezing import freeze
 from kgen.runtime.op import supports
 from kgen.runtime.simulator import simulate
 
@@ -27,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
     "BoundsError",
+    "Frozen",
     "InvariantError",
     "KernelError",
     "NumericError",
@@ -37,6 +40,7 @@ __all__ = [
     "deferred",
     "deterministic",
     "empty_pool",
+    "freeze",
     "get_num_threads",
     "set_num_threads",
     "simulate",

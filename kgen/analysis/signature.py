@@ -24,5 +24,9 @@ def static_variables(op: ir.Op) -> set[ir.Var]:
     return scalars | {size.variable for size in op.sizes if size.static}
 
 
+def constant_arrays(op: ir.Op) -> set[ir.Array]:
+    return {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and not p.mutable}
+
+
 def optional_arrays(op: ir.Op) -> set[ir.Array]:
     return {p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.optional}

@@ -18,6 +18,13 @@ def live_checks(op: ir.Op, tree: Tree) -> list[ir.Check]:
     return [check for check in checks_in(tree) if is_live(op, check)]
 
 
+def is_unsettled(op: ir.Op, check: ir.Check) -> ir.Expr:
+    """A condition on the instance: that no frozen argument shows the check to pass."""
+    if check.number not in op.findings.claimed:
+        return build.TRUE
+    return build.negation(build.intrinsic("is_settled", ir.Const(check.number, ir.I64)))
+
+
 def total_check(op: ir.Op, settle: ir.Settle) -> ir.Check | None:
     """That a signed total fits, unless it is proved."""
     return settle.check if settle.check and is_live(op, settle.check) else None
@@ -34,7 +41,7 @@ def fails_in_kernel(op: ir.Op, check: ir.Check | None) -> bool:
 
 
 def can_fail(op: ir.Op, guards: Iterable[ir.Guard]) -> ir.Expr:
-    """A condition on the types, without which an ordinary instance passes all these guards."""
+    """A condition on the instance, without which an ordinary one passes all these guards."""
     return build.either(*(guard.can_fail for guard in guards if fails_in_kernel(op, guard.check)))
 
 

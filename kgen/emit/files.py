@@ -34,6 +34,8 @@ def _python_body(printer: PythonPrinter, lowered: Lowered, block: code.Block) ->
     opening = [code.Let(name, code.call("call.type", index)) for index, name in enumerate(lowered.type_names.values())]
     for setting in lowered.settings:
         value: code.Expr = code.call("call.setting", setting.index)
+        if setting.claim is not None:
+            value = code.call("call.is_settled", setting.claim)
         opening.append(
             code.Let(
                 setting.name, value if setting.equals is None else code.Infix("==", value, code.Literal(setting.equals))

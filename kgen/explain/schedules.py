@@ -11,7 +11,7 @@ from kgen.ir import plan as steps
 from kgen.ir.plan import THOROUGH, Kernel, Plan
 from kgen.ir.printer import format_expr, format_type
 from kgen.ir.schedules import GpuSchedule
-from kgen.ir.walk import arrays_read, checks_in, find, rewrite, substitute
+from kgen.ir.walk import arrays_read, checks_in, find, rewrite
 from kgen.lower.names import kernel_name
 from kgen.passes.pipeline import GPU, Target, make_plan
 
@@ -48,9 +48,16 @@ def _range(axis: steps.Axis) -> str:
 
 
 def _without_faults(condition: ir.Expr) -> ir.Expr:
-    if isinstance(condition, ir.Logic) and condition.operator == "or":
-        return build.either(_without_faults(condition.left), _without_faults(condition.right))
-    return substitute(condition, {THOROUGH: build.FALSE})
+    """In an ordinary call, with no frozen argument."""
+
+    def decided(node: ir.Expr) -> ir.Expr:
+        if node == THOROUGH or (isinstance(node, ir.Intrinsic) and node.name in ("is_settled", "is_replay")):
+            return build.FALSE
+        if isinstance(node, ir.Logic):
+            return (build.both if node.operator == "and" else build.either)(node.left, node.right)
+        return build.folded(node)
+
+    return rewrite(condition, decided)
 
 
 @dataclass(frozen=True)
@@ -91,13 +98,13 @@ class _Narrator:
     def tests(self, tests: steps.Tests) -> Iterator[Step]:
         notes = []
         for condition, test in tests.parts:
-            if (condition := rewrite(_without_faults(condition), build.folded)) != build.FALSE:
+            if (condition := _without_faults(condition)) != build.FALSE:
                 when = "" if condition == build.TRUE else f", if {format_expr(condition)}"
                 if isinstance(test, Kernel):
                     kinds = dict.fromkeys(check.kind for check in checks_in((*test.fused, *test.body)))
                     notes.append(f"tests {_names(arrays_read(test.body))}: {', '.join(kinds)}{when}")
                 else:
-                    notes.append(f"looks for repeats in {_name(test.array)}")
+                    notes.append(f"looks for repeats in {_name(test.array)}{when}")
         if notes:
             yield Step(f"kernel {kernel_name(self.plan.op, tests.label)}", tuple(notes))
 

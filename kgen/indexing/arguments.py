@@ -15,6 +15,7 @@ import numpy as np
 
 from kgen.runtime.core.devices import HOST
 from kgen.runtime.core.errors import ArgumentError, BoundsError, KernelError
+from kgen.runtime.core.frozen import Frozen, array_in
 from kgen.runtime.interop.admission import MAX_AXES, NoMemory, admitted, is_literal
 from kgen.runtime.interop.foreign import return_loan
 from kgen.runtime.interop.memory import memory_of
@@ -60,6 +61,8 @@ class Call:
     def on_view(self, function: Callable[..., Any], first: Any, *others: Any, is_written: bool = False) -> Any:
         """Makes the call again, with a plain view of a subclass or of another library's array."""
         name = self._parameters[0]
+        if type(first) is Frozen and not is_written:
+            return function(first.thaw(), *others)
         if is_tensor(first):
 
             def refusal(_: int, status: str, problem: str) -> KernelError:
@@ -89,7 +92,7 @@ class Call:
         array = self._admit(argument, subject, value)
         if self.library is np and type(array) is not np.ndarray:
             raise self.refusal(argument, "invalid_value", f"{subject} is on a GPU, but {self._parameters[0]} isn't")
-        if is_tensor(value):
+        if is_tensor(value := array_in(value)):
             self._has_tensors = True
             if value.is_cuda:
                 Bridge().wait_for(value)

@@ -79,6 +79,10 @@ INTRINSICS = {
     "misfits": Definition("whether a value doesn't fit a type", ("T", "type"), BOOL),
     "width": Definition("a type's bits", ("type",), I64),
     "clamp": Definition("a, or 0 if it is outside its range, which the thread then reports", ("T", "bool"), "T"),
+    "is_settled": Definition(
+        "whether a frozen argument settles the check of this number", ("i64",), BOOL, on_host=True
+    ),
+    "is_replay": Definition("whether the call is being repeated, after a fault", (), BOOL, on_host=True),
     "is_overtaken": Definition("now and then, whether an earlier iteration has failed", (), BOOL),
     # Ranges.
     "extent": Definition("max(stop - start, 0), which saturates", _RANGE, I64, on_host=True),

@@ -105,6 +105,8 @@ class Findings:
     """(a parallel loop's variable, an array that it accumulates into): no two iterations reach one element."""
     apart: frozenset[tuple[str, str]] = frozenset()
     """(a `for` loop's variable, an array that it writes): no iteration reaches an element that another changes."""
+    claimed: frozenset[int] = frozenset()
+    """The numbers of the checks that a frozen argument can settle: see kgen/analysis/claims.py."""
 
     def verdict(self, check: Check) -> Verdict:
         return self.verdicts.get(check.number, Verdict("kernel"))

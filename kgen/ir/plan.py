@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from kgen.ir.schedules import CpuSchedule, GpuSchedule
 
 THOROUGH = ir.Var("@thorough", ir.BOOL)
-"""Whether the call is being repeated to find its first fault. No invariant is then left to a kernel that uses it."""
+"""Whether the call must meet its first fault first: it is being repeated to find that, or it is deferred and can't be.
+No invariant is then left to a kernel that uses it, but for those of `Plan.diagnosed` in a deferred call."""
 CAREFUL = ir.Var("@careful", ir.BOOL)
 """Whether this is the instance for a call that is known to fail, which alone has the guards of `host` verdicts."""
 
@@ -216,6 +217,8 @@ class Plan:
     """The ranges that the body tests as it loads, each with the condition that it then tests every element."""
     carried: frozenset[ir.Verify] = frozenset()
     """The invariants that a loop of the body tests."""
+    diagnosed: tuple[ir.Verify, ...] = ()
+    """Invariants that are tested in passing, and that a GPU kernel which fails in a deferred call goes through."""
     like: Mapping[ir.Var, ir.Loop] = field(default_factory=dict)
     """For the variable of a loop that a pass has made, a plainer loop that does as much work."""
     countings: Mapping[ir.Array, Counting] = field(default_factory=dict)

@@ -282,7 +282,7 @@ class Guard:
     """From the last passes: if `fails`, reports `check` and leaves. With no check it only leaves.
 
     `value`, `low` and `high` are what the error reports. `mentions` are the variables that its message explains.
-    `can_fail` is a condition on the types, without which it never does.
+    `can_fail` is a condition on the instance, without which it never does.
     """
 
     check: Check | None

@@ -5,18 +5,21 @@ The same code is printed as C++, which only notices that something disagrees, an
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from kgen import ir
+from kgen.analysis.claims import claims_of
 from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.walk import children
 from kgen.lower import code
-from kgen.lower.code import call
+from kgen.lower.code import bare, call
 from kgen.lower.context import Context
-from kgen.lower.expressions import ExpressionLowerer
+from kgen.lower.expressions import NONE, ExpressionLowerer
 from kgen.lower.names import Names
 
 _SIZE_BITS = ir.SIZE_LIMIT.bit_length()
+_BOUNDS = {"range": ("low", "high", "padding"), "sorted": (), "unique": ("padding",), "partitions": ("low", "high")}
 
 
 class BindingLowerer(ExpressionLowerer):
@@ -79,9 +82,16 @@ class BindingLowerer(ExpressionLowerer):
             for index, parameter in enumerate(self.op.parameters):
                 if isinstance(parameter, ir.ArrayParameter):
                     self.expect(index, parameter)
+            self.emit(*map(self.settle, itertools.count(), claims_of(self.op)))
             self.emit(*(code.Do(call("call.test", self.expr(test))) for test in tests))
             self.emit(*(code.Do(call("call.foresee", self.expr(test))) for test in advice))
         return tuple(statements)
+
+    def settle(self, number: int, claim: ir.Verify) -> code.Statement:
+        kind = "range" if claim.check.kind == "subscript" else claim.check.kind
+        index = [getattr(parameter, "array", None) for parameter in self.op.parameters].index(claim.subject)
+        bounds = (getattr(claim, name) for name in _BOUNDS[kind])
+        return code.Do(call(f"call.settle_{kind}", number, index, *(bare(self.expr(b)) if b else NONE for b in bounds)))
 
     def expect(self, index: int, parameter: ir.ArrayParameter) -> None:
         defined = {size.value: size.variable for size in self.op.sizes}

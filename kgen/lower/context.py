@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from kgen import ir
+from kgen.analysis.claims import claims_of
 from kgen.lower import code
 from kgen.lower.names import Names
 
@@ -19,6 +20,8 @@ class Setting:
     index: int
     equals: int | None = None
     """If given, the constant is whether the setting has this value."""
+    claim: int | None = None
+    """If given, the constant is whether a frozen argument settles the claim of this number."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Context:
                 self._add(parameter.name, "is absent", index, 0)
         for index, size in enumerate(op.sizes, start=1 + len(op.parameters)):
             self._add(size.variable.name, "fixed", index)
+        for number, claim in enumerate(claims_of(op)):
+            name = self.names.fresh(f"{claim.subject.name} {claim.check.kind} is settled")
+            self.settings[str(claim.check.number), "is settled"] = Setting(name, 0, claim=number)
         self.scalar_parameters = {p.variable: p for p in op.parameters if isinstance(p, ir.ScalarParameter)}
 
     def _add(self, name: str, aspect: str, index: int, equals: int | None = None) -> None:

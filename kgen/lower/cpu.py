@@ -10,7 +10,7 @@ from kgen.analysis.cost import ONCE
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.schedules import Privatization
-from kgen.ir.walk import find
+from kgen.ir.walk import arrays_written, find
 from kgen.lower import code
 from kgen.lower.code import call, flag
 from kgen.lower.context import Context
@@ -150,6 +150,7 @@ class CpuHost(HostLowerer):
         return call(f"{self.array(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
 
     def launch(self, kernel: Kernel) -> None:
+        self.announce_writes(arrays_written(kernel.body))
         assert kernel.cpu
         mapping = kernel.cpu
         self.reorders |= mapping.reorders

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
 from kgen import ir
@@ -10,10 +11,13 @@ from kgen.analysis import cost, verdicts
 from kgen.analysis.placement import is_computable
 from kgen.diagnostics import Span
 from kgen.ir import build
-from kgen.ir.plan import Counting, FindRepeats, Kernel, Read, Sort, Step, Steps, Tests
+from kgen.ir.listing import kernel_as_block
+from kgen.ir.plan import Counting, FindRepeats, Kernel, Read, Step, Steps, Tests
 from kgen.ir.types import U64
+from kgen.ir.walk import arrays_read, checks_in
 from kgen.lower import code
 from kgen.lower.code import call
+from kgen.lower.cuda_diagnosis import with_diagnosis
 from kgen.lower.cuda_kernel import CHOSEN, OPENING, TASK, CudaKernel
 from kgen.lower.cuda_packs import PackedKernel
 from kgen.lower.expressions import NONE
@@ -26,15 +30,17 @@ _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
 class CudaHost(HostLowerer):
     def step(self, step: Step) -> None:
-        if isinstance(step, Read | Sort):
-            reason = "a size or a condition that depends on data" if isinstance(step, Read) else "an argsort"
-            self.opening.append(code.Do(call("call.may_wait", code.Literal(reason))))
+        if isinstance(step, Read):
+            reason = code.Literal("a size or a condition that depends on data")
+            self.opening.append(code.Do(call("call.may_wait", reason)))
         super().step(step)
 
     def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
         match intrinsic:
             case ir.Intrinsic("is_flat", (ir.Var() as row,)):
                 return call("call.is_flat", self.context.settings[row.name, "fixed"].index)
+            case ir.Intrinsic("is_replay"):
+                return code.Name("call.is_replay")
         return super().intrinsic(intrinsic)
 
     def lowerer_of(self, kernel: Kernel) -> CudaKernel:
@@ -49,7 +55,7 @@ class CudaHost(HostLowerer):
         self.opening.append(code.Let(turns.text, code.Literal(0)))
         wait = (
             code.Set(turns, code.Literal(0)),
-            code.Do(call("call.stop_holding")),
+            code.Do(call("call.back_up_and_send")),
             code.Do(call("call.wait_if_needed")),
         )
         is_due = code.Infix("==", turns, code.Literal(_TURNS_BETWEEN_WAITS))
@@ -62,7 +68,9 @@ class CudaHost(HostLowerer):
         for stamps in mapping.stamps.values():
             if stamps not in mapping.shared:
                 self.reserve(stamps, code.Literal(True))
-        can_fail = self.expr(build.TRUE if lowerer.clamps else verdicts.can_fail(self.op, lowerer.guards))
+        read = arrays_read(kernel_as_block(kernel)) if lowerer.clamps else ()
+        strays = (verdicts.is_unsettled(self.plan.op, one.check) for one in kernel.fused if one.subject in read)
+        can_fail = self.expr(build.either(*strays, verdicts.can_fail(self.op, lowerer.guards)))
         nest = kernel.nest
         if not nest:
             self.start(lowerer, function, call("kg::one_thread"), can_fail)
@@ -125,9 +133,19 @@ class CudaHost(HostLowerer):
     ) -> None:
         if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
             grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
+        if lowerer.guards or can_fail != code.Literal(False, ir.BOOL):
+            function = with_diagnosis(self.plan, lowerer, function, self.may_precede(lowerer.kernel))
         arguments = (argument for argument in self.add_kernel(lowerer, function) if argument != CHOSEN)
         can_fail = code.flag("can_fail", can_fail)
+        self.announce_writes(lowerer.written)
         self.emit(code.Do(call(launcher, code.Literal(function.name), grid, can_fail, *chosen, *arguments)))
+
+    def may_precede(self, kernel: Kernel) -> list[ir.Verify]:
+        """The invariants that are tested in passing, whose fault may come before the one that the kernel reports."""
+        if kernel.role != "test" or kernel.opening or kernel.closing:
+            return list(self.plan.diagnosed)
+        last = max((check.number for check in checks_in(kernel.body)), default=0)
+        return [invariant for invariant in self.plan.diagnosed if invariant.check.number < last]
 
     def primitive(
         self,
@@ -142,7 +160,7 @@ class CudaHost(HostLowerer):
         lowerer = KernelLowerer(self.context, self.plan, Kernel(label, span, (), ()))
         lowerer.written = writes
         lowerer.emit(code.Do(body(lowerer)))
-        self.start(lowerer, lowerer.finish(self.kernel_name(label), OPENING), grid, code.Literal(can_fail))
+        self.start(lowerer, lowerer.finish(self.kernel_name(label), OPENING), grid, code.Literal(can_fail, ir.BOOL))
 
     def scan(self, offsets: ir.Offsets) -> None:
         array, span, name = offsets.array, offsets.span, ir.spelled(offsets.array.name)
@@ -197,12 +215,20 @@ class CudaHost(HostLowerer):
         self.test_together(Tests(label, invariant.span, ((build.TRUE, FindRepeats(array, invariant)),)))
 
     def test_together(self, tests: Tests) -> None:
+        is_due = build.either(*(condition for condition, _ in tests.parts))
+        with self.collecting() as launch:
+            self.launch_tests(tests)
+        self.emit(code.If(self.expr(is_due), tuple(launch)))
+
+    def launch_tests(self, tests: Tests) -> None:
         whole = KernelLowerer(self.context, self.plan, Kernel(tests.label, tests.span, (), ()))
         threads = []
+        tested: list[ir.Statement] = []
         for number, (condition, test) in enumerate(tests.parts):
-            lowerer, function, count = self.search(test) if isinstance(test, FindRepeats) else self.test(test)
+            lowerer, function, count = self.test(test) if isinstance(test, Kernel) else self.search(test, condition)
             whole.arguments |= lowerer.arguments
             whole.guards += lowerer.guards
+            tested += test.body if isinstance(test, Kernel) else (test.invariant,)
             body = function.body[len(OPENING) :]
             if number:
                 body = (code.If(code.negated(call("task.goes_on_to", number)), (code.Jump("return"),)), *body)
@@ -213,7 +239,9 @@ class CudaHost(HostLowerer):
                 whole.emit(code.If(whole.argument(code.Field(whole.names.fresh("threads")), count), body))
             threads.append(count)
         grid = call("call.threads", reduce(partial(call, "kg::max"), threads))
-        self.start(whole, whole.finish(self.kernel_name(tests.label), OPENING), grid, code.Literal(True))
+        function = whole.finish(self.kernel_name(tests.label), OPENING)
+        whole.kernel = replace(whole.kernel, body=tuple(tested), role="test")
+        self.start(whole, function, grid, code.Literal(True))
 
     def test(self, kernel: Kernel) -> tuple[KernelLowerer, code.Function, code.Expr]:
         """With the number of threads that it has work for."""
@@ -221,11 +249,12 @@ class CudaHost(HostLowerer):
         function = lowerer.lower(kernel.label)
         return lowerer, function, self.packs(lowerer, self.expr(build.iterations(kernel.nest)))
 
-    def search(self, step: FindRepeats) -> tuple[KernelLowerer, code.Function, code.Expr]:
+    def search(self, step: FindRepeats, condition: ir.Expr) -> tuple[KernelLowerer, code.Function, code.Expr]:
         array, invariant = step.array, step.invariant
         size = build.intrinsic("count", *array.shape)
         table = ir.Array(f"{array.name}@table", U64, (build.intrinsic("slots_for", size),), "scratch")
-        self.reserve(table, code.Literal(True))
+        slots = build.folded(ir.Select(condition, table.shape[0], build.ZERO, ir.I64))
+        self.reserve(replace(table, shape=(slots,)), code.Literal(True))
         lowerer = KernelLowerer(self.context, self.plan, Kernel("unique", invariant.span, (), ()))
         lowerer.written = {table}
         padding = lowerer.expr(invariant.padding) if invariant.padding else NONE

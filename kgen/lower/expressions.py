@@ -119,6 +119,8 @@ class ExpressionLowerer:
     def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
         if intrinsic.name == "fixed_extent":
             return self.context.fixed_extent(*intrinsic.arguments) or code.Literal(-1)
+        if intrinsic.name == "is_settled" and isinstance(number := intrinsic.arguments[0], ir.Const):
+            return code.Name(self.context.settings[str(number.value), "is settled"].name)
         if INTRINSICS[intrinsic.name].operands[-1:] == ("type",):
             *values, sample = intrinsic.arguments
             return call(f"kg::{intrinsic.name}", *map(self.expr, values), types=(sample.type,))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Set
 from typing import assert_never
 
 from kgen import ir
@@ -11,7 +12,7 @@ from kgen.ir import build, types
 from kgen.ir import plan as steps
 from kgen.ir.listing import plan_as_block
 from kgen.ir.plan import THOROUGH, Plan
-from kgen.ir.walk import arrays_written, rewrite, unchecked
+from kgen.ir.walk import rewrite, unchecked
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -23,7 +24,6 @@ from kgen.lower.statements import StatementLowerer
 
 class HostLowerer(StatementLowerer):
     reporter = "call"
-    announces_writes = False
 
     def __init__(self, context: Context, plan: Plan) -> None:
         super().__init__(context, plan_as_block(plan))
@@ -88,7 +88,6 @@ class HostLowerer(StatementLowerer):
             case steps.Read():
                 self.emit(code.Let(self.variable(step.variable).text, call("call.read", self.variable(step.scalar))))
             case steps.Kernel():
-                self.announce_writes(step)
                 self.launch(step)
             case steps.Scan():
                 self.scan(step.offsets)
@@ -118,9 +117,8 @@ class HostLowerer(StatementLowerer):
         if argument := self.arguments_behind.get(array):
             self.arguments_behind[held] = argument[0], build.both(argument[1], build.negation(hold.is_new))
 
-    def announce_writes(self, kernel: steps.Kernel) -> None:
-        """The CPU's runtime repeats a call that failed, but never one that has written to an argument."""
-        written = arrays_written(kernel.body) if self.announces_writes else set()
+    def announce_writes(self, written: Set[ir.Array]) -> None:
+        """After a launch that writes to an argument, the CPU can't repeat the call. A GPU puts such a launch off."""
         for place, condition in (self.arguments_behind[array] for array in self.arguments_behind if array in written):
             announce = code.Do(call("call.will_write", place))
             self.emit(announce if condition == build.TRUE else code.If(self.expr(condition), (announce,)))

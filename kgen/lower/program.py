@@ -40,7 +40,6 @@ class Lowered:
 def lower(op: ir.Op) -> Lowered:
     context = Context(op)
     cpu, cuda = CpuHost(context, make_plan(op, CPU)), CudaHost(context, make_plan(op, GPU))
-    cpu.announces_writes = True
     cpu_steps, cuda_steps = cpu.program(), cuda.program()
     if find(op.body, ir.While):
         cpu_steps = with_side_effects(cpu_steps)

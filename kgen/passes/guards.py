@@ -35,6 +35,7 @@ def guard_kernels(whole: Plan, kernel: Kernel) -> Kernel:
     clamped = kernel.gpu.clamped if kernel.gpu else frozenset()
     packed = kernel.gpu.coarsening.packed if kernel.gpu and kernel.gpu.coarsening else frozenset()
     guards = _Guards(whole.op, kernel.fused, clamped, packed)
+    guards.may_be_settled = kernel.role != "test"  # which the host then skips whole
     opening, body, closing = map(guards.block, (kernel.opening, kernel.body, kernel.closing))
     return dataclasses.replace(kernel, opening=opening, body=body, closing=closing)
 
@@ -74,6 +75,7 @@ class _Guards:
         self.span: Span = op.span
         self.target: ir.Load | None = None
         self.is_in_slot = False
+        self.may_be_settled = True
         self.role, self.numbers = "guard" if trusts_host_tests else "host_guard", itertools.count(1)
 
     @contextmanager
@@ -161,6 +163,8 @@ class _Guards:
         """`reported` are the value and its bounds, as far as they mean anything."""
         if self.trusts_host_tests and not verdicts.fails_in_kernel(self.op, check):
             fails = ir.Logic("and", CAREFUL, fails)
+        if self.may_be_settled and (is_due := verdicts.is_unsettled(self.op, check)) != TRUE:
+            fails, can_fail = ir.Logic("and", is_due, fails), build.both(is_due, can_fail)
         value, low, high = (*reported, None, None, None)[:3]
         names = sorted(variable.name for variable in variables_in(tuple(filter(None, mentions))))
         self.statements.append(ir.Guard(check, fails, check.span, value, low, high, tuple(names), can_fail))
@@ -175,7 +179,8 @@ class _Guards:
             return value
         value = self.named(value, f"{_stem(array)}_value")
         if array in self.clamped:
-            return intrinsic("clamp", value, violation(self.op, verify, value))
+            is_due = verdicts.is_unsettled(self.op, verify.check)
+            return intrinsic("clamp", value, build.both(is_due, violation(self.op, verify, value)))
         self.guard_range(verify, value)
         return value
 

@@ -7,7 +7,7 @@
 
 Fusion needs a statement that loads every element. The pass only notes the ranges in `Plan.fused`, and each load of
 their arrays is lowered with the test. A fault may then come out of order, so a call that meets one is replayed with the
-separate test, to report the first.
+separate test, to report the first. A deferred call can't be: see templates/kgen/cuda_diagnosis.h.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from kgen import ir
-from kgen.analysis import signature, verdicts
+from kgen.analysis import effects, signature, verdicts
 from kgen.analysis.coverage import reads_all
 from kgen.analysis.termination import endless_loops
 from kgen.ir import build, types
@@ -78,6 +78,13 @@ def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
     own = opening(op)
     is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in own)
     return verify in own and verify.check.kind == "range" and verify.padding is None and is_sorted
+
+
+def can_be_diagnosed(op: ir.Op, verify: ir.Verify) -> bool:
+    """Whether every kernel of the call could test it, and would find the same."""
+    is_constant = verify.subject in signature.constant_arrays(op)
+    bounds = filter(None, (verify.low, verify.high, verify.padding))
+    return is_constant and all(effects.depends_only_on(one, signature.signature_variables(op)) for one in bounds)
 
 
 def order_is_tested(op: ir.Op, array: ir.Array) -> bool:

@@ -38,6 +38,8 @@ class Outlining:
     """Whether the test of an order is a loop with no branch, and that of its ends another."""
     clamps: bool = False
     """Whether a value outside its fused range is read as 0."""
+    diagnoses: bool = False
+    """Whether a kernel that fails can find an invariant's first fault itself."""
     finds_own_bounds: bool = False
     """Whether a kernel reads bounds that come from data itself, and spares the host a wait."""
 
@@ -46,7 +48,9 @@ def outline_kernels(rules: Outlining, whole: Plan) -> Plan:
     outliner = _Outliner(whole, rules)
     steps = outliner.block(whole.op.body)
     scalars = dataclasses.replace(outliner.scalars, host=frozenset(outliner.host), device=frozenset(outliner.device))
-    return dataclasses.replace(whole, steps=steps, scalars=scalars, tests_late=outliner.tests_late)
+    return dataclasses.replace(
+        whole, steps=steps, scalars=scalars, tests_late=outliner.tests_late, diagnosed=tuple(outliner.diagnosed)
+    )
 
 
 def name_kernels(whole: Plan) -> Plan:
@@ -76,6 +80,7 @@ class _Outliner:
         self.scalars = place_scalars(whole.op, whole.op.body)
         self.host, self.device = set(self.scalars.host), set(self.scalars.device)
         self.tests_late = whole.tests_late
+        self.diagnosed: list[ir.Verify] = []
         self.riding: dict[ir.Array, ir.Verify] = {}
         """Ranges that are left to the kernel that tests the array's order."""
         self.numbers = itertools.count(1)
@@ -154,32 +159,45 @@ class _Outliner:
                 self.steps.append(plan.Repeat(self.block((leave, *statement.body)), origin=statement.origin))
 
     def verify(self, verify: ir.Verify, array: ir.Array) -> None:
+        is_due = verdicts.is_unsettled(self.op, verify.check)
         if verify.check.kind == "unique":
-            self.steps.append(plan.FindRepeats(array, verify))
+            self.only_if(is_due, (plan.FindRepeats(array, verify),))
             return
         purpose = _Purpose("test", f"check_{ir.spelled(array.name)}")
         test = self.block(invariants.test_of(verify, array, self.rules.tests_ends_apart), purpose)
         if verify in self.plan.carried:
             self.tests_late = True
-            self.steps.append(plan.Branch(THOROUGH, test))
+            is_due = build.both(is_due, self.is_tested_apart(verify))
         elif verify in self.plan.fused:
             can_clamp = zero_is_valid(self.op, verify) if self.rules.clamps else TRUE
             is_usable = invariants.admits_a_value(verify) if can_clamp == TRUE else can_clamp
             is_left = build.both(self.plan.fused[verify], is_usable)
-            self.steps.append(plan.Branch(build.either(THOROUGH, build.negation(is_left)), test))
+            is_due = build.both(is_due, build.either(self.is_tested_apart(verify), build.negation(is_left)))
         elif invariants.is_decided_by_ends(self.op, verify):
             self.tests_late = True
             if not self.rules.tests_ends_apart and invariants.order_is_tested(self.op, array):
                 self.riding[array] = verify
-            ends = () if array in self.riding else self.block(invariants.test_of_ends(verify, array), purpose)
-            self.steps.append(plan.Branch(THOROUGH, test, ends))
+                is_due = build.both(is_due, self.is_tested_apart(verify))
+            else:
+                test = (plan.Branch(THOROUGH, test, self.block(invariants.test_of_ends(verify, array), purpose)),)
         elif verify.check.kind == "sorted" and array in self.riding:
-            fused = (self.riding.pop(array),)
-            self.steps += (
-                dataclasses.replace(step, fused=fused) if isinstance(step, Kernel) else step for step in test
-            )
-        else:
-            self.steps += test
+            rider = self.riding.pop(array)
+            is_due = build.either(is_due, verdicts.is_unsettled(self.op, rider.check))
+            test = tuple(dataclasses.replace(s, fused=(rider,)) if isinstance(s, Kernel) else s for s in test)
+        self.only_if(is_due, test)
+
+    def is_tested_apart(self, verify: ir.Verify) -> ir.Expr:
+        """When an invariant that other kernels test in passing gets its own."""
+        has_computed = any(
+            isinstance(step, Kernel) and step.role != "test" for step in plan.steps_in(tuple(self.steps))
+        )
+        if not self.rules.diagnoses or has_computed or not invariants.can_be_diagnosed(self.op, verify):
+            return THOROUGH
+        self.diagnosed.append(verify)
+        return build.intrinsic("is_replay")
+
+    def only_if(self, condition: ir.Expr, steps: Steps) -> None:
+        self.steps += steps if condition == TRUE else [plan.Branch(condition, steps)]
 
     def allocate(self, allocation: ir.Allocate) -> None:
         array, fill, span = allocation.array, allocation.fill, allocation.span

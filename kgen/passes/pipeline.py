@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kgen import ir
+from kgen.analysis.claims import with_claims
 from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
 from kgen.passes.carries import carry_long_sums
@@ -110,7 +111,7 @@ GPU = Target(
         on_op(narrow_scratch),
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
-        on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True))),
+        on_plan(partial(outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True))),
         on_plan(reorder_guarded_nests),
         on_loops(reuse_loads),
         on_plan(merge_launches),
@@ -141,7 +142,7 @@ def _last(passes: Iterable[Pass], plan: Plan) -> Plan:
 
 @once_per_op
 def _common_plan(op: ir.Op) -> Plan:
-    return _last(COMMON, Plan(op))
+    return _last(COMMON, Plan(with_claims(op)))
 
 
 def make_plan(op: ir.Op, target: Target) -> Plan:

@@ -107,7 +107,7 @@ class _Protector:
         for statement in block:
             nodes = walk(statement.condition if isinstance(statement, ir.If) else statement)
             conditions += [
-                verdicts.types_that_fail(node, check)
+                build.both(verdicts.types_that_fail(node, check), verdicts.is_unsettled(self.op, check))
                 for node in nodes
                 for check in own_checks(node)
                 if verdicts.is_live(self.op, check) and self.op.findings.verdict(check).place == "kernel"

@@ -5,14 +5,15 @@ above it.
 
 | part | job |
 | --- | --- |
-| core/ | signatures, errors, element types, modes, tracing, and the protocol of a device |
+| core/ | signatures, errors, element types, modes, frozen arrays, tracing, and the protocol of a device |
 | toolchain/ | the C++ compiler, NVRTC, and the cache on disk |
-| gpu | a real GPU, through CuPy |
+| graph_memory, gpu | a real GPU, through CuPy |
 | interop/ | other libraries' arrays |
 | binding/ | arguments against the signature, the choice of an instance, and the wording of faults |
 | cpu/, cuda/ | a call on the CPU; a call through the CUDA host program, on a GPU or in the simulator |
 | simulator/ | a stand-in for a GPU |
-| tensor_calls, op, portable, support | the course of a call, pickling, and the names that generated code uses |
+| tensor_gpu, tensor_dispatch, tensor_calls | a call on PyTorch's tensors |
+| op, freezing, portable, support | the course of a call, `kgen.freeze`, pickling, and generated code's names |
 """
 
 INTERFACE = 3

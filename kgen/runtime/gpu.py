@@ -45,12 +45,14 @@ class Gpu:
         self.current().synchronize()
 
     def capture_number(self, stream: Stream) -> int:
-        from cuda.bindings import driver  # type: ignore[import-untyped,unused-ignore]  # CuPy lacks this call
+        from kgen.runtime import graph_memory
 
-        status, _, number, *_ = driver.cuStreamGetCaptureInfo(stream.ptr)
-        if status:
-            raise RuntimeError(f"{self.name} can't say which graph its stream is being captured into: {status!r}")
-        return int(number)
+        return graph_memory.capture_of(stream.ptr)[0]
+
+    def keep_for_graph(self, stream: Stream, arrays: list[Any]) -> None:
+        from kgen.runtime import graph_memory
+
+        graph_memory.keep_for_graph(stream.ptr, arrays)
 
     @cached_property
     def aside(self) -> Any:
@@ -82,6 +84,9 @@ class Gpu:
 
     def address(self, array: Any) -> int:
         return array.data.ptr  # type: ignore[no-any-return]
+
+    def strides(self, array: Any) -> tuple[int, ...]:
+        return array.strides  # type: ignore[no-any-return]
 
     def is_native(self, array: Any) -> bool:
         is_aligned = not any(offset % array.itemsize for offset in (array.data.ptr, *array.strides))
@@ -126,7 +131,7 @@ class Gpu:
             function.max_dynamic_shared_size_bytes = self.most_shared_bytes
         try:
             # A NumPy scalar goes by value.
-            function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes)
+            function((blocks,), (threads,), (np.void(arguments),), shared_mem=shared_bytes, stream=self.stream())
         except cupy.cuda.driver.CUDADriverError:
             # The driver sets aside a stack for every thread that the GPU can hold, however small the grid.
             with _raising_memory_error(f"{kernel}: {self.name} has no room for the kernel and its threads' own arrays"):
@@ -136,9 +141,6 @@ class Gpu:
         for target, source, size in copies:
             runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, stream.ptr)
         stream.synchronize()
-
-    def argsort(self, keys: Any, order: Any) -> None:
-        cupy.copyto(order, cupy.argsort(keys))
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from kgen.runtime.cuda.call import CudaCall
 from kgen.runtime.cuda.op import CudaOp
 from kgen.runtime.interop.foreign import return_loan
 from kgen.runtime.tensor_calls import call_on_tensors, tensors_among
+from kgen.runtime.tensor_dispatch import TensorDispatch
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -42,6 +43,7 @@ class Op:
         self.bind_sizes, self.result_class, self.reorders = bind, result_class, reorders
         self.cpu = CpuOp(lambda instance: self.source(".cpp", instance), result_class)
         self.cuda = CudaOp(lambda instance: self.source(".cu", instance), run_on_cuda, fuses)
+        self.tensors = TensorDispatch(self.cuda)
         self.texts: dict[str, str] = {}
         self.call: Callable[..., Any] = self.slow_path
         """After the first call on the CPU, the extension module's entry point, which falls back on `slow_path`."""
@@ -69,14 +71,16 @@ class Op:
             with float_mode.default_float_mode():
                 return self.slow_path(*arguments, has_faulted=has_faulted)
         try:
-            done = self.cuda.dispatch(arguments) if self.cuda.dispatch_cache else None
+            done: Any = self.tensors.dispatch(arguments) if self.tensors.entries else None
+            if done is None and self.cuda.dispatch_cache:
+                done = self.cuda.dispatch(arguments)
         except KeyboardInterrupt as interrupt:
             self.doubt_mutable(interrupt, arguments)
             raise
         if isinstance(done, list):
             return self.packed(done)
         if tensors := tensors_among(self.signature, arguments):
-            return call_on_tensors(self.call, arguments, tensors, partial(refusal, self.signature))
+            return call_on_tensors(self.call, arguments, tensors, partial(refusal, self.signature), self.tensors)
         try:
             binding = self.bind(arguments)
             if binding.memory is HOST:

@@ -31,6 +31,8 @@ constexpr bool large = setting(0) & 8;
 using Offset = either<(setting(0) & 16) != 0, i32, i64>;
 // On the CPU, the rows of all strided arguments are contiguous. GCC finds that out only in loops without fused products.
 constexpr bool contiguous_rows = setting(0) & 32;
+// A frozen argument shows that this claim holds (kgen/analysis/claims.py), so its check is left out.
+KG_INLINE constexpr bool is_settled(int claim) { return setting(0) >> (24 + claim) & 1; }
 
 KG_INLINE constexpr i64 fixed_or(i64 fixed, i64 size) { return fixed >= 0 ? fixed : size; }
 

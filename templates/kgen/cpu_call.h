@@ -71,6 +71,23 @@ struct Call {
     }
     KG_INLINE void expect(int argument, int axis, i64 value) { agrees &= extent(argument, axis) == value; }
     KG_INLINE void test(bool holds) { agrees &= holds; }
+    // An instance suits a call only if it leaves out just the checks that the call's frozen arguments settle.
+    template <class Holds> KG_INLINE void settle(int claim, int argument, Holds holds) {
+        const Facts* const facts = frame.arguments[argument].facts;
+        agrees &= (facts && holds(*facts)) == is_settled(claim);
+    }
+    template <class... Bounds> KG_INLINE void settle_range(int claim, int argument, Bounds... bounds) {
+        settle(claim, argument, [&](const Facts& facts) { return facts.is_within(bounds...); });
+    }
+    KG_INLINE void settle_sorted(int claim, int argument) {
+        settle(claim, argument, [](const Facts& facts) { return facts.is_sorted != 0; });
+    }
+    template <class Padding> KG_INLINE void settle_unique(int claim, int argument, Padding padding) {
+        settle(claim, argument, [&](const Facts& facts) { return facts.is_unique(padding); });
+    }
+    KG_INLINE void settle_partitions(int claim, int argument, i64 low, i64 high) {
+        settle(claim, argument, [&](const Facts& facts) { return facts.partitions(low, high); });
+    }
     KG_INLINE i64 add(i64 a, i64 b) { return agrees &= !__builtin_add_overflow(a, b, &a), a; }
     KG_INLINE i64 subtract(i64 a, i64 b) { return agrees &= !__builtin_sub_overflow(a, b, &a), a; }
     KG_INLINE i64 multiply(i64 a, i64 b) { return agrees &= !__builtin_mul_overflow(a, b, &a), a; }

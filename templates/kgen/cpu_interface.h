@@ -4,7 +4,7 @@
 // lock, throw nothing, and get its memory from the frame.
 #pragma once
 #include "kgen/cpu_launch.h"
-#include "kgen/fault.h"
+#include "kgen/cpu_facts.h"
 
 namespace kg {
 
@@ -14,6 +14,7 @@ struct Argument {
     i64 word;  // an array's address, or a scalar
     const i64* shape;
     const i64* strides;
+    const Facts* facts;  // null unless it is frozen
 };
 
 // Declined: the arguments don't suit this instance, and nothing was done.

@@ -1,6 +1,7 @@
 // Everything that a generated .cu file needs.
 #pragma once
 #include "kgen/cuda_contention.h"
+#include "kgen/cuda_diagnosis.h"
 #include "kgen/cuda_pieces.h"
 #include "kgen/cuda_primitives.h"
 

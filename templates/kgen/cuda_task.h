@@ -14,7 +14,7 @@ KG_INLINE constexpr i64 most_blocks() { return grid_limit; }
 
 // The first member of every kernel's arguments.
 struct Launch {
-    Fault* fault;
+    Fault* fault;     // two records: the second is for cuda_diagnosis.h
     i64 call, place;  // calls that share a record count up in the high bits of `call`
 
     KG_INLINE i64 number() const { return call + place; }
@@ -69,7 +69,7 @@ struct Task {
     i64 part = 0;       // counts through the team loops of that iteration
     i64 earlier = 0;    // more than the iterations of the kernel's earlier nests, if it has several
     bool failed = false;
-    bool strayed = false;  // whether it has loaded a value outside its range
+    bool strayed = false;  // whether it has loaded a value outside its range, or ever failed
     u32 own_turns = 0, team_turns = 0;
 
     // The same in every thread: a fault of this launch doesn't halt it, since an earlier one may yet be found.
@@ -114,14 +114,14 @@ struct Task {
         return is_outside ? T(0) : value;
     }
 
-    // Without a report, since the call will be repeated to find the first fault. A kernel with no `offer` has no
+    // Without a report, since a repeated call or a diagnosis finds the first fault. A kernel with no `offer` has no
     // fence either, and only then does the compiler make atomics that return nothing.
     KG_INLINE void report_strays() const {
         if (strayed) *static_cast<volatile i64*>(&launch.fault->launch) = launch.number();
     }
 
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands) {
-        failed = true;
+        failed = strayed = true;
         offer(launch, earlier + iteration, part, report(site, operands...));
     }
 };

@@ -19,10 +19,10 @@ KG_INLINE i64 first_slot(u64 value, i64 slots) {
 template <class T> KG_INLINE bool is_padding(T, None) { return false; }
 template <class T> KG_INLINE bool is_padding(T value, i64 padding) { return !differs(value, padding); }
 
-template <int Axis = 0, class Reporter, class T, int Rank, class... Position>
-KG_INLINE void fail_at(Reporter& reporter, i64 site, const View<T, Rank>& array, Coordinates<Rank> at, Position... position) {
-    if constexpr (Axis == Rank) reporter.fail(site, array.at(at), None{}, None{}, position...);
-    else fail_at<Axis + 1>(reporter, site, array, at, position..., at[Axis]);
+template <int Axis = 0, class Reporter, class T, int Rank, class Low = None, class High = None, class... Position>
+KG_INLINE void fail_at(Reporter& reporter, i64 site, const View<T, Rank>& array, Coordinates<Rank> at, Low low = {}, High high = {}, Position... position) {
+    if constexpr (Axis == Rank) reporter.fail(site, array.at(at), low, high, position...);
+    else fail_at<Axis + 1>(reporter, site, array, at, low, high, position..., at[Axis]);
 }
 
 }  // namespace kg

@@ -5,6 +5,7 @@
 #include <Python.h>
 #include <numpy/ndarrayobject.h>
 
+#include "native/frozen.h"
 #include "native/recipe.h"
 #include "native/running.h"
 #include "native/tensors.h"
@@ -14,6 +15,7 @@ namespace {
 struct Run : Running {
     const Recipe* recipe;
     PyObject* const* objects;
+    const kg::Facts* const* facts = nullptr;
     PyObject* results[max_arguments];
 };
 
@@ -73,7 +75,7 @@ PyObject* gather_results(Run& run) {
 // `run` comes with its three flags set.
 KG_INLINE kg::Status follow(const Recipe& recipe, PyObject* const* objects, Run& run) {
     Bound bound;
-    if (!bind(recipe, objects, run.trusted, bound)) return kg::Status::declined;
+    if (!bind(recipe, objects, run.facts, run.trusted, bound)) return kg::Status::declined;
     run.arguments = bound.arguments, run.make_result = make_result, run.recipe = &recipe, run.objects = objects;
     for (i64 index = 0; index < recipe.result_count; ++index) run.results[index] = nullptr;
     const kg::Status status = run_instance(recipe.instance, run);
@@ -107,8 +109,14 @@ PyObject* enter(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
     const auto try_recipes = [&](PyObject* const* arrays) { return with_room(run, [&] { return follow_any(recipes, arrays, count, run); }); };
     kg::Status status = is_ordinary ? try_recipes(objects) : kg::Status::declined;
     if (status == kg::Status::done) return gather_results(run);
+    frozen::Arrays arrays(objects);
+    if (status == kg::Status::declined && is_ordinary && count <= max_arguments && arrays.take(count)) {
+        run.facts = arrays.facts;
+        status = try_recipes(arrays.objects);
+        if (status == kg::Status::done) return gather_results(run);
+    }
     if (status == kg::Status::declined && is_ordinary && tensors::known && count <= max_arguments) {
-        tensors::Views views(objects);
+        tensors::Views views(arrays.objects);
         if (views.take(count)) status = try_recipes(views.objects);
         if (status == kg::Status::done) return views.finish(*run.recipe, run.results) ? gather_results(run) : nullptr;
     }
@@ -171,6 +179,7 @@ PyMethodDef methods[] = {
     {"threads", threads, METH_NOARGS, nullptr},
     {"set_threads", set_threads, METH_VARARGS, nullptr},
     {"learn_tensors", tensors::learn, METH_O, nullptr},
+    {"learn_frozen", frozen::learn, METH_O, nullptr},
     {"empty_pool", empty_pool, METH_NOARGS, nullptr},
     {},
 };

@@ -155,19 +155,21 @@ inline bool is_plainly_writable(const Recipe& recipe, i64 index, PyObject* const
     return true;
 }
 
-KG_INLINE bool bind(const Recipe& recipe, PyObject* const* objects, bool trusted, Bound& bound) {
+// `facts` is null if no argument is frozen.
+KG_INLINE bool bind(const Recipe& recipe, PyObject* const* objects, const kg::Facts* const* facts, bool trusted, Bound& bound) {
     static const i64 zeros[max_rank] = {};
     i64 axes = 0, largest = 0, longest_list = 0, width = 0;
     bool has_strided_rows = false, has_gaps_in_rows = false;
     for (i64 index = 0; index < recipe.slot_count; ++index) {
         const Slot& slot = recipe.slots()[index];
         kg::Argument& argument = bound.arguments[index];
-        argument = {0, zeros, zeros};
+        argument = {0, zeros, zeros, nullptr};
         if (slot.kind == Slot::array) {
             i64 elements = 1;
             if (!bind_array(recipe, slot, objects[index], bound.shapes + axes, bound.strides + axes, elements)) return false;
             if (!slot.dense && !trusted && !has_possible_span(as_array(objects[index]))) return false;
-            argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes};
+            argument = {reinterpret_cast<i64>(PyArray_DATA(as_array(objects[index]))), bound.shapes + axes, bound.strides + axes, facts ? facts[index] : nullptr};
+            if (argument.facts && slot.writes) return false;
             axes += slot.axes;
             largest = kg::max(largest, elements);
             if (!slot.dense && slot.axes > 1) has_strided_rows = true, has_gaps_in_rows |= bound.shapes[axes - 1] > 1 && bound.strides[axes - 1] != 1;

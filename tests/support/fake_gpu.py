@@ -22,7 +22,6 @@ from cupy.cuda import runtime
 import kgen
 from kgen.runtime import gpu
 from kgen.runtime.core.devices import Grid
-from kgen.runtime.cuda.sorting import radix_argsort
 from kgen.runtime.op import op_of
 from kgen.runtime.simulator.device import Simulator
 from kgen.runtime.simulator.streams import Stream, Streams
@@ -95,8 +94,20 @@ class FakeDriver:
 
     def capture_info(self, pointer):
         number = self.stream_at(pointer).capture_number()
+        graph = self.stream_at(pointer).graph() if number else None
         status = driver_api.CUstreamCaptureStatus(bool(number))
-        return driver_api.CUresult.CUDA_SUCCESS, status, driver_api.cuuint64_t(number), None, [], [], 0
+        return driver_api.CUresult.CUDA_SUCCESS, status, driver_api.cuuint64_t(number), graph, [], [], 0
+
+    def new_user_object(self, pointer, destructor, references, flags):
+        assert (references, flags) == (1, 1)
+        return driver_api.CUresult.CUDA_SUCCESS, partial(
+            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(int(destructor)), pointer
+        )
+
+    def retain_user_object(self, graph, destroy, references, flags):
+        assert (references, flags) == (1, 1)
+        weakref.finalize(graph, destroy)
+        return (driver_api.CUresult.CUDA_SUCCESS,)
 
     def attribute(self, attribute, device):
         return {runtime.cudaDevAttrMaxSharedMemoryPerBlockOptin: MOST_SHARED_BYTES}[attribute]
@@ -187,7 +198,7 @@ class FakeKernel:
         self.module, self.name, self.properties = module, name, module.kernels[name]
         self.max_dynamic_shared_size_bytes = DEFAULT_SHARED_BYTES - self.properties.static_shared_bytes
 
-    def __call__(self, grid, block, arguments, *, shared_mem=0):
+    def __call__(self, grid, block, arguments, *, shared_mem=0, stream):
         (blocks,), (threads,), (packed,) = grid, block, arguments
         scalar = CScalar(packed)  # what CuPy hands to the driver
         assert scalar.dtype.itemsize == self.properties.parameter_bytes
@@ -196,9 +207,13 @@ class FakeKernel:
         assert self.max_dynamic_shared_size_bytes + self.properties.static_shared_bytes <= MOST_SHARED_BYTES
         driver, launch = self.module.driver, Grid(blocks, threads, shared_mem)
         assert driver.devices[-1] == self.module.device
-        driver.launches.append(SimpleNamespace(device=driver.devices[-1], grid=launch, kernel=self.properties))
+        driver.launches.append(
+            SimpleNamespace(device=driver.devices[-1], stream=stream.ptr, grid=launch, kernel=self.properties)
+        )
         words = ctypes.string_at(scalar.ptr, self.properties.parameter_bytes)
-        driver.stream().enqueue(partial(Simulator(0).launch, self.module.library, self.name, launch, words))
+        driver.stream_at(stream.ptr).enqueue(
+            partial(Simulator(0).launch, self.module.library, self.name, launch, words)
+        )
 
 
 @contextlib.contextmanager
@@ -227,7 +242,6 @@ def installed():
             "asanyarray": as_array,
             "asnumpy": lambda array: driver.download(array) if isinstance(array, cupy.ndarray) else np.asarray(array),
             "copyto": driver.copy,
-            "argsort": driver.like(radix_argsort),
             **{name: driver.like(getattr(np, name)) for name in ("array", "unravel_index")},
             "zeros": zeros,
         },
@@ -238,7 +252,11 @@ def installed():
             "Memory": driver.reserve,
             "alloc_pinned_memory": lambda size: driver.reserve(size)._owner,
         },
-        driver_api: {"cuStreamGetCaptureInfo": driver.capture_info},
+        driver_api: {
+            "cuStreamGetCaptureInfo": driver.capture_info,
+            "cuUserObjectCreate": driver.new_user_object,
+            "cuGraphRetainUserObject": driver.retain_user_object,
+        },
         runtime: {
             "getDevice": lambda: driver.devices[-1],
             "getDeviceCount": lambda: DEVICES,
@@ -265,6 +283,7 @@ def installed():
         for name in kgen.ops.__all__:
             for cache in ("modules", "dispatch_cache"):
                 patch.setattr(op_of(getattr(kgen.ops, name)).cuda, cache, {})
+            patch.setattr(op_of(getattr(kgen.ops, name)).tensors, "entries", {})
         gpu.gpu.cache_clear()
         cupy.cuda.set_allocator(driver.allocate)
         try:

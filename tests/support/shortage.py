@@ -28,6 +28,6 @@ def failing_on_device(simulator, shortage):
 
         return allocate
 
-    allocating = {name: failing(getattr(simulator, name)) for name in ("allocate", "reserve", "argsort")}
+    allocating = {name: failing(getattr(simulator, name)) for name in ("allocate", "reserve")}
     with mock.patch.multiple(simulator, **allocating):
         yield

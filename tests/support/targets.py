@@ -24,9 +24,9 @@ class Target:
 
 
 class GpuTarget(Target):
-    def __init__(self, cupy):
+    def __init__(self, cupy, is_fake=False):
         super().__init__("gpu")
-        self.cupy = cupy
+        self.cupy, self.is_fake = cupy, is_fake
 
     def __call__(self, function, *arguments, **named):
         arrays = list(_arrays_in([*arguments, *named.values()]))
@@ -134,5 +134,5 @@ def cupy(request):
 @pytest.fixture(params=["cpu", "simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def target(request):
     if request.param == "gpu":
-        return GpuTarget(request.getfixturevalue("cupy"))
+        return GpuTarget(request.getfixturevalue("cupy"), request.config.getoption("--fake-gpu"))
     return Target(request.param, request.config.getoption("--races"))

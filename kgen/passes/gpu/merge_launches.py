@@ -92,7 +92,7 @@ def _tests_in(op: ir.Op, step: Step) -> list[tuple[ir.Expr, Kernel | plan.FindRe
         case plan.Branch(otherwise=()) if not checks_in(step.condition):
             inner = [_tests_in(op, each) for each in step.then]
             parts = [(build.both(step.condition, condition), test) for each in inner for condition, test in each]
-            return parts if all(inner) and all(isinstance(test, Kernel) for _, test in parts) else []
+            return parts if all(inner) else []
     return []
 
 

@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence, Set
 from functools import partial
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -14,12 +15,16 @@ from kgen.runtime.binding.conversion import SIZE_LIMIT, Conversion
 from kgen.runtime.binding.groups import is_addressable, split_axes
 from kgen.runtime.core import spans
 from kgen.runtime.core.errors import refusal
+from kgen.runtime.core.frozen import Facts
 from kgen.runtime.core.signature import ArrayArgument, ChoiceArgument, ScalarArgument, Signature
 from kgen.runtime.core.tracing import max, opaque
 
 ABSENT, DENSE, STRIDED = range(3)
 NOT_FIXED = -1
 CAREFUL, DETERMINISTIC, HUGE, LARGE, SHORT_OFFSETS, CONTIGUOUS_ROWS = 1, 2, 4, 8, 16, 32
+_IS_SORTED = attrgetter("is_sorted")
+FIRST_SETTLED = 24
+"""From this bit on, an instance's flags say which claims its frozen arguments settle."""
 
 
 class Instance(NamedTuple):
@@ -52,6 +57,7 @@ class Binding:
             conversion.types,
         )
         self.is_lent, self.typing_scalars = conversion.is_lent, conversion.typing_scalars
+        self.facts = conversion.facts
         self.split, self.bind = split_axes(signature, self.values), bind
         self.measure()
         self.check_mutable()
@@ -66,6 +72,7 @@ class Binding:
         self.passes_tests = True
         """False if the careful instance has to find which check fails."""
         self.is_doomed = False
+        self.settled = 0
         self.staged: dict[int, Any] = {}
         """The caller's `mut` arguments for which `values` holds copies."""
         self.check_limits()
@@ -157,6 +164,23 @@ class Binding:
     def test(self, holds: bool) -> None:
         self.passes_tests = self.passes_tests and holds
 
+    def settle(self, claim: int, index: int, holds: Callable[..., bool], *bounds: int | None) -> None:
+        """Leaves out a check if the argument is frozen, and its facts show that the check passes."""
+        if index in self.facts and opaque(holds)(self.facts[index], *bounds):
+            self.settled |= 1 << FIRST_SETTLED + claim
+
+    def settle_range(self, claim: int, index: int, low: int | None, high: int | None, padding: int | None) -> None:
+        self.settle(claim, index, Facts.is_within, low, high, padding)
+
+    def settle_sorted(self, claim: int, index: int) -> None:
+        self.settle(claim, index, _IS_SORTED)
+
+    def settle_unique(self, claim: int, index: int, padding: int | None) -> None:
+        self.settle(claim, index, Facts.is_unique, padding)
+
+    def settle_partitions(self, claim: int, index: int, low: int, high: int) -> None:
+        self.settle(claim, index, Facts.partitions, low, high)
+
     def foresee(self, holds: bool) -> None:
         self.is_doomed = self.is_doomed or not holds
 
@@ -204,17 +228,17 @@ class Binding:
         for index, original in self.staged.items() if self.passes_tests else ():
             self.memory.assign(original, self.values[index])
 
-    def with_values(self, values: list[Any]) -> Binding:
+    def with_values(self, values: list[Any], facts: dict[int, Any]) -> Binding:
         """A binding with the same dtypes and ranks, for other values. Its arrays may be stand-ins."""
         other = object.__new__(Binding)
-        vars(other).update(vars(self), values=values)
+        vars(other).update(vars(self), values=values, facts=facts)
         other.measure()
         return other
 
     def with_shapes(self, values: Sequence[Any]) -> Binding:
         """`values` has a shape in place of each array."""
         dense = partial(SimpleNamespace, flags=SimpleNamespace(c_contiguous=True))
-        return self.with_values([dense(shape=one) if isinstance(one, tuple) else one for one in values])
+        return self.with_values([dense(shape=one) if isinstance(one, tuple) else one for one in values], {})
 
     def shapes_and_scalars(self) -> tuple[Any, ...]:
         return tuple(value.shape if index in self.shapes else value for index, value in enumerate(self.values))
@@ -236,7 +260,8 @@ class Binding:
         free = self.free_sizes() - also_fixed
         sizes = (NOT_FIXED if size.name in free else self.sizes[size.name] for size in self.signature.sizes)
         arguments = (self.setting(1 + index) for index in range(len(self.values)))
-        return Instance(tuple(self.types[name] for name, _ in self.signature.types), (flags, *arguments, *sizes))
+        settings = flags | self.settled, *arguments, *sizes
+        return Instance(tuple(self.types[name] for name, _ in self.signature.types), settings)
 
     def element(self, name: str) -> str:
         return self.types.get(name, name)

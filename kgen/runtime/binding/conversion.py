@@ -11,6 +11,7 @@ import numpy as np
 from kgen.runtime.core.devices import HOST, Memory
 from kgen.runtime.core.elements import dtype_name, dtype_of, element_of, fitted, is_float
 from kgen.runtime.core.errors import refusal
+from kgen.runtime.core.frozen import Facts, Frozen
 from kgen.runtime.core.signature import ArrayArgument, ChoiceArgument, RankArgument, ScalarArgument, Signature
 from kgen.runtime.interop.admission import admitted, described, is_literal
 from kgen.runtime.interop.memory import memory_of
@@ -37,6 +38,8 @@ class Conversion:
         """The element type of each scalar that came with a dtype, by argument index."""
         self.typing_scalars: list[int] = []
         """The indices of the scalars whose dtype helped to bind a type parameter."""
+        self.facts: dict[int, Facts] = {}
+        """Those of the frozen arguments, by index."""
         loose: list[tuple[int, ArrayArgument | ScalarArgument]] = []
         for index, (argument, value) in enumerate(zip(signature.arguments, arguments, strict=True)):
             if isinstance(argument, ChoiceArgument):
@@ -111,6 +114,8 @@ class Conversion:
         array = self.values[index] = self.admit(index, argument.mutable)
         if is_literal(value):
             return False
+        if type(value) is Frozen:
+            self.facts[index], value = value._facts, value._array
         memory = memory_of(array) or HOST
         if memory_of(value) is None:
             if array.shape == () and element_of(array.dtype) is None:

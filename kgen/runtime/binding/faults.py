@@ -9,7 +9,7 @@ import numpy as np
 
 from kgen.runtime.binding.binder import Binding
 from kgen.runtime.core.errors import ArgumentError, BoundsError, InvariantError, KernelError, NumericError, located
-from kgen.runtime.core.signature import Site
+from kgen.runtime.core.signature import Signature, Site
 
 RECORD_WORDS = 12 + 128
 _ERRORS: dict[str, type[KernelError]] = {
@@ -44,6 +44,13 @@ def read_record(record: bytes) -> Fault:
 
 def _operand(kind: int, word: int) -> Any:
     return (None, word, word % (1 << 64), struct.unpack("d", struct.pack("q", word))[0], bool(word))[kind]
+
+
+def is_of_earlier_argument(signature: Signature, fault: Fault, other: Fault) -> bool:
+    """Whether it breaks what the signature says of an argument before the one that `other` blames."""
+    site, place = signature.sites[fault.site], signature.sites[other.site].argument
+    earlier = [(index, argument.line) for index, argument in enumerate(signature.arguments[:place])]
+    return site.kind in _INVARIANTS and (site.argument, site.line) in earlier
 
 
 def error_for(binding: Binding, fault: Fault) -> KernelError:

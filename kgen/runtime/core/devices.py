@@ -72,6 +72,12 @@ class Device(Protocol):
     def capture_number(self, stream: Any) -> int:
         """A number that identifies the graph into which the stream is being captured."""
 
+    def keep_for_graph(self, stream: Any, arrays: list[Any]) -> None:
+        """Keeps arrays alive for as long as the graph into which the stream is being captured."""
+
+    def strides(self, array: Any) -> tuple[int, ...]:
+        """In bytes."""
+
     def describe(self, array: Any) -> tuple[Any, ...]:
         """An array's part of the dispatch key: all that a call depends on but its address, extents and strides."""
 
@@ -90,9 +96,6 @@ class Device(Protocol):
     def launch(self, module: Any, kernel: str, grid: tuple[int, int, int], arguments: bytes) -> None: ...
     def fetch(self, stream: Stream, *copies: tuple[int, int, int]) -> None:
         """Copies to pinned memory, then waits for the stream. A copy is (host address, device address, bytes)."""
-
-    def argsort(self, keys: Any, order: Any) -> None:
-        """A stable radix sort, which has no rule for NaN."""
 
 
 class HostMemory:

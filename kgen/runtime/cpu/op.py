@@ -23,6 +23,7 @@ from kgen.runtime.binding.widths import LARGE_CALL, WIDEST, Choice, Widths
 from kgen.runtime.core.devices import Source
 from kgen.runtime.core.elements import dtype_of, integer_range, overflows_at
 from kgen.runtime.core.errors import ToolchainError
+from kgen.runtime.core.frozen import Frozen
 from kgen.runtime.core.modes import MODE
 from kgen.runtime.core.signature import ArrayArgument, ScalarArgument, Signature
 from kgen.runtime.cpu.threads import thread_count as thread_count
@@ -66,7 +67,9 @@ def native() -> Any:
             if not _loaded:
                 spec = importlib.util.spec_from_file_location("kgen_native", library)
                 assert spec
-                _loaded.append(importlib.util.module_from_spec(spec))
+                module = importlib.util.module_from_spec(spec)
+                module.learn_frozen((Frozen, "_array", "_packed"))
+                _loaded.append(module)
     if not _loaded[0].threads():  # at first, and in a forked child
         _loaded[0].set_threads(get_num_threads(), usable_cores())
     return _loaded[0]

@@ -1,6 +1,6 @@
 """One call on a GPU or in the simulator: the `call` that a generated host program drives.
 
-A call that runs out of memory must leave its `mut` arguments as they were. So from the first launch that is given one,
+A call that runs out of memory must leave its `mut` arguments as they were. So from the first launch that writes to one,
 launches are pending until the program ends, when it has all its memory. Where they can't wait that long, the
 arguments are backed up first.
 """
@@ -14,17 +14,19 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, LARGE, SHORT_OFFSETS, Binding, Instance
+from kgen.runtime.binding.binder import CAREFUL, DETERMINISTIC, FIRST_SETTLED, LARGE, SHORT_OFFSETS, Binding, Instance
 from kgen.runtime.binding.conversion import SIZE_LIMIT
 from kgen.runtime.binding.faults import Fault, Faulted
 from kgen.runtime.binding.groups import collapsed_strides, dense_strides
-from kgen.runtime.core.devices import Device, Grid, Source
+from kgen.runtime.core.devices import Device, Grid, Source, Stream
 from kgen.runtime.core.elements import dtype_of
 from kgen.runtime.core.host_math import BLOCK_LIMIT, WARP, cdiv
 from kgen.runtime.core.tracing import max, min
 from kgen.runtime.cuda import launch_shapes, sorting
 from kgen.runtime.cuda.deferral import MOST_LAUNCHES, Deferred
 from kgen.runtime.cuda.records import Record, take_record
+from kgen.runtime.interop.memory import memory_of
+from kgen.runtime.interop.tensors import is_tensors_memory
 
 Backups = tuple[tuple[Any, Any], ...]
 """Each `mut` argument, and a copy from before the call's first write."""
@@ -42,18 +44,12 @@ class Buffer(NamedTuple):
     array: Any
     address: int
     strides: tuple[int, ...]
-    is_mutable: bool = False
-    """Whether it is a `mut` argument."""
 
 
 class _PendingLaunch(NamedTuple):
     launch: tuple[Any, str, Grid, bytes]
     arguments: Sequence[Buffer | int]
     """Keeps the launch's scratch arrays alive until it is sent."""
-
-
-def has_mutable(arguments: Sequence[Buffer | int]) -> bool:
-    return any(isinstance(argument, Buffer) and argument.is_mutable for argument in arguments)
 
 
 def restore(device: Device, backups: Backups) -> None:
@@ -80,11 +76,12 @@ class CudaCall:
         load: Callable[[Instance | Source], Any],
         binding: Binding,
         instance: Instance,
-        thorough: bool,
+        is_replay: bool,
         deferred: Deferred | None = None,
     ) -> None:
         self.device, self.load, self.binding, self.instance = device, load, binding, instance
-        self.thorough, self.deferred = thorough, deferred
+        self.is_replay, self.deferred = is_replay, deferred
+        self.thorough = is_replay or deferred is not None
         self.type, self.setting, self.word = instance.types.__getitem__, instance.settings.__getitem__, binding.word
         self.results: list[Any] = [None] * len(binding.signature.results)
         self.deterministic = bool(self.setting(0) & DETERMINISTIC)
@@ -101,19 +98,20 @@ class CudaCall:
         """What a trace read before it left. Until these are used up, launches are skipped: the trace made them."""
         self.pending: list[_PendingLaunch] = []
         self.pending_arrays = 0
+        self.writes = False
+        """Whether the launch that comes next writes to a `mut` argument."""
         self.backups: Backups = ()
 
     def run(self, host_program: Callable[[CudaCall], None], done: Progress | None = None) -> CudaCall:
         if done:
             self.traced_arrays, self.traced_reads, self.backups = list(done[0]), list(done[1]), done[2]
-        used = [*self.binding.values, *self.binding.staged.values()]
-        if self.device.stream().is_capturing():
-            if not self.deferred:
-                _refuse_capture(self.binding.signature.name)
-            self.captured = used
+        stream = self.device.stream()
+        if stream.is_capturing():
+            self.captured = [*self.binding.values, *self.binding.staged.values()]
         if self.deferred:
-            binding, stream = self.binding.without_arrays(), self.device.stream()
-            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: binding, used)
+            binding = self.binding.without_arrays()
+            capture = None if self.captured is None else self.device.capture_number(stream)
+            self.record_address, self.number = self.deferred.enrol(self.device, stream, lambda: binding, capture)
         try:
             host_program(self)
             self.send_pending()
@@ -122,13 +120,33 @@ class CudaCall:
             if isinstance(error, MemoryError):
                 self.wait_if_needed()  # a fault came first, and may be why so much was asked for
             raise
+        finally:
+            if self.captured is not None:
+                self.keep_captured(stream, self.captured)
         self.wait_if_needed()
         return self
+
+    def keep_captured(self, stream: Stream, used: list[Any]) -> None:
+        """PyTorch gives a graph a pool of its own, which reuses what is freed. A frozen array is not from there."""
+        kept = [array for array in used if memory_of(array) and not is_tensors_memory(array)]
+        kept += [self.binding.values[index] for index in self.binding.facts]
+        if self.deferred:
+            self.deferred.keep(kept)
+        elif kept:
+            self.device.keep_for_graph(stream, kept)
 
     def may_wait(self, reason: str) -> None:
         """Opens a host program that needs something from the device before it ends."""
         if self.deferred:
             raise RuntimeError(f"{self.binding.signature.name} can't run in kgen.deferred(): it waits for {reason}")
+        if self.captured is not None:
+            raise RuntimeError(f"{self.binding.signature.name} can't be captured into a graph: it waits for {reason}")
+
+    def is_settled(self, claim: int) -> bool:
+        return bool(self.setting(0) >> FIRST_SETTLED + claim & 1)
+
+    def will_write(self, index: int) -> None:
+        self.writes = True
 
     def size(self, position: int) -> int:
         signature = self.binding.signature
@@ -142,7 +160,7 @@ class CudaCall:
             strides = dense_strides(self.binding.shapes[index])
         else:
             strides = collapsed_strides(array, self.binding.split.runs[index]) or ()
-        return Buffer(array, self.address(array), strides, self.binding.array_argument(index).mutable)
+        return Buffer(array, self.address(array), strides)
 
     def address(self, array: Any) -> int:
         return self.device.address(array)
@@ -249,6 +267,7 @@ class CudaCall:
 
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:
         if not grid.blocks:
+            self.writes = False
             return
         self.launches += 1
         if self.launches > MOST_LAUNCHES:
@@ -262,13 +281,16 @@ class CudaCall:
     def send(
         self, module: Any, kernel: str, grid: Grid, can_fail: bool, words: list[int], arguments: Sequence[Buffer | int]
     ) -> None:
+        writes, self.writes = self.writes, False
         if can_fail and not self.record_address:
+            if self.captured is not None:
+                _refuse_capture(self.binding.signature.name)
             self.record = take_record(self.device)
             self.record_address = self.record.address
         if self.traced_reads:
             return
         launch = module, kernel, grid, struct.pack(f"{2 + len(words)}q", self.record_address, self.number, *words)
-        if self.backups or not (self.pending or has_mutable(arguments)):
+        if self.backups or not (self.pending or writes):
             self.device.launch(*launch)
             return
         self.pending.append(_PendingLaunch(launch, arguments))
@@ -298,18 +320,22 @@ class CudaCall:
 
     def argsort(self, keys: Buffer, order: Buffer) -> None:
         dtype, count = self.dtype_and_size(keys)
-        if dtype.kind == "f" and count:
-            words = [0, keys.address, count]
-            self.send(self.load(sorting.nan_unifier(dtype)), sorting.KERNEL, self.threads(count), False, words, (keys,))
-        self.sort(keys, order)
+        if not count:
+            return
+        blocks, launches, zeroed_words = sorting.schedule(count, dtype.itemsize, self.device.most_blocks)
+        spare_keys, spare_order = (
+            self.scratch(f"u{8 * dtype.itemsize}", False, count),
+            self.scratch("i64", False, count),
+        )
+        counts = self.scratch("u64", True, zeroed_words), self.scratch("u64", False, blocks * BLOCK_LIMIT)
+        buffers = keys, spare_keys, order, spare_order, *counts
+        words = [0, *(buffer.address for buffer in buffers), count, *sorting.sign_and_infinity(dtype)]
+        module, grid = self.load(sorting.source(dtype.itemsize)), Grid(blocks, BLOCK_LIMIT, sorting.SHARED_BYTES)
+        for kernel, digit in launches:
+            self.send(module, kernel, grid, False, [*words, digit], buffers)
 
     def dtype_and_size(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
         return scratch.array.dtype, scratch.array.size
-
-    def sort(self, keys: Buffer, order: Buffer) -> None:
-        self.back_up_and_send()  # the sort allocates for itself
-        if not self.traced_reads:
-            self.device.argsort(keys.array, order.array)
 
     def wait_if_needed(self) -> None:
         if self.record:

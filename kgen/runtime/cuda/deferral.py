@@ -15,9 +15,10 @@ from threading import get_ident
 from typing import Any
 
 from kgen.runtime.binding.binder import Binding
-from kgen.runtime.binding.faults import error_for
+from kgen.runtime.binding.faults import error_for, is_of_earlier_argument
 from kgen.runtime.core.debug import log_refusal
 from kgen.runtime.core.devices import Device, Event, Stream
+from kgen.runtime.core.errors import KernelError
 from kgen.runtime.core.modes import MODE, ORDINARY, entered
 from kgen.runtime.cuda.records import Record, stock_records, take_record
 
@@ -52,12 +53,20 @@ class _StreamLog:
         self.mark = self.stream.record(), next_call
 
 
+def _error_in(record: Record, binding: Binding) -> KernelError:
+    """A diagnosis finds an argument's first fault, so only an earlier argument's invariant comes before it."""
+    fault, diagnosed = record.take_fault(), record.diagnosis()
+    if diagnosed and not (record.has_report() and is_of_earlier_argument(binding.signature, fault, diagnosed)):
+        fault = diagnosed
+    return error_for(binding, fault)
+
+
 class Deferred:
     def __init__(self) -> None:
         self.thread: int | None = get_ident()
         """Whose calls are deferred. A task or thread can inherit the mode and outlive the block, and must then
         raise its own errors."""
-        self._logs: dict[tuple[Device, int, int | None], _StreamLog] = {}
+        self._logs: dict[tuple[str, int, int | None], _StreamLog] = {}
         """By device, stream and capture."""
         self._calls = 0
         self._kept: list[Any] = []
@@ -81,7 +90,7 @@ class Deferred:
             with log.device.current():
                 if launch := log.record.failed_launch(log.stream):
                     call = launch >> _LAUNCH_BITS
-                    errors[call] = error_for(log.queued[call](), log.record.take_fault())
+                    errors[call] = _error_in(log.record, log.queued[call]())
             if not (log.is_graph and keeps_graphs):
                 self._logs.pop(key).record.give_back()
         if not self._logs:
@@ -92,17 +101,15 @@ class Deferred:
             raise error
 
     def enrol(
-        self, device: Device, stream: Stream, binding: Callable[[], Binding], arrays: Sequence[Any]
+        self, device: Device, stream: Stream, binding: Callable[[], Binding], capture: int | None = None
     ) -> tuple[int, int]:
-        """Returns the fault record's address and the call's number. The caller adds all that it uses to `arrays`."""
-        capture = device.capture_number(stream) if stream.is_capturing() else None
-        log = self._logs.get(key := (device, stream.ptr, capture))
+        """Returns the fault record's address and the call's number."""
+        log = self._logs.get(key := (device.name, stream.ptr, capture))
         if log is None:
             log = self._logs[key] = _StreamLog(device, stream, take_record(device), capture is not None)
         self._calls = call = self._calls + 1
         log.queued[call] = binding
         if log.is_graph:
-            self._kept.append(arrays)
             _CAPTURED.add(self)
         else:
             if not device.spare_records:
@@ -110,6 +117,10 @@ class Deferred:
             if not len(log.queued) % _FORGET_EVERY:
                 log.forget_finished(call)
         return log.record.address, call << _LAUNCH_BITS
+
+    def keep(self, arrays: Sequence[Any]) -> None:
+        """Keeps those of a captured call alive until `release`."""
+        self._kept += arrays
 
     def end_block(self) -> None:
         self.thread = None

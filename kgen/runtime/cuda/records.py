@@ -15,7 +15,10 @@ from kgen.runtime.binding.faults import RECORD_WORDS, Fault, read_record
 from kgen.runtime.core.devices import Device, Stream
 
 _AT_A_TIME = 64
-_BYTES = 8 * RECORD_WORDS
+_VERSION = 3
+_FAULT_BYTES = 8 * RECORD_WORDS
+_BYTES = 2 * _FAULT_BYTES
+"""The second `kg::Fault` is for the diagnosis of a deferred call."""
 
 
 class _Views(dict[np.dtype[Any], np.ndarray[Any, Any]]):
@@ -46,7 +49,15 @@ class Record:
     def take_fault(self) -> Fault:
         """The fault that the last wait found. Clears the record."""
         self.device.clear(self.address, _BYTES)
-        return read_record(self._words.tobytes())
+        return read_record(self._words.tobytes()[:_FAULT_BYTES])
+
+    def has_report(self) -> bool:
+        """A value that a kernel has clamped leaves only the launch's number."""
+        return bool(self._words[_VERSION])
+
+    def diagnosis(self) -> Fault | None:
+        """What templates/kgen/cuda_diagnosis.h had found by the last wait."""
+        return read_record(self._words.tobytes()[_FAULT_BYTES:]) if self._words[RECORD_WORDS] else None
 
     def give_back(self) -> None:
         self.device.spare_records.append(self)

@@ -24,7 +24,7 @@ from kgen.runtime.core.devices import Grid
 from kgen.runtime.core.elements import fitted, integer_range, is_float
 from kgen.runtime.core.signature import ScalarArgument
 from kgen.runtime.core.tracing import Line, Trace, Traced, opaque
-from kgen.runtime.cuda.call import Backups, Buffer, CudaCall, Progress, has_mutable, refuse_midway, restore
+from kgen.runtime.cuda.call import Backups, Buffer, CudaCall, Progress, refuse_midway, restore
 from kgen.runtime.cuda.trace_tree import LEAVE
 
 _MOST_STEPS = 64
@@ -43,18 +43,21 @@ def is_short(call: CudaCall) -> bool:
 
 def traced_binding(trace: Trace, binding: Binding, arguments: Sequence[Any]) -> Binding | None:
     """The binding again, over traced values. None if the call needs a copy, or the binder's exact overlap test."""
-    values = []
+    values, facts = [], {}
     for index, (argument, value) in enumerate(zip(binding.signature.arguments, arguments, strict=True)):
         given = Traced(trace, f"a{index}", value)
+        if index in binding.facts:
+            facts[index] = trace.define(value._facts, "{}._facts", given)
+            given = trace.define(value._array, "{}._array", given)
         if index in binding.shapes:
-            values.append(_array(given, binding.memory.address(value)))
+            values.append(_array(given, binding.memory.address(given.value)))
         elif isinstance(argument, ScalarArgument) and value is not None:
             values.append(_scalar(given, binding.element(argument.element), argument.role != "value"))
         else:
             if value is not None:
                 trace.guard("{} == {}", given, binding.values[index])
             values.append(binding.values[index])
-    traced = binding.with_values(values)
+    traced = binding.with_values(values, facts)
     arrays = {index: values[index] for index in binding.shapes}
     is_usable = all(
         not any(offset % array.itemsize for offset in (array.address, *array.strides))
@@ -70,17 +73,16 @@ def _array(given: Traced, address: int) -> SimpleNamespace:
     """A stand-in for an array, with traced extents and address. A dense one needs no strides."""
     trace, array = given.trace, given.value
 
-    def along_axes(attribute: str, is_natural: bool) -> tuple[Any, ...]:
-        whole = trace.define(None, f"{{}}.{attribute}", given)
+    def along_axes(template: str, values: Sequence[int], is_natural: bool) -> tuple[Any, ...]:
+        whole = trace.define(None, template, given)
         return tuple(
-            trace.define(value, "{}[{}]", whole, axis, is_natural=is_natural)
-            for axis, value in enumerate(getattr(array, attribute))
+            trace.define(value, "{}[{}]", whole, axis, is_natural=is_natural) for axis, value in enumerate(values)
         )
 
-    shape, is_dense = along_axes("shape", True), array.flags.c_contiguous
+    shape, is_dense = along_axes("{}.shape", array.shape, True), array.flags.c_contiguous
     return SimpleNamespace(
         shape=shape,
-        strides=() if is_dense else along_axes("strides", False),
+        strides=() if is_dense else along_axes("device.strides({})", array.strides, False),
         size=math.prod(shape),
         itemsize=array.itemsize,
         flags=SimpleNamespace(c_contiguous=is_dense),
@@ -109,14 +111,14 @@ def _packer(words: int) -> Callable[..., bytes]:
 
 class TracedCall(CudaCall):
     def __init__(self, trace: Trace, model: CudaCall, binding: Binding, instance: Instance) -> None:
-        super().__init__(model.device, model.load, binding, instance, model.thorough, model.deferred)
+        super().__init__(model.device, model.load, binding, instance, model.is_replay, model.deferred)
         self.trace, self.model = trace, model
         self.arrays: list[Traced] = []
         self.making: list[str] = []
         self.steps: list[str] = []
         self.must_wait = False
         self.after_write: int | None = None
-        """The index in `steps` after the first launch that is given a `mut` argument."""
+        """The index in `steps` after the first launch that writes to a `mut` argument."""
         self.earlier_backups: Backups = ()
         """The backups that were made before the last read from the device."""
         self.dtypes_and_shapes: dict[str, tuple[np.dtype[Any], Any]] = {}
@@ -130,15 +132,9 @@ class TracedCall(CudaCall):
     def flush(self, *last: str) -> None:
         texts = []
         if self.deferred:
-            given = tuple(self.binding.values[index].itself for index in self.binding.shapes)
-            operands = (
-                given,
-                partial,
-                self.model.binding.without_arrays().with_shapes,
-                self.binding.shapes_and_scalars(),
-            )
-            enrol = "used = [{}]; address, number = record.enrol(device, stream, {}({}, {}), used)"
-            texts.append(self.trace.format(enrol, *operands))
+            with_shapes, shapes = self.model.binding.without_arrays().with_shapes, self.binding.shapes_and_scalars()
+            enrol = "address, number = record.enrol(device, stream, {}({}, {}))"
+            texts.append(self.trace.format(enrol, partial, with_shapes, shapes))
         if self.making:
             texts.append("\n ".join(("try:", *self.making)) + f"\nexcept MemoryError:\n {LEAVE}")
         texts = [self.restoring(text, self.earlier_backups) for text in texts]
@@ -162,12 +158,7 @@ class TracedCall(CudaCall):
             arrays = enumerate(self.mutable_arguments())
             self.backups = tuple((array.itself, Traced(self.trace, f"b{turn}", None)) for turn, array in arrays)
             for pair in self.backups:
-                self.make("{} = device.dense_copy({})", *reversed(pair))
-
-    def make(self, template: str, array: Any, *operands: Any) -> None:
-        """Adds an allocation. A deferred call keeps the array at once: a graph may have captured its zeroing."""
-        keeping = f"; used.append({array.text})" if self.deferred else ""
-        self.making.append(self.trace.format(template, array, *operands) + keeping)
+                self.making.append(self.trace.format("{} = device.dense_copy({})", *reversed(pair)))
 
     def address(self, array: Any) -> Any:
         return array.address
@@ -177,7 +168,7 @@ class TracedCall(CudaCall):
         self.arrays.append(array)
         self.dtypes_and_shapes[array.text] = dtype, shape
         template = "{0} = device.allocate({2}, {3}, {4}); {1} = device.address({0})"
-        self.make(template, array, address, tuple(shape), dtype, zeroed)
+        self.making.append(self.trace.format(template, array, address, tuple(shape), dtype, zeroed))
         return array, address
 
     def send(
@@ -189,16 +180,13 @@ class TracedCall(CudaCall):
         packed: tuple[Any, ...] = *(Traced(self.trace, name, None) for name in names), *words
         step = self.trace.format("device.launch({}, {}, {}, {}{})", module, kernel, grid, _packer(len(packed)), packed)
         self.steps.append(step)
-        if self.after_write is None and has_mutable(arguments):
+        if self.after_write is None and self.writes:
             self.after_write = len(self.steps)
+        self.writes = False
 
     def dtype_and_size(self, scratch: Buffer) -> tuple[np.dtype[Any], int]:
         dtype, shape = self.dtypes_and_shapes[scratch.array.text]
         return dtype, math.prod(shape)
-
-    def sort(self, keys: Buffer, order: Buffer) -> None:
-        self.back_up_and_send()
-        self.steps.append(self.trace.format("device.argsort({}, {})", keys.array, order.array))
 
     def read(self, scalar: Buffer) -> Any:
         self.back_up_and_send()

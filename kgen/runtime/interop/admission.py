@@ -12,6 +12,7 @@ import numpy as np
 
 from kgen.runtime.core import spans
 from kgen.runtime.core.devices import HOST, require_cupy
+from kgen.runtime.core.frozen import Frozen, array_in
 from kgen.runtime.interop.foreign import CONVERSION_ERRORS, adopted
 from kgen.runtime.interop.memory import memory_of
 from kgen.runtime.interop.tensors import Unusable, is_tensor
@@ -30,6 +31,9 @@ def admitted(value: Any, is_written: bool = False) -> Any:
     """A view of `value`, or an array of what it lists. Integers that no one dtype holds stay Python's objects."""
     if type(value) is np.ndarray and (value.flags.c_contiguous or _is_plainly_short(value)):
         return value
+    if type(value) is Frozen and is_written:
+        raise Unusable("invalid_value", "is updated in place, but it is frozen")
+    value = array_in(value)
     view = value if memory_of(value) else adopted(value, is_written)
     if memory_of(view):
         return _plain(view)

@@ -44,7 +44,8 @@ def return_loan(device: Any) -> None:
     """Waits for a call on a GPU. The owner of an array knows nothing of our stream, and may free or read it at once."""
     if MODE.get(ORDINARY).deferred is None:
         with device.current():
-            device.stream().synchronize()
+            if not device.stream().is_capturing():  # the graph then keeps the array
+                device.stream().synchronize()
 
 
 def _by_interface(value: Any, interface: dict[str, Any]) -> Any:

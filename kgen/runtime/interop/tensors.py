@@ -39,6 +39,11 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_tensors_memory(array: Any) -> bool:
+    """Whether it is a CuPy array over a tensor."""
+    return not isinstance(array, np.ndarray) and is_tensor(getattr(array.data.mem, "_owner", None))
+
+
 class _Anywhere(ctypes.c_char * sys.maxsize):  # type: ignore[misc]
     """The memory from an address on. `Tensor.numpy` would forbid the tensor ever to be resized, and has no bf16."""
 

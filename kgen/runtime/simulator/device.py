@@ -18,7 +18,6 @@ from numpy.lib.array_utils import byte_bounds
 from kgen.runtime.core.devices import HostMemory, Source
 from kgen.runtime.core.host_math import GRID_LIMIT, cdiv
 from kgen.runtime.cpu.op import native
-from kgen.runtime.cuda.sorting import radix_argsort
 from kgen.runtime.simulator.streams import DefaultStream, Stream, Streams
 from kgen.runtime.toolchain import cxx
 
@@ -80,6 +79,12 @@ class Simulator(HostMemory):
 
     def capture_number(self, stream: Stream) -> int:
         return stream.capture_number()
+
+    def keep_for_graph(self, stream: Stream, arrays: list[Any]) -> None:
+        stream.graph().kept += arrays
+
+    def strides(self, array: Any) -> tuple[int, ...]:
+        return array.strides  # type: ignore[no-any-return]
 
     def is_current(self) -> bool:
         return True
@@ -163,6 +168,3 @@ class Simulator(HostMemory):
         self.waits += stream is not self.aside
         for copy in copies:
             ctypes.memmove(*copy)
-
-    def argsort(self, keys: Any, order: Any) -> None:
-        self.stream().enqueue(lambda: np.copyto(order, radix_argsort(keys)))

@@ -69,13 +69,16 @@ class Stream:
     def capture_number(self) -> int:
         return self._graph.number if self._graph else 0
 
+    def graph(self) -> Graph:
+        if self._graph is None:
+            raise RuntimeError("the stream isn't being captured")
+        return self._graph
+
     def begin_capture(self) -> None:
         self._graph = Graph(self._streams)
 
     def end_capture(self) -> Graph:
-        graph, self._graph = self._graph, None
-        if graph is None:
-            raise RuntimeError("the stream isn't being captured")
+        graph, self._graph = self.graph(), None
         return graph
 
 
@@ -93,6 +96,7 @@ class Graph:
     def __init__(self, streams: Streams) -> None:
         self._streams, self.number = streams, next(_GRAPH_NUMBERS)
         self.work: list[Work] = []
+        self.kept: list[Any] = []
         self.memory: list[weakref.ref[Any]] = []
 
     def launch(self, stream: Stream | None = None) -> None:

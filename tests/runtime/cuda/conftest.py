@@ -6,6 +6,17 @@ import numpy as np
 import pytest
 
 import kgen
+from tests.support.counting import counting
+
+
+@contextlib.contextmanager
+def capturing(machine, graphs):
+    with machine.stream() as stream:
+        stream.begin_capture()
+        try:
+            yield
+        finally:
+            graphs.append(stream.end_capture())
 
 
 class Simulated:
@@ -16,6 +27,9 @@ class Simulated:
     def listed(self, array):
         self.simulator.synchronize()
         return array.tolist()
+
+    def counting(self):
+        return counting(type(self.simulator))
 
     def keep_busy(self):
         """Its streams are always late."""
@@ -37,6 +51,11 @@ class Real:
     def listed(self, array):
         self.cupy.cuda.Device().synchronize()
         return array.tolist()
+
+    def counting(self):
+        from kgen.runtime.gpu import Gpu
+
+        return counting(Gpu)
 
     def keep_busy(self):
         """Delays what follows on the current stream."""

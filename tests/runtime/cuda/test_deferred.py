@@ -2,7 +2,10 @@
 
 import contextlib
 import contextvars
+import functools
 import gc
+import itertools
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,21 +15,12 @@ import pytest
 import kgen
 from kgen import ops
 from kgen.runtime.cuda import deferral
+from tests.runtime.cuda.conftest import capturing
 from tests.support.op_cases import CASES, Draw, assert_matches_reference
 
 X = [10.0, 11.0, 12.0]
 GOOD, BAD = [2, 0], [1, 7]
-WAITING = {"mask_select", "mask_positions", "sparse_fill_empty_rows", "coo_to_csr", "check_csr", "check_coo"}
-
-
-@contextlib.contextmanager
-def capturing(machine, graphs):
-    with machine.stream() as stream:
-        stream.begin_capture()
-        try:
-            yield
-        finally:
-            graphs.append(stream.end_capture())
+WAITING = {"mask_select", "mask_positions", "sparse_fill_empty_rows", "check_csr", "check_coo"}
 
 
 def test_the_first_fault_is_raised_at_the_end_in_the_usual_words(machine):
@@ -70,13 +64,12 @@ def test_a_call_that_fails_a_host_test_changes_nothing(machine):
 
 
 def test_ops_that_must_wait_are_refused(machine):
-    x, mask, rows = map(machine.array, (X, [True, False, True], [0, 1, 0]))
+    x, mask = map(machine.array, (X, [True, False, True]))
     ops.mask_select(x, mask)
-    with kgen.deferred():
-        with pytest.raises(RuntimeError, match=r"mask_select can't run in kgen.deferred\(\): .* depends on data"):
-            ops.mask_select(x, mask)
-        with pytest.raises(RuntimeError, match="argsort"):
-            ops.coo_to_csr(rows, rows, x, 2, 2)
+    with kgen.deferred(), pytest.raises(RuntimeError, match=r"mask_select can't run in kgen.deferred\(\): .* on data"):
+        ops.mask_select(x, mask)
+    with capturing(machine, []), pytest.raises(RuntimeError, match=r"mask_select can't be captured .* depends on data"):
+        ops.mask_select(x, mask)
 
 
 def test_the_block_waits_once():
@@ -85,6 +78,56 @@ def test_the_block_waits_once():
             ops.gather(np.array(X), np.array(GOOD))
         assert simulator.waits == 0
     assert simulator.waits == 1
+
+
+@pytest.mark.parametrize("name", sorted(set(ops.__all__) - WAITING))
+def test_a_deferred_call_has_no_more_launches(name):
+    arguments, launches = CASES[name].arguments(Draw(), 37), []
+    for mode in (contextlib.nullcontext, kgen.deferred):
+        with kgen.simulate() as simulator, mode():
+            getattr(ops, name)(*arguments)
+        launches.append(simulator.launches)
+    assert launches[0] == launches[1]
+
+
+@functools.cache
+def with_several_faults():
+    pytest.importorskip("z3")
+    return kgen.compile("""
+op several(a: i32[K, 2] in 0..N or -7, b: unique i64[K], c: i64[K] in 0..N, x: i64[N], n: i64) -> (out: i64[K]):
+    require n != 0
+    parallel k in 0..K:
+        out[k] = 9 // x[c[k]]
+    parallel k in 0..K, j in 0..2:
+        out[k] += a[k, j]
+""").several
+
+
+def test_a_kernel_that_fails_finds_the_first_fault_itself(machine):
+    """Each fault is met in another launch or on the host, and `a`, which comes first, is loaded last."""
+    a, b, c = np.full((20, 2), -7, np.int32), np.arange(20), np.arange(20) % 2
+    faults = {"a": (a, (17, 1), 2), "b": (b, 9, 3), "c": (c, slice(11, None), -1)}
+    for *spoilt, divisor, n in itertools.product(*((None, name) for name in faults), (1, 0), (1, 0)):
+        arrays = {name: array.copy() for name, (array, _, _) in faults.items()} | {"x": np.array([1, divisor])}
+        for name in filter(None, spoilt):
+            arrays[name][faults[name][1]] = faults[name][2]
+        endings = []
+        for mode in (contextlib.nullcontext, kgen.deferred):
+            try:
+                with mode():
+                    with_several_faults()(*map(machine.array, arrays.values()), n)
+            except kgen.KernelError as error:
+                endings.append((str(error), vars(error)))
+        assert endings[:1] == endings[1:] and bool(endings) == (any(spoilt) or not divisor or not n)
+
+
+@pytest.mark.parametrize(
+    ("ids", "problem"),
+    [([0] * 9 + [2, 1, 0], r"ids\[10\] = 1 is less"), ([1, 0] + [2] * 9 + [3], r"ids\[11\] = 3 is outside")],
+)
+def test_an_order_that_is_tested_in_passing_is_diagnosed(machine, ids, problem):
+    with pytest.raises(kgen.KernelError, match=problem), kgen.deferred():
+        ops.segment_reduce(machine.array(np.ones(12)), machine.array(ids), 3)
 
 
 def test_calls_on_the_cpu_raise_at_once():
@@ -192,6 +235,28 @@ def test_a_graph_keeps_its_memory_until_it_is_released():
         errors.release()
         with pytest.raises(RuntimeError, match="freed"):
             graph.launch()
+
+
+def test_an_op_that_cannot_fail_is_captured_with_no_block(machine):
+    """The graph keeps the array between the two calls, until it is destroyed."""
+    x, graphs = machine.array([[1.0, 2.0], [3.0, 4.0]]), []
+    ops.matmul(x, x)
+    with capturing(machine, graphs):
+        between = weakref.ref(square := ops.matmul(x, x))
+        cube = ops.matmul(square, x)
+    del square
+    machine.copy(x, machine.array([[2.0, 0.0], [0.0, 3.0]]))
+    graphs[0].launch()
+    assert machine.listed(cube) == [[8, 0], [0, 27]] and between() is not None
+    for _ in range(100):  # a driver destroys a graph in its own time, and the next capture notices
+        graphs.clear()
+        gc.collect(0)
+        with capturing(machine, graphs):
+            ops.matmul(x, x)
+        if between() is None:
+            break
+        time.sleep(0.01)
+    assert between() is None
 
 
 def test_nothing_waits_during_a_capture(machine):

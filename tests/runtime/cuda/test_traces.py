@@ -49,9 +49,6 @@ class Listener(Simulator):
     def launch(self, module, kernel, grid, arguments):
         self.steps.append((module, kernel, tuple(grid), arguments[16:]))
 
-    def argsort(self, keys, order):
-        self.steps.append(("argsort", self.place(keys), self.place(order)))
-
     def fetch(self, stream, record, *cells):
         super().fetch(stream, record)
         self.steps.append(("wait", [cell[1:] for cell in cells]))

@@ -1,0 +1,72 @@
+"""A GPU whose arrays are PyTorch's tensors, on its streams. A trace that CuPy's views left runs on it unchanged."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from kgen.runtime import gpu
+
+
+class TensorGpu(gpu.Gpu):
+    def __init__(self, plain: gpu.Gpu, device: Any) -> None:
+        super().__init__(plain.number)
+        self.spare_records, self._kernels = plain.spare_records, plain._kernels
+        self._torch: Any = sys.modules["torch"]
+        self._device = device
+        self._streams: dict[int, Any] = {}
+        self._dtypes: dict[np.dtype[Any], Any] = {}
+
+    def stream(self) -> Any:
+        pointer = self._torch._C._cuda_getCurrentRawStream(self.number)
+        if pointer not in self._streams:
+            with self.current():
+                self._streams[pointer] = cupy.cuda.Stream.from_external(self._torch.cuda.current_stream(self._device))
+        return self._streams[pointer]
+
+    def address(self, array: Any) -> int:
+        return array.data_ptr()  # type: ignore[no-any-return]
+
+    def strides(self, array: Any) -> tuple[int, ...]:
+        size = array.itemsize
+        return tuple([step * size for step in array.stride()])
+
+    def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
+        if dtype not in self._dtypes:
+            self._dtypes[dtype] = getattr(self._torch, dtype.name)
+        tensor = self._empty(shape, self._dtypes[dtype])
+        if zeroed and (size := tensor.nbytes):
+            runtime.memsetAsync(tensor.data_ptr(), 0, size, self.stream().ptr)
+        return tensor
+
+    def _empty(self, shape: Sequence[int], dtype: Any) -> Any:
+        try:
+            return self._torch.empty(shape, dtype=dtype, device=self._device)
+        except RuntimeError as error:
+            if isinstance(error, self._torch.OutOfMemoryError) or "overflow" in str(error):
+                raise MemoryError(str(error)) from None
+            raise
+
+    def dense_copy(self, array: Any) -> Any:
+        try:
+            return array.detach().clone(memory_format=self._torch.contiguous_format)
+        except self._torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
+
+    def assign(self, target: Any, source: Any) -> None:
+        target.detach().copy_(source)
+
+
+@cache
+def _on(plain: gpu.Gpu, device: Any) -> TensorGpu:
+    return TensorGpu(plain, device)
+
+
+def gpu_of(tensor: Any) -> TensorGpu:
+    return _on(gpu.gpu(tensor.get_device()), tensor.device)
