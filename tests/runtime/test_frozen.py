@@ -21,14 +21,14 @@ X = np.array([10.0, 11.0, 12.0])
 def compiled():
     pytest.importorskip("z3")
     return kgen.compile("""
-op claims[I: integer](a: unique I[K] in low..high * 2 or pad, low: i64, high: i64, pad: i64, b: sorted I[K] = none):
-    require true
+op claims[I: int](a: unique I[K] in low..high * 2 or pad, low: i64, high: i64, pad: i64, b: sorted I[K] = none):
+    pass
 
 op parts(a: i64[K + 1] partitions 0..n, n: size):
-    require true
+    pass
 
 op ordered[T: float](a: sorted T[K]):
-    require true
+    pass
 
 op undeclared(state: mut f64[K], x: f64[N], idx: i32[K]):
     parallel k in 0..K:

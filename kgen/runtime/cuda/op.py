@@ -88,7 +88,7 @@ class CudaOp:
     def dispatch(self, arguments: Sequence[Any]) -> _Outcome:
         mode = current_mode()
         entry = self.dispatch_cache.get(self.key_of(arguments, mode))
-        return entry and entry.run(entry.device or mode.simulator, mode, arguments)  # type: ignore[arg-type]
+        return entry.run(entry.device or mode.simulator, mode, arguments) if entry else None  # type: ignore[arg-type]
 
     def load(self, device: Device, code: Instance | Source) -> Any:
         module = self.modules.get((device.name, code))

@@ -26,6 +26,14 @@ op reads(age: mut u8[N], seen: mut u8[N], idx: i64[K] in 0..N, turns: size):
     if any(age[i] > 0 for i in 0..N):
         parallel k in 0..K:
             seen[idx[k]] last= 1
+op only_reads(age: mut u8[N]):
+    if any(age[i] > 0 for i in 0..N):
+        parallel i in 0..N:
+            age[i] += 1
+op long_loop(age: mut u8[N], idx: i64[K], turns: size):
+    for turn in 0..turns:
+        parallel k in 0..1:
+            age[idx[turn % 4]] += 1
 """
 
 
@@ -74,17 +82,31 @@ def test_any_allocation_may_fail(monkeypatch, name, mode, most_pending, warm, la
     assert first > 0
 
 
-def test_a_graph_keeps_what_a_script_allocated_before_one_allocation_failed():
+def test_a_graph_keeps_what_a_call_allocated_before_one_allocation_failed():
     op = compiled().stamps
     with kgen.simulate() as simulator, simulator.new_stream() as stream, kgen.deferred() as errors:
         op(*arguments())
         age, *others = arguments()
         stream.begin_capture()
-        with failing_on_device(simulator, shortage := Shortage(1)):
+        with failing_on_device(simulator, shortage := Shortage(1)), pytest.raises(MemoryError):
             op(age, *others)
         stream.end_capture().launch()
     errors.release()
-    assert (age.tolist(), shortage.refused) == ([2, 2, 2], 1)
+    assert (age.tolist(), shortage.refused) == ([0, 0, 0], 1)
+
+
+def test_reading_a_mut_argument_before_a_wait_needs_no_backup(monkeypatch):
+    monkeypatch.setattr(Simulator, "dense_copy", None)
+    with kgen.simulate():
+        for _ in range(2):
+            compiled().only_reads(age := np.array([0, 5], np.uint8))
+            assert age.tolist() == [1, 6]
+
+
+def test_a_long_loop_on_the_host_looks_for_faults_as_it_goes():
+    with kgen.simulate() as simulator, pytest.raises(kgen.BoundsError, match="turn = 3"):
+        compiled().long_loop(age := np.zeros(3, np.uint8), np.arange(4), 5000)
+    assert not age.any() and simulator.launches < 1100
 
 
 def test_a_launch_that_is_refused_after_a_write_is_no_memory_error(monkeypatch):
