@@ -50,7 +50,7 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
                 kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 3: range
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 3: range
                 task.fail(1, idx_value, 0, N);
                 return;
             }
@@ -131,7 +131,7 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
             u32 suspects = u32(0);
             const i64 k_outer_first = 0;
             const i32 stops_value = stops(r);
-            if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 11: range
+            if (KG_UNLIKELY(!stops_range_is_settled && kg::outside(stops_value, N))) {  // line 11: range
                 task.fail(1, stops_value, 0, N);
                 return;
             }
@@ -199,7 +199,7 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
     for (i64 r = r_start; r < r_stop; ++r) {
         f32 max = kg::lowest<f32>();
         const i32 stops_value = stops(r);
-        if (KG_UNLIKELY(kg::outside(stops_value, N))) {  // line 15: range
+        if (KG_UNLIKELY(!stops_range_is_settled && kg::outside(stops_value, N))) {  // line 15: range
             task.fail(1, stops_value, 0, N);
             return;
         }
@@ -622,7 +622,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
                         }
                     }
                     const i32 idx_value = idx(k, j);
-                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 57: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 57: range
                         task.fail(1, idx_value, 0, N);
                         return;
                     }
@@ -635,7 +635,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
             } else {
                 for (i64 j = 0; j < 3; ++j) {
                     const i32 idx_value_3 = idx(k, j);
-                    if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 57: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_3, N))) {  // line 57: range
                         task.fail(1, idx_value_3, 0, N);
                         return;
                     }
@@ -712,7 +712,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                             kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                         }
                         const i32 idx_value = idx(k);
-                        if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                        if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 61: range
                             task.fail(1, idx_value, 0, N);
                             return;
                         }
@@ -739,7 +739,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                         kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                     }
                     const i32 idx_value = idx(k);
-                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 61: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 61: range
                         task.fail(1, idx_value, 0, N);
                         return;
                     }
@@ -758,7 +758,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                 const i64 k_chunk_stop_2 = kg::chunk_stop(k_chunk_start_2, K, 1, /*in_f32=*/true);
                 for (i64 k = kg::max(k_chunk_start_2, i64(0)); k < k_chunk_stop_2; ++k) {
                     const i32 idx_value_3 = idx(k);
-                    if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_3, N))) {  // line 61: range
                         task.fail(1, idx_value_3, 0, N);
                         return;
                     }
@@ -777,7 +777,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
         } else {
             for (i64 k = 0; k < K; ++k) {
                 const i32 idx_value_3 = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value_3, N))) {  // line 61: range
+                if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_3, N))) {  // line 61: range
                     task.fail(1, idx_value_3, 0, N);
                     return;
                 }
@@ -933,7 +933,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                 const i64 d_last = d_stop;
                 {
                     const i32 idx_value = idx(k);
-                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 76: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 76: range
                         task.fail(1, idx_value, 0, N);
                         return;
                     }
@@ -1015,7 +1015,7 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
                 kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 80: range
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 80: range
                 task.fail(1, idx_value, 0, N);
                 return;
             }
@@ -1078,7 +1078,7 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
                 kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
             }
             const i32 idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 85: range
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 85: range
                 task.fail(1, idx_value, 0, N);
                 return;
             }
@@ -1123,7 +1123,7 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
         const auto k_stop = kg::min(k_chunk * before_length + before_length, K);
         for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
             const i32 idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, 1000))) {  // line 89: range
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, 1000))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -1148,7 +1148,7 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
         for (i64 k = k_chunk * before_length; k < k_stop; ++k) {
             const i64 before_here = before_running;
             const i32 idx_value = idx(k);
-            if (KG_UNLIKELY(kg::outside(idx_value, 1000))) {  // line 89: range
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, 1000))) {  // line 89: range
                 task.fail(1, idx_value, 0, 1000);
                 return;
             }
@@ -1391,7 +1391,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                         kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                     }
                     const i32 idx_value = idx(k);
-                    if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 114: range
                         task.fail(1, idx_value, 0, N);
                         return;
                     }
@@ -1416,7 +1416,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
                     kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
                 }
                 const i32 idx_value = idx(k);
-                if (KG_UNLIKELY(kg::outside(idx_value, N))) {  // line 114: range
+                if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 114: range
                     task.fail(1, idx_value, 0, N);
                     return;
                 }

@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
             const i64 k = at[0];
             const i64 d = at[1];
             const i32 idx_value = idx(k);
-            const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, kg::outside(idx_value, N))), d));
+            const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, !idx_range_is_settled && kg::outside(idx_value, N))), d));
             auto pack = kg::Pack<f32, width>();
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot] * 2.0f;
@@ -114,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
             auto idx_value = kg::load_pack<width>(idx(k));
             #pragma unroll
             for (i64 slot = 0; slot < width; ++slot) {
-                idx_value[slot] = task.clamp(idx_value[slot], kg::outside(idx_value[slot], N));
+                idx_value[slot] = task.clamp(idx_value[slot], !idx_range_is_settled && kg::outside(idx_value[slot], N));
             }
             const auto values_value = kg::load_pack<width>(values(k));
             #pragma unroll
@@ -174,7 +174,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
                         task.part = parts_done + part;
                         const i64 k = k_start + part;
                         const i64 x_index = i64(idx(k));
-                        if (KG_UNLIKELY(kg::outside(x_index, N))) {  // line 27: subscript
+                        if (KG_UNLIKELY(!idx_subscript_is_settled && kg::outside(x_index, N))) {  // line 27: subscript
                             task.fail(3, x_index, 0, N, r, k);
                             goto loop_ended;
                         }
