@@ -116,6 +116,28 @@ INTRINSICS = {
         demands=_row_fits,
     ),
     "at": Definition("an element of a row", ("object", "i64"), "given"),
+    # Contractions.
+    "is_worth_tiling": Definition("whether one is, of so many rows, columns and terms", ("i64",) * 3, BOOL),
+    "register_rows": Definition("how many rows of sums are in registers at once", (), I64),
+    "strip": Definition("how many columns are, of a's type", ("T",), I64),
+    "tile_columns": Definition("the most columns of a tile, of a's type", ("T",), I64),
+    "tile_rows": Definition(
+        "the most rows", (*("i64",) * 4, "bool", "bool"), I64, flags=("has_whole_rows", "is_triangle")
+    ),
+    "piece_length": Definition("the length of an axis's pieces, at least 1", ("i64",) * 4, I64),
+    **{
+        f"add_{terms}": Definition(
+            "adds such terms of two operands to totals of so many rows",
+            ("array", "array", "array", "i64", "bool", "bool", "bool"),
+            OBJECT,
+            writes=0,
+            flags=("left_along_depth", "right_along_depth", "is_first"),
+        )
+        for terms in ("products", "squared_differences", "absolute_differences")
+    },
+    "carry_over": Definition(
+        "adds totals to those carried in f64", ("array", "array", "bool"), OBJECT, writes=0, flags=("is_first",)
+    ),
     # Long f32 sums.
     "take": Definition("empties the sum into its carry", ("carry",), OBJECT),
     "make_room": Definition("does so if so many more terms would make the chain too long", ("carry", "i64"), OBJECT),

@@ -13,6 +13,7 @@ from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
 from kgen.passes.carries import carry_long_sums
 from kgen.passes.cpu import tasks
+from kgen.passes.cpu.contract import tile_contractions
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
 from kgen.passes.cpu.forward_copies import forward_copies
 from kgen.passes.cpu.loop_forms import choose_loop_forms
@@ -78,6 +79,7 @@ CPU = Target(
         on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
         on_plan(reorder_guarded_nests),
+        on_plan(tile_contractions),
         on_plan(name_kernels),
         on_loops(reuse_loads),
         on_kernels(tasks.estimate_work),
