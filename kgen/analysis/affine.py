@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import product
+from math import prod
 from operator import add, mul, sub
 
 from kgen import ir
@@ -79,6 +80,21 @@ def factors_of(expr: ir.Expr) -> list[ir.Expr]:
     if isinstance(expr, ir.Binary) and expr.operator == "*" and expr.type == ir.I64:
         return factors_of(expr.left) + factors_of(expr.right)
     return [expr]
+
+
+Monomial = frozenset[tuple[ir.Expr, int]]
+"""Each factor with its power."""
+
+
+def as_polynomial(expr: ir.Expr, definitions: Mapping[ir.Var, ir.Expr]) -> dict[Monomial, int]:
+    """Like a sum, with short products multiplied out."""
+    total: Counter[Monomial] = Counter()
+    for term, scale in as_sum(expr, definitions).items():
+        factors = [as_sum(factor, definitions) for factor in factors_of(term)]
+        for parts in product(*(one.items() for one in (factors if len(factors) <= 4 else [{term: 1}]))):
+            powers = Counter(part for part, _ in parts if part != ONE)
+            total[frozenset(powers.items())] += scale * prod(factor for _, factor in parts)
+    return {term: factor for term, factor in total.items() if factor}
 
 
 class Intervals:

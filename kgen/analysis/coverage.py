@@ -7,18 +7,20 @@ that is a loop's variable becomes ALL when that loop spans the axis.
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from kgen import ir
-from kgen.analysis import effects, signature, verdicts
-from kgen.analysis.affine import constant_gap, slope
+from kgen.analysis import dependence, effects, signature, verdicts
+from kgen.analysis.affine import as_polynomial, constant_gap, slope
 from kgen.analysis.placement import is_computable
 from kgen.analysis.ranges import Ranges
 from kgen.analysis.scans import Scan, scans_of
 from kgen.ir import build
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO
+from kgen.ir.plan import Axis
 from kgen.ir.walk import (
     arrays_read,
     arrays_written,
@@ -81,6 +83,64 @@ def zero_fills(op: ir.Op, body: ir.Block) -> dict[ir.Array, ir.Expr]:
                 fills[array] = build.negation(_Coverage(op, statement, array, _overwritten).condition)
                 unused.remove(array)
     return fills
+
+
+def overwrites(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
+    """When the statement gives every element a value, and has no use for the old ones."""
+    if array in arrays_read(statement) | {target for target, _ in effects.accumulations(statement)}:
+        return FALSE
+    return _Coverage(op, statement, array, _overwritten).condition
+
+
+def overwrites_by_count(op: ir.Op, nest: Sequence[Axis], body: ir.Block, array: ir.Array) -> ir.Expr:
+    """The same for a parallel nest with any subscripts: it makes as many stores as there are elements, and none meet."""
+    targets = [one.target for one in body if isinstance(one, ir.Store) and one.target.array == array]
+    if (
+        not (nest and targets)
+        or any((axis.variable.name, array.name) not in op.findings.stored_apart for axis in nest)
+        or array in arrays_read(body) | {target for target, _ in effects.accumulations(body)}
+        or any(effects.jumps_out_of(body))
+        or any(store.value == TRUE for store in find(body, ir.Store))
+    ):
+        return FALSE
+    changing = dependence.changed_in(body)
+    lasting = {name: value for name, value in effects.definitions_in(body).items() if not arrays_read(value)}
+    if changing & dependence.sources_of((*(index for one in targets for index in one.indices), *lasting.values())):
+        return FALSE
+    positive = {ONE, *(axis.stop for axis in nest if axis.start == ZERO)}
+
+    def differ(one: ir.Expr, other: ir.Expr) -> bool:
+        gap = as_polynomial(ir.Binary("-", one, other, ir.I64), lasting)
+        return len(gap) == 1 and all(factor in positive for term in gap for factor, _ in term)
+
+    if not all(any(map(differ, one.indices, other.indices)) for one, other in itertools.combinations(targets, 2)):
+        return FALSE
+    stores = build.intrinsic("count", ir.Const(len(targets), ir.I64), *map(build.extent_of, nest))
+    return ir.Compare("==", stores, build.intrinsic("count", *array.shape))
+
+
+def whole_store(op: ir.Op, statement: ir.Statement) -> ir.Store | None:
+    """The one statement of a parallel nest that goes over its target's axes, as a fill or a copy does."""
+    if not (isinstance(statement, ir.Loop) and statement.kind == "parallel"):
+        return None
+    nest, body = dependence.rectangle(op, statement)
+    match body:
+        case (ir.Store(target) as store,) if target.indices == tuple(axis.variable for axis in nest):
+            spans = [(axis.start, axis.stop) for axis in nest] == [(ZERO, extent) for extent in target.array.shape]
+            return store if spans and not verdicts.live_checks(op, statement) else None
+    return None
+
+
+def partitioned_nest(op: ir.Op, loops: Sequence[ir.Loop | ir.While]) -> list[ir.Loop | ir.While]:
+    """A nest of no fewer iterations, in which a loop over rows and one over a row's segment are one over the axis."""
+    nest, (partitions, _) = list(loops), _lasting(op)
+    for loop in (one for one in loops if isinstance(one, ir.Loop)):
+        match _without_cast(loop.start), _without_cast(loop.stop):
+            case ir.Load(bounds, (row,)), ir.Load(array, (following,)) if array == bounds:
+                rows = next((one for one in nest if isinstance(one, ir.Loop) and one.variable == row), None)
+                if rows is loops[0] and constant_gap(following, row) == 1 and (extent := partitions.get(bounds)):
+                    nest = [replace(loop, start=ZERO, stop=extent) if one is loop else one for one in nest[1:]]
+    return nest
 
 
 def _overwritten(statement: ir.Statement) -> list[ir.Load]:

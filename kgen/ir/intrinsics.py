@@ -43,6 +43,11 @@ def _row_fits(arguments: Sequence[Expr]) -> Sequence[Expr]:
     return (Compare("<=", width, buffer.array.shape[0]),)
 
 
+def _are_alike(arguments: Sequence[Expr]) -> Sequence[Expr]:
+    one, other = (argument.array for argument in arguments if isinstance(argument, ArrayRef))
+    return [Compare("==", *extents) for extents in zip(one.shape, other.shape, strict=True)]
+
+
 _PAIR: tuple[Operand, ...] = ("T", "T")
 _RANGE: tuple[Operand, ...] = ("i64", "i64")
 _CHUNKED: tuple[Operand, ...] = (*_RANGE, "i64", "bool")
@@ -116,6 +121,7 @@ INTRINSICS = {
         demands=_row_fits,
     ),
     "at": Definition("an element of a row", ("object", "i64"), "given"),
+    "swap": Definition("makes two arrays of the host trade their memory", ("array", "array"), OBJECT, demands=_are_alike),
     # Contractions.
     "is_worth_tiling": Definition("whether one is, of so many rows, columns and terms", ("i64",) * 3, BOOL),
     "register_rows": Definition("how many rows of sums are in registers at once", (), I64),

@@ -107,6 +107,8 @@ class Findings:
     """(a `for` loop's variable, an array that it writes): no iteration reaches an element that another changes."""
     claimed: frozenset[int] = frozenset()
     """The numbers of the checks that a frozen argument can settle: see kgen/analysis/claims.py."""
+    stored_apart: frozenset[tuple[str, str]] = frozenset()
+    """(a parallel loop's variable, an array that it only stores to): no two iterations reach one element."""
 
     def verdict(self, check: Check) -> Verdict:
         return self.verdicts.get(check.number, Verdict("kernel"))

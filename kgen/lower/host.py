@@ -12,7 +12,7 @@ from kgen.ir import build, types
 from kgen.ir import plan as steps
 from kgen.ir.listing import plan_as_block
 from kgen.ir.plan import THOROUGH, Plan
-from kgen.ir.walk import rewrite, unchecked
+from kgen.ir.walk import find, rewrite, unchecked
 from kgen.lower import code
 from kgen.lower.code import call
 from kgen.lower.context import Context
@@ -28,6 +28,8 @@ class HostLowerer(StatementLowerer):
     def __init__(self, context: Context, plan: Plan) -> None:
         super().__init__(context, plan_as_block(plan))
         self.plan = plan
+        computed = (step.statement for step in steps.steps_in(plan.steps or ()) if isinstance(step, steps.Compute))
+        self.swapped = {one.array for one in find(tuple(computed), ir.ArrayRef)}
         self.kernels: list[code.Function] = []
         self.checks_in_kernels: set[ir.Check] = set()
         self.opening: list[code.Statement] = []
@@ -133,7 +135,7 @@ class HostLowerer(StatementLowerer):
             *map(self.expr, array.shape),
             types=(array.element,),
         )
-        self.emit(code.Let(self.array(array).text, made))
+        self.emit(code.Let(self.array(array).text, made, changes=array in self.swapped))
 
     def kernel_name(self, label: str) -> str:
         return self.names.fresh(kernel_name(self.op, label))

@@ -17,11 +17,14 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 from kgen import ir
 from kgen.analysis import effects, signature, sums, verdicts
+from kgen.analysis.affine import intervals_of
+from kgen.analysis.coverage import partitioned_nest, whole_store
 from kgen.analysis.placement import is_computable, is_host_control, place_scalars
 from kgen.ir import build, types
 from kgen.ir.build import FALSE, TRUE, intrinsic
@@ -52,6 +55,10 @@ def _constant(value: float) -> ir.Expr:
     return ir.Const(int(value), ir.I64)
 
 
+def _is_zero(value: ir.Expr) -> bool:
+    return isinstance(value, ir.Const) and value.value == 0 and math.copysign(1, value.value) > 0
+
+
 class _Widener:
     def __init__(self, op: ir.Op, can_read_back: bool) -> None:
         self.op, self.can_read_back, self.numbers = op, can_read_back, itertools.count(1)
@@ -66,6 +73,8 @@ class _Widener:
             fresh = fresh - arrays_written(statement)
             if isinstance(statement, ir.Allocate) and statement.fill is None:
                 fresh = fresh | {statement.array}
+            elif (fill := whole_store(self.op, statement)) and _is_zero(fill.value):
+                fresh = fresh | {fill.target.array}
         return tuple(result)
 
     def inside(self, statement: ir.Statement, fresh: set[ir.Array]) -> ir.Statement:
@@ -171,11 +180,19 @@ class _Widener:
         is_stored = any(store.target.array == array for store in find(statement, ir.Store))
         if not is_fresh or is_stored or len(amounts) < len(steps) or not steps:
             return is_signed
-        if (updates := self.trips(statement, [loops for _, loops in steps])) is None:
+        nests = [partitioned_nest(self.op, loops) for _, loops in steps]
+        if (updates := self.trips(statement, nests)) is None:
             return is_signed
         least_room = min(element.bounds[1] - 1 for element in types.possible(array.element) if element.kind == "signed")
         most = min(least_room // max(1, *(abs(int(amount.value)) for amount in amounts)), ir.SIZE_LIMIT)
+        if (most_updates := sum(math.prod(map(self.most_trips, nest)) for nest in nests)) <= most:
+            updates = _constant(most_updates)  # so that the wide version costs the C++ compiler no time
         return build.both(is_signed, ir.Compare(">", updates, _constant(most)))
+
+    def most_trips(self, loop: sums.Repeating) -> int:
+        assert isinstance(loop, ir.Loop)
+        intervals = intervals_of(self.op)
+        return max(intervals.interval(loop.stop)[1] - intervals.interval(loop.start)[0], 0)
 
 
 def _choice(condition: ir.Expr, then: ir.Block, otherwise: ir.Block) -> ir.Block:

@@ -48,7 +48,8 @@ def prove(op: ir.Op) -> ir.Op:
         errors.append(unmeetable)
     if errors:
         raise SpecError(errors)
-    return replace(op, findings=ir.Findings(verdicts, parallel.uncontended, apart_in_sequence(execution)))
+    findings = ir.Findings(verdicts, parallel.uncontended, apart_in_sequence(execution), stored_apart=parallel.stored_apart)
+    return replace(op, findings=findings)
 
 
 def _decide(op: ir.Op, execution: Execution, claim: Claim) -> ir.Verdict | Diagnostic:

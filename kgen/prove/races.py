@@ -28,11 +28,12 @@ _VERBS = {"load": "reads", "store": "stores to", "last": "does `last=` on"}
 class Independence:
     races: list[Diagnostic]
     uncontended: frozenset[tuple[str, str]]
+    stored_apart: frozenset[tuple[str, str]]
 
 
 def independence(execution: Execution) -> Independence:
     races: dict[object, Diagnostic] = {}
-    uncontended = set()
+    uncontended, stored_apart = set(), set()
     for parallel in execution.parallel_runs:
         for array, accesses in _shared_accesses(parallel):
             pairs = _Pairs(execution, parallel, accesses, races)
@@ -44,7 +45,9 @@ def independence(execution: Execution) -> Independence:
                 meetings = (_Meeting(execution, parallel, *pair) for pair in pairs.suspects(conflicting=False))
                 if not any(meeting.may_be() for meeting in meetings):
                     uncontended.add((parallel.loop.variable.name, array.name))
-    return Independence(list(races.values()), frozenset(uncontended))
+            elif all(access.operator == "store" and access.value.age for access in accesses):  # none of a constant
+                stored_apart.add((parallel.loop.variable.name, array.name))
+    return Independence(list(races.values()), frozenset(uncontended), frozenset(stored_apart))
 
 
 def apart_in_sequence(execution: Execution) -> frozenset[tuple[str, str]]:

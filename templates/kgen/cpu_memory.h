@@ -49,6 +49,12 @@ template <class T, int Rank> struct Scratch : Buffer<T, Rank> {
     }
 };
 
+// Each allocation is still freed by its first owner.
+template <class T, int Rank> KG_INLINE void swap(Buffer<T, Rank>& one, Buffer<T, Rank>& other) {
+    T* const data = one.data;
+    one.data = other.data, other.data = data;
+}
+
 // An array of one iteration, of constant size: on the stack, where the compiler sees that nothing else
 // reaches it, unless it is large. Together a kernel's take at most half of the stack that native/stacks.h promises.
 template <class T, i64 Elements, int Sharers = 16, bool Small = (Elements <= (2 << 20) / Sharers / i64(sizeof(T)))> struct Local {

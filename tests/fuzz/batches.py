@@ -21,7 +21,7 @@ from kgen.runtime.toolchain import cxx
 from tests.support.shortage import NEVER, Shortage
 
 _QUICK_FLAGS = ("-O0", "-Dalways_inline=", "-fno-openmp-simd", "-fstack-protector-strong")
-_LOWERED_THRESHOLDS = ("-DKG_TASK_WORK=2", "-DKG_ALWAYS_PREFETCH=1")
+_LOWERED_THRESHOLDS = ("-DKG_TASK_WORK=2", "-DKG_ALWAYS_PREFETCH=1", "-DKG_ALWAYS_TILE=1")
 _SHORTAGE_HEADER = f'#include "{Path(__file__).with_name("shortage.h")}"'
 _QUICK_COMPILER = shutil.which("clang++")
 """Without optimisation it takes half the time of g++. The sanitizers are GCC's, though."""

@@ -79,6 +79,8 @@ _CPU_RULES = {
     "rows of f16 converted": r"kg::row\(",
     "scan in a register": r"_running\b",
     "walk over set bits": r"kg::lowest_bit\(",
+    "contraction in tiles": r"kg::is_worth_tiling\(",
+    "arrays swapped": r"kg::swap\(",
     "steady state": r"_steady_st",
     "ring cut where it wraps": r"kg::until_wrap\(",
     "prefetch": r"kg::prefetch\(",

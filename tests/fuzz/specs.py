@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.ir.types import I64
-from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, statements
+from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, nest_idioms, statements
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
 from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
@@ -160,6 +160,8 @@ _TOP_LEVEL = {
     cpu_idioms.selection: 0.3,
     cpu_idioms.padded_rows: 0.3,
     cpu_idioms.copies: 0.6,
+    nest_idioms.contraction: 0.6,
+    nest_idioms.time_steps: 0.5,
     cuda_idioms.selection: 0.5,
     cuda_idioms.elementwise: 0.7,
     cuda_idioms.row_after_index: 0.5,
