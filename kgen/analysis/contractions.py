@@ -1,4 +1,4 @@
-"""Finds *contractions*: sums like those of a matrix product, whose terms each pair a value of a row with one of a column.
+"""Finds *contractions*: sums like a matrix product's, whose terms each pair a value of a row with one of a column.
 
     parallel i in 0..M, j in 0..N:
         for k in 0..K:
@@ -11,6 +11,7 @@ operand doesn't depend on the columns, nor the right one on the rows, so each va
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kgen import ir
@@ -20,7 +21,7 @@ from kgen.analysis.placement import is_computable
 from kgen.analysis.ranges import Ranges
 from kgen.ir import build, types
 from kgen.ir.plan import Axis, Kernel, Plan
-from kgen.ir.walk import checks_in, find, map_children, moved, rewrite, variables_in, walk
+from kgen.ir.walk import checks_in, find, map_children, moved, substitute, variables_in, walk
 
 Axes = tuple[Axis, ...]
 _LARGEST_TERM = 200
@@ -51,6 +52,13 @@ def contraction_in(plan: Plan, kernel: Kernel) -> Contraction | None:
         return None
     found = (_Search(plan, kernel, *place).contraction() for place in _loops_in(kernel.body, (), None))
     return next(filter(None, found), None)
+
+
+def columns_of(column: Axis, rows: Axis) -> Axis:
+    """Those of all these rows."""
+    start = substitute(column.start, {rows.variable: rows.start})
+    stop = substitute(column.stop, {rows.variable: build.arithmetic("-", rows.stop, build.ONE)})
+    return replace(column, start=start, stop=stop)
 
 
 def pairings(step: ir.Accumulate, term: ir.Expr) -> Iterator[Pairing]:
@@ -103,13 +111,9 @@ class _Search:
         if term is None or own & dependence.sources_of(term) or self.may_fail(term):
             return None
         for pairing in pairings(step, term):
-            if groups := self.groups(pairing, depth):
-                left, right = (
-                    self.justified(operand, (*axes, *depth), groups)
-                    for operand, axes in zip((pairing.left, pairing.right), groups, strict=True)
-                )
-                if left and right and not (verdicts.live_checks(op, self.loop) and self.is_conditional(groups[1])):
-                    return Contraction(pairing._replace(left=left, right=right), *groups, depth, total, self.loop)
+            if (groups := self.groups(pairing, depth)) and self.may_evaluate(pairing, *groups, depth):
+                left, right = moved((pairing.left, pairing.right), op)
+                return Contraction(pairing._replace(left=left, right=right), *groups, depth, total, self.loop)
         return None
 
     def depth(self) -> tuple[Axes, ir.Block]:
@@ -141,21 +145,19 @@ class _Search:
             return None
         return rows[-1:], (column,)
 
-    def is_conditional(self, columns: Axes) -> bool:
-        """Whether some points of the rectangle may never come to the sum."""
+    def may_evaluate(self, pairing: Pairing, rows: Axes, columns: Axes, depth: Axes) -> bool:
+        """The spec's proofs serve if every point of the rectangle comes to the sum. Otherwise new ones are needed."""
         is_cut_short = any(effects.jumps_out_of(self.before)) or effects.holds(self.before, ir.While, ir.Require)
-        return is_cut_short or self.may_fail(self.before) or not all(map(self.is_known, columns))
-
-    def justified(self, operand: ir.Expr, axes: Axes, groups: tuple[Axes, Axes]) -> ir.Expr | None:
-        if not self.is_conditional(groups[1]):
-            return moved(operand, self.plan.op)
+        if not (is_cut_short or self.may_fail(self.before)) and all(map(self.is_known, columns)):
+            return True
+        operands = (pairing.left, pairing.right)
+        if verdicts.live_checks(self.plan.op, (self.loop, *operands)):
+            return False
         ranges = Ranges.in_kernel(self.plan, self.kernel)
-        for axis in axes:
-            ranges = ranges if axis in self.kernel.nest else ranges.over(axis.variable, axis.start, axis.stop)
-        is_sure = all(one.kind in ("subscript", "overflow") for one in checks_in(operand))
-        if not (is_sure and all(map(ranges.is_inside, find(operand, ir.Load)))):
-            return None
-        return rewrite(operand, lambda one: build.element(one.array, *one.indices) if type(one) is ir.Load else one)
+        for axis in (*depth, *([columns_of(columns[-1], rows[-1])] if self.inner else [])):
+            ranges = ranges.over(axis.variable, axis.start, axis.stop)
+        is_total = all(check.kind in ("subscript", "overflow") for check in checks_in(operands))
+        return is_total and all(map(ranges.is_inside, find(operands, ir.Load)))
 
 
 def _spelled_out(term: ir.Expr, definitions: Mapping[ir.Var, ir.Expr]) -> ir.Expr | None:

@@ -93,7 +93,7 @@ def overwrites(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
 
 
 def overwrites_by_count(op: ir.Op, nest: Sequence[Axis], body: ir.Block, array: ir.Array) -> ir.Expr:
-    """The same for a parallel nest with any subscripts: it makes as many stores as there are elements, and none meet."""
+    """The same for a nest with any subscripts: it makes as many stores as there are elements, and none meet."""
     targets = [one.target for one in body if isinstance(one, ir.Store) and one.target.array == array]
     if (
         not (nest and targets)

@@ -121,7 +121,9 @@ INTRINSICS = {
         demands=_row_fits,
     ),
     "at": Definition("an element of a row", ("object", "i64"), "given"),
-    "swap": Definition("makes two arrays of the host trade their memory", ("array", "array"), OBJECT, demands=_are_alike),
+    "swap": Definition(
+        "makes two arrays of the host trade their memory", ("array", "array"), OBJECT, demands=_are_alike
+    ),
     # Contractions.
     "is_worth_tiling": Definition("whether one is, of so many rows, columns and terms", ("i64",) * 3, BOOL),
     "register_rows": Definition("how many rows of sums are in registers at once", (), I64),

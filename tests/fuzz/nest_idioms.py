@@ -17,8 +17,13 @@ def contraction(scope):
         load = f"{scope.argument('x', element, shape).name}[{', '.join(indices)}]"
         return dice.choice((load, load, f"({load} + 1)", f"max({load}, {dice.choice((name, k, i))})"))
 
-    term = dice.choice(("{} * {}", "{} * {}", "({} - {}) ** 2", "abs({} - {})")).format(operand(i, rows), operand(j, columns))
-    summing = [f"{total}: {element.name} = 1", *indented(f"for {k} in 0..{depth}", [f"{total} {dice.choice('++-')}= {term}"])]
+    term = dice.choice(("{} * {}", "{} * {}", "({} - {}) ** 2", "abs({} - {})")).format(
+        operand(i, rows), operand(j, columns)
+    )
+    summing = [
+        f"{total}: {element.name} = 1",
+        *indented(f"for {k} in 0..{depth}", [f"{total} {dice.choice('++-')}= {term}"]),
+    ]
     target = f"{scope.result(element, (rows, columns)).name}[{i}, {j}]"
     ending = dice.choice(([f"{target} = {total}"], [f"require {total} < 40", f"{target} = max({total}, 0)"]))
     body = [*summing, *ending]
@@ -40,7 +45,10 @@ def time_steps(scope):
         (
             indented(f"parallel {i} in 0..{extent}", [f"{after}[{i}] = {mirrored}"]),
             indented(f"parallel {i} in {step}..{extent}", [f"{after}[{i}] = {mirrored}"]),
-            indented(f"parallel {i} in 0..{extent} // 2", [f"{after}[2 * {i}] = {mirrored}", f"{after}[2 * {i} + 1] = {state}[{i}]"]),
+            indented(
+                f"parallel {i} in 0..{extent} // 2",
+                [f"{after}[2 * {i}] = {mirrored}", f"{after}[2 * {i} + 1] = {state}[{i}]"],
+            ),
         )
     )
     making, is_local = [f"{after} = zeros({element.name}, {extent})"], dice.chance(0.5)

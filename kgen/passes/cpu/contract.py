@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from kgen import ir
 from kgen.analysis import effects, termination, verdicts
 from kgen.analysis.affine import as_sum, constant_gap
-from kgen.analysis.contractions import Axes, Contraction, contraction_in
+from kgen.analysis.contractions import Axes, Contraction, columns_of, contraction_in
 from kgen.analysis.sums import LONGEST_CHAIN
 from kgen.ir import build
 from kgen.ir.build import FALSE, ONE, ZERO, arithmetic, intrinsic
@@ -81,11 +81,10 @@ class _Tiling:
         self.others = [axis for axis in kernel.nest if axis not in (*found.rows, *found.columns)]
         self.has_whole_rows = keeps_order or found.columns[-1] not in kernel.nest
         row, sample = found.rows[-1], build.converted(ZERO, found.total.type)
-        self.widest = [_over(column, row) for column in found.columns]
+        self.widest = [columns_of(column, row) for column in found.columns]
         self.depth = self.cuts(found.depth, _number(LONGEST_CHAIN), ONE)
         if self.has_whole_rows:
-            whole_rows = _over(found.columns[-1], _piece_of(row))
-            self.columns = [_Cut(one, one) for one in (*found.columns[:-1], whole_rows)]
+            self.columns = [_Cut(self.widest[-1], columns_of(found.columns[-1], _piece_of(row)))]
         else:
             self.columns = self.cuts(found.columns, intrinsic("tile_columns", sample), intrinsic("strip", sample))
         most_rows = intrinsic(
@@ -121,8 +120,7 @@ class _Tiling:
                 ir.Declare(length, intrinsic("piece_length", extent, later, most, grain), self.span),
                 ir.Declare(count, arithmetic("cdiv", extent, length), self.span),
             )
-            # The `max` changes nothing, but shows the verifier that the piece lies inside the axis.
-            first = arithmetic("max", arithmetic("+", arithmetic("*", number, length), axis.start), axis.start)
+            first = arithmetic("+", arithmetic("*", number, length), axis.start)
             values = (first, intrinsic("advance", piece.start, length, axis.stop))
             ends = zip((piece.start, piece.stop), values, strict=True)
             declared = tuple(ir.Declare(end, value, self.span) for end, value in ends if isinstance(end, ir.Var))
@@ -200,12 +198,6 @@ def _piece_of(axis: Axis) -> Axis:
 
 def _pieces(cuts: Sequence[_Cut]) -> list[Axis]:
     return [cut.pieces for cut in cuts if cut.pieces]
-
-
-def _over(column: Axis, row: Axis) -> Axis:
-    """The columns of all these rows."""
-    start = substitute(column.start, {row.variable: row.start})
-    return replace(column, start=start, stop=substitute(column.stop, {row.variable: arithmetic("-", row.stop, ONE)}))
 
 
 def _steps_by_one(operand: ir.Expr, axis: Axis) -> tuple[bool, int]:

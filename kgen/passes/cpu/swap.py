@@ -48,7 +48,9 @@ class _Swapper:
         return plan_as_block(replace(self.plan, steps=steps))
 
     def mentions(self, steps: Steps, array: ir.Array) -> bool:
-        return any(array in (getattr(one, "array", None), getattr(one, "subject", None)) for one in walk(self.block(steps)))
+        return any(
+            array in (getattr(one, "array", None), getattr(one, "subject", None)) for one in walk(self.block(steps))
+        )
 
     def copied(self, step: Step) -> tuple[ir.Array, ir.Array] | None:
         """From which array to which, if they could trade places."""

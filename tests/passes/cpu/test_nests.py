@@ -1,0 +1,71 @@
+"""Nests that the CPU tiles or rearranges keep their results and their faults, at sizes that fill several tiles."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kgen
+from kgen.driver.in_memory import load, prove_text
+from kgen.emit.files import render_op
+
+
+@cache
+def proved():
+    return {op.name: op for op in prove_text(Path(__file__).with_name("nests.kg").read_text())}
+
+
+@cache
+def op(name, sign):
+    assert sign in render_op(proved()[name])[f"{name}.cpp"]
+    return load(proved()[name])
+
+
+def whole_numbers(*shape, dtype=np.float32):
+    """Their sums are exact in any order."""
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
+
+
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(3, 2, 5), (25, 7, 300), (401, 531, 263), (6, 1027, 301)])
+def test_a_product_with_partial_tiles(rows, columns, depth):
+    x, w, bias = whole_numbers(rows, depth), whole_numbers(columns, depth), whole_numbers(columns)
+    np.testing.assert_array_equal(op("linear", "add_products")(x, w, bias), bias - x @ w.T)
+
+
+def test_a_deep_product_stays_accurate():
+    x = np.full((4, 1_000_000), 0.1, np.float32)
+    found = op("linear", "carry_over")(x, x, np.zeros(4, np.float32))
+    np.testing.assert_allclose(found, np.full((4, 4), -1e6 * float(x[0, 0]) ** 2), rtol=2e-6)
+
+
+def test_a_triangle():
+    x = whole_numbers(300, 261, dtype=np.float64)
+    expected = np.tril(np.abs(x[:, :, None] - x[:, None, :]).sum(axis=0), -1)
+    np.testing.assert_array_equal(op("manhattan", "add_absolute_differences")(x), expected)
+
+
+def test_a_convolution():
+    x, w = whole_numbers(19, 12, 302), whole_numbers(7, 19, 3, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
+    np.testing.assert_array_equal(op("convolve", "add_products")(x, w), np.einsum("cijuv,fcuv->fij", windows, w))
+
+
+def test_the_rest_of_a_tile_keeps_its_order():
+    x, centres = whole_numbers(500, 9), whole_numbers(21, 9)
+    nearest = ((x[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    count = op("count_nearest", "add_squared_differences")
+    np.testing.assert_array_equal(count(x, centres, 21), np.bincount(nearest, minlength=21))
+    with pytest.raises(kgen.BoundsError, match=rf"\bn = {np.flatnonzero(nearest >= 19)[0]}\b"):
+        count(x, centres, 19)
+
+
+@pytest.mark.parametrize("length", [6, 7, 1000, 1001])
+@pytest.mark.parametrize("steps", range(4))
+def test_swapped_arrays_keep_what_a_step_leaves_out(length, steps):
+    x = whole_numbers(length)
+    expected, after, half = x.copy(), np.full(length, 9, np.float32), length // 2
+    for _ in range(steps):
+        after[: 2 * half] = np.stack([expected[:half], expected[::-1][:half]], axis=1).ravel()
+        expected = after.copy()
+    np.testing.assert_array_equal(op("riffle", "kg::swap(")(x, steps), expected)
