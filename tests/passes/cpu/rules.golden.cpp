@@ -253,6 +253,61 @@ static void forwarding_loop_24(const forwarding_loop_24_arguments& args, kg::Tas
 }
 
 static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& task) {
+    const i64 n_pieces = args.n_pieces;
+    const i64 n_length = args.n_length;
+    const i64 N = kg::fixed_or(N_fixed, args.N);
+    const i64 d_pieces = args.d_pieces;
+    const i64 d_length = args.d_length;
+    const i64 D = kg::fixed_or(D_fixed, args.D);
+    const auto x = args.x.view(x_layout, N, D);
+    const auto centres = args.centres.view(centres_layout, i64(3), D);
+    const auto out = args.out.view(kg::dense, N);
+    const i64 n_piece_start = task.start(0, kg::Axis{0, n_pieces, /*whole=*/false});
+    const i64 n_piece_stop = task.stop(0, kg::Axis{0, n_pieces, /*whole=*/false});
+    for (i64 n_piece = n_piece_start; n_piece < n_piece_stop; ++n_piece) {
+        const i64 n_from = n_piece * n_length;
+        const i64 n_to = kg::advance(n_from, n_length, N);
+        auto totals_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(0, 3));
+        const auto totals = kg::dense_view(totals_storage.data, kg::extent(n_from, n_to), kg::extent(0, 3));
+        auto carried_storage = task.call.scratch<f64>(false, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 3));
+        const auto carried = kg::dense_view(carried_storage.data, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 3));
+        for (i64 d_piece = 0; d_piece < d_pieces; ++d_piece) {
+            const i64 d_from = d_piece * d_length;
+            const i64 d_to = kg::advance(d_from, d_length, D);
+            auto left_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(d_from, d_to));
+            const auto left = kg::dense_view(left_storage.data, kg::extent(n_from, n_to), kg::extent(d_from, d_to));
+            for (i64 n = n_from; n < n_to; ++n) {
+                KG_INDEPENDENT
+                for (i64 d = d_from; d < d_to; ++d) left(n - n_from, d - d_from) = x(n, d);
+            }
+            auto right_storage = task.call.scratch<f32>(false, kg::extent(0, 3), kg::extent(d_from, d_to));
+            const auto right = kg::dense_view(right_storage.data, kg::extent(0, 3), kg::extent(d_from, d_to));
+            for (i64 k = 0; k < 3; ++k) {
+                KG_INDEPENDENT
+                for (i64 d_2 = d_from; d_2 < d_to; ++d_2) right(k, d_2 - d_from) = centres(k, d_2);
+            }
+            kg::add_products(
+                totals, left, right, kg::extent(n_from, n_to), /*left_along_depth=*/true, /*right_along_depth=*/true,
+                d_piece == 0 || kg::extent(0, d_pieces) > 128
+            );
+            kg::carry_over(totals, carried, d_piece == 0);
+        }
+        KG_INDEPENDENT
+        for (i64 n_2 = n_from; n_2 < n_to; ++n_2) {
+            bool found = false;
+            f32 best = 0.0f;
+            i64 argmax = -1;
+            for (i64 k_2 = 0; k_2 < 3; ++k_2) {
+                f32 sum = 0.0f;
+                kg::update(kg::Add(), sum, totals(n_2 - n_from, k_2));
+                kg::challenge(kg::ArgMax(), kg::entrant(sum, k_2), found, best, argmax);
+            }
+            out(n_2) = argmax;
+        }
+    }
+}
+
+static void packing_loop_32_2(const packing_loop_32_2_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
