@@ -48,7 +48,9 @@ def prove(op: ir.Op) -> ir.Op:
         errors.append(unmeetable)
     if errors:
         raise SpecError(errors)
-    findings = ir.Findings(verdicts, parallel.uncontended, apart_in_sequence(execution), stored_apart=parallel.stored_apart)
+    findings = ir.Findings(
+        verdicts, parallel.uncontended, apart_in_sequence(execution), stored_apart=parallel.stored_apart
+    )
     return replace(op, findings=findings)
 
 
