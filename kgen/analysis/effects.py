@@ -57,6 +57,15 @@ def results_of(tree: ir.Statement | ir.Block) -> int:
     return len(outer_assigned(tree) - {v for step in find(tree, ir.ArgReduce) for v in (step.best, step.winner)})
 
 
+def always_jumps(block: ir.Block) -> bool:
+    match block[-1:]:
+        case (ir.If(_, then, otherwise),):
+            return always_jumps(then) and always_jumps(otherwise)
+        case (ir.Break() | ir.Continue(),):
+            return True
+    return False
+
+
 def jumps_out_of(block: ir.Block) -> Iterator[ir.Statement]:
     """The `break`s and `continue`s that belong to a loop around `block`."""
     for statement in block:

@@ -269,6 +269,8 @@ class _Facts:
         if isinstance(condition, ir.Logic) and condition.operator == "and":
             self.assume(condition.left)
             self.assume(condition.right)
+        elif isinstance(condition, ir.Intrinsic) and condition.name == "is_flat":
+            self.assume(ir.Compare("==", condition.arguments[0], ONE))
         elif isinstance(condition, ir.Compare) and condition.operator == "!=":
             # A value that differs from one end of its range lies beyond it.
             for side in _as_inequalities(ir.Compare("==", condition.left, condition.right)) or ():

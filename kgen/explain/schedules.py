@@ -27,7 +27,7 @@ class Step:
 def schedule_of(op: ir.Op, target: Target) -> tuple[Step, ...]:
     """The course of a call that meets no fault."""
     plan = make_plan(op, target)
-    return _Narrator(plan, target).sequence(plan.steps or ())
+    return (*map(Step, plan.left_out), *_Narrator(plan, target).sequence(plan.steps or ()))
 
 
 def _name(thing: ir.Array | ir.Var) -> str:

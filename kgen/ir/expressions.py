@@ -40,6 +40,7 @@ def new_origin() -> Any:
     """The field that tells a branch or a loop from every other, and that its rewritten copies keep.
 
     A proof holds only inside the branches and loops where it was made. The verifier knows them by this.
+    A branch whose condition is negated, and whose arms are swapped, takes `~origin`.
     """
     return field(default_factory=_ORIGINS.__next__, compare=False, repr=False, kw_only=True)
 

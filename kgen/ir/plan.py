@@ -224,6 +224,8 @@ class Plan:
     countings: Mapping[ir.Array, Counting] = field(default_factory=dict)
     tests_late: bool = False
     """Whether a call that isn't thorough may meet another fault before the first."""
+    left_out: tuple[str, ...] = ()
+    """Each optional pass whose result the verifier couldn't follow, in a user's words."""
 
     def with_body(self, body: ir.Block) -> Plan:
         return self if kept(self.op.body, body) is self.op.body else replace(self, op=replace(self.op, body=body))

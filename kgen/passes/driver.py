@@ -24,7 +24,7 @@ from kgen.ir.plan import (
     with_kernels,
 )
 from kgen.ir.walk import kept
-from kgen.verify import Survey, verify
+from kgen.verify import Survey, Unproved, VerifierError, verify
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class Pass:
     """It takes and gives an op or a plan; or takes a plan and one of its kernels, and gives a step or a body."""
     note: str | None = None
     """What `kgen explain` says of a kernel that it changes."""
-    restructures: bool = False
-    """Whether it merges branches or loops. The verifier then takes its word that proved accesses still are."""
+    is_optional: bool = False
+    """Whether it is left out, and not the build failed, where the verifier can't show that its result is safe."""
 
     @property
     def name(self) -> str:
         return str(getattr(self.function, "func", self.function).__name__)
 
 
-def on_op(function: Callable[[ir.Op], ir.Op], restructures: bool = False) -> Pass:
-    return Pass(function, "op", restructures=restructures)
+def on_op(function: Callable[[ir.Op], ir.Op], is_optional: bool = False) -> Pass:
+    return Pass(function, "op", is_optional=is_optional)
 
 
 def on_plan(function: Callable[[Plan], Plan]) -> Pass:
@@ -54,8 +54,8 @@ def on_kernels(function: Callable[[Plan, Kernel], Step], note: str | None = None
     return Pass(function, "kernel", note)
 
 
-def on_loops(function: Callable[[Plan, Kernel], ir.Block], note: str | None = None) -> Pass:
-    return Pass(function, "loops", note)
+def on_loops(function: Callable[[Plan, Kernel], ir.Block], note: str | None = None, is_optional: bool = False) -> Pass:
+    return Pass(function, "loops", note, is_optional)
 
 
 def run(passes: Iterable[Pass], plan: Plan) -> Iterator[tuple[Pass, Plan]]:
@@ -83,7 +83,10 @@ class _Driver:
             before = self.survey or Survey(old.op, plan_as_block(old))
             block, host = plan_as_block(new), new.scalars.recomputed
             outer = {CAREFUL, THOROUGH, *signature.signature_variables(old.op), *(one.variable for one in host)}
-            self.survey = verify(one.name, new.op, before, block, host, outer, one.restructures)
+            try:
+                self.survey = verify(one.name, new.op, before, block, host, outer)
+            except VerifierError as error:
+                new = replace(old, left_out=(*old.left_out, _left_out(one, error)))
         self.plan = new
 
     def on_each_kernel(self, one: Pass) -> None:
@@ -92,6 +95,15 @@ class _Driver:
         declared = host_declarations(plan)
         tested = dict(_conditions(plan.steps, signature.signature_variables(plan.op)))
         outer = {CAREFUL, *signature.signature_variables(plan.op)} | plan.scalars.host | plan.scalars.static
+
+        left_out: list[str] = []
+
+        def attempt(old: Kernel) -> Step:
+            try:
+                return change(old)
+            except VerifierError as error:
+                left_out.append(_left_out(one, error))
+                return old
 
         def change(old: Kernel) -> Step:
             made = one.function(plan, old)
@@ -112,9 +124,16 @@ class _Driver:
                 self.of_kernels[id(new)] = new, before
             return new
 
-        steps = with_kernels(plan.steps, change)
-        if steps is not plan.steps:
-            self.plan, self.survey = replace(plan, steps=steps), None
+        steps = with_kernels(plan.steps, attempt)
+        if steps is not plan.steps or left_out:
+            self.plan, self.survey = replace(plan, steps=steps, left_out=(*plan.left_out, *left_out)), None
+
+
+def _left_out(one: Pass, error: VerifierError) -> str:
+    """Raises the error, unless the pass can be done without."""
+    if not (one.is_optional and isinstance(error.invalid, Unproved)):
+        raise error
+    return f"`{one.name}` is left out: after it, on line {error.invalid.span.line}, {error.invalid.problem}"
 
 
 def _conditions(steps: Steps, fixed: Set[ir.Var], *known: ir.Expr) -> Iterator[tuple[int, tuple[ir.Expr, ...]]]:

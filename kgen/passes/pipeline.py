@@ -64,7 +64,7 @@ class Target:
 
 
 COMMON = (
-    *(on_op(one, restructures=one in RESTRUCTURING) for one in AFTER_PROOF),
+    *(on_op(one, is_optional=one in RESTRUCTURING) for one in AFTER_PROOF),
     on_op(fuse_products),
     on_plan(fuse_range_tests),
     on_op(settle_scalars),
@@ -98,7 +98,11 @@ CPU = Target(
         # After the prefetches, which must see the rows' loads.
         on_loops(convert_f16_rows, "converts f16 a row at a time"),
         # After the prefetches and conversions, which know a task's or a tile's loop by its bounds.
-        on_loops(partition_loops, "runs a loop's steady state apart, without its tests, clamps or remainders"),
+        on_loops(
+            partition_loops,
+            "runs a loop's steady state apart, without its tests, clamps or remainders",
+            is_optional=True,
+        ),
         on_loops(choose_loop_forms),
         on_kernels(guard_kernels),
         on_kernels(carry_long_sums),
@@ -126,7 +130,7 @@ GPU = Target(
         on_kernels(coarsen_threads),
         on_loops(skip_shared_zeros),
         on_loops(in_registers),
-        on_loops(partition_loops),
+        on_loops(partition_loops, is_optional=True),
         on_kernels(map_to_teams),
         on_kernels(poll_for_faults),
         on_kernels(guard_kernels),

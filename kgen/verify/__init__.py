@@ -12,11 +12,11 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 
 from kgen import ir
-from kgen.verify.errors import Invalid, VerifierError
+from kgen.verify.errors import Invalid, Unproved, VerifierError
 from kgen.verify.safety import check_safety
 from kgen.verify.survey import Survey
 
-__all__ = ["Survey", "VerifierError", "verify"]
+__all__ = ["Survey", "Unproved", "VerifierError", "verify"]
 
 
 def verify(
@@ -26,14 +26,13 @@ def verify(
     block: ir.Block,
     host: Sequence[ir.Declare | ir.Expr] = (),
     outer: Set[object] = frozenset(),
-    restructures: bool = False,
 ) -> Survey:
     """Surveys what the pass `name` made of the block that `before` surveys. `outer` are names that it may use too."""
     try:
         after = Survey(op, block, host)
         if unknown := after.free - before.free - outer:
             raise Invalid(block[0].span, f"`{min(one.name for one in unknown)}` is used where it isn't declared")
-        check_safety(op, before, after, restructures)
+        check_safety(op, before, after)
     except Invalid as invalid:
         raise VerifierError(op, name, invalid) from None
     return after

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from kgen import ir
@@ -19,22 +20,51 @@ Scope = tuple[int, str]
 """The origin of a branch or a loop, and which part of it: `then`, `else`, or what is left `after` its jumps."""
 
 
+def _scope(origin: int, holds: bool) -> Scope:
+    return max(origin, ~origin), "then" if holds == (origin >= 0) else "else"
+
+
+def _scopes_passed(condition: ir.Expr, holds: bool) -> Iterator[Scope]:
+    """Where `a and b` holds, or `a or b` doesn't, all is known that was where `b` was evaluated."""
+    if isinstance(condition, ir.Unary) and condition.operator == "not":
+        yield from _scopes_passed(condition.operand, not holds)
+    elif isinstance(condition, ir.Logic) and holds == (condition.operator == "and"):
+        yield _scope(condition.origin, holds)
+        yield from _scopes_passed(condition.left, holds)
+        yield from _scopes_passed(condition.right, holds)
+
+
+class Passed(NamedTuple):
+    """The latest live check that every path to a place has passed."""
+
+    check: ir.Check
+    node: Node
+    earlier: Passed | None
+
+
 class Place(NamedTuple):
     ranges: Ranges
-    scopes: frozenset[Scope] = frozenset()
-    last_guard: int | None = None
-    """The latest live check that every path to here has passed."""
+    scopes: Mapping[Scope, ir.Expr] = MappingProxyType({})
+    """Those around it, each with its *premise*: a condition that may stand in for it."""
+    last_guard: Passed | None = None
     guards: frozenset[tuple[int, ir.Expr | None]] = frozenset()
     """The `Guard`s of subscripts that every path to here has passed: each one's check, and the value that it tested."""
+    moment: object = None
+    """Between places that share it, no variable or element changes."""
 
-    def inside(self, origin: int, part: str, ranges: Ranges) -> Place:
-        return self._replace(ranges=ranges, scopes=self.scopes | {(origin, part)})
+    def inside(self, scope: Scope, ranges: Ranges, premise: ir.Expr = build.FALSE) -> Place:
+        return Place(ranges, {**self.scopes, scope: premise}, self.last_guard, self.guards, self.moment)
 
-    def arms(self, origin: int, condition: ir.Expr) -> tuple[Place, Place]:
-        if condition == build.TRUE:
-            return self, self
-        otherwise = self.ranges.assuming(build.negation(condition))
-        return self.inside(origin, "then", self.ranges.assuming(condition)), self.inside(origin, "else", otherwise)
+    def arm(self, origin: int, condition: ir.Expr, holds: bool) -> Place:
+        premise = condition if holds else build.negation(condition)
+        if premise == build.TRUE:
+            return self.inside(_scope(origin, holds), self.ranges, premise)
+        passed = dict.fromkeys(_scopes_passed(condition, holds), build.TRUE)
+        inside = self._replace(scopes={**passed, **self.scopes}) if passed else self
+        return inside.inside(_scope(origin, holds), self.ranges.assuming(premise), premise)
+
+    def later(self) -> Place:
+        return Place(self.ranges, self.scopes, self.last_guard, self.guards, object())
 
 
 class Access(NamedTuple):
@@ -65,7 +95,7 @@ class Survey:
         self._visible: set[ir.Var | ir.Array] = set()
         self._block(block, Place(Ranges.around(op, block, host)))
 
-    def _block(self, block: ir.Block, place: Place, *bound: ir.Var) -> None:
+    def _block(self, block: ir.Block, place: Place, *bound: ir.Var) -> Place:
         made: list[ir.Var | ir.Array] = [name for name in bound if name not in self._visible]
         self._visible.update(made)
         for statement in _with_slots_inlined(block):
@@ -76,6 +106,7 @@ class Survey:
                 self._use(carry.subject)
             self._visible.update(carry.variable for carry in carries)
             place = self._statement(statement, place)
+            place = place if isinstance(statement, ir.Declare) else place.later()
             self._visible.difference_update(carry.variable for carry in carries)
             is_making = isinstance(statement, ir.Declare | ir.Allocate | ir.Offsets | ir.Argsort)
             name = is_making and (statement.variable if isinstance(statement, ir.Declare) else statement.array)  # type: ignore[union-attr]
@@ -83,6 +114,7 @@ class Survey:
                 made.append(name)
                 self._visible.add(name)
         self._visible.difference_update(made)
+        return place
 
     def _demand_types(self, node: Node) -> None:
         if not has_valid_types(node):
@@ -105,32 +137,24 @@ class Survey:
                 place = self._expression(statement.target, self._expression(statement.value, place))
             case ir.If():
                 place = self._expression(statement.condition, place)
-                for arm, inside in zip(
-                    (statement.then, statement.otherwise),
-                    place.arms(statement.origin, statement.condition),
-                    strict=True,
-                ):
-                    self._block(arm, inside)
-                if any(effects.jumps_out_of((statement,))):
-                    leaves = bool(statement.then) and isinstance(statement.then[-1], ir.Break | ir.Continue)
-                    ranges = place.ranges.assuming(build.negation(statement.condition)) if leaves else place.ranges
-                    place = place.inside(statement.origin, "after", ranges)
-            case ir.Loop():
-                for bound in filter(None, (statement.start, statement.stop, statement.step)):
+                place = self._branch(statement, place)
+            case ir.Loop(variable=variable, start=start, stop=stop):
+                for bound in filter(None, (start, stop, statement.step)):
                     place = self._expression(bound, place)
-                ranges = place.ranges.over(statement.variable, statement.start, statement.stop)
-                self._block(statement.body, place.inside(statement.origin, "then", ranges), statement.variable)
+                # A proof in a `for` may also rest on what the iterations before have done.
+                is_in_range = ir.Logic("and", ir.Compare("<=", start, variable), ir.Compare("<", variable, stop))
+                premise = is_in_range if statement.is_parallel and not statement.step else build.FALSE
+                inside = place.inside((statement.origin, "then"), place.ranges.over(variable, start, stop), premise)
+                self._block(statement.body, inside.later(), variable)
             case ir.While():
-                inside = self._expression(statement.condition, place)
-                self._block(
-                    statement.body, inside.inside(statement.origin, "then", inside.ranges.assuming(statement.condition))
-                )
+                inside = self._expression(statement.condition, place.later())
+                self._block(statement.body, inside.arm(statement.origin, statement.condition, True))
             case ir.Offsets() | ir.Argsort():
                 ranges = self._expression(statement.count, place).ranges.over(
                     statement.variable, build.ZERO, statement.count
                 )
                 body = (*statement.body, ir.Evaluate(statement.term, statement.span))
-                self._block(body, place.inside(statement.origin, "then", ranges), statement.variable)
+                self._block(body, place.inside((statement.origin, "then"), ranges).later(), statement.variable)
                 self._note_checks(statement, place)
                 return place
             case ir.Verify(subject=ir.Array() as array) | ir.Settle(subject=ir.Array() as array):
@@ -148,6 +172,20 @@ class Survey:
             else place
         )
 
+    def _branch(self, branch: ir.If, place: Place) -> Place:
+        arms = {True: branch.then, False: branch.otherwise}
+        ends = {
+            holds: self._block(arm, place.arm(branch.origin, branch.condition, holds)) if arm else None
+            for holds, arm in arms.items()
+        }
+        if not any(effects.jumps_out_of((branch,))):
+            return place
+        for holds in arms:
+            if effects.always_jumps(arms[not holds]):
+                inside = place.arm(branch.origin, branch.condition, holds)
+                return inside._replace(scopes=(ends[holds] or inside).scopes)
+        return place.inside((max(branch.origin, ~branch.origin), "after"), place.ranges)
+
     def _expression(self, expr: ir.Expr, place: Place) -> Place:
         if type(expr) is ir.Var:
             self._use(expr)
@@ -156,9 +194,8 @@ class Survey:
         if isinstance(expr, ir.Select | ir.Logic):
             condition, *arms = header_of(expr)
             place = self._expression(condition, place)
-            places = place.arms(expr.origin, condition)
-            for arm, inside in zip(arms, places[getattr(expr, "operator", None) == "or" :], strict=False):
-                self._expression(arm, inside)
+            for arm, holds in zip(arms, (getattr(expr, "operator", None) != "or", False), strict=False):
+                self._expression(arm, place.arm(expr.origin, condition, holds))
             return place
         for operand in children(expr):
             place = self._expression(operand, place)  # type: ignore[arg-type]
@@ -175,5 +212,5 @@ class Survey:
             if verdicts.is_live(self.op, check):
                 self.live.setdefault(check.number, (len(self.live), check, node))
                 if check.kind not in ("total", "range") or isinstance(node, ir.Require):
-                    place = place._replace(last_guard=check.number)
+                    place = place._replace(last_guard=Passed(check, node, place.last_guard))
         return place

@@ -6,6 +6,8 @@ import pytest
 
 import kgen
 from kgen import ir
+from kgen.driver.in_memory import prove_text
+from kgen.explain.schedules import schedule_of
 from kgen.ir import build
 from kgen.ir.types import F32
 from kgen.ir.walk import find, rewrite, unchecked
@@ -142,3 +144,71 @@ def test_an_unknown_statement(target):
         return replace(op, body=(*op.body, Novelty(op.span)))
 
     assert "the kind Novelty is unknown" in refusal(DIFFERENCES, ahead_of(target, "skip_zeros", on_op(adds_a_novelty)))
+
+
+def left_out(spec, target=CPU):
+    (op,) = prove_text(spec)
+    return [step.text for step in schedule_of(op, target) if "is left out" in step.text]
+
+
+# `at` changes, so only the branches' origins can show that the loads are still behind their tests.
+SEARCH = """\
+op search(x: f32[N], start: i64[K]) -> (out: f32[K]):
+    parallel k in 0..K:
+        at = start[k]
+        at = at // 2
+        {}
+"""
+SEARCHES = {
+    "merged": "if at >= 0:\n            if at < N:\n                out[k] = x[at]",
+    "negated": "if not (at >= 0 and at < N):\n            pass\n        else:\n            out[k] = x[at]",
+    "chosen": "out[k] = 0 if at < 0 or at >= N else x[at]",
+    "sorted": "out[k] = f32(at < N and at >= 0 and x[at] > 0 and k > 1)",
+}
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_proof_is_followed_through_the_normal_form(name):
+    assert not left_out(SEARCH.format(SEARCHES[name]))
+
+
+def swaps_the_arms(node):
+    is_branch = isinstance(node, ir.If | ir.Select)
+    return replace(node, then=node.otherwise, otherwise=node.then) if is_branch else node
+
+
+def swaps_the_operands(node):
+    return replace(node, left=node.right, right=node.left) if isinstance(node, ir.Logic) else node
+
+
+def weakens_the_test(node):
+    return replace(node, operator="or" if node.operator == "and" else "and") if isinstance(node, ir.Logic) else node
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("merged", swaps_the_arms),
+        ("chosen", swaps_the_arms),
+        ("sorted", swaps_the_operands),
+        ("sorted", weakens_the_test),
+    ],
+)
+def test_an_optional_pass_that_loses_a_proof_is_left_out(name, change):
+    with ahead_of(CPU, "skip_zeros", replace(rewriting(change), is_optional=True)):
+        (note,) = left_out(SEARCH.format(SEARCHES[name]))
+    assert note.startswith("`broken` is left out: after it, on line")
+    assert "nothing shows that `x[at]` is inside its array" in note
+
+
+def test_a_store_may_leave_a_branch_only_if_both_arms_make_it():
+    spec = SEARCH.replace("out: f32[K]", "out: f32[N]").replace("parallel", "for")
+    lines = ("if at in 0..N:", "    if k > 1:", "        out[at] = 1", "    else:", "        out[at] = 2")
+    assert not left_out(spec.format("\n        ".join(lines)))
+
+    def takes_the_first_arm(node):
+        return node.then if isinstance(node, ir.If) and node.otherwise else node
+
+    one_sided = "if at in 0..N:\n            out[at] = 1\n        elif N > 0:\n            out[0] = 2"
+    patch = ahead_of(CPU, "skip_zeros", rewriting(takes_the_first_arm))
+    assert "nothing shows that `out[at]`" in refusal(spec.format(one_sided), patch)

@@ -22,7 +22,7 @@ from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
 from kgen.ir.plan import Branch, Kernel, Plan, Step
 from kgen.ir.schedules import Coarsening
-from kgen.ir.walk import assigned_in, blocks_of, find, moved, reads_in, unchecked, with_blocks, writes_in
+from kgen.ir.walk import assigned_in, blocks_of, find, reads_in, unchecked, with_blocks, writes_in
 from kgen.passes.gpu.teams import is_team_loop
 from kgen.passes.reuse_loads import Extractor
 
@@ -63,7 +63,7 @@ def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
         return None
     *nest, last = kernel.nest
     gpu = kernel.gpu and dataclasses.replace(kernel.gpu, dropped=last)
-    body = (ir.Declare(last.variable, build.ZERO, kernel.span), *moved(kernel.body, op))
+    body = (ir.Declare(last.variable, build.ZERO, kernel.span), *kernel.body)
     return dataclasses.replace(kernel, label=f"{kernel.label}_flat", nest=tuple(nest), body=body, gpu=gpu)
 
 

@@ -43,7 +43,7 @@ BEFORE_PROOF: tuple[Pass, ...] = (structure_jumps,)
 RESTRUCTURING: frozenset[Pass] = frozenset(
     (structure_jumps, simplify_branches, order_operands, count_with_for, unflatten_loops, shift_ranges, order_loops)
 )
-"""These merge or reorder the branches and loops that proofs were made in, and keep their conditions."""
+"""These merge or reorder the branches and loops that proofs were made in, and are left out if that loses one."""
 
 AFTER_PROOF: tuple[Pass, ...] = (
     propagate_copies,

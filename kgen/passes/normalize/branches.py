@@ -45,10 +45,12 @@ def simplify_branches(op: ir.Op) -> ir.Op:
 def _merged(branch: ir.If) -> ir.If:
     is_negated = isinstance(branch.condition, ir.Unary)
     if branch.otherwise and (is_negated or not branch.then):
-        branch = ir.If(opposite(branch.condition), branch.otherwise, branch.then, branch.span)
+        branch = ir.If(opposite(branch.condition), branch.otherwise, branch.then, branch.span, origin=~branch.origin)
     match branch:
-        case ir.If(outer, (ir.If(inner, then, ()),), ()) if size_of((outer, inner)) <= _LARGEST_CHOICE:
-            return replace(branch, condition=ir.Logic("and", outer, inner), then=then)
+        case ir.If(outer, (ir.If(inner, then, ()) as nested,), ()) if size_of((outer, inner)) <= _LARGEST_CHOICE:
+            return ir.If(
+                ir.Logic("and", outer, inner, origin=branch.origin), then, (), branch.span, origin=nested.origin
+            )
     return branch
 
 
@@ -64,9 +66,9 @@ def _as_choice(declare: ir.Statement, branch: ir.If, numbers: Iterator[int]) -> 
                 return variable
             case (ir.Assign(assigned, value),) if assigned == variable:
                 return value
-            case (ir.If(condition, then, otherwise),):
+            case (ir.If(condition, then, otherwise, origin=origin),):
                 one, other = value_after(then), value_after(otherwise)
-                return one and other and ir.Select(condition, one, other, variable.type)
+                return one and other and ir.Select(condition, one, other, variable.type, origin=origin)
         return None
 
     value = value_after((branch,))
@@ -80,7 +82,7 @@ def _as_store(op: ir.Op, branch: ir.If) -> ir.Store | None:
     """For two arms that store to one element."""
     match branch:
         case ir.If(condition, (ir.Store(target, then),), (ir.Store(other, otherwise),)) if target == other:
-            value = ir.Select(condition, then, otherwise, then.type)
+            value = ir.Select(condition, then, otherwise, then.type, origin=branch.origin)
             if size_of(value) <= _LARGEST_CHOICE and not may_fail(op, (target, other)):
                 return ir.Store(target, value, branch.span)
     return None
@@ -91,5 +93,5 @@ def _as_extreme(branch: ir.If) -> ir.Assign | None:
     match branch:
         case ir.If(ir.Compare(_, left, right) as condition, (ir.Assign(ir.Var(type=ir.I64) as best, value),), ()):
             if {left, right} == {best, value}:
-                return ir.Assign(best, ir.Select(condition, value, best, ir.I64), branch.span)
+                return ir.Assign(best, ir.Select(condition, value, best, ir.I64, origin=branch.origin), branch.span)
     return None

@@ -55,7 +55,9 @@ def order_loops(op: ir.Op) -> ir.Op:
                 own = (axis.variable for axis in nest if dependence.has_own_row(axis.variable, array, body))
                 uncontended.update((variable.name, array.name) for variable in own)
         for axis in reversed(order):
-            body = (replace(loop, variable=axis.variable, start=axis.start, stop=axis.stop, body=body),)
+            body = (
+                replace(loop, variable=axis.variable, start=axis.start, stop=axis.stop, body=body, origin=axis.origin),
+            )
         return body[0]
 
     def reorder(block: ir.Block, loops: Loops) -> ir.Block:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kgen import ir
-from kgen.analysis.effects import jumps_out_of
+from kgen.analysis.effects import always_jumps, jumps_out_of
 from kgen.ir import build
 from kgen.passes.normalize.rewriting import Loops, opposite, rewrite_blocks
 
@@ -37,24 +37,16 @@ def _structured(loop: ir.Loop | ir.While) -> ir.Statement:
         match loop.body:
             case (ir.If(), ir.Settle(), *_):
                 break
-            case (ir.If(condition, (ir.Break(),), arm), *rest):
-                goes_on = opposite(condition)
-            case (ir.If(goes_on, arm, (ir.Break(),)), *rest):
+            case (ir.If(condition, (ir.Break(),), arm, origin=origin), *rest):
+                goes_on, origin = opposite(condition), ~origin
+            case (ir.If(goes_on, arm, (ir.Break(),), origin=origin), *rest):
                 pass
             case _:
                 break
-        condition = goes_on if loop.condition == build.TRUE else ir.Logic("and", loop.condition, goes_on)
-        loop = replace(loop, condition=condition, body=(*arm, *rest))
+        if loop.condition != build.TRUE:
+            goes_on = ir.Logic("and", loop.condition, goes_on, origin=loop.origin)
+        loop = replace(loop, condition=goes_on, body=(*arm, *rest), origin=origin)
     return loop
-
-
-def _always_jumps(block: ir.Block) -> bool:
-    match block[-1:]:
-        case (ir.If(_, then, otherwise),):
-            return _always_jumps(then) and _always_jumps(otherwise)
-        case (ir.Break() | ir.Continue(),):
-            return True
-    return False
 
 
 def _without_continues(block: ir.Block) -> ir.Block:
@@ -65,18 +57,20 @@ def _without_continues(block: ir.Block) -> ir.Block:
         if not isinstance(branch, ir.If) or not any(isinstance(jump, ir.Continue) for jump in jumps_out_of((branch,))):
             continue
         condition, then, otherwise, rest = branch.condition, branch.then, branch.otherwise, block[place + 1 :]
+        origin = branch.origin
         while not otherwise and len(then) == 1 and isinstance(inner := then[0], ir.If) and not inner.otherwise:
-            condition, then = ir.Logic("and", condition, inner.condition), inner.then
+            condition, then = ir.Logic("and", condition, inner.condition, origin=origin), inner.then
+            origin = inner.origin
         if rest and isinstance(rest[0], ir.Settle):
             continue
-        if _always_jumps(then):
+        if always_jumps(then):
             otherwise += rest
-        elif _always_jumps(otherwise):
+        elif always_jumps(otherwise):
             then += rest
         elif rest:
             continue
         then, otherwise = _without_continues(then), _without_continues(otherwise)
         if not then:
-            condition, then, otherwise = opposite(condition), otherwise, ()
-        return (*block[:place], ir.If(condition, then, otherwise, branch.span))
+            condition, then, otherwise, origin = opposite(condition), otherwise, (), ~origin
+        return (*block[:place], ir.If(condition, then, otherwise, branch.span, origin=origin))
     return block

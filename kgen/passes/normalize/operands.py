@@ -11,7 +11,6 @@ overflow, and floats never. Two operands that may both fail keep their order.
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from kgen import ir
@@ -150,9 +149,12 @@ class _Ordering:
     def logic(self, node: ir.Logic) -> ir.Expr:
         operator, neutral = node.operator, TRUE if node.operator == "and" else FALSE
         operands: list[ir.Expr] = []
-        for operand in _chain(node, operator):
+        origins: list[int] = []
+        """They keep their places, so that an operand that has moved forward is seen to have lost one."""
+        for origin, operand in _chain(node, operator, node.origin):
             if operand == neutral:
                 continue
+            origins.append(origin)
             # Only an operand with no checks at all can do without the ones before it.
             place, is_free = len(operands), not checks_in(operand)
             while is_free and place and not self.may_fail(last := operands[place - 1]) and not find(last, ir.Present):
@@ -162,10 +164,13 @@ class _Ordering:
             operands.insert(place, operand)
         if any(isinstance(one, ir.Const) for one in operands) and not self.may_fail(node):
             return build.negation(neutral)
-        return reduce(lambda left, right: ir.Logic(operator, left, right), operands) if operands else neutral
+        chain, *rest = operands or [neutral]
+        for origin, operand in zip(origins[1:], rest, strict=True):
+            chain = ir.Logic(operator, chain, operand, origin=origin)
+        return chain
 
     def select(self, node: ir.Select) -> ir.Expr:
-        condition, then, otherwise = node.condition, node.then, node.otherwise
+        condition, then, otherwise, origin = node.condition, node.then, node.otherwise, node.origin
         if isinstance(condition, ir.Const):
             taken, skipped = (then, otherwise) if condition.value else (otherwise, then)
             return node if self.may_fail(skipped) else taken
@@ -175,10 +180,10 @@ class _Ordering:
         is_padding_first = isinstance(then, ir.Const) and not isinstance(otherwise, ir.Const | ir.Select)
         is_negated = isinstance(condition, ir.Unary) and not isinstance(condition.operand, ir.Present)
         if is_negated or (is_padding_first and not isinstance(opposite(condition), ir.Unary)):
-            condition, then, otherwise = self.ordered(opposite(condition)), otherwise, then
+            condition, then, otherwise, origin = self.ordered(opposite(condition)), otherwise, then, ~origin
         if node.type == ir.I64 and not self.may_fail(node) and (clamp := self.clamp(condition, then, otherwise)):
             return clamp
-        return ir.Select(condition, then, otherwise, node.type)
+        return ir.Select(condition, then, otherwise, node.type, origin=origin)
 
     def clamp(self, condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr | None:
         """`min` or `max`, if the condition compares the arms. Both are then evaluated, which must be safe."""
@@ -201,7 +206,8 @@ def _label(expr: Any) -> str:
     return "<>" if label == "<" else label  # after `<=`, so that a lower bound comes before an upper one
 
 
-def _chain(expr: ir.Expr, operator: str) -> list[ir.Expr]:
+def _chain(expr: ir.Expr, operator: str, origin: int) -> list[tuple[int, ir.Expr]]:
+    """The operands, each with the origin of the operator before it."""
     if isinstance(expr, ir.Logic) and expr.operator == operator:
-        return _chain(expr.left, operator) + _chain(expr.right, operator)
-    return [expr]
+        return _chain(expr.left, operator, origin) + _chain(expr.right, operator, expr.origin)
+    return [(origin, expr)]

@@ -98,5 +98,7 @@ def opposite(condition: ir.Expr) -> ir.Expr:
         case ir.Compare(operator, left) if operator in ("==", "!=") or "float" not in kinds(left.type):
             return replace(condition, operator=_OPPOSITES[operator])  # type: ignore[arg-type]
         case ir.Logic(operator, left, right):
-            return ir.Logic("or" if operator == "and" else "and", opposite(left), opposite(right))
+            return ir.Logic(
+                "or" if operator == "and" else "and", opposite(left), opposite(right), origin=~condition.origin
+            )
     return build.negation(condition)

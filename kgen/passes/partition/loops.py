@@ -11,16 +11,14 @@ from collections.abc import Iterator
 from kgen import ir
 from kgen.analysis import effects, verdicts
 from kgen.analysis.affine import constant_gap
-from kgen.analysis.ranges import Ranges, host_declarations
+from kgen.analysis.ranges import Ranges
 from kgen.ir import build
 from kgen.ir.build import TRUE, arithmetic
-from kgen.ir.listing import kernel_as_block
 from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.walk import assigned_in, blocks_of, find, kept, reads_in, variables_in, walk
 from kgen.passes.cpu.prefetch import follows_indices
 from kgen.passes.partition.rings import split_at_wraps
 from kgen.passes.partition.steady_state import Site, SteadyState, is_clamp_or_remainder
-from kgen.verify import Survey, VerifierError, verify
 
 _LARGEST_BODY = 2000
 """In nodes."""
@@ -35,29 +33,11 @@ def partition_loops(plan: Plan, kernel: Kernel) -> ir.Block:
     if not (kernel.cpu or kernel.is_blocks) or not _has_candidates(kernel.body):
         return kernel.body
     site = Site(plan.op, kernel, Ranges.in_kernel(plan, kernel), kernel.nest)
-    body = _Partitioner(plan, kernel).block(kernel.body, site)
-    return body if body is kernel.body or _stays_justified(plan, kernel, body) else kernel.body
+    return _Partitioner(plan, kernel).block(kernel.body, site)
 
 
 def _has_candidates(tree: ir.Block) -> bool:
     return any(is_clamp_or_remainder(n) or (isinstance(n, ir.Compare) and n.left.type == ir.I64) for n in walk(tree))
-
-
-def _stays_justified(plan: Plan, kernel: Kernel, body: ir.Block) -> bool:
-    """The verifier may not manage to prove afresh the subscripts that earlier passes made or moved.
-
-    Nor does it accept that a guard is gone, when a steady state that needs no test is the only copy of its loop.
-    """
-    is_as_proved = all(isinstance(why, ir.Check) for load in find(kernel.body, ir.Load) for why in load.checks)
-    if is_as_proved and set(verdicts.live_checks(plan.op, kernel.body)) <= set(verdicts.live_checks(plan.op, body)):
-        return True
-    host, block = host_declarations(plan), kernel_as_block(dataclasses.replace(kernel, body=body))
-    before = Survey(plan.op, kernel_as_block(kernel), host)
-    try:
-        verify("partition_loops", plan.op, before, block, host, plan.scalars.host | plan.scalars.static)
-    except VerifierError:
-        return False
-    return True
 
 
 class _Partitioner:

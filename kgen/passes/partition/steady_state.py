@@ -30,7 +30,6 @@ from kgen.ir.walk import (
     assigned_in,
     find,
     map_children,
-    moved,
     reads_in,
     rewrite,
     substitute,
@@ -80,7 +79,7 @@ class SteadyState:
         """What has been simplified at the price of a constraint."""
         self.could_guess = False
         self.survey()
-        self.body = _without_unused(self.op, self.block(moved(loop.body, self.op)))
+        self.body = _without_unused(self.op, self.block(loop.body))
         if strategy != "version" and not effects.holds(self.body, ir.Loop):
             self.body = map_children(self.body, self.hoist)
 

@@ -40,6 +40,7 @@ def verdicts_of(op):
 def told(steps):
     """Kernels are named after their lines, which move."""
     for step in steps:
+        assert "is left out" not in step.text
         yield re.sub(r"_(loop|step)_[\d_]+", r"_\1", step.text)
         yield from step.notes
         yield from told(step.steps)
