@@ -1,30 +1,39 @@
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(const packs_loop_4_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
-    const i64 K = kg::fixed_or(K_fixed, args.K);
-    const i64 D = kg::fixed_or(D_fixed, args.D);
-    const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto out = args.out.view(kg::dense, K, D);
-    const auto count = kg::count(K, D);
-    const auto run = [&](auto width, i64 start, i64 stop) {
-        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
-            task.iteration = iteration;
-            const auto at = kg::unravel(iteration, K, D);
-            const i64 k = at[0];
-            const i64 d = at[1];
-            const i32 idx_value = idx(k);
-            const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, !idx_range_is_settled && kg::outside(idx_value, N))), d));
-            auto pack = kg::Pack<f32, width>();
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot] * 2.0f;
-            kg::store_pack(out(k, d), pack);
-        }
-    };
-    const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
-    kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
-    task.report_strays();
+    {
+        const i64 K = kg::fixed_or(K_fixed, args.K);
+        const i64 D = kg::fixed_or(D_fixed, args.D);
+        const i64 N = kg::fixed_or(N_fixed, args.N);
+        const auto idx = args.idx.view(idx_layout, K);
+        const auto x = args.x.view(x_layout, N, D);
+        const auto out = args.out.view(kg::dense, K, D);
+        const auto count = kg::count(K, D);
+        const auto run = [&](auto width, i64 start, i64 stop) {
+            for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+                task.iteration = iteration;
+                const auto at = kg::unravel(iteration, K, D);
+                const i64 k = at[0];
+                const i64 d = at[1];
+                const i32 idx_value = idx(k);
+                const auto x_value = kg::load_pack<width>(x(i64(task.clamp(idx_value, !idx_range_is_settled && kg::outside(idx_value, N))), d));
+                auto pack = kg::Pack<f32, width>();
+                #pragma unroll
+                for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot] * 2.0f;
+                kg::store_pack(out(k, d), pack);
+            }
+        };
+        const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
+        kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
+        task.report_strays();
+    }
+    auto diagnosis = kg::Diagnosis{task};
+    if (diagnosis.is_mine()) {
+        const i64 N = kg::fixed_or(N_fixed, args.N);
+        const i64 K = kg::fixed_or(K_fixed, args.K);
+        const auto idx = args.idx.view(idx_layout, K);
+        if (!idx_range_is_settled) diagnosis.test_range(0, idx, 0, N, kg::None());
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_loop_9(const packs_in_order_loop_9_arguments args) {
@@ -98,40 +107,49 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
-    const i64 K = kg::fixed_or(K_fixed, args.K);
-    const i64 N = args.N;
-    const auto sums = args.sums.view(kg::dense, N);
-    const auto lows = args.lows.view(kg::dense, N);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto values = args.values.view(values_layout, K);
-    auto shared_memory = kg::SharedMemory();
-    const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
-    const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
-    const auto run = [&](auto width, i64 start, i64 stop) {
-        for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
-            task.iteration = iteration;
-            const i64 k = iteration;
-            auto idx_value = kg::load_pack<width>(idx(k));
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                idx_value[slot] = task.clamp(idx_value[slot], !idx_range_is_settled && kg::outside(idx_value[slot], N));
+    {
+        const i64 K = kg::fixed_or(K_fixed, args.K);
+        const i64 N = args.N;
+        const auto sums = args.sums.view(kg::dense, N);
+        const auto lows = args.lows.view(kg::dense, N);
+        const auto idx = args.idx.view(idx_layout, K);
+        const auto values = args.values.view(values_layout, K);
+        auto shared_memory = kg::SharedMemory();
+        const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
+        const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
+        const auto run = [&](auto width, i64 start, i64 stop) {
+            for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
+                task.iteration = iteration;
+                const i64 k = iteration;
+                auto idx_value = kg::load_pack<width>(idx(k));
+                #pragma unroll
+                for (i64 slot = 0; slot < width; ++slot) {
+                    idx_value[slot] = task.clamp(idx_value[slot], !idx_range_is_settled && kg::outside(idx_value[slot], N));
+                }
+                const auto values_value = kg::load_pack<width>(values(k));
+                #pragma unroll
+                for (i64 slot = 0; slot < width; ++slot) {
+                    sums_copy.update(values_value[slot], i64(idx_value[slot]));
+                }
+                #pragma unroll
+                for (i64 slot = 0; slot < width; ++slot) {
+                    lows_copy.update(i64(kg::shift_right(values_value[slot], i64(1))) - 4611686018427387904, i64(idx_value[slot]));
+                }
             }
-            const auto values_value = kg::load_pack<width>(values(k));
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                sums_copy.update(values_value[slot], i64(idx_value[slot]));
-            }
-            #pragma unroll
-            for (i64 slot = 0; slot < width; ++slot) {
-                lows_copy.update(i64(kg::shift_right(values_value[slot], i64(1))) - 4611686018427387904, i64(idx_value[slot]));
-            }
-        }
-    };
-    const i64 widest = kg::pack_width<i32, u64>(/*is_allowed=*/true, -1);
-    kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
-    task.report_strays();
-    sums_copy.hand_in();
-    lows_copy.hand_in();
+        };
+        const i64 widest = kg::pack_width<i32, u64>(/*is_allowed=*/true, -1);
+        kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
+        task.report_strays();
+        sums_copy.hand_in();
+        lows_copy.hand_in();
+    }
+    auto diagnosis = kg::Diagnosis{task};
+    if (diagnosis.is_mine()) {
+        const i64 N = args.N;
+        const i64 K = kg::fixed_or(K_fixed, args.K);
+        const auto idx = args.idx.view(idx_layout, K);
+        if (!idx_range_is_settled) diagnosis.test_range(0, idx, 0, N, kg::None());
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(const pieces_loop_26_arguments args) {
