@@ -74,10 +74,10 @@ def truncating_division():
 
 
 def step_ignored():
-    def part_of_loop(original, self, loop, part, *rest):
-        original(self, loop, replace(part, step=None), *rest)
+    def loop(original, self, node):
+        original(self, replace(node, step=None))
 
-    return _wrapping(StatementLowerer, "part_of_loop", part_of_loop)
+    return _wrapping(StatementLowerer, "loop", loop)
 
 
 def range_fused_into_a_partial_read():
