@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from kgen import ir
-from kgen.check import invariants, signatures, sizes, statements, variables
+from kgen.check import decorators, invariants, signatures, sizes, statements, variables
 from kgen.check.context import Context
-from kgen.check.mistakes import Mistake, TooLarge, suggest
+from kgen.check.mistakes import Mistake, TooLarge
 from kgen.check.results import Results
 from kgen.check.totals import with_totals_settled
 from kgen.check.values import Scope, View
@@ -25,10 +25,7 @@ def check_op(node: tree.Op, file_names: Scope) -> tuple[ir.Op | None, list[Diagn
 
 
 def _op(ctx: Context, node: tree.Op) -> ir.Op:
-    for decorator in node.decorators:
-        if decorator.text != "proved":
-            hint = suggest(decorator.text, ["proved"], "the only one is `@proved`")
-            ctx.report(Mistake(decorator.span, f"unknown decorator `@{decorator.text}`", hint))
+    options = decorators.read(ctx, node)
     if node.name.text.startswith("__"):
         message = "an op's name can't begin with two underscores, which Python keeps for itself"
         ctx.report(Mistake(node.name.span, message, "rename it"))
@@ -53,7 +50,8 @@ def _op(ctx: Context, node: tree.Op) -> ir.Op:
         tuple(signature.results.values()),
         with_totals_settled(body, ctx.counted),
         node.span,
-        must_prove=bool(node.decorators),
+        must_prove=options.must_prove,
+        block_size=options.block_size,
     )
 
 

@@ -109,6 +109,10 @@ class _Narrator:
             yield Step(f"kernel {kernel_name(self.plan.op, tests.label)}", tuple(notes))
 
     def branch(self, branch: steps.Branch) -> Iterator[Step]:
+        if isinstance(branch.condition, ir.Intrinsic) and branch.condition.name == "fits_a_block":
+            yield Step("if the steps are small:", steps=self.sequence(branch.then))
+            yield Step("else:", steps=self.sequence(branch.otherwise))
+            return
         # The kernel for rows of one element is told with the general one.
         is_flat = isinstance(branch.condition, ir.Intrinsic) and branch.condition.name == "is_flat"
         condition = build.FALSE if is_flat else _without_faults(branch.condition)
@@ -148,20 +152,22 @@ class _Narrator:
     def on_cuda(self, kernel: Kernel, mapping: GpuSchedule) -> Iterator[str]:
         loops = (loop for loop in find(kernel.body, ir.Loop) if loop.variable in mapping.team_loops)
         inner = ", ".join(dict.fromkeys(_name(loop.variable) for loop in loops))
-        team = {"lanes": "up to a warp"}.get(mapping.team, f"a {mapping.team}")
+        team = {"lanes": "up to a warp" if mapping.spread else "up to a block"}.get(mapping.team, f"a {mapping.team}")
         sharing = f", whose threads share out {inner}" if inner else ""
-        yield f"{team} for each iteration{sharing}" if kernel.nest else "one thread"
+        yield f"{team} for each iteration{sharing}" if kernel.nest else f"one {'block' if inner else 'thread'}{sharing}"
         if kernel.opening or kernel.closing:
             yield "also runs the scalar statements next to the loop"
         if mapping.shared:
             yield f"in shared memory: {', '.join(map(_declared, mapping.shared))}"
+        if mapping.spread:
+            yield f"spread over the team's registers: {_names(mapping.spread)}"
         if mapping.contended:
             yield f"iterations contend for {_names(mapping.contended)}: atomics"
         if mapping.copied:
             yield f"in a large call each block accumulates into a copy of {_names(mapping.copied)}, if that is small"
         if packing := mapping.coarsening:
             packed = _names({array for array, _ in packing.axes})
-            along = _name(kernel.nest[-1].variable)
+            along = ", ".join(dict.fromkeys(_name(axis.variable) for axis in packing.along))
             yield f"in a large call a thread runs several {along}, for wide accesses to {packed}"
         if mapping.cut:
             long = ", ".join(dict.fromkeys(map(_name, mapping.cut)))

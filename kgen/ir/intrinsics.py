@@ -178,6 +178,7 @@ INTRINSICS = {
     "is_leader": Definition("whether this is the first thread of its team", (), BOOL),
     "in_flight": Definition("how many trips of a batched loop a lane makes at once", (), I64),
     "slots": Definition("the width of the thread's pack", (), I64),
+    "fits_a_block": Definition("whether one block should run such steps, which may each wait", ("f64", "bool"), BOOL),
     "is_flat": Definition("whether the call is large, and this size is fixed at 1", ("i64",), BOOL),
     "counted_before": Definition("how many of a group's conditions hold before a position", ("u64", "i64"), I64),
     "is_counted": Definition("whether the one at the position does", ("u64", "i64"), BOOL),

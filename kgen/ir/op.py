@@ -125,6 +125,8 @@ class Op:
     body: Block
     span: Span
     must_prove: bool = False
+    block_size: int | None = None
+    """How many threads a block of its GPU kernels has, if the author says."""
     findings: Findings = field(default_factory=Findings)
     written: Block | None = field(default=None, compare=False, repr=False)
     """The body as the checker gave it, once passes have changed `body`. The findings hold for both."""

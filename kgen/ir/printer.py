@@ -37,7 +37,8 @@ def format_header(op: ir.Op) -> list[str]:
     if op.results:
         header += f" -> ({', '.join(map(_parameter, op.results))})"
     sizes = [f"    {'static' if s.static else 'size'} {s.variable.name} = {_text(s.value)}" for s in op.sizes]
-    return [*(["@proved"] if op.must_prove else []), f"{header}:", *sizes]
+    decorators = ["@proved"] * op.must_prove + [f"@threads({op.block_size})"] * bool(op.block_size)
+    return [*decorators, f"{header}:", *sizes]
 
 
 def _literal(value: bool | int | float | str) -> str:

@@ -11,6 +11,7 @@ from kgen.ir.plan import Axis
 from kgen.ir.types import F64
 
 _ONCE = ir.Const(1.0, F64)
+BLOCK_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,13 @@ class CpuSchedule:
 
 @dataclass(frozen=True)
 class Coarsening:
-    """A GPU thread runs a *pack* of neighbouring iterations of the nest's last axis, each in its own *slot*.
+    """A GPU thread runs a *pack* of neighbouring iterations, each in its own *slot*.
 
     Outside a `ForEachSlot`, a statement that has a packed variable loads, stores or updates a whole pack.
     """
 
+    along: tuple[Axis, ...]
+    """Whose iterations those are: the nest's last axis, or some of the team loops."""
     packed: frozenset[ir.Var]
     """The variables that have a value for each slot."""
     axes: tuple[tuple[ir.Array, int], ...]
@@ -73,10 +76,20 @@ class GpuSchedule:
     clamped: frozenset[ir.Array | ir.Var] = frozenset()
     coarsening: Coarsening | None = None
     team: Literal["thread", "lanes", "block"] = "thread"
+    """Who runs an iteration. The launch gives a team of `lanes` its size: part of a warp, or a whole block."""
+    block_size: int = BLOCK_SIZE
+    """The most threads of a block."""
     team_loops: frozenset[ir.Var] = frozenset()
+    grouped: frozenset[ir.Var] = frozenset()
+    """The team loops of which a *group* of lanes runs each iteration, and shares out the team loops inside it."""
+    group_hint: ir.Expr = _ONCE
+    """The usual length of those inner loops."""
     size_hints: tuple[ir.Expr, ...] = ()
     """For lanes: a team loop's usual length, and the extent coalesced without them. For a block: its threads."""
     shared: tuple[ir.Array, ...] = ()
+    """The arrays in shared memory. Each team has its own."""
+    spread: frozenset[ir.Array] = frozenset()
+    """An iteration's arrays of which each lane keeps its own columns, in registers. They fix the team's size."""
     contended: frozenset[ir.Array] = frozenset()
     stamps: Mapping[ir.Array, ir.Array] = field(default_factory=dict)
     """For each contended target of `last=`, where it is noted whose store each element holds."""

@@ -139,7 +139,7 @@ class Carry(NamedTuple):
 class LoopForm(NamedTuple):
     """How a loop is written for the C++ compiler. It changes no result but a float sum's rounding."""
 
-    unroll: int | Literal["fully", "turns", "ragged_turns", "row_copies"] | None = None
+    unroll: int | Literal["fully", "turns", "ragged_turns", "row_copies", "in_flight"] | None = None
     """So many iterations go together. The names are constants of the headers."""
     is_independent: bool = False
     """Whether the compiler may vectorise it with no regard for aliasing, and regroup the sums in `regrouped`."""

@@ -20,11 +20,13 @@ from kgen.lower.code import call
 from kgen.lower.cuda_diagnosis import with_diagnosis
 from kgen.lower.cuda_kernel import CHOSEN, OPENING, TASK, CudaKernel
 from kgen.lower.cuda_packs import PackedKernel
+from kgen.lower.cuda_teams import TeamKernel
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
-from kgen.lower.kernel import KernelLowerer
+from kgen.lower.kernel import KernelLowerer, reductions_in
 
 _TURNS_BETWEEN_WAITS = 1024
+_WARP = 32
 _UNKNOWN_COUNT = ir.Const(ir.SIZE_LIMIT, ir.I64)
 
 
@@ -37,6 +39,8 @@ class CudaHost(HostLowerer):
 
     def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
         match intrinsic:
+            case ir.Intrinsic("fits_a_block", (step, has_waits)):
+                return call("call.fits_a_block", self.expr(step), code.flag("has_waits", self.expr(has_waits)))
             case ir.Intrinsic("is_flat", (ir.Var() as row,)):
                 return call("call.is_flat", self.context.settings[row.name, "fixed"].index)
             case ir.Intrinsic("is_replay"):
@@ -44,7 +48,7 @@ class CudaHost(HostLowerer):
         return super().intrinsic(intrinsic)
 
     def lowerer_of(self, kernel: Kernel) -> CudaKernel:
-        return (PackedKernel if kernel.gpu and kernel.gpu.coarsening else CudaKernel)(self.context, self.plan, kernel)
+        return (PackedKernel if kernel.gpu and kernel.gpu.coarsening else TeamKernel)(self.context, self.plan, kernel)
 
     def turn(self, body: Steps) -> code.Block:
         """The host doesn't wait for its launches, so a loop of its own would go on after a fault."""
@@ -72,51 +76,79 @@ class CudaHost(HostLowerer):
         strays = (verdicts.is_unsettled(self.plan.op, one.check) for one in kernel.fused if one.subject in read)
         can_fail = self.expr(build.either(*strays, verdicts.can_fail(self.op, lowerer.guards)))
         nest = kernel.nest
-        if not nest:
+        if not nest and mapping.team == "thread":
             self.start(lowerer, function, call("kg::one_thread"), can_fail)
             return
         is_known = is_computable(tuple(end for axis in nest for end in (axis.start, axis.stop)), self.plan.scalars.host)
         count = self.expr(build.iterations(nest) if is_known else _UNKNOWN_COUNT)
         if mapping.team == "block":
             hints = code.Braces(tuple(map(self.expr, mapping.size_hints)))
-            grid = call("call.blocks", count, hints, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
-            self.start(lowerer, function, grid, can_fail)
+            shared = code.Braces(tuple(map(self.bytes_of, mapping.shared)))
+            self.start(
+                lowerer, function, call("call.blocks", count, hints, shared, *self.block_size(lowerer)), can_fail
+            )
             return
         self.start_teams(lowerer, function, self.packs(lowerer, count) if is_known else count, can_fail)
 
+    def block_size(self, lowerer: CudaKernel) -> tuple[int, ...]:
+        """The fewest and the most threads of a block, unless they are the usual."""
+        mapping = lowerer.mapping
+        if self.op.block_size:
+            return self.op.block_size, self.op.block_size
+        needs_warps = mapping.spread or (lowerer.kernel.nest and reductions_in(lowerer.kernel.body))
+        return (_WARP if needs_warps else 1, mapping.block_size) if needs_warps or not lowerer.kernel.nest else ()
+
+    def pack_sizes(self, lowerer: PackedKernel) -> tuple[code.Expr, ...]:
+        coarsening = lowerer.coarsening
+        sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in coarsening.types)
+        allowed = code.flag("keeps_order", self.expr(coarsening.keeps_order))
+        return self.expr(build.extent_of(coarsening.along[0])), allowed, code.Braces(sizes)
+
     def packs(self, lowerer: CudaKernel, iterations: code.Expr) -> code.Expr:
-        if not isinstance(lowerer, PackedKernel):
+        if not isinstance(lowerer, PackedKernel) or not lowerer.is_along_nest:
             return iterations
-        row, allowed = self.expr(build.extent_of(lowerer.kernel.nest[-1])), self.expr(lowerer.coarsening.keeps_order)
-        sizes = tuple(call("kg::bytes_of", types=(type_,)) for type_ in lowerer.coarsening.types)
-        return self.named(
-            call("call.packs", iterations, row, code.flag("keeps_order", allowed), code.Braces(sizes)), "packs"
-        )
+        return self.named(call("call.packs", iterations, *self.pack_sizes(lowerer)), "packs")
+
+    def lanes(self, lowerer: CudaKernel, count: code.Expr) -> tuple[code.Expr, ...]:
+        """The size of a team, and of its groups if it has any."""
+        mapping = lowerer.mapping
+        length, coalesced = map(self.expr, mapping.size_hints)
+        at_once: code.Expr = code.Literal(1)
+        if isinstance(lowerer, PackedKernel) and not lowerer.is_along_nest:
+            at_once = self.named(call("call.row_width", *self.pack_sizes(lowerer)), "width")
+        if mapping.batched == mapping.team_loops - mapping.grouped and not mapping.spread:
+            at_once = call("call.in_batches", at_once)
+        group = [call("call.group_lanes", self.expr(mapping.group_hint), at_once)] * bool(mapping.grouped)
+        groups = [self.named(one, "group_lanes") for one in group]
+        longest = self.expr(cost.largest([longest for _, longest in mapping.cut.values()]))
+        sizes = (_WARP, _WARP) if mapping.spread else self.block_size(lowerer)
+        lanes: code.Expr = call("call.lanes", count, length, at_once, coalesced, longest, *sizes)
+        if mapping.unordered:
+            lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
+        return self.named(lanes, "lanes"), *groups
 
     def start_teams(self, lowerer: CudaKernel, function: code.Function, count: code.Expr, can_fail: code.Expr) -> None:
-        mapping, threads = lowerer.mapping, count
+        mapping, lanes = lowerer.mapping, code.Literal(1)
         chosen: list[code.Expr] = []
         if mapping.team == "lanes":
             count = self.named(count, "count")
-            length, coalesced = map(self.expr, mapping.size_hints)
-            is_batched = code.flag("is_batched", mapping.batched == mapping.team_loops)
-            lanes: code.Expr = call("call.lanes", count, length, coalesced, is_batched)
-            if mapping.unordered:
-                lanes = code.Conditional(code.Name("call.deterministic"), code.Literal(1), lanes)
-            chosen.append(lanes := self.named(lanes, "lanes"))
-            threads = code.Infix("*", count, lanes)
+            lanes, *groups = self.lanes(lowerer, count)
+            chosen += [] if mapping.spread else [lanes]
             if mapping.cut:
                 usual, longest = (self.expr(cost.largest(each)) for each in zip(*mapping.cut.values(), strict=True))
-                pieces = call("call.pieces", count, lanes, usual, longest, coalesced)
+                pieces = call("call.pieces", count, lanes, usual, longest, self.expr(mapping.size_hints[1]))
                 chosen.append(self.named(pieces, "pieces"))
+            chosen += groups
         if lowerer.kernel.opening or lowerer.kernel.closing:  # which are due even if the nest is empty
-            threads = call("kg::max", threads, 1)
-        grid: code.Expr = call("call.threads", threads)
+            count = call("kg::max", count, 1)
+        grid: code.Expr = call("call.teams", count, lanes, *self.block_size(lowerer))
+        if mapping.shared:
+            grid = call("call.with_shared", grid, count, lanes, code.Braces(tuple(map(self.bytes_of, mapping.shared))))
         if mapping.copied:
             elements = code.Braces(tuple(call("kg::count", *map(self.expr, array.shape)) for array in mapping.copied))
             sizes = code.Braces(tuple(map(self.bytes_of, mapping.copied)))
             copying = self.names.fresh("grid")
-            self.emit(code.Let(copying, call("call.copying", threads, self.expr(mapping.updates), elements, sizes)))
+            self.emit(code.Let(copying, call("call.copying", grid, self.expr(mapping.updates), elements, sizes)))
             grid = code.Name(copying)
             chosen.append(code.Name(f"{copying}.shared_bytes"))
         launcher = "call.launch_in_pieces" if mapping.cut else "call.launch"
@@ -132,9 +164,19 @@ class CudaHost(HostLowerer):
         launcher: str = "call.launch",
     ) -> None:
         if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
+<<<<<<< HEAD
             grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
         if lowerer.guards or can_fail != code.Literal(False, ir.BOOL):
             function = with_diagnosis(self.plan, lowerer, function, self.may_precede(lowerer.kernel))
+=======
+            sizes = (
+                call("kg::cdiv", self.bytes_of(array), _WARP)
+                if array in lowerer.mapping.spread
+                else self.bytes_of(array)
+                for array in lowerer.own_arrays
+            )
+            grid = call("call.with_locals", grid, code.Braces(tuple(sizes)))
+>>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
         arguments = (argument for argument in self.add_kernel(lowerer, function) if argument != CHOSEN)
         can_fail = code.flag("can_fail", can_fail)
         self.announce_writes(lowerer.written)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ from kgen.ir.plan import Kernel, Plan
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
-from kgen.lower.cuda_kernel import TASK, UNROLL, CudaKernel
+from kgen.lower.cuda_kernel import TASK, UNROLL
+from kgen.lower.cuda_teams import TeamKernel
 from kgen.lower.kernel import Reduction
 from kgen.lower.statements import functor
 
@@ -28,41 +30,61 @@ class _PackReduction(Reduction):
         return call("kg::identity_pack", super().operator, types=(self.variable.type, self.width))
 
 
-class PackedKernel(CudaKernel):
+def _common_row(rows: list[code.Expr]) -> code.Expr:
+    return call("kg::common_row", *rows) if len(rows) > 1 else rows[0] if rows else code.Literal(-1)
+
+
+class PackedKernel(TeamKernel):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
         super().__init__(context, plan, kernel)
         assert self.mapping.coarsening
         self.coarsening, self.packed = self.mapping.coarsening, self.mapping.coarsening.packed
         self.width, self.slot = code.Name(self.names["width@"]), code.Name(self.names["slot@"])
+        self.widest = code.Name(self.names.fresh("widest"))
+        self.along = {axis.variable for axis in self.coarsening.along}
+        self.is_along_nest = self.coarsening.along == kernel.nest[-1:]
         self.is_in_slot = False
+
+    def row_width(self, variable: ir.Var | None = None) -> code.Expr:
+        return self.width if variable is None or variable in self.along else super().row_width(variable)
+
+    def widest_row(self) -> code.Expr:
+        return self.widest
+
+    def form_teams(self) -> None:
+        rows = () if self.is_along_nest and len(self.kernel.nest) == 1 else self.coarsening.along
+        fixed = dict.fromkeys(filter(None, (self.context.fixed_extent(row.start, row.stop) for row in rows)))
+        keeps_order = code.flag("is_allowed", self.expr(self.coarsening.keeps_order))
+        width = call("kg::pack_width", keeps_order, _common_row(list(fixed)), types=self.coarsening.types)
+        self.emit(code.Let(self.widest.text, width, ir.I64))
+        super().form_teams()
 
     def sweep(self, count: code.Expr, row: code.Expr, lower_loop: Callable[..., None]) -> None:
         start, stop, run = (code.Name(self.names.fresh(wish)) for wish in ("start", "stop", "run"))
         outer, self.exit = self.exit, None
         with self.collecting() as body:
-            lower_loop(start, stop, self.width)
+            lower_loop(*((start, stop, self.width) if self.is_along_nest else (code.Literal(0), count)))
         self.exit = outer
-        parameters = (f"auto {self.width.text}", f"i64 {start.text}", f"i64 {stop.text}")
+        parameters = (f"auto {self.width.text}", *[f"i64 {start.text}", f"i64 {stop.text}"] * self.is_along_nest)
         self.emit(code.Closure(run.text, parameters, tuple(body)))
 
-        nest = self.kernel.nest
-        fixed_row = self.context.fixed_extent(nest[-1].start, nest[-1].stop) if len(nest) > 1 else None
-        keeps_order = code.flag("is_allowed", self.expr(self.coarsening.keeps_order))
-        width = call("kg::pack_width", keeps_order, fixed_row or -1, types=self.coarsening.types)
-        widest = code.Name(self.names.fresh("widest"))
-        self.emit(code.Let(widest.text, width, ir.I64))
-        holds: code.Expr | None = None
-        for array, axis in self.coarsening.axes:
-            test = call("kg::holds_packs", self.array(array), axis, types=(widest,))
-            holds = code.Infix("&&", holds, test) if holds else test
-        assert holds
-        self.emit(code.Do(call("kg::in_packs", TASK, count, row, holds, run, types=(widest,))))
+        tests = [
+            call("kg::holds_packs", self.array(array), axis, types=(self.widest,))
+            for array, axis in self.coarsening.axes
+            if array not in self.mapping.spread
+        ]
+        holds = functools.reduce(functools.partial(code.Infix, "&&"), tests) if tests else code.Literal(True)
+        if self.is_along_nest:
+            self.emit(code.Do(call("kg::in_packs", TASK, count, row, holds, run, types=(self.widest,))))
+        else:
+            rows = _common_row(list(dict.fromkeys(self.expr(axis.stop) for axis in self.coarsening.along)))
+            self.emit(code.Do(call("kg::in_packed_rows", rows, holds, run, types=(self.widest,))))
 
     def variable(self, variable: ir.Var) -> code.Name:
         name = super().variable(variable)
         if variable in self.packed:
             return code.Name(f"{name.text}[{self.slot.text if self.is_in_slot else 0}]")
-        is_moved = variable == self.kernel.nest[-1].variable and self.is_in_slot
+        is_moved = variable in self.along and self.is_in_slot
         return code.Name(f"({name.text} + {self.slot.text})") if is_moved else name
 
     def place(self, target: ir.Load | ir.Var) -> code.Expr:

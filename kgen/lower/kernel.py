@@ -126,10 +126,10 @@ class KernelLowerer(StatementLowerer):
         if isinstance(reduction.step, ir.ArgReduce):
             self.settle(reduction.step, result)
         else:
-            self.emit(code.Do(call("kg::update", reduction.operator, self.variable(reduction.variable), result)))
+            self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), result)))
 
     def write_back(self, changed: set[ir.Var]) -> None:
-        for scalar in sorted(changed & self.scalars.device, key=lambda variable: variable.name):
+        for scalar in sorted(changed & self.scalars.device - self.local_variables, key=lambda variable: variable.name):
             self.emit(code.Set(self.on_device(scalar), self.variable(scalar)))
 
     def whole_kernel(self, lower_loops: Callable[[], object]) -> None:
@@ -172,7 +172,7 @@ class KernelLowerer(StatementLowerer):
     def fetch_scalars(self) -> code.Block:
         recomputed = []
         for declare in reversed(self.scalars.recomputed):
-            if declare.variable in self.variables:
+            if declare.variable in self.variables and declare.variable not in self.local_variables:
                 recomputed.append(declare)
                 self.variables |= dict.fromkeys(sorted(variables_in(declare.value), key=lambda v: v.name))
         outer = self.scalars.host | self.scalars.device | set(self.context.scalar_parameters)

@@ -53,9 +53,9 @@ def carry_long_sums(plan: Plan, kernel: Kernel) -> Kernel:
         return kernel
     carrier, outside = _Carrier(plan.op, kernel), _Place({})
     opening, closing = carrier.block(kernel.opening, outside), carrier.block(kernel.closing, outside)
+    inside = _Place({}, kernel.gpu.team != "thread", bool(kernel.gpu.coarsening)) if kernel.gpu else outside
     if not (kernel.gpu and kernel.nest):
-        return replace(kernel, opening=opening, body=carrier.block(kernel.body, outside), closing=closing)
-    inside = _Place({}, kernel.gpu.team != "thread", bool(kernel.gpu.coarsening))
+        return replace(kernel, opening=opening, body=carrier.block(kernel.body, inside), closing=closing)
     carries, body = carrier.shared_out(_as_one_loop(kernel.body, kernel.span), inside)
     return replace(kernel, opening=opening, body=body, closing=closing, carries=carries)
 
@@ -78,7 +78,7 @@ class _Carrier:
         whole = (*kernel.opening, *kernel.body, *kernel.closing)
         self.op, self.gpu, self.numbers = op, kernel.gpu, itertools.count(1)
         self.local_arrays, self.changing = effects.allocated_in(whole), assigned_in(whole)
-        self.team_variables = effects.declared_in(whole)
+        self.team_variables = effects.declared_in(whole) | (set() if kernel.nest else self.changing)
         self.packed = kernel.gpu.coarsening.packed if kernel.gpu and kernel.gpu.coarsening else frozenset()
 
     def fresh(self, name: str, role: str, type_: ir.Type = ir.I64) -> ir.Var:
@@ -185,7 +185,8 @@ class _Carrier:
         # In a block each thread has its own element of a private array, and gets a term at most.
         flat = loop if len(nest) == 1 else replace(_as_one_loop(body, loop.span), kind=loop.kind)
         times = [intrinsic("in_flight")] * (loop.variable in self.gpu.batched)
-        carries, new_body = self.shared_out(flat, place._replace(carries=others, is_uniform=False), *times)
+        inside = place._replace(carries=others, is_uniform=loop.variable in self.gpu.grouped)
+        carries, new_body = self.shared_out(flat, inside, *times)
 
         def rebuilt(level: Any, depth: int) -> Any:
             inner = new_body if depth == len(nest) else (rebuilt(level.body[0], depth + 1),)

@@ -16,15 +16,16 @@ import itertools
 from typing import NamedTuple
 
 from kgen import ir
-from kgen.analysis import dependence, signature, verdicts
+from kgen.analysis import dependence, effects, signature, verdicts
 from kgen.analysis.placement import is_computable, is_host_control, place_scalars
 from kgen.diagnostics import Span
 from kgen.ir import build, plan
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO
 from kgen.ir.plan import THOROUGH, Axis, Kernel, Plan, Role, Step, Steps
 from kgen.ir.types import kinds
-from kgen.ir.walk import header_of, kept
+from kgen.ir.walk import find, header_of, kept, walk
 from kgen.passes import invariants
+from kgen.passes.gpu import small_steps
 from kgen.passes.gpu.clamp import zero_is_valid
 
 
@@ -42,6 +43,8 @@ class Outlining:
     """Whether a kernel that fails can find an invariant's first fault itself."""
     finds_own_bounds: bool = False
     """Whether a kernel reads bounds that come from data itself, and spares the host a wait."""
+    joins_small_steps: bool = False
+    """Whether a sequential loop of small parallel steps may be one kernel."""
 
 
 def outline_kernels(rules: Outlining, whole: Plan) -> Plan:
@@ -67,6 +70,11 @@ def _with_distinct_labels(steps: Steps, taken: set[str]) -> Steps:
             step = step if label == step.label else dataclasses.replace(step, label=label)
         result.append(plan.with_steps(step, lambda inner: _with_distinct_labels(inner, taken)))
     return kept(steps, tuple(result))
+
+
+def _reads(variable: ir.Var, block: ir.Block) -> int:
+    writes = (one for one in walk(block) if isinstance(one, ir.Declare | ir.Assign) and one.variable == variable)
+    return find(block, ir.Var).count(variable) - sum(1 for _ in writes)
 
 
 class _Purpose(NamedTuple):
@@ -130,10 +138,33 @@ class _Outliner:
                 self.from_terms(statement)
             case ir.Loop(is_parallel=True):
                 self.parallel(statement)
+            case ir.Loop() | ir.While() if self.rules.joins_small_steps and is_host_control(statement, self.host):
+                self.stepping(statement)
             case ir.If() | ir.Loop() | ir.While() if is_host_control(statement, self.host):
                 self.control(statement)
             case _:
                 self.serial(statement)
+
+    def stepping(self, loop: ir.Loop | ir.While) -> None:
+        """A launch for each step, or one for them all."""
+        if (step := small_steps.largest_step(self.op, loop, self.host)) is None:
+            self.control(loop)
+            return
+        rules, self.rules = self.rules, dataclasses.replace(self.rules, joins_small_steps=False)
+        apart, self.rules = self.block((loop,)), rules
+        # The kernel changes its own copies of the host's variables.
+        changed = sorted(effects.outer_assigned(loop) & self.host, key=lambda variable: variable.name)
+        wanted = [one for one in changed if _reads(one, self.op.body) > _reads(one, (loop,))]
+        scalars = {one: ir.Var(f"scalar#{next(self.numbers)}", one.type) for one in wanted}
+        self.device.update(scalars.values())
+        stores = (ir.Assign(scalar, one, loop.span) for one, scalar in scalars.items())
+        together: list[Step] = [*map(plan.ReserveScalar, scalars.values())]
+        together.append(self.kernel("loop", loop.span, (), (loop, *stores)))
+        for one, scalar in scalars.items():
+            value = self.new_host_variable(one.type)
+            together += [plan.Read(value, scalar), plan.Compute(ir.Assign(one, value, loop.span))]
+        has_waits = any(isinstance(one, plan.Read) for one in plan.steps_in(apart))
+        self.steps.append(plan.Branch(small_steps.is_small(step, has_waits), tuple(together), apart))
 
     def control(self, statement: ir.If | ir.Loop | ir.While) -> None:
         span = statement.span

@@ -31,8 +31,9 @@ from kgen.passes.fuse_products import fuse_products
 from kgen.passes.gpu.atomics import select_atomics
 from kgen.passes.gpu.barriers import place_barriers
 from kgen.passes.gpu.clamp import clamp_ranges
-from kgen.passes.gpu.coarsen import coarsen_threads, keep_faults_in_order, version_flat_rows
+from kgen.passes.gpu.coarsen import coarsen_rows, coarsen_threads, keep_faults_in_order, version_flat_rows
 from kgen.passes.gpu.fuse_order_test import fuse_order_tests
+from kgen.passes.gpu.last_stores import elect_last_stores
 from kgen.passes.gpu.merge_launches import merge_launches, merge_tests
 from kgen.passes.gpu.narrow import narrow_scratch
 from kgen.passes.gpu.poll import poll_for_faults
@@ -117,9 +118,14 @@ GPU = Target(
         on_op(partial(widen_totals, can_read_back=False)),
         *_AFTER_TOTALS,
         on_op(narrow_scratch),
+        on_plan(elect_last_stores),
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
+<<<<<<< HEAD
         on_plan(partial(outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True))),
+=======
+        on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True, joins_small_steps=True))),
+>>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
         on_plan(reorder_guarded_nests),
         on_loops(reuse_loads),
         on_plan(merge_launches),
@@ -132,6 +138,7 @@ GPU = Target(
         on_loops(in_registers),
         on_loops(partition_loops, is_optional=True),
         on_kernels(map_to_teams),
+        on_kernels(coarsen_rows),
         on_kernels(poll_for_faults),
         on_kernels(guard_kernels),
         on_kernels(keep_faults_in_order),

@@ -29,11 +29,11 @@ Integer: TypeAlias = SupportsIndex
 Scalar: TypeAlias = SupportsFloat
 
 # Names for the flags of a host program's calls.
-CAN_FAIL = IS_BATCHED = KEEPS_ORDER = ZEROED = True
+CAN_FAIL = HAS_WAITS = KEEPS_ORDER = ZEROED = True
 
 __all__ = [
     "CAN_FAIL",
-    "IS_BATCHED",
+    "HAS_WAITS",
     "KEEPS_ORDER",
     "ZEROED",
     "Array",

@@ -76,16 +76,19 @@ class Builder:
     def _only(self, _: Span, item: object) -> object:
         return item
 
-    decorators = generics = parameters = dotted = aliases = suite = bindings = _listed
+    decorators = decorator_arguments = generics = parameters = dotted = aliases = suite = bindings = _listed
     loop_kind = name = option = _only
 
     def file(self, _: Span | None, *items: tree.Node | str) -> tuple[tree.Node, ...]:
         return tuple(item for item in items if isinstance(item, tree.Node))
 
+    def decorator(self, _: Span, name: tree.Name, arguments: tuple[Expression, ...] | None) -> tree.Decorator:
+        return tree.Decorator(name.span, name, arguments or ())
+
     def op(
         self,
         _: Span,
-        decorators: tuple[tree.Name, ...],
+        decorators: tuple[tree.Decorator, ...],
         name: tree.Name,
         generics: _Parameters,
         parameters: _Parameters,

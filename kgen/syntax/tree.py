@@ -252,9 +252,15 @@ class Function(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Decorator(Node):
+    name: Name
+    arguments: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Op(Function):
     results: tuple[Parameter, ...]
-    decorators: tuple[Name, ...]
+    decorators: tuple[Decorator, ...]
 
 
 @dataclass(frozen=True, eq=False)

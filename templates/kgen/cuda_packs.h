@@ -1,6 +1,6 @@
 // Packs: neighbouring iterations that one thread runs in step, so that it moves 16 bytes with one instruction.
 #pragma once
-#include "kgen/cuda_teams.h"
+#include "kgen/cuda_arrays.h"
 
 namespace kg {
 
@@ -46,6 +46,16 @@ template <int Width, class Run> KG_INLINE void in_packs(const Task& task, i64 co
         run(PackWidth<Width>(), i64(0), packed);
     }
     if (!task.failed) run(PackWidth<1>(), packed, count);
+}
+
+// A power of two divides this if it divides every row. A row whose length isn't known is -1.
+template <class... Rows> KG_INLINE constexpr i64 common_row(Rows... rows) { return (0 | ... | kg::max(i64(rows), i64(0))); }
+
+// Calls `run(width)` for a kernel whose team loops walk rows.
+template <int Width, class Run> KG_INLINE void in_packed_rows(i64 row, bool arrays_hold_packs, Run run) {
+    if constexpr (Width > 1)
+        if (arrays_hold_packs && row % Width == 0) return run(PackWidth<Width>());
+    run(PackWidth<1>());
 }
 
 #ifdef __CUDACC__

@@ -49,7 +49,7 @@ struct Pieces {
     // Gathering is serial too, so a loop has no more pieces than each has elements.
     KG_INLINE int log2_piece(i64 length) const { return kg::max(int(list.log2_shortest), (64 - __clzll(length)) / 2); }
 
-    KG_INLINE Share share(const Lanes& team, i64 iteration, i64 length) const {
+    KG_INLINE Share share(const Team& team, i64 iteration, i64 length) const {
         if constexpr (large) {
             if (are_due()) {
                 const i64 each = i64(1) << log2_piece(length);
@@ -61,7 +61,7 @@ struct Pieces {
     }
 
     // Returns false if the list is full. Teams of one warp interleave their pieces, and so stay neighbours.
-    KG_INLINE bool put_off(const Lanes& team, i64 iteration, i64 length) const {
+    KG_INLINE bool put_off(const Team& team, i64 iteration, i64 length) const {
         const u32 count = u32((length - 1) >> log2_piece(length)) + 1;
         u64 first = 0;
         u32 stride = 0;
@@ -87,7 +87,7 @@ struct Pieces {
     }
 
     // Whether the loop has now ended, and this team goes on with the iteration.
-    KG_INLINE bool finish(const Lanes& team) const {
+    KG_INLINE bool finish(const Team& team) const {
         if (!are_due()) return true;
         bool is_last = false;
         if (team.rank == 0) {
@@ -99,7 +99,7 @@ struct Pieces {
     }
 
     // The same for a loop that reduces. `value` becomes that of the whole loop.
-    template <class Op, class T> KG_INLINE bool finish(const Lanes& team, Op op, T& value) const {
+    template <class Op, class T> KG_INLINE bool finish(const Team& team, Op op, T& value) const {
         if constexpr (large) {
             if (!are_due()) return true;
             constexpr int words = (sizeof(T) + 7) / 8;

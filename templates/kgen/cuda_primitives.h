@@ -11,7 +11,7 @@ struct Stretch {
     i64 start, stop;
 
     KG_INLINE explicit Stretch(i64 terms) {
-        const i64 length = rounds((terms + gridDim.x - 1) / gridDim.x) * block_limit;
+        const i64 length = cdiv<i64>(cdiv<i64>(terms, gridDim.x), block_limit) * block_limit;
         start = kg::min(terms, blockIdx.x * length);
         stop = kg::min(terms, start + length);
     }

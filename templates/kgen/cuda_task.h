@@ -8,7 +8,12 @@
 
 namespace kg {
 
+// The threads of a block: in the headers' own kernels, and at most in a `blocks` loop.
 constexpr int block_limit = 256;
+#ifndef KG_BLOCK_SIZE
+#define KG_BLOCK_SIZE block_limit
+#endif
+constexpr int block_size = KG_BLOCK_SIZE;
 constexpr int grid_limit = 4096;
 KG_INLINE constexpr i64 most_blocks() { return grid_limit; }
 
@@ -89,7 +94,7 @@ struct Task {
         return !failed;
     }
 
-    // See kgen/lower/overtaking.py. A loop asks at each turn, and if so leaves as it would after a fault.
+    // See kgen/passes/gpu/poll.py. A loop asks at each turn, and if so leaves as it would after a fault.
     static constexpr u32 turns_between_looks = 128;
     KG_INLINE bool is_overtaken() { return ++own_turns % turns_between_looks == 0 && (failed = sees_fault_before(part)); }
     template <class Team> KG_INLINE bool is_overtaken(const Team& team) {

@@ -52,31 +52,72 @@ KG_INLINE int next_lane(u32 lanes) {
     return later ? __ffs(later) - 1 : threadIdx.x % 32;
 }
 
-// 1, 2, 4 ... or 32 neighbouring threads of a warp.
-struct Lanes {
-    int size, rank;
+// Combines what each warp of a block has, in every thread.
+template <int MostWarps, class Op, class T> KG_INLINE T reduce_warps(Op op, T value) {
+    __shared__ T of_warp[MostWarps];
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = of_warp[0];
+    for (u32 warp = 1; warp < blockDim.x / 32; ++warp) value = op(value, of_warp[warp]);
+    __syncthreads();
+    return value;
+}
+
+// Those who share out a loop, and which of them this is.
+struct Sharers { int size, rank; };
+
+// 1, 2, 4 ... or 32 neighbouring threads of a warp, or else a whole block.
+struct Team : Sharers {
     u32 mask;
 
-    KG_INLINE explicit Lanes(i64 lanes) : size(int(lanes)), rank(threadIdx.x & (size - 1)) {
-        mask = ~0u >> (32 - size) << (threadIdx.x % 32 - rank);
+    KG_INLINE explicit Team(i64 lanes) : Sharers{int(lanes), int(lanes > 32 ? threadIdx.x : threadIdx.x & (lanes - 1))} {
+        mask = size >= 32 ? ~0u : ~0u >> (32 - size) << (threadIdx.x % 32 - rank);
     }
-    KG_INLINE i64 index() const { return thread_index() >> (__ffs(size) - 1); }
-    KG_INLINE i64 count() const { return thread_count() >> (__ffs(size) - 1); }
-    KG_INLINE void sync() const { __syncwarp(mask); }
+    KG_INLINE bool is_block() const { return size > 32; }
+    KG_INLINE int place_in_block() const { return is_block() ? 0 : threadIdx.x >> (__ffs(size) - 1); }
+    KG_INLINE int teams_in_block() const { return is_block() ? 1 : blockDim.x >> (__ffs(size) - 1); }
+    KG_INLINE i64 index() const { return i64(blockIdx.x) * teams_in_block() + place_in_block(); }
+    KG_INLINE i64 count() const { return i64(gridDim.x) * teams_in_block(); }
+
+    KG_INLINE Team group(i64 lanes) const { return Team(kg::min(lanes, i64(kg::min(size, 32)))); }
+    KG_INLINE Sharers in_groups(const Team& group) const { return {size >> (__ffs(group.size) - 1), rank >> (__ffs(group.size) - 1)}; }
+
+    KG_INLINE void sync() const { is_block() ? __syncthreads() : __syncwarp(mask); }
     KG_INLINE bool sync_any(bool flag) const {
-        sync();
+        if (is_block()) return __syncthreads_or(flag);
+        __syncwarp(mask);
         return __any_sync(mask, flag);
     }
 
     // Every lane applies `op` to the same operands in the same order, and so gets the same bits.
-    template <class Op, class T> KG_INLINE T reduce(Op op, T value) const {
-        for (int distance = 1; distance < size; distance *= 2) {
-            const T other = shuffle(mask, value, threadIdx.x % 32 ^ distance);
+    // The lanes of a group have one value between them.
+    template <class Op, class T> KG_INLINE T reduce(Op op, T value, Sharers group = {1, 0}) const {
+        const auto meet = [&](u32 lanes, int distance) {
+            const T other = shuffle(lanes, value, threadIdx.x % 32 ^ distance);
             value = rank & distance ? op(other, value) : op(value, other);
+        };
+        if (size < 32) {
+            for (int distance = group.size; distance < size; distance *= 2) meet(mask, distance);
+            return value;
         }
-        return value;
+        // With a constant mask, a shuffle is one instruction.
+        _Pragma("unroll") for (int distance = 1; distance < 32; distance *= 2) if (distance >= group.size) meet(~0u, distance);
+        return is_block() ? reduce_warps<32>(op, value) : value;
+    }
+
+    template <class T, int Rank> KG_INLINE void fill(View<T, Rank> dense, T value) const {
+        for (i64 i = rank; i < dense.size(); i += size) dense.data[i] = value;
     }
 };
+
+// The size of a team whose loops have these lengths, or -1 if the instance doesn't fix one. Short rows aren't shared.
+template <class... Rows> KG_INLINE constexpr i64 lanes_for(i64 width, Rows... rows) {
+    const i64 lengths[] = {rows < 0 ? endless : i64(rows)...};
+    i64 lanes = 1;
+    for (const i64 length : lengths)
+        while (length > 8 && lanes < 32 && lanes * width < length) lanes *= 2;
+    return lanes;
+}
 
 // A thread block, of whole warps.
 struct Block {
@@ -88,14 +129,7 @@ struct Block {
     KG_INLINE bool sync_any(bool flag) const { return __syncthreads_or(flag); }
 
     template <class Op, class T> KG_INLINE T reduce(Op op, T value) const {
-        __shared__ T of_warp[block_limit / 32];
-        value = Lanes(32).reduce(op, value);
-        if (rank % 32 == 0) of_warp[rank / 32] = value;
-        sync();
-        value = of_warp[0];
-        for (u32 warp = 1; warp < blockDim.x / 32; ++warp) value = op(value, of_warp[warp]);
-        sync();
-        return value;
+        return reduce_warps<kg::max(block_limit, block_size) / 32>(op, Team(32).reduce(op, value));
     }
 
     // Adds the terms of a whole block to `total`, and returns what it came to just before this thread's.
@@ -128,9 +162,9 @@ struct Block {
         return sync_any(is_last);
     }
 
-    // A block has `block_limit` threads if any of its loops takes more than one round.
+    // A block has `block_size` threads if any of its loops takes more than one round.
     // The remainder shows the compiler that a loop of whole rounds needs no test.
-    KG_INLINE i64 part(i64 round) const { return round * block_limit + u32(rank) % block_limit; }
+    KG_INLINE i64 part(i64 round) const { return round * block_size + u32(rank) % block_size; }
 
     // In a deterministic instance the threads of such a loop go one at a time.
     KG_INLINE i64 turns() const { return deterministic ? blockDim.x : 1; }
@@ -145,45 +179,10 @@ struct Block {
 };
 
 // How many iterations of a team loop one thread of a block runs.
-KG_INLINE constexpr i64 rounds(i64 iterations) { return (iterations + block_limit - 1) / block_limit; }
+KG_INLINE constexpr i64 rounds(i64 iterations) { return (iterations + block_size - 1) / block_size; }
 
-// How far such a loop is unrolled if it uses a private array. Past this the array would hardly stay in registers.
-KG_INLINE constexpr int round_copies(i64 iterations) { return iterations > 0 && iterations <= 32 * block_limit ? rounds(iterations) : 1; }
-
-// Hands out the launch's shared memory. kgen/runtime/cuda/call.py sizes it by the same rule.
-struct SharedMemory {
-    i64 used = 0;
-
-    template <class T> KG_INLINE T* take(i64 elements) {
-#ifdef __CUDACC__
-        extern __shared__ __align__(16) char shared_bytes[];
-#endif
-        const i64 start = (used + 15) / 16 * 16;
-        used = start + elements * i64(sizeof(T));
-        return reinterpret_cast<T*>(shared_bytes + start);
-    }
-};
-
-// An array in shared memory or registers. With offsets of full width the compiler can split off their constant
-// parts, and merge neighbouring loads.
-template <class T, int Rank> struct NearView : View<T, Rank> {
-    template <class... Indices> KG_INLINE T& operator()(Indices... indices) const {
-        return this->template at<i64>({{i64(indices)...}});
-    }
-};
-template <class T, int Rank> KG_INLINE NearView<T, Rank> near_view(View<T, Rank> view) { return {view}; }
-
-// An array of one thread.
-template <class T, i64 Elements> struct Local {
-    T data[Elements > 0 ? Elements : 1];
-    KG_INLINE Local() {}
-
-    // A loop that is left to the compiler's judgement may keep the array out of registers.
-    KG_INLINE void fill(T value) {
-        constexpr int copies = Elements > 0 && Elements <= 128 ? Elements : 1;
-        _Pragma("unroll copies") for (i64 i = 0; i < Elements; ++i) data[i] = value;
-    }
-};
+// How far a loop of so many rounds is unrolled if it uses a thread's array. Past this that would hardly stay in registers.
+KG_INLINE constexpr int round_copies(i64 rounds) { return rounds > 0 && rounds <= 32 ? rounds : 1; }
 
 // The partial results of a reduction over the whole grid. It starts as zeros.
 struct Tally {

@@ -22,14 +22,17 @@ def loops_to_cut(
     if effects.outer_assigned(kernel.body) or not all(map(estimator.known_trips, kernel.nest)):
         return {}
     found: dict[ir.Var, tuple[ir.Expr, ir.Expr]] = {}
-    for loop in _first_loops(kernel.body, {loop.variable for loop in team_loops}):
+    firsts = list(_first_loops(kernel.body, {loop.variable for loop in team_loops}))
+    for loop in firsts:
         if arrays_written(loop) & hazards or effects.results_of(loop) > 1:
             continue
         match length := estimator.trips(loop):
             case ir.Intrinsic("per", (longest, _)) | (ir.Intrinsic("trips") as longest):
                 if inner := dependence.rectangle(estimator.op, loop)[0][1:]:
                     length, longest = (build.arithmetic("*", n, estimator.nest_trips(inner)) for n in (length, longest))
-                found[loop.variable] = length, longest
+                # One warp runs what follows a cut loop. A whole block does better if the rows are all alike.
+                if length != longest or len(team_loops) == len(firsts):
+                    found[loop.variable] = length, longest
     return found
 
 

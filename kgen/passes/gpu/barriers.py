@@ -48,20 +48,24 @@ def hazards_in(body: ir.Block, team_loops: Set[ir.Var], shared: Sequence[ir.Arra
 
 
 def place_barriers(_: Plan, kernel: Kernel) -> ir.Block:
-    return kernel.body if not kernel.gpu or kernel.gpu.team == "thread" else _Barriers(kernel).block(kernel.body)
+    if not kernel.gpu or kernel.gpu.team == "thread":
+        return kernel.body
+    return _Barriers(kernel, kernel.body, kernel.gpu.shared).block(kernel.body)
 
 
 class _Barriers:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, body: ir.Block, shared: Sequence[ir.Array] = ()) -> None:
+        """`body` is what a team runs, or a group."""
         assert kernel.gpu
-        body, self.team_loops, self.shared = kernel.body, kernel.gpu.team_loops, kernel.gpu.shared
-        self.reduced = effects.outer_assigned(body)
-        self.hazards = hazards_in(body, self.team_loops, self.shared)
+        self.kernel, self.shared = kernel, shared
+        self.team_loops, self.grouped = kernel.gpu.team_loops, kernel.gpu.grouped
+        self.reduced = effects.outer_assigned(kernel.body) if kernel.nest else set()
+        self.hazards = hazards_in(body, self.team_loops, shared) - kernel.gpu.spread
         evaluated = (
             s if isinstance(s, ir.Store | ir.Accumulate) else header_of(s)
             for s in team_statements(body, self.team_loops)
         )
-        self.read_by_all = (arrays_written(body) | set(self.shared)) & set().union(*map(arrays_read, evaluated))
+        self.read_by_all = (arrays_written(body) | set(shared)) & set().union(*map(arrays_read, evaluated))
 
     def is_region(self, statement: ir.Statement) -> bool:
         if isinstance(statement, ir.Allocate):
@@ -78,6 +82,8 @@ class _Barriers:
                 # Each thread keeps the team's own variables, but memory and the grid's sums must get a term once.
                 placed: ir.Statement = ir.If(build.intrinsic("is_leader"), (statement,), (), statement.span)
                 is_region = isinstance(statement.target, ir.Load)  # type: ignore[union-attr]
+            elif isinstance(statement, ir.Loop) and statement.variable in self.grouped:
+                placed = with_blocks(statement, _Barriers(self.kernel, statement.body).block)
             else:
                 placed = statement if is_region else with_blocks(statement, self.block)
             written = arrays_written(statement) | effects.allocated_in(statement) if is_region else set()

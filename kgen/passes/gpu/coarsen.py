@@ -16,14 +16,20 @@ import itertools
 from collections.abc import Callable
 
 from kgen import ir
-from kgen.analysis import effects, verdicts
+from kgen.analysis import dependence, effects, verdicts
+from kgen.analysis.placement import is_computable
 from kgen.analysis.termination import hides_a_fault
 from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
-from kgen.ir.plan import Branch, Kernel, Plan, Step
+from kgen.ir.plan import Axis, Branch, Kernel, Plan, Step
 from kgen.ir.schedules import Coarsening
+<<<<<<< HEAD
 from kgen.ir.walk import assigned_in, blocks_of, find, reads_in, unchecked, with_blocks, writes_in
 from kgen.passes.gpu.teams import is_team_loop
+=======
+from kgen.ir.walk import assigned_in, blocks_of, find, moved, reads_in, unchecked, with_blocks, writes_in
+from kgen.passes.gpu.teams import is_team_loop, only_if
+>>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
 from kgen.passes.reuse_loads import Extractor
 
 
@@ -32,21 +38,69 @@ def coarsen_threads(plan: Plan, kernel: Kernel) -> Kernel:
         return kernel
     body = coarsener.in_slots(coarsener.body)
     keeps_order = build.FALSE if hides_a_fault(plan.op, kernel.body) else build.TRUE
-    coarsening = Coarsening(frozenset(coarsener.packed), coarsener.axes, coarsener.types, keeps_order)
+    coarsening = Coarsening(kernel.nest[-1:], frozenset(coarsener.packed), coarsener.axes, coarsener.types, keeps_order)
     return dataclasses.replace(kernel, body=body, gpu=dataclasses.replace(kernel.gpu, coarsening=coarsening))
+
+
+def coarsen_rows(plan: Plan, kernel: Kernel) -> Kernel:
+    """The same for the team loops that walk whole rows. All have one width, so that a lane keeps its columns."""
+    op, gpu = plan.op, kernel.gpu
+    if not gpu or gpu.team != "lanes" or gpu.coarsening:
+        return kernel
+    fixed = plan.scalars.host - assigned_in(kernel.body) - effects.declared_in(kernel.body)
+    coarseners: dict[Axis, _Coarsener] = {}
+    left_out: list[ir.Loop] = []
+
+    def coarsened(loop: ir.Loop) -> ir.Loop:
+        nest, body = dependence.rectangle(op, loop)
+        is_row = is_computable(nest[-1].stop, fixed) and not verdicts.live_checks(op, nest[-1].stop)
+        # Wide atomics are for global memory.
+        is_row &= not any(array in gpu.contended and array in gpu.shared for array, _ in effects.accumulations(body))
+        row = dataclasses.replace(kernel, nest=nest, body=body)
+        coarsener = is_row and coarsener_of(op, row, lambda _: False, f"row{len(coarseners)}_")
+        if not coarsener or hides_a_fault(op, body):
+            left_out.append(loop)
+            return loop
+        coarseners[nest[-1]] = coarsener
+        return with_body(loop, len(nest), coarsener.in_slots(coarsener.body))
+
+    def visit(block: ir.Block) -> ir.Block:
+        return tuple(
+            coarsened(one)
+            if isinstance(one, ir.Loop) and one.variable in gpu.team_loops - gpu.grouped
+            else with_blocks(one, visit)
+            for one in block
+        )
+
+    body, found = visit(kernel.body), coarseners.values()
+    apart = {one.variable for one in left_out} & {axis.variable for axis in coarseners}
+    if not found or apart or any(load.array in gpu.spread for load in find(tuple(left_out), ir.Load)):
+        return kernel
+    coarsening = Coarsening(
+        tuple(coarseners),
+        frozenset().union(*(one.packed for one in found)),
+        tuple(dict.fromkeys(axis for one in found for axis in one.axes)),
+        tuple(dict.fromkeys(type_ for one in found for type_ in one.types)),
+        build.TRUE,
+    )
+    return dataclasses.replace(kernel, body=body, gpu=dataclasses.replace(gpu, coarsening=coarsening))
+
+
+def with_body(loop: ir.Loop, depth: int, body: ir.Block) -> ir.Loop:
+    """With another body inside a rectangle of so many loops."""
+    inner = loop.body[0]
+    if depth > 1 and isinstance(inner, ir.Loop):
+        body = (with_body(inner, depth - 1, body),)
+    return dataclasses.replace(loop, body=body)
 
 
 def version_flat_rows(plan: Plan, kernel: Kernel) -> Step:
     """Adds a kernel for large calls in which the last axis is a group of no axes: packs can follow the one before."""
     flat = _without_last_axis(plan.op, kernel)
-    if not flat or not kernel.gpu or not flat.gpu or coarsen_threads(plan, flat) is flat:
+    if not flat or coarsen_threads(plan, flat) is flat:
         return kernel
     is_flat = build.intrinsic("is_flat", kernel.nest[-1].stop)
-    return Branch(
-        is_flat,
-        (dataclasses.replace(flat, gpu=dataclasses.replace(flat.gpu, only_if=is_flat)),),
-        (dataclasses.replace(kernel, gpu=dataclasses.replace(kernel.gpu, only_if=build.negation(is_flat))),),
-    )
+    return Branch(is_flat, (only_if(flat, is_flat),), (only_if(kernel, build.negation(is_flat)),))
 
 
 def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
@@ -67,7 +121,9 @@ def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
     return dataclasses.replace(kernel, label=f"{kernel.label}_flat", nest=tuple(nest), body=body, gpu=gpu)
 
 
-def coarsener_of(op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statement], bool]) -> _Coarsener | None:
+def coarsener_of(
+    op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statement], bool], role: str = ""
+) -> _Coarsener | None:
     """None if the kernel can't be coarsened, or would have no wide access."""
     if kernel.is_blocks or not kernel.nest or kernel.nest[-1].start != build.ZERO or effects.allocated_in(kernel.body):
         return None
@@ -76,7 +132,7 @@ def coarsener_of(op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statemen
         return None
     if any(node.operator == "last" for _, node in effects.accumulations(kernel.body)):
         return None
-    coarsener = _Coarsener(op, kernel)
+    coarsener = _Coarsener(op, kernel, role)
     uniformity = coarsener.uniformity
     repeated = tuple(
         s for s in uniformity.in_step(coarsener.body) if uniformity.is_repeated(s) and not coarsener.pack_of(s)
@@ -90,13 +146,14 @@ def coarsener_of(op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statemen
 
 
 class _Coarsener:
-    def __init__(self, op: ir.Op, kernel: Kernel) -> None:
-        self.op, self.numbers = op, itertools.count(1)
+    def __init__(self, op: ir.Op, kernel: Kernel, role: str) -> None:
+        """`role` keeps its names apart from those of the kernel's other coarseners."""
+        self.op, self.role, self.numbers = op, role, itertools.count(1)
         self.dropped = kernel.gpu.dropped if kernel.gpu else None
         guarding = tuple(
             verify for verify in kernel.fused if not kernel.gpu or verify.subject not in kernel.gpu.clamped
         )
-        self.extractor = Extractor(op, dataclasses.replace(kernel, fused=guarding), "packs")
+        self.extractor = Extractor(op, dataclasses.replace(kernel, fused=guarding), f"{role}packs")
         variable = kernel.nest[-1].variable
         self.uniformity = Uniformity(variable, kernel.body)
         self.body = self.with_loads_named(kernel.body)
@@ -164,7 +221,7 @@ class _Coarsener:
         return tuple(result)
 
     def new_pack(self, value: ir.Expr, statement: ir.Statement) -> tuple[ir.Statement, ir.Var]:
-        variable = ir.Var(f"pack#{next(self.numbers)}", value.type)
+        variable = ir.Var(f"pack#{self.role}{next(self.numbers)}", value.type)
         self.packed.add(variable)
         return ir.ForEachSlot((ir.Declare(variable, value, statement.span),), statement.span), variable
 
@@ -178,6 +235,7 @@ def keep_faults_in_order(plan: Plan, kernel: Kernel) -> Kernel:
         return kernel
     fused = {verify.check for verify in kernel.fused}  # a call in which they fail is repeated anyway
     disordered: list[ir.Guard] = []
+    rows = {axis.variable for axis in coarsening.along}
 
     def counts(guard: ir.Guard) -> bool:
         return verdicts.fails_in_kernel(plan.op, guard.check) and guard.check not in fused
@@ -187,6 +245,8 @@ def keep_faults_in_order(plan: Plan, kernel: Kernel) -> Kernel:
         for statement in block:
             if isinstance(statement, ir.If):
                 earlier = [guard for arm in blocks_of(statement) for guard in visit(arm, earlier, is_in_loop)]
+            elif isinstance(statement, ir.Loop) and statement.variable in rows:
+                visit(statement.body, [], False)
             elif isinstance(statement, ir.Loop | ir.While):
                 earlier = visit(statement.body, earlier, True)
             elif guards := list(filter(counts, find(statement, ir.Guard))):

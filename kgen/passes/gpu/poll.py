@@ -22,7 +22,7 @@ from kgen.ir.walk import with_blocks
 
 def poll_for_faults(plan: Plan, kernel: Kernel) -> Kernel:
     op, checks = plan.op, verdicts.live_checks(plan.op, kernel.body)
-    if not kernel.gpu or not kernel.nest or not checks:
+    if not kernel.gpu or not (kernel.nest or kernel.gpu.team_loops) or not checks:
         return kernel
     endless = {loop.origin for loop in endless_loops(op, build.nested(kernel.nest, kernel.body, kernel.span))}
     if not endless:

@@ -7,41 +7,75 @@
         out[r] = total                      out[r] = total, in its first thread
 
 The nest is flattened, last variable fastest. All of a team's threads run the body's statements alike, but for its
-outermost parallel loops, the *team loops*.
+outermost parallel loops, the *team loops*. If one of those holds a loop along a row, a *group* of lanes runs each of
+its iterations in the same way. A kernel without a nest is one iteration.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from typing import Literal
 
 from kgen import ir
 from kgen.analysis import cost, dependence, effects, verdicts
+from kgen.analysis.affine import slope
 from kgen.analysis.placement import is_computable
+from kgen.analysis.termination import endless_loops
 from kgen.ir import build
-from kgen.ir.plan import Kernel, Plan
-from kgen.ir.types import F64, U64, kinds
+from kgen.ir.plan import Branch, Kernel, Plan, Step
+from kgen.ir.schedules import BLOCK_SIZE
+from kgen.ir.types import U64, kinds
 from kgen.ir.walk import arrays_written, blocks_of, find, kept, writes_in
 from kgen.passes.gpu.balance import loops_to_cut
 from kgen.passes.gpu.barriers import hazards_in
+from kgen.passes.gpu.own_arrays import can_spread, fits_shared_memory
 from kgen.passes.privatize import block_copies
 
 _SHORT_LOOP = 4
+_LONE_BLOCK = 512
+"""The threads of a kernel that is one block. More would leave each too few registers."""
 
 
-def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
-    op, scalars, body = plan.op, plan.scalars, kernel.body
+def map_to_teams(plan: Plan, kernel: Kernel) -> Step:
     assert kernel.gpu
-    uniform = list(_uniform_statements(body))
-    loops = [statement for statement in uniform if is_team_loop(statement) and isinstance(statement, ir.Loop)]
-    allocations = [statement.array for statement in uniform if isinstance(statement, ir.Allocate)]
-    team: Literal["thread", "lanes", "block"] = "block" if kernel.is_blocks else "lanes"
-    if not kernel.is_blocks and (not kernel.nest or not loops or allocations):
-        team, uniform, loops, allocations = "thread", [], [], []
+    op, body, loops = plan.op, kernel.body, _team_loops(kernel.body)
+    arrays = [one.array for one in _uniform_statements(body) if isinstance(one, ir.Allocate)]
+    if kernel.is_blocks:
+        return _mapped(plan, kernel, "block", [array for array in arrays if array.space != "private"])
+    if not loops or (arrays and not kernel.nest):
+        return _mapped(plan, kernel, "thread")
+    if all(can_spread(op, array, body, loops) for array in arrays):
+        return _mapped(plan, kernel, "lanes", spread=frozenset(arrays))
+    fits = fits_shared_memory(op, arrays, body, loops)
+    if isinstance(fits, ir.Const):
+        return _mapped(plan, kernel, "lanes", arrays) if fits.value else _mapped(plan, kernel, "thread")
+    alone = dataclasses.replace(only_if(kernel, build.negation(fits)), label=f"{kernel.label}_alone")
+    return Branch(fits, (_mapped(plan, only_if(kernel, fits), "lanes", arrays),), (_mapped(plan, alone, "thread"),))
 
-    shared = [array for array in allocations if array.space != "private"]
-    contended = _contended(op, kernel, body, loops, shared)
+
+def only_if(kernel: Kernel, condition: ir.Expr) -> Kernel:
+    """For a version of a kernel that a constant of the instance picks."""
+    assert kernel.gpu
+    condition = build.both(kernel.gpu.only_if or build.TRUE, condition)
+    return dataclasses.replace(kernel, gpu=dataclasses.replace(kernel.gpu, only_if=condition))
+
+
+def _mapped(
+    plan: Plan,
+    kernel: Kernel,
+    team: Literal["thread", "lanes", "block"],
+    in_shared_memory: Sequence[ir.Array] = (),
+    spread: frozenset[ir.Array] = frozenset(),
+) -> Kernel:
+    op, scalars, body, shared = plan.op, plan.scalars, kernel.body, list(in_shared_memory)
+    assert kernel.gpu
+    loops = [] if team == "thread" else _team_loops(body)
+    may_group = team == "lanes" and not spread and not kernel.gpu.coarsening
+    rows = {loop.variable: found for loop in loops if may_group and (found := _rows_in(op, kernel, loop))}
+    inner = [row for found in rows.values() for row in found]
+
+    contended = _contended(op, kernel, body, loops + inner, shared)
     latest = dict.fromkeys(a for a, node in effects.accumulations(body) if node.operator == "last" and a in contended)
     stamps = {
         array: ir.Array(f"{array.name}@stamps", U64, (*array.shape, ir.Const(2, ir.I64)), "scratch") for array in latest
@@ -50,9 +84,10 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
 
     hazards = hazards_in(body, {loop.variable for loop in loops}, shared)
     estimator = cost.Estimator(op, kernel, scalars.host)
-    cut = loops_to_cut(estimator, loops, hazards) if team == "lanes" else {}
-    copied = {} if cut or team == "block" or not kernel.nest else block_copies(body, contended, scalars.host)
-    outer = effects.outer_assigned(body)
+    may_cut = team == "lanes" and bool(kernel.nest) and not shared and not spread
+    cut = loops_to_cut(estimator, loops, hazards) if may_cut else {}
+    may_copy = bool(kernel.nest) and not cut and not shared and team != "block"
+    outer = effects.outer_assigned(body) if kernel.nest else set()
     unordered = {
         array
         for array, node in effects.accumulations(body)
@@ -66,9 +101,13 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
     gpu = dataclasses.replace(
         kernel.gpu,
         team=team,
-        team_loops=frozenset(loop.variable for loop in loops),
-        size_hints=_size_hints(plan, estimator, loops),
+        block_size=op.block_size or (_LONE_BLOCK if loops and not kernel.nest else BLOCK_SIZE),
+        team_loops=frozenset(loop.variable for loop in loops + inner),
+        grouped=frozenset(rows),
+        group_hint=cost.largest([estimator.trips(row) for row in inner]),
+        size_hints=_size_hints(plan, estimator, loops, rows.keys()),
         shared=tuple(shared),
+        spread=spread,
         contended=frozenset(contended),
         stamps=stamps,
         unordered=frozenset(unordered),
@@ -77,12 +116,39 @@ def map_to_teams(plan: Plan, kernel: Kernel) -> Kernel:
         ),
         has_columns=len(kernel.nest) > 1
         and all(_has_columns(body, x, kernel.nest[-1].variable) for x in global_unordered),
-        batched=frozenset(loop.variable for loop in loops if team == "lanes" and _only_reduces(loop, outer)),
+        batched=frozenset(loop.variable for loop in loops + inner if team == "lanes" and _only_reduces(loop, outer)),
         cut=cut,
-        copied=copied,
+        copied=block_copies(body, contended, scalars.host) if may_copy else {},
         updates=build.arithmetic("*", estimator.nest_trips(kernel.nest), estimator.block(body)),
     )
     return dataclasses.replace(kernel, body=kept(kernel.body, body), gpu=gpu)
+
+
+def _team_loops(body: ir.Block) -> list[ir.Loop]:
+    return [one for one in _uniform_statements(body) if isinstance(one, ir.Loop) and is_team_loop(one)]
+
+
+def _walks_a_row(variable: ir.Var, body: ir.Block) -> bool:
+    return any(slope(load.indices[-1], variable) == 1 for load in find(body, ir.Load) if load.indices)
+
+
+def _rows_in(op: ir.Op, kernel: Kernel, loop: ir.Loop) -> list[ir.Loop]:
+    """The loops that groups should share out, in a team loop whose lanes would otherwise each walk a row alone."""
+    assert kernel.gpu
+    nest, body = dependence.rectangle(op, loop)
+    rows = _team_loops(body)
+    guarding = dataclasses.replace(
+        kernel, fused=tuple(one for one in kernel.fused if one.subject not in kernel.gpu.clamped)
+    )
+    # A place in the sequential order has no part for these loops, so nothing in them may depend on one.
+    has_order = any(verdicts.has_guard(op, guarding, row.body) or effects.holds(row, ir.While) for row in rows) or any(
+        step.operator == "last" for _, step in effects.accumulations(body)
+    )
+    is_winner_far = any(step.found not in effects.declared_in(body) for row in rows for step in find(row, ir.ArgReduce))
+    if has_order or is_winner_far or effects.allocated_in(body) or endless_loops(op, body):
+        return []
+    is_scattered = any(_walks_a_row(row.variable, row.body) for row in rows)
+    return rows if is_scattered and not any(_walks_a_row(nest[-1].variable, row.body) for row in rows) else []
 
 
 def _has_columns(body: ir.Block, array: ir.Array, column: ir.Var) -> bool:
@@ -133,7 +199,9 @@ def _contended(
     return found
 
 
-def _size_hints(plan: Plan, estimator: cost.Estimator, loops: list[ir.Loop]) -> tuple[ir.Expr, ...]:
+def _size_hints(
+    plan: Plan, estimator: cost.Estimator, loops: list[ir.Loop], grouped: Set[ir.Var]
+) -> tuple[ir.Expr, ...]:
     kernel = estimator.kernel
     nests = [dependence.rectangle(plan.op, loop)[0] for loop in loops]
     if kernel.is_blocks:
@@ -144,10 +212,10 @@ def _size_hints(plan: Plan, estimator: cost.Estimator, loops: list[ir.Loop]) -> 
         return tuple(dict.fromkeys(map(build.iterations, nests)))
     if not loops:
         return ()
-    last = kernel.nest[-1]
-    is_coalesced = any(load.indices[-1:] == (last.variable,) for loop in loops for load in find(loop.body, ir.Load))
+    subscripts = {load.indices[-1] for loop in loops for load in find(loop.body, ir.Load) if load.indices}
+    coalesced = [axis for axis in kernel.nest[-1:] if axis.variable in subscripts]
     lengths = [
-        estimator.trips(loop) if len(nest) == 1 else estimator.statement(loop)
+        estimator.trips(loop) if len(nest) == 1 and loop.variable not in grouped else estimator.statement(loop)
         for loop, nest in zip(loops, nests, strict=True)
     ]
-    return cost.largest(lengths), estimator.nest_trips([last]) if is_coalesced else ir.Const(1.0, F64)
+    return cost.largest(lengths), estimator.nest_trips(coalesced)

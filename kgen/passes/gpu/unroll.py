@@ -16,7 +16,7 @@ from typing import Any
 from kgen import ir
 from kgen.analysis import effects
 from kgen.ir.plan import Kernel, Plan
-from kgen.ir.walk import find, rewrite, variables_in
+from kgen.ir.walk import arrays_written, find, rewrite, variables_in
 
 _MOST_TRIPS, _MOST_COPIES = 32, 1024
 
@@ -24,9 +24,17 @@ _MOST_TRIPS, _MOST_COPIES = 32, 1024
 def unroll_loops(_: Plan, kernel: Kernel) -> ir.Block:
     if not kernel.gpu or not (local := effects.allocated_in(kernel.body)):
         return kernel.body
-    shared = set(kernel.gpu.shared)
+    shared, spread, team_loops = set(kernel.gpu.shared), kernel.gpu.spread, kernel.gpu.team_loops
+
+    def can_overlap(loop: ir.Loop) -> bool:
+        """With a team of a fixed size its trips are straight code, in which a later trip's loads can go first."""
+        inner = find(loop.body, ir.Loop)
+        is_straight = all(one.variable in team_loops for one in inner) and not effects.holds(loop, ir.While, ir.Barrier)
+        return bool(inner) and is_straight and arrays_written(loop) <= spread
 
     def change(loop: Any) -> Any:
+        if spread and isinstance(loop, ir.Loop) and loop.kind == "for" and can_overlap(loop):
+            return dataclasses.replace(loop, form=ir.LoopForm(unroll="in_flight"))
         if not isinstance(loop, ir.Loop) or (_constant_trips(loop) or math.inf) > _MOST_TRIPS:
             return loop
         loads = find(loop.body, ir.Load)

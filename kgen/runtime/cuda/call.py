@@ -206,12 +206,23 @@ class CudaCall:
     def threads(self, count: int) -> Grid:
         return Grid(min(cdiv(count, BLOCK_LIMIT), self.device.most_blocks), BLOCK_LIMIT)
 
-    def blocks(self, count: int, loop_lengths: Sequence[int], shared: Sequence[int]) -> Grid:
+    def teams(self, count: int, lanes: int, fewest: int = 1, most: int = BLOCK_LIMIT) -> Grid:
+        size = launch_shapes.block_size(count * lanes, lanes, fewest, most)
+        return Grid(min(cdiv(count * lanes, size), self.device.most_blocks), size)
+
+    def with_shared(self, grid: Grid, count: int, lanes: int, sizes: Sequence[int]) -> Grid:
+        each = launch_shapes.shared_bytes((*sizes, 0))
+        teams = launch_shapes.teams_sharing(grid.threads, lanes, each)
+        return Grid(min(cdiv(count, teams), self.device.most_blocks), teams * lanes, teams * each)
+
+    def blocks(
+        self, count: int, loop_lengths: Sequence[int], shared: Sequence[int], fewest: int = 1, most: int = BLOCK_LIMIT
+    ) -> Grid:
         used = launch_shapes.shared_bytes(shared)
         if count and used > self.device.most_shared_bytes:
             problem = f"a block needs {used} bytes of shared memory, but the device has {self.device.most_shared_bytes}"
             raise MemoryError(f"{self.binding.signature.name}: {problem}")
-        threads = min(cdiv(max((1, *loop_lengths)), WARP) * WARP, BLOCK_LIMIT)
+        threads = min(cdiv(max((fewest, *loop_lengths)), WARP) * WARP, most)
         return Grid(min(count, self.device.most_blocks), threads, used)
 
     def with_locals(self, grid: Grid, sizes: Sequence[int]) -> Grid:
@@ -224,21 +235,44 @@ class CudaCall:
             self.back_up_and_send()
         return grid
 
+    def fits_a_block(self, step: float, has_waits: bool) -> bool:
+        """In a deterministic call, a team that makes float atomics is one thread."""
+        return not self.deterministic and launch_shapes.fits_a_block(step, has_waits)
+
     def is_flat(self, row: int) -> bool:
         return self.is_large and self.setting(row) == 1
 
     def packs(self, count: int, row: int, is_allowed: bool, sizes: Sequence[int]) -> int:
         return cdiv(count, launch_shapes.pack_width(sizes, count, row)) if self.is_large and is_allowed else count
 
-    def lanes(self, count: int, length: float, coalesced: float, is_batched: bool) -> int:
-        at_once = launch_shapes.IN_FLIGHT if self.is_large and is_batched else 1
-        return launch_shapes.lanes(count, length / at_once, coalesced)
+    def row_width(self, row: int, is_allowed: bool, sizes: Sequence[int]) -> int:
+        return launch_shapes.pack_width(sizes, -1, row) if self.is_large and is_allowed else 1
 
-    def copying(self, threads: int, updates: float, elements: Sequence[int], sizes: Sequence[int]) -> Grid:
+    def in_batches(self, width: int) -> int:
+        return width * launch_shapes.IN_FLIGHT if self.is_large else width
+
+    def lanes(
+        self,
+        count: int,
+        length: float,
+        at_once: int,
+        coalesced: float,
+        longest_cut: float,
+        fewest: int = 1,
+        most: int = BLOCK_LIMIT,
+    ) -> int:
+        longest_cut = longest_cut / at_once if self.is_large else 0
+        return launch_shapes.lanes(count, length / at_once, coalesced, longest_cut, fewest, most)
+
+    def group_lanes(self, row: float, at_once: int) -> int:
+        """The guards of a careful instance must fail in order, which a group doesn't keep."""
+        return 1 if self.setting(0) & CAREFUL else launch_shapes.group_lanes(row, at_once)
+
+    def copying(self, grid: Grid, updates: float, elements: Sequence[int], sizes: Sequence[int]) -> Grid:
         """A grid with shared memory for each block's private copies of contended arrays, if privatising pays."""
         used = launch_shapes.shared_bytes(sizes)
-        blocks = self.is_large and launch_shapes.blocks_with_copies(threads, updates, sum(elements), used)
-        return Grid(min(blocks, self.device.most_blocks), BLOCK_LIMIT, used) if blocks else self.threads(threads)
+        blocks = self.is_large and launch_shapes.blocks_with_copies(*grid[:2], updates, sum(elements), used)
+        return Grid(blocks, grid.threads, used) if blocks else grid
 
     def pieces(self, count: int, lanes: int, length: float, longest: float, coalesced: float) -> launch_shapes.Pieces:
         return (
@@ -262,7 +296,8 @@ class CudaCall:
         listed: list[Buffer | int] = [self.scratch("u64", True), slots, *limits]
         self.launch(kernel, grid, can_fail, lanes, *listed, False, *arguments)
         self.launches -= 1  # they share a number: a fault in the first mustn't halt the second, whose may be earlier
-        grid = self.threads(min(pieces.capacity * piece_lanes, launch_shapes.RESIDENT_THREADS))
+        teams = min(pieces.capacity, launch_shapes.RESIDENT_THREADS // piece_lanes)
+        grid = self.teams(teams, piece_lanes, WARP, max(grid.threads, WARP))
         self.launch(kernel, grid, can_fail, piece_lanes, *listed, True, *arguments)
 
     def launch(self, kernel: str, grid: Grid, can_fail: bool, *arguments: Buffer | int) -> None:

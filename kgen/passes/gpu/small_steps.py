@@ -1,0 +1,51 @@
+"""Finds the sequential loops of parallel steps that one block can run in one launch, if the steps are small.
+
+    for i in 0..N:                          if a step is small:
+        if not dead[i]:                         kernel, in one block:
+            parallel j in i + 1..N:                 for i in 0..N:
+                dead[j] |= hides(i, j)                  if not dead[i]: the block's threads share out j
+                                            else: a launch for each step, and a wait for each condition
+
+`outline_kernels` makes both versions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+
+from kgen import ir
+from kgen.analysis import cost, effects
+from kgen.ir import build
+from kgen.ir.plan import Kernel
+from kgen.ir.walk import blocks_of, find
+from kgen.passes.gpu.teams import is_team_loop
+
+
+def largest_step(op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.Expr | None:
+    """An estimate for the host, ahead of the loop. None if one block can't run it, or a step's size is a mere guess."""
+    steps = list(_steps_in(loop.body))
+    loops = [step for step in steps if isinstance(step, ir.Loop) and step.is_parallel]
+    needs_the_host = any(
+        isinstance(one, ir.Allocate | ir.Offsets | ir.Argsort | ir.Verify | ir.Settle) for one in steps
+    )
+    if needs_the_host or any(one.kind == "blocks" for one in loops) or not any(map(is_team_loop, loops)):
+        return None
+    fixed = host - effects.outer_assigned(loop) - effects.declared_in(loop)
+    estimator = cost.Estimator(op, Kernel("", loop.span, (), (loop,)), fixed)
+    for inner in find(tuple(loops), ir.Loop):
+        estimator.trips(inner)
+    if estimator.is_unbounded:
+        return None
+    return cost.largest([estimator.statement(one) for one in loops])
+
+
+def is_small(step: ir.Expr, has_waits: bool) -> ir.Expr:
+    return build.intrinsic("fits_a_block", step, ir.Const(has_waits, ir.BOOL))
+
+
+def _steps_in(block: ir.Block) -> Iterator[ir.Statement]:
+    for statement in block:
+        yield statement
+        if not (isinstance(statement, ir.Loop) and statement.is_parallel):
+            for inner in blocks_of(statement):
+                yield from _steps_in(inner)
