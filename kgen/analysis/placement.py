@@ -30,6 +30,11 @@ def is_computable(tree: ir.Expr | tuple[ir.Expr, ...], host: Set[ir.Var]) -> boo
     )
 
 
+def known_ahead(block: ir.Block, host: Set[ir.Var]) -> Set[ir.Var]:
+    """The host's variables that a kernel of this block neither makes nor changes."""
+    return host - effects.declared_in(block) - assigned_in(block)
+
+
 def needs_host(statement: ir.Statement) -> bool:
     """Whether a top-level statement holds more than one thread should do."""
     match statement:

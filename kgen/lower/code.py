@@ -179,8 +179,8 @@ class Function:
     comment: str
     fields: tuple[Field, ...]
     body: Block
-    launch_bounds: tuple[Expr, ...] = (Name("kg::block_limit"),)
-    """On a GPU: the most threads of a block, and perhaps how many blocks must fit a multiprocessor's registers."""
+    launch_bounds: tuple[Expr, ...] = (Name("kg::block_limit"), Literal(1))
+    """On a GPU: the most threads of a block, and how many blocks must fit a multiprocessor's registers."""
 
 
 def call(function: str, *arguments: Expr | int, types: tuple[ir.Type | Expr, ...] = ()) -> Call:

@@ -66,6 +66,8 @@ class CudaKernel(KernelLowerer):
     def lower(self, name: str) -> code.Function:
         """What the launch chooses comes first among the arguments."""
         mapping = self.mapping
+        if mapping.only_if:
+            self.emit(code.If(code.negated(self.expr(mapping.only_if)), (code.Jump("return"),)))
         self.outside_nest(self.kernel.opening)
         self.form_teams()
         if mapping.cut:
@@ -81,9 +83,8 @@ class CudaKernel(KernelLowerer):
             self.whole_kernel(self.all_to_the_end)
         else:
             self.grid_stride_loop()
-        unused = (code.If(code.negated(self.expr(mapping.only_if)), (code.Jump("return"),)),) if mapping.only_if else ()
-        function = self.finish(name, (*unused, *OPENING))
-        return dataclasses.replace(function, launch_bounds=(code.Literal(mapping.block_size), *self.resident_blocks()))
+        bounds = code.Literal(mapping.block_size), self.resident_blocks()
+        return dataclasses.replace(self.finish(name, OPENING), launch_bounds=bounds)
 
     def form_teams(self) -> None:
         pass
@@ -112,12 +113,13 @@ class CudaKernel(KernelLowerer):
         else:
             super().statement(statement)
 
-    def resident_blocks(self) -> tuple[code.Expr, ...]:
+    def resident_blocks(self) -> code.Expr:
+        """Left to choose for itself, the compiler would spill registers to fit more blocks."""
         private = [a.array for a in find(self.kernel.body, ir.Allocate) if a.array.space == "private"]
         if not private or any(variables_in(array.shape) for array in private):
-            return ()
+            return code.Literal(1)
         carries = [array for array in private if any(one.subject == array for one in self.carried)]
-        return (call("kg::resident_blocks", *map(self.bytes_of, private + carries)),)
+        return call("kg::resident_blocks", *map(self.bytes_of, private + carries))
 
     def choice(self, wish: str, type_: str = "i64") -> code.Name:
         return self.argument(code.Field(self.names[f"{wish}@"], type_), CHOSEN)

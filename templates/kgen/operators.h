@@ -94,7 +94,7 @@ template <class T, class Term> KG_INLINE auto negated_product(T a, T b) {
     else return negate(Term(multiply(a, b)));
 }
 template <class T, class V> KG_INLINE void update(Add, T& target, Product<V> term) {
-    target = cast<T>(multiply_add<held<T>>(term.left, term.right, cast<held<T>>(target)));
+    target = cast<T>(multiply_add<held<T>>(held<T>(term.left), held<T>(term.right), cast<held<T>>(target)));
 }
 
 }  // namespace kg

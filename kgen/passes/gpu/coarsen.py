@@ -17,7 +17,7 @@ from collections.abc import Callable
 
 from kgen import ir
 from kgen.analysis import dependence, effects, verdicts
-from kgen.analysis.placement import is_computable
+from kgen.analysis.placement import is_computable, known_ahead
 from kgen.analysis.termination import hides_a_fault
 from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
@@ -47,7 +47,7 @@ def coarsen_rows(plan: Plan, kernel: Kernel) -> Kernel:
     op, gpu = plan.op, kernel.gpu
     if not gpu or gpu.team != "lanes" or gpu.coarsening:
         return kernel
-    fixed = plan.scalars.host - assigned_in(kernel.body) - effects.declared_in(kernel.body)
+    fixed = known_ahead(kernel.body, plan.scalars.host)
     coarseners: dict[Axis, _Coarsener] = {}
     left_out: list[ir.Loop] = []
 

@@ -14,7 +14,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Set
 
 from kgen import ir
-from kgen.analysis import cost, effects
+from kgen.analysis import cost
+from kgen.analysis.placement import known_ahead
 from kgen.ir import build
 from kgen.ir.plan import Kernel
 from kgen.ir.walk import blocks_of, find
@@ -30,8 +31,7 @@ def largest_step(op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.E
     )
     if needs_the_host or any(one.kind == "blocks" for one in loops) or not any(map(is_team_loop, loops)):
         return None
-    fixed = host - effects.outer_assigned(loop) - effects.declared_in(loop)
-    estimator = cost.Estimator(op, Kernel("", loop.span, (), (loop,)), fixed)
+    estimator = cost.Estimator(op, Kernel("", loop.span, (), (loop,)), known_ahead((loop,), host))
     for inner in find(tuple(loops), ir.Loop):
         estimator.trips(inner)
     if estimator.is_unbounded:

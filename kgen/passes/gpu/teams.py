@@ -20,7 +20,7 @@ from typing import Literal
 from kgen import ir
 from kgen.analysis import cost, dependence, effects, verdicts
 from kgen.analysis.affine import slope
-from kgen.analysis.placement import is_computable
+from kgen.analysis.placement import is_computable, known_ahead
 from kgen.analysis.termination import endless_loops
 from kgen.ir import build
 from kgen.ir.plan import Branch, Kernel, Plan, Step
@@ -83,7 +83,7 @@ def _mapped(
     shared += [stamps[array] for array in shared if array in stamps]
 
     hazards = hazards_in(body, {loop.variable for loop in loops}, shared)
-    estimator = cost.Estimator(op, kernel, scalars.host)
+    estimator = cost.Estimator(op, kernel, known_ahead(body, scalars.host))
     may_cut = team == "lanes" and bool(kernel.nest) and not shared and not spread
     cut = loops_to_cut(estimator, loops, hazards) if may_cut else {}
     may_copy = bool(kernel.nest) and not cut and not shared and team != "block"
