@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aaefc0f3d95d3248",
+    stamp="76d897072514899d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3932e373797e0ff8",
+    stamp="93523a16c4fd670a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

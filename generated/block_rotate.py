@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b79f8db364418dd6",
+    stamp="8a6b905a8ebd5de0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

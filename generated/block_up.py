@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ac7dfa06fd1e17f8",
+    stamp="f03685dd50de3e08",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

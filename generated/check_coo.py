@@ -32,20 +32,22 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     first = call.scratch("i64", not kg.ZEROED)
     scalar = call.scratch("bool", not kg.ZEROED)
     packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("check_coo_loop_103", call.threads(kg.max(packs, 1)), not kg.CAN_FAIL, call.tally(), first, scalar, row, col, data, NNZ, base, rows, cols)
+    call.launch(
+        "check_coo_loop_103", call.teams(kg.max(packs, 1), 1, 32, 256), not kg.CAN_FAIL, call.tally(), first, scalar, row, col, data, NNZ, base, rows, cols
+    )
     value = call.read(scalar)
     if value:
         by_column_keys = call.scratch("i64", not kg.ZEROED, NNZ)
         packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J), kg.bytes_of("i64")))
-        call.launch("check_coo_loop_114", call.threads(packs_2), not kg.CAN_FAIL, col, by_column_keys, NNZ)
+        call.launch("check_coo_loop_114", call.teams(packs_2, 1), not kg.CAN_FAIL, col, by_column_keys, NNZ)
         by_column = call.scratch("i64", not kg.ZEROED, NNZ)
         call.argsort(by_column_keys, by_column)
         by_row_keys = call.scratch("i64", not kg.ZEROED, NNZ)
         packs_3 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-        call.launch("check_coo_loop_115", call.threads(packs_3), not kg.CAN_FAIL, by_column, row, by_row_keys, NNZ)
+        call.launch("check_coo_loop_115", call.teams(packs_3, 1), not kg.CAN_FAIL, by_column, row, by_row_keys, NNZ)
         by_row = call.scratch("i64", not kg.ZEROED, NNZ)
         call.argsort(by_row_keys, by_row)
-        call.launch("check_coo_loop_116", call.threads(kg.extent(1, NNZ)), not kg.CAN_FAIL, call.tally(), first, by_column, by_row, row, col, NNZ)
+        call.launch("check_coo_loop_116", call.teams(kg.extent(1, NNZ), 1, 32, 256), not kg.CAN_FAIL, call.tally(), first, by_column, by_row, row, col, NNZ)
     call.launch("check_coo_step_122", kg.one_thread(), not kg.CAN_FAIL, status, position, first)
 
 
@@ -94,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e47fda6ec67f0f00",
+    stamp="701d23016b99bf11",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -34,32 +34,34 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     min = call.scratch("i64", not kg.ZEROED)
     call.launch("check_csr_step_56", kg.one_thread(), not kg.CAN_FAIL, first, min, NNZ)
     scalar = call.scratch("bool", not kg.ZEROED)
-    call.launch("check_csr_loop_57", call.threads(kg.max(kg.extent(0, R + 1), 1)), not kg.CAN_FAIL, call.tally(), min, scalar, indptr, R, NNZ)
+    call.launch("check_csr_loop_57", call.teams(kg.max(kg.extent(0, R + 1), 1), 1, 32, 256), not kg.CAN_FAIL, call.tally(), min, scalar, indptr, R, NNZ)
     value = call.read(scalar)
     if value:
         call.launch("check_csr_step_59", kg.one_thread(), not kg.CAN_FAIL, first, min)
     else:
         scalar_2 = call.scratch("bool", not kg.ZEROED)
         count = kg.extent(0, R)
-        lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
+        lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1, 1.0, 1.0, 32, 256)
         call.launch(
-            "check_csr_loop_62", call.threads(kg.max(count * lanes, 1)), kg.CAN_FAIL, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ, base,
-            cols
+            "check_csr_loop_62", call.teams(kg.max(count, 1), lanes, 32, 256), kg.CAN_FAIL, lanes, call.tally(), first, scalar_2, indptr, indices, data, R, NNZ,
+            base, cols
         )
         value_2 = call.read(scalar_2)
         if value_2:
             order_keys = call.scratch("i64", not kg.ZEROED, NNZ)
             packs = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of(J), kg.bytes_of("i64")))
-            call.launch("check_csr_loop_73", call.threads(packs), not kg.CAN_FAIL, indices, order_keys, NNZ)
+            call.launch("check_csr_loop_73", call.teams(packs, 1), not kg.CAN_FAIL, indices, order_keys, NNZ)
             order = call.scratch("i64", not kg.ZEROED, NNZ)
             call.argsort(order_keys, order)
             previous_in_column = call.scratch("i64", not kg.ZEROED, NNZ)
             packs_2 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-            call.launch("check_csr_fill_previous_in_column", call.threads(packs_2), not kg.CAN_FAIL, previous_in_column, NNZ)
-            call.launch("check_csr_loop_75", call.threads(kg.extent(1, NNZ)), not kg.CAN_FAIL, order, indices, previous_in_column, NNZ)
+            call.launch("check_csr_fill_previous_in_column", call.teams(packs_2, 1), not kg.CAN_FAIL, previous_in_column, NNZ)
+            call.launch("check_csr_loop_75", call.teams(kg.extent(1, NNZ), 1), not kg.CAN_FAIL, order, indices, previous_in_column, NNZ)
             count_2 = kg.extent(0, R)
-            lanes_2 = call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
-            call.launch("check_csr_loop_78", call.threads(count_2 * lanes_2), kg.CAN_FAIL, lanes_2, call.tally(), first, indptr, previous_in_column, R, NNZ)
+            lanes_2 = call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1, 1.0, 1.0, 32, 256)
+            call.launch(
+                "check_csr_loop_78", call.teams(count_2, lanes_2, 32, 256), kg.CAN_FAIL, lanes_2, call.tally(), first, indptr, previous_in_column, R, NNZ
+            )
     call.launch("check_csr_step_84", kg.one_thread(), not kg.CAN_FAIL, status, position, first)
 
 
@@ -121,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e03dd3ef479c0005",
+    stamp="ea8064c92e8d79a6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

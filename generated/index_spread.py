@@ -22,10 +22,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     places = call.result("i64", 0, not kg.ZEROED, A, n, B)
     if call.is_flat(6):
         packs = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n)), kg.extent(0, n), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_94_flat", call.threads(packs), kg.CAN_FAIL, starts, places, A, n, stride, B)
+        call.launch("index_spread_loop_94_flat", call.teams(packs, 1), kg.CAN_FAIL, starts, places, A, n, stride, B)
     else:
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, n), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-        call.launch("index_spread_loop_94", call.threads(packs_2), kg.CAN_FAIL, starts, places, A, n, B, stride)
+        call.launch("index_spread_loop_94", call.teams(packs_2, 1), kg.CAN_FAIL, starts, places, A, n, B, stride)
 
 
 _op = kg.Op(
@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="374956f43113606b",
+    stamp="8fe5d45a44326b13",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -23,7 +23,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     value = call.read(kept_before_total)
     K = value
     positions = call.result("i64", 0, not kg.ZEROED, K)
-    call.launch("mask_positions_loop_102", call.threads(kg.extent(0, N)), not kg.CAN_FAIL, kept_before_groups, positions, kept_before_tiles, N, K)
+    call.launch("mask_positions_loop_102", call.teams(kg.extent(0, N), 1), not kg.CAN_FAIL, kept_before_groups, positions, kept_before_tiles, N, K)
 
 
 _op = kg.Op(
@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="afeeab92bd82da68",
+    stamp="392ddec27baf6bf0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -29,7 +29,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     K = value
     out = call.result(T, 0, not kg.ZEROED, K, D)
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-    call.launch("mask_select_loop_27", call.threads(packs), not kg.CAN_FAIL, kept_before_groups, x, kept_before_tiles, out, N, D, K)
+    call.launch("mask_select_loop_27", call.teams(packs, 1), not kg.CAN_FAIL, kept_before_groups, x, kept_before_tiles, out, N, D, K)
 
 
 _op = kg.Op(
@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a344028f8ce5d41c",
+    stamp="dfbae8421fd59842",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -30,7 +30,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     c_held = call.hold(T, c, M, N)
     if kg.is_among(T, "f16", "bf16"):
         packs = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-        call.launch("matmul_widen_c", call.threads(packs), not kg.CAN_FAIL, c, c_held, M, N)
+        call.launch("matmul_widen_c", call.teams(packs, 1), not kg.CAN_FAIL, c, c_held, M, N)
     call.launch(
         "matmul_loop_40",
         call.with_locals(
@@ -44,7 +44,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     )
     if kg.is_among(T, "f16", "bf16"):
         packs_2 = call.packs(kg.count(kg.extent(0, M), kg.extent(0, N)), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-        call.launch("matmul_round_c", call.threads(packs_2), not kg.CAN_FAIL, c_held, c, M, N)
+        call.launch("matmul_round_c", call.teams(packs_2, 1), not kg.CAN_FAIL, c_held, c, M, N)
 
 
 _op = kg.Op(
@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e9d617d3827e64c8",
+    stamp="d46ac56c12ff12fc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

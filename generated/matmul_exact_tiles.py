@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8edc7208caa7b386",
+    stamp="99ee3832d4530d86",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

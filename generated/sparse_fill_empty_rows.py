@@ -32,14 +32,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     value = call.read(scalar)
     R = value
     empty_row_indicator = call.result("bool", 2, not kg.ZEROED, R)
-    call.launch("sparse_fill_empty_rows_loop_26", call.threads(kg.extent(0, N)), kg.CAN_FAIL, indices, N, R)
+    call.launch("sparse_fill_empty_rows_loop_26", call.teams(kg.extent(0, N), 1), kg.CAN_FAIL, indices, N, R)
     order_keys = call.scratch("i64", not kg.ZEROED, N)
     packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_28", call.threads(packs), not kg.CAN_FAIL, indices, order_keys, N)
+    call.launch("sparse_fill_empty_rows_loop_28", call.teams(packs, 1), not kg.CAN_FAIL, indices, order_keys, N)
     order = call.scratch("i64", not kg.ZEROED, N)
     call.argsort(order_keys, order)
     counts = call.scratch("i64", kg.ZEROED, R)
-    grid = call.copying(kg.extent(0, N), kg.trips(0, N) * 1.0, (kg.count(R),), (kg.bytes_of("i64", R),))
+    grid = call.copying(call.teams(kg.extent(0, N), 1), kg.trips(0, N) * 1.0, (kg.count(R),), (kg.bytes_of("i64", R),))
     call.launch("sparse_fill_empty_rows_loop_30", grid, not kg.CAN_FAIL, grid.shared_bytes, counts, indices, N, R)
     fills_before_groups = call.scratch("u64", not kg.ZEROED, kg.shift_right(R, 5) + 1)
     fills_before_tiles = call.scratch("i64", not kg.ZEROED, kg.shift_right(R, 13) + 1)
@@ -51,7 +51,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     )
     starts = call.scratch("i64", not kg.ZEROED, R + 1)
     packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_33", call.threads(packs_2), not kg.CAN_FAIL, counts, starts, R)
+    call.launch("sparse_fill_empty_rows_loop_33", call.teams(packs_2, 1), not kg.CAN_FAIL, counts, starts, R)
     grid_2 = call.threads(kg.max(R, 1))
     starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
@@ -65,15 +65,15 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     output_values = call.result(T, 1, kg.ZEROED, M)
     packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of("bool")))
     call.launch(
-        "sparse_fill_empty_rows_loop_36", call.threads(packs_3), kg.CAN_FAIL, counts, empty_row_indicator, fills_before_groups, starts, output_indices,
+        "sparse_fill_empty_rows_loop_36", call.teams(packs_3, 1), kg.CAN_FAIL, counts, empty_row_indicator, fills_before_groups, starts, output_indices,
         output_values, R, M, default_value
     )
     packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1.0, not kg.IS_BATCHED)
+    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1, 1.0, kg.trips(0, RANK))
     pieces = call.pieces(packs_4, lanes, kg.trips(0, RANK), kg.trips(0, RANK), 1.0)
     call.launch_in_pieces(
-        "sparse_fill_empty_rows_loop_43", call.threads(packs_4 * lanes), not kg.CAN_FAIL, lanes, pieces, order, indices, fills_before_tiles,
-        fills_before_groups, output_indices, values, output_values, reverse_index_map, N, R, M
+        "sparse_fill_empty_rows_loop_43", call.teams(packs_4, lanes), not kg.CAN_FAIL, lanes, pieces, order, indices, fills_before_tiles, fills_before_groups,
+        output_indices, values, output_values, reverse_index_map, N, R, M
     )
 
 
@@ -132,7 +132,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="424ff132fe114e64",
+    stamp="1f7ad6ca9f600e5d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
