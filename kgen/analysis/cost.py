@@ -15,7 +15,7 @@ from kgen.ir.walk import blocks_of, find, substitute, variables_in
 
 ONCE = ir.Const(1.0, F64)
 _CHEAP_MATH = ("floor", "ceil", "trunc", "round", "isnan", "isinf", "isfinite", "copysign")
-_UNKNOWN = ir.Const(16.0, F64)
+UNKNOWN = ir.Const(16.0, F64)
 
 
 def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
@@ -69,7 +69,7 @@ class Estimator:
         )
         if (total := next(filter(None, spanned), None)) is None:
             self.is_guess = True
-            return _UNKNOWN
+            return UNKNOWN
         sources = self.sources(variables_in((loop.start, loop.stop)))
         rows = self.nest_trips([axis for axis in self.kernel.nest if axis.variable in sources])
         ends = [find(substitute(end, self.constants), ir.Load) for end in (loop.start, loop.stop)]
@@ -89,7 +89,7 @@ class Estimator:
         return found
 
     def nest_trips(self, nest: Sequence[Axis]) -> ir.Expr:
-        return _product([self.known_trips(axis) or _UNKNOWN for axis in nest])
+        return _product([self.known_trips(axis) or UNKNOWN for axis in nest])
 
     def block(self, block: ir.Block) -> ir.Expr:
         return largest([self.statement(statement) for statement in block])
@@ -98,7 +98,7 @@ class Estimator:
         inner = largest([self.block(block) for block in blocks_of(statement)])
         if isinstance(statement, ir.While):
             self.is_uneven = self.is_guess = True
-            return _product([_UNKNOWN, inner])
+            return _product([UNKNOWN, inner])
         return _product([self.trips(statement), inner]) if isinstance(statement, ir.Loop) else inner
 
     def of_copying(self, target: ir.Array) -> ir.Expr:

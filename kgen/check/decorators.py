@@ -32,7 +32,7 @@ def _apply(ctx: Context, decorator: tree.Decorator, options: Options) -> None:
     match name := decorator.name.text:
         case "proved":
             if decorator.arguments:
-                raise Mistake(decorator.span, "`@proved` takes no arguments")
+                raise Mistake(decorator.span, "`@proved` takes no arguments", "write `@proved`")
             options.must_prove = True
         case "threads":
             if options.block_size:

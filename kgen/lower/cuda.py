@@ -114,7 +114,7 @@ class CudaHost(HostLowerer):
         mapping = lowerer.mapping
         length, coalesced = map(self.expr, mapping.size_hints)
         at_once: code.Expr = code.Literal(1)
-        if isinstance(lowerer, PackedKernel) and not lowerer.is_along_nest:
+        if isinstance(lowerer, PackedKernel) and not lowerer.is_along_nest and not mapping.spread:
             at_once = self.named(call("call.row_width", *self.pack_sizes(lowerer)), "width")
         if mapping.batched == mapping.team_loops - mapping.grouped and not mapping.spread:
             at_once = call("call.in_batches", at_once)

@@ -56,6 +56,8 @@ class PackedKernel(TeamKernel):
         fixed = dict.fromkeys(filter(None, (self.context.fixed_extent(row.start, row.stop) for row in rows)))
         keeps_order = code.flag("is_allowed", self.expr(self.coarsening.keeps_order))
         width = call("kg::pack_width", keeps_order, _common_row(list(fixed)), types=self.coarsening.types)
+        if columns := [array.shape[-1] for array in sorted(self.mapping.spread, key=lambda array: array.name)]:
+            width = call("kg::width_for_a_warp", width, *map(self.expr, dict.fromkeys(columns)))
         self.emit(code.Let(self.widest.text, width, ir.I64))
         super().form_teams()
 

@@ -82,6 +82,9 @@ class Builder:
     def file(self, _: Span | None, *items: tree.Node | str) -> tuple[tree.Node, ...]:
         return tuple(item for item in items if isinstance(item, tree.Node))
 
+    def decorator_name(self, span: Span, word: tree.Name | str) -> tree.Name:
+        return tree.Name(span, word) if isinstance(word, str) else word
+
     def decorator(self, _: Span, name: tree.Name, arguments: tuple[Expression, ...] | None) -> tree.Decorator:
         return tree.Decorator(name.span, name, arguments or ())
 

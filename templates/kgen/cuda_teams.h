@@ -119,6 +119,12 @@ template <class... Rows> KG_INLINE constexpr i64 lanes_for(i64 width, Rows... ro
     return lanes;
 }
 
+// Narrower packs, if that gives every lane of a warp some of the longest row.
+template <class... Rows> KG_INLINE constexpr i64 width_for_a_warp(i64 width, Rows... rows) {
+    while (width > 1 && (... && (32 * width > rows))) width /= 2;
+    return width;
+}
+
 // A thread block, of whole warps.
 struct Block {
     int rank = threadIdx.x;

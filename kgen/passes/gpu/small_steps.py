@@ -32,9 +32,7 @@ def largest_step(op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.E
     if needs_the_host or any(one.kind == "blocks" for one in loops) or not any(map(is_team_loop, loops)):
         return None
     estimator = cost.Estimator(op, Kernel("", loop.span, (), (loop,)), known_ahead((loop,), host))
-    for inner in find(tuple(loops), ir.Loop):
-        estimator.trips(inner)
-    if estimator.is_unbounded:
+    if any(estimator.trips(inner) == cost.UNKNOWN for inner in find(tuple(loops), ir.Loop)):
         return None
     return cost.largest([estimator.statement(one) for one in loops])
 
