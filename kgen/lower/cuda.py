@@ -128,7 +128,8 @@ class CudaHost(HostLowerer):
         return self.named(lanes, "lanes"), *groups
 
     def start_teams(self, lowerer: CudaKernel, function: code.Function, count: code.Expr, can_fail: code.Expr) -> None:
-        mapping, lanes = lowerer.mapping, code.Literal(1)
+        mapping = lowerer.mapping
+        lanes: code.Expr = code.Literal(1)
         chosen: list[code.Expr] = []
         if mapping.team == "lanes":
             count = self.named(count, "count")

@@ -70,7 +70,7 @@ class PackedKernel(TeamKernel):
         parameters = (f"auto {self.width.text}", *[f"i64 {start.text}", f"i64 {stop.text}"] * self.is_along_nest)
         self.emit(code.Closure(run.text, parameters, tuple(body)))
 
-        tests = [
+        tests: list[code.Expr] = [
             call("kg::holds_packs", self.array(array), axis, types=(self.widest,))
             for array, axis in self.coarsening.axes
             if array not in self.mapping.spread

@@ -11,7 +11,6 @@ An axis that the stores cover whole needs no winners of its own. If the stores a
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
@@ -116,7 +115,8 @@ class _Election:
 
     def repeated(self, innermost: ir.Statement) -> ir.Statement:
         """The loop with only what leads to the store, and `innermost` in its place."""
-        held, block = self.step, (innermost,)
+        held: ir.Statement = self.step
+        block: ir.Block = (innermost,)
         for before, holder in reversed(self.path):
             statement: Any = holder
             if isinstance(holder, ir.If):
@@ -140,7 +140,8 @@ class _Election:
         target, span, array = self.target, self.step.span, self.target.array
         shape = tuple(array.shape[axis] for axis in self.axes)
         winners = ir.Array(f"{array.name}@winners{number}", ir.I64, shape, "scratch")
-        winner = ir.Load(winners, *(tuple(part[a] for a in self.axes) for part in (target.indices, target.checks)))
+        indices = tuple(target.indices[axis] for axis in self.axes)
+        winner = ir.Load(winners, indices, tuple(target.checks[axis] for axis in self.axes))
         order = [build.axis_of(one) for one in self.loops if one.variable not in self.whole]
         rank = _rank_in(order)
 
@@ -163,9 +164,8 @@ class _Election:
 
 def _rank_in(nest: Sequence[Axis]) -> ir.Expr:
     """An iteration's place in the nest, from 1."""
-
-    def inward(place: ir.Expr, axis: Axis) -> ir.Expr:
+    place: ir.Expr = ZERO
+    for axis in nest:
         own = axis.variable if axis.start == ZERO else intrinsic("subtract", axis.variable, axis.start)
-        return own if place == ZERO else intrinsic("add", intrinsic("multiply", place, build.extent_of(axis)), own)
-
-    return intrinsic("add", functools.reduce(inward, nest, ZERO), ONE)
+        place = own if place == ZERO else intrinsic("add", intrinsic("multiply", place, build.extent_of(axis)), own)
+    return intrinsic("add", place, ONE)

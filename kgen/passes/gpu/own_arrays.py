@@ -11,7 +11,7 @@ That takes every access to be of a lane's own column. Other arrays go to shared 
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Sequence
 
 from kgen import ir
@@ -55,11 +55,11 @@ def fits_shared_memory(op: ir.Op, arrays: Sequence[ir.Array], body: ir.Block, te
     if is_mostly_serial or is_carried or op.block_size or effects.outer_assigned(body):
         return build.FALSE
     room = _MOST_SHARED_ELEMENTS // len(arrays)
-    sizes = (functools.reduce(functools.partial(build.arithmetic, "*"), a.shape, build.ONE) for a in arrays)
-    counts = (build.intrinsic("count", *array.shape) for array in arrays)
-    return build.both(
-        *(
-            build.folded(ir.Compare("<=", size if isinstance(size, ir.Const) else count, ir.Const(room, ir.I64)))
-            for size, count in zip(sizes, counts, strict=True)
-        )
-    )
+    return build.both(*(_has_at_most(array, room) for array in arrays))
+
+
+def _has_at_most(array: ir.Array, elements: int) -> ir.Expr:
+    constants = [extent.value for extent in array.shape if isinstance(extent, ir.Const)]
+    if len(constants) == len(array.shape):
+        return ir.Const(math.prod(constants) <= elements, ir.BOOL)
+    return ir.Compare("<=", build.intrinsic("count", *array.shape), ir.Const(elements, ir.I64))

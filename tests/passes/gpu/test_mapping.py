@@ -24,9 +24,9 @@ def whole_numbers(*shape, dtype=np.float32):
 
 
 def grids_of(op, *arguments):
-    with mock.patch.object(Simulator, "launch", autospec=True, side_effect=Simulator.launch) as launch:
-        with kgen.simulate(metered=True):
-            op(*arguments)
+    watching = mock.patch.object(Simulator, "launch", autospec=True, side_effect=Simulator.launch)
+    with watching as launch, kgen.simulate(metered=True):
+        op(*arguments)
     return [call.args[3] for call in launch.call_args_list]
 
 
