@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
+from kgen.runtime.core.frozen import Frozen
 from kgen.runtime.interop.tensors import is_forward_mode
 
-_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter, bool, int, float, str, type(None)})
+_PLAIN = frozenset({torch.Tensor, torch.nn.Parameter, Frozen, bool, int, float, str, type(None)})
 
 
 def is_unwatched(values: Sequence[Any]) -> bool:
@@ -18,7 +19,8 @@ def is_unwatched(values: Sequence[Any]) -> bool:
         torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._are_functorch_transforms_active()
-        or torch.autograd._profiler_enabled()  # type: ignore[attr-defined]
+        # The dispatcher would get a frozen array's copy, and the profile would show checks that aren't otherwise made.
+        or (torch.autograd._profiler_enabled() and Frozen not in map(type, values))  # type: ignore[attr-defined]
         or is_forward_mode()
     )
 

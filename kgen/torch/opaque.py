@@ -15,6 +15,7 @@ import torch
 from torch._library.custom_ops import CustomOpDef
 
 from kgen.runtime.core.modes import Mode
+from kgen.runtime.freezing import frozen_again
 from kgen.torch import graphs
 
 _AUTOGRAD_KEYS = "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView"
@@ -70,7 +71,7 @@ class OpaqueBackward:
     def _kernel(self, modes: torch.Tensor, *flat: Any) -> list[torch.Tensor]:
         needed = self._needed(flat)
         values = {
-            name: torch.Size(value) if isinstance(value, list) else value
+            name: torch.Size(value) if isinstance(value, list) else frozen_again(value)
             for name, value in zip(self._types, flat, strict=False)
         }
         with ExitStack() as stack:

@@ -15,7 +15,9 @@ from torch._library.autograd import make_autograd_impl
 from torch._library.custom_ops import CustomOpDef
 
 from kgen.runtime.core.errors import ArgumentError, refusal
+from kgen.runtime.core.frozen import Frozen
 from kgen.runtime.core.signature import ScalarArgument
+from kgen.runtime.freezing import frozen_again
 from kgen.runtime.interop.tensors import is_forward_mode, needs_gradient
 from kgen.runtime.op import Op, op_of
 from kgen.torch import graphs, schemas
@@ -109,6 +111,9 @@ class Operator(CustomOpDef):
             if isinstance(values[index], torch.Tensor) and _may_need_gradient(values[index]):
                 problem = "may need a gradient, which a number can't have: list it in tensor_scalars, or pass .item()"
                 raise refusal(self.kgen_op.signature, index, "invalid_value", problem)
+        for index, value in enumerate(values):
+            if isinstance(value, Frozen):
+                values[index] = self._as_tensor(index, value)
         results = super().__call__(*values)  # type: ignore[no-untyped-call]
         if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
             made = [*(results if isinstance(results, tuple) else [results]), *(values[i] for i in self._written)]
@@ -136,6 +141,13 @@ class Operator(CustomOpDef):
             if isinstance(values[index], torch.Tensor):
                 return None
         return values
+
+    def _as_tensor(self, index: int, frozen: Frozen) -> Any:
+        """A compiled graph gets the private tensor, by which the kernel finds the facts. Anyone else gets a copy."""
+        if index in self._written:
+            raise refusal(self.kgen_op.signature, index, "invalid_value", "is updated in place, but it is frozen")
+        is_private = torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+        return frozen._array if is_private and self._may_skip_dispatcher else frozen.thaw()
 
     def _with_tensor_scalars(self, values: list[Any]) -> list[Any]:
         for index in self._tensor_scalars:
@@ -173,7 +185,7 @@ class Operator(CustomOpDef):
 
     def _kernel(self, *arguments: Any) -> Any:
         with torch.no_grad():
-            return self._run(*arguments, *self._defaults[len(arguments) :])
+            return self._run(*map(frozen_again, arguments), *self._defaults[len(arguments) :])
 
     def _fake(self, *arguments: Any) -> Any:
         results = fake_results(self.kgen_op, (*arguments, *self._defaults[len(arguments) :]))

@@ -10,7 +10,7 @@ from tests.fuzz.specs import generate
 from tests.fuzz.watching import Unsound
 
 TARGETS = ("cpu", "simulator")
-_MODES = ("optimised", "guards_all", "lowered", "fixes_widths", "deterministic")
+_MODES = ("optimised", "guards_all", "lowered", "fixes_widths", "deterministic", "freezes")
 _DETERMINISTIC_RUN = 100
 """Neighbouring seeds are deterministic together, since their instances need a batch of their own."""
 
@@ -29,6 +29,8 @@ class Case:
     fixes_widths: bool = False
     """Whether the length of short rows is made a constant, as in a large call."""
     deterministic: bool = False
+    freezes: bool = False
+    """Whether the arrays that it doesn't write are frozen."""
     targets: tuple[str, ...] = TARGETS
 
     @property
@@ -43,8 +45,9 @@ def case_of(seed, optimised_share=0.0, lowered_share=0.35):
     optimised, guards_all, lowered, fixes_widths = map(dice.chance, (optimised_share, 0.07, lowered_share, 0.5))
     scales = ["short"] * 8 + ["long"] * 2 + ([] if lowered else ["longer", "huge" if dice.chance(0.12) else "large"])
     deterministic = seed // _DETERMINISTIC_RUN % 10 == 9
+    freezes = Dice(f"freezes {seed}").chance(0.25)
     calls = tuple(map(caller.call, scales))
-    return Case(seed, text, calls, optimised, guards_all, lowered, lowered and fixes_widths, deterministic)
+    return Case(seed, text, calls, optimised, guards_all, lowered, lowered and fixes_widths, deterministic, freezes)
 
 
 @dataclass(frozen=True)

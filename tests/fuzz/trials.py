@@ -181,6 +181,7 @@ class _Trial:
                 expect(run(call, setting, shortage), how, shortage)
         if expected.work and size_of(call) >= widths.LARGE_CALL:
             runs.append(f"{target} with {widths.LARGE_CALL} elements or more")
+        runs.extend([f"{target} with frozen arguments"] * self.case.freezes)
         self.report.runs.update(runs)
 
     def modes(self):
@@ -198,7 +199,16 @@ class _Trial:
             self.batch.short_of_memory(shortage),
             kgen.deterministic() if is_deterministic else nullcontext(),
         ):
-            return outcome(self.function, call, self.names)
+            return outcome(lambda **arguments: self.function(**self.frozen(arguments)), call, self.names)
+
+    def frozen(self, arguments):
+        """Freezing would cure a call that is refused for arrays that share memory."""
+        if not self.case.freezes or not kgen.supports(self.function, **arguments):
+            return arguments
+        names = [one.name for _, one in op_of(self.function).signature.arrays() if not one.mutable]
+        return arguments | {
+            name: kgen.freeze(arguments[name]) for name in names if hasattr(arguments.get(name), "ndim")
+        }
 
     def in_simulator(self, call, way, shortage=None):
         def launch(arguments):
@@ -206,7 +216,7 @@ class _Trial:
                 return self.function(**arguments)
 
         with self.modes(), kgen.simulate(self.case.seed + size_of(call)) as simulator:
-            return outcome(lambda **arguments: way(simulator, partial(launch, arguments)), call, self.names)
+            return outcome(lambda **given: way(simulator, partial(launch, self.frozen(given))), call, self.names)
 
 
 def _carefully():
