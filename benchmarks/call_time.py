@@ -1,7 +1,8 @@
-"""The Python time of a call on a GPU, launcher aside: `python -m benchmarks.call_time`. It needs CuPy, but no GPU.
+"""The Python time of a call on a GPU, launcher aside: `python -m benchmarks.call_time`. It needs no GPU.
 
 The arguments are CuPy's own arrays. The methods of the launcher that reach CuPy's allocator or the driver are
-replaced by Python functions that do nothing, and calling those is part of the time.
+replaced by Python functions that do nothing, and calling those is part of the time. For tensors, the
+allocation of results is left in: they are CPU tensors that say they are on a GPU, so it is the CPU allocator's.
 """
 
 from __future__ import annotations
@@ -16,13 +17,16 @@ from unittest import mock
 
 import cupy
 import numpy as np
+import torch
 
 import kgen
 from benchmarks.cases import select
 from benchmarks.meters.machine import processor_name
-from kgen.runtime import gpu
+from kgen.runtime import gpu, tensor_gpu
 from kgen.runtime.binding.faults import RECORD_WORDS
+from kgen.runtime.interop.tensors import Bridge, dtype_for
 from kgen.runtime.op import in_order, op_of
+from kgen.runtime.tensor_gpu import TensorGpu
 
 _ROUNDS, _CALLS = 31, 200
 _READ = 256
@@ -31,8 +35,11 @@ _READ = 256
 
 def _on_gpu(shape: Sequence[int], dtype: Any, place: int = 0) -> Any:
     """A CuPy array like this one, with no memory behind it, since nothing reads it."""
-    memory = cupy.cuda.UnownedMemory(1 + place << 40, 1 << 40, None, 0)
-    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+    return cupy.ndarray(shape, dtype, _at(1 + place << 40))
+
+
+def _at(address: int) -> Any:
+    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, 1 << 40, None, 0), 0)
 
 
 class _Idle(gpu.Gpu):
@@ -67,6 +74,27 @@ class _Idle(gpu.Gpu):
         pass
 
     launch = fetch = clear = _nothing  # type: ignore[assignment]
+
+
+class _IdleForTensors(TensorGpu):
+    is_current, current, aside = _Idle.is_current, _Idle.current, _Idle.aside  # type: ignore[assignment]
+    launch = fetch = _Idle._nothing  # type: ignore[assignment]
+
+
+def _on_tensors(op: Callable[..., Any], arguments: Sequence[Any]) -> str:
+    """The tensors pass for a GPU's in the first call, which leaves the trace. A subclass would have slower methods."""
+    given = [torch.tensor(one) if isinstance(one, np.ndarray) else one for one in arguments]
+
+    def view(_: Bridge, tensor: Any, is_written: bool) -> Any:
+        return cupy.ndarray(tensor.shape, dtype_for(tensor.dtype), _at(tensor.data_ptr()))
+
+    with (
+        mock.patch.object(torch.Tensor, "is_cuda", True),
+        mock.patch.multiple(Bridge, array=view, beside=lambda *_: nullcontext(), tensor=lambda _, array: array),
+    ):
+        op(*given)
+    with mock.patch.object(Bridge, "array", side_effect=AssertionError("the call left its trace")):
+        return _microseconds(op, [given] * _ROUNDS * _CALLS)
 
 
 def _growing(op: Callable[..., Any], arguments: Sequence[Any], count: int) -> list[list[Any]]:
@@ -108,11 +136,11 @@ def _row(name: str, arguments: Sequence[Any]) -> tuple[str, ...]:
             deferred = _microseconds(op, calls)
     except RuntimeError:  # it waits for a size
         deferred = "-"
-    return name, repeated, new, deferred, first
+    return name, repeated, new, deferred, _on_tensors(op, arguments), first
 
 
 def _rows() -> Iterator[tuple[str, ...]]:
-    yield "op, in microseconds", "repeated", "new shapes", "deferred", "first"
+    yield "op, in microseconds", "repeated", "new shapes", "deferred", "tensors", "first"
     for case in select(["first", "library", "matmul"], ["1"], ["tiny"]):
         yield _row(case.benchmark.op, case.workload().arguments)
     yield _row("mask_positions", [np.zeros(8, bool)])
@@ -121,7 +149,15 @@ def _rows() -> Iterator[tuple[str, ...]]:
 def main() -> None:
     device = _Idle(0)
     print(f"{processor_name()}, CuPy {cupy.__version__}. Medians of {_ROUNDS} rounds.")
-    with mock.patch.object(gpu, "gpu", lambda number: device):
+    for_tensors = _IdleForTensors(device, torch.device("cpu"))
+    for_tensors._streams[0] = device.stream()
+    with (
+        mock.patch.object(gpu, "gpu", lambda number: device),
+        mock.patch.multiple(
+            tensor_gpu, gpu_of=lambda tensor: for_tensors, runtime=SimpleNamespace(memsetAsync=device._nothing)
+        ),
+        mock.patch.object(torch._C, "_cuda_getCurrentRawStream", abs, create=True),
+    ):
         for name, *cells in _rows():
             print(f"{name:28}", *(f"{cell:>10}" for cell in cells))
 
