@@ -156,7 +156,7 @@ def main() -> None:
         mock.patch.multiple(
             tensor_gpu, gpu_of=lambda tensor: for_tensors, runtime=SimpleNamespace(memsetAsync=device._nothing)
         ),
-        mock.patch.object(torch._C, "_cuda_getCurrentRawStream", abs, create=True),
+        mock.patch.multiple(torch._C, _cuda_getCurrentRawStream=abs, _cuda_getDevice=int, create=True),
     ):
         for name, *cells in _rows():
             print(f"{name:28}", *(f"{cell:>10}" for cell in cells))

@@ -5,9 +5,10 @@ CuPy launches on the current device and stream, and checks nothing about a kerne
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any
 
 import cupy
@@ -29,6 +30,7 @@ class Gpu:
 
     def __init__(self, number: int) -> None:
         self.number, self.name = number, f"GPU {number}"
+        self.address: Callable[[Any], int] = attrgetter("data.ptr")
         self.spare_records: list[Any] = []
         self._kernels: dict[tuple[Any, str], Any] = {}
 
@@ -81,9 +83,6 @@ class Gpu:
     def most_shared_bytes(self) -> int:
         most = runtime.deviceGetAttribute(runtime.cudaDevAttrMaxSharedMemoryPerBlockOptin, self.number)
         return int(most) - _STATIC_SHARED_BYTES
-
-    def address(self, array: Any) -> int:
-        return array.data.ptr  # type: ignore[no-any-return]
 
     def strides(self, array: Any) -> tuple[int, ...]:
         return array.strides  # type: ignore[no-any-return]

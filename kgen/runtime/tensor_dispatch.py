@@ -1,13 +1,13 @@
 """The quick way for CUDA tensors: the traces that their CuPy views have left, run on the tensors themselves.
 
-It repeats what `Bridge.array` asks of a tensor, for the plainest of them. Whatever is unusual goes by the bridge.
+A tensor must be like one that the bridge has taken. PyTorch's own guard, which `torch.compile` uses, compares their
+types, dtypes, devices, ranks and dispatch keys. Whatever differs goes by the bridge, which words the refusals.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from kgen.runtime.core import spans
@@ -18,86 +18,99 @@ from kgen.runtime.cuda.call import restore
 from kgen.runtime.cuda.op import CudaOp, DispatchEntry
 from kgen.runtime.interop.memory import memory_of
 
+_MOST_ENTRIES = 64
+"""For arguments of the same types."""
+
 
 class _Entry(NamedTuple):
-    traced: DispatchEntry
-    device: Device
+    modes: tuple[bool, bool]
+    """Whether the call is deterministic, and whether it waits for its errors."""
+    tensors: tuple[tuple[int, Callable[[Any], bool], bool, int], ...]
+    """Each one's place, its guard, whether it is dense, and the bytes of an element."""
+    frozen: tuple[tuple[int, Hashable], ...]
     written: tuple[int, ...]
     needs_no_grad: bool
+    traced: DispatchEntry
+    device: Device
 
 
-def _describe(tensor: Any) -> Hashable:
-    """A tensor's part of the key, or None if its storage doesn't hold it. It raises for one that has no storage."""
-    is_dense, start = tensor.is_contiguous(), tensor.storage_offset()
-    span = tensor.nbytes if is_dense else (spans.reach(tensor.shape, tensor.stride()) + 1) * tensor.itemsize
-    if start:
-        start *= tensor.itemsize
-    if span and (start + span > tensor.untyped_storage().nbytes() or tensor.data_ptr() == start or tensor.is_neg()):
-        return None
-    return tensor.dtype, len(tensor.shape), is_dense, tensor.get_device(), tensor.requires_grad
+def _fits(entry: _Entry, arguments: Sequence[Any]) -> bool:
+    for index, is_alike, is_dense, itemsize in entry.tensors:
+        tensor = arguments[index]
+        if not is_alike(tensor) or tensor.is_contiguous() != is_dense:
+            return False
+        span = tensor.nbytes if is_dense else (spans.reach(tensor.shape, tensor.stride()) + 1) * itemsize
+        if span and tensor.storage_offset() * itemsize + span > tensor.untyped_storage().nbytes():
+            return False
+    for index, kind in entry.frozen:  # noqa: SIM110, since a generator costs as much as the rest
+        if arguments[index]._kind != kind:
+            return False
+    return True
 
 
 class TensorDispatch:
     def __init__(self, cuda: CudaOp) -> None:
         self.cuda = cuda
-        self.entries: dict[Hashable, _Entry] = {}
-        self.describers: dict[type, Callable[[Any], Hashable]] = {Frozen: attrgetter("_kind")}
-
-    def key_of(self, arguments: Sequence[Any], is_deterministic: bool, waits: bool) -> Hashable:
-        key: list[Hashable] = [is_deterministic, waits]
-        describer = self.describers.get
-        for value in arguments:
-            key.append(describer(type(value), type)(value))
-        return tuple(key)
+        self.entries: dict[tuple[type, ...], list[_Entry]] = {}
+        """By the arguments' types."""
 
     def dispatch(self, arguments: Sequence[Any]) -> list[Any] | None:
         torch: Any = sys.modules["torch"]
-        state = torch._C
-        if (
-            torch.compiler.is_dynamo_compiling()
-            or state._is_tracing()
-            or state._len_torch_dispatch_stack()
-            or state._is_torch_function_mode_enabled()
-            or torch.autograd.forward_ad._current_level >= 0
-        ):
+        if torch.compiler.is_dynamo_compiling() or not (entries := self.entries.get(tuple(map(type, arguments)))):
             return None
-        mode = current_mode()
-        try:
-            key = self.key_of(arguments, mode.deterministic or state._get_deterministic_algorithms(), not mode.deferred)
-        except RuntimeError:
+        state, mode = torch._C, current_mode()
+        if state._is_torch_function_mode_enabled() or torch.autograd.forward_ad._current_level >= 0:
             return None
-        entry = self.entries.get(key)
-        if entry is None:
+        modes = mode.deterministic or state._get_deterministic_algorithms(), not mode.deferred
+        for entry in entries:
+            if entry.modes == modes and _fits(entry, arguments):
+                break
+        else:
             return None
-        traced, device, written, needs_no_grad = entry
-        if needs_no_grad and torch.is_grad_enabled():
+        if entry.needs_no_grad and torch.is_grad_enabled():
             return None
-        for index in written:
+        for index in entry.written:
             if arguments[index].is_inference() and not torch.is_inference_mode_enabled():
                 return None
-        outcome = traced.run(device, mode, arguments)
+        outcome = entry.traced.run(entry.device, mode, arguments)
         if type(outcome) is not list:
             if outcome:  # it left after a read, with tensors that the slow path can't go on from
-                restore(device, outcome[2])
+                restore(entry.device, outcome[2])
             return None
-        for index in written:
+        for index in entry.written:
             state._increment_version((arguments[index],))
         return outcome
 
     def learn(self, arguments: Sequence[Any], views: Sequence[Any], tensors: Mapping[int, bool]) -> None:
         """After a call on `views` in place of `tensors`, in the modes that it ran in."""
+        torch: Any = sys.modules["torch"]
         mode, first = current_mode(), array_in(arguments[min(tensors)])
         if not first.is_cuda or not (traced := self.cuda.dispatch_cache.get(self.cuda.key_of(views, mode))):
             return
-        plain = [index for index in tensors if type(arguments[index]) is not Frozen]
-        if any(memory_of(array_in(view)) for index, view in enumerate(views) if index not in tensors) or any(
-            _describe(arguments[index]) is None or arguments[index].is_contiguous() != views[index].flags.c_contiguous
-            for index in plain
-        ):
+        plain = {index: arguments[index] for index in tensors if type(arguments[index]) is not Frozen}
+        has_arrays = any(memory_of(array_in(view)) for index, view in enumerate(views) if index not in tensors)
+        is_odd = any(one.is_neg() or one.is_contiguous() != views[i].flags.c_contiguous for i, one in plain.items())
+        # A guard tells that some mode or transform is on, but not which.
+        if has_arrays or is_odd or torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+            return
+        modes, entries = (mode.deterministic, not mode.deferred), self.entries.get(tuple(map(type, arguments)), [])
+        if any(entry.modes == modes and _fits(entry, arguments) for entry in entries):
             return
         from kgen.runtime.tensor_gpu import gpu_of
 
-        self.describers |= {type(arguments[index]): _describe for index in plain}
-        written, needs_no_grad = tuple(filter(tensors.get, tensors)), any(arguments[i].requires_grad for i in plain)
-        key = self.key_of(arguments, mode.deterministic, not mode.deferred)
-        self.entries[key] = _Entry(traced, gpu_of(first), written, needs_no_grad)
+        entry = _Entry(
+            modes,
+            tuple((index, _guard(torch, one), one.is_contiguous(), one.itemsize) for index, one in plain.items()),
+            tuple((index, arguments[index]._kind) for index in tensors if index not in plain),
+            tuple(filter(tensors.get, tensors)),
+            any(one.requires_grad for one in plain.values()),
+            traced,
+            gpu_of(first),
+        )
+        self.entries[tuple(map(type, arguments))] = [entry, *entries[: _MOST_ENTRIES - 1]]
+
+
+def _guard(torch: Any, tensor: Any) -> Callable[[Any], bool]:
+    """One for each tensor: a guard of several refuses the same tensor twice."""
+    free = [[None] * tensor.ndim]
+    return torch._C._dynamo.guards.TensorGuards(tensor, dynamic_dims_sizes=free, dynamic_dims_strides=free).check  # type: ignore[no-any-return]

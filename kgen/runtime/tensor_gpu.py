@@ -14,12 +14,24 @@ from cupy.cuda import runtime
 from kgen.runtime import gpu
 
 
+def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    strides: tuple[int, ...] = ()
+    step = 1
+    for extent in reversed(shape):
+        strides = (step, *strides)
+        step *= extent or 1
+    return strides
+
+
 class TensorGpu(gpu.Gpu):
     def __init__(self, plain: gpu.Gpu, device: Any) -> None:
         super().__init__(plain.number)
         self.spare_records, self._kernels = plain.spare_records, plain._kernels
         self._torch: Any = sys.modules["torch"]
         self._device = device
+        self.address = self._torch.Tensor.data_ptr
+        # As compiled graphs allocate, on the current device. `torch.empty` spends more on parsing its arguments.
+        self._empty = getattr(self._torch._C._dynamo.guards, f"_empty_strided_{device.type}")
         self._streams: dict[int, Any] = {}
         self._dtypes: dict[np.dtype[Any], Any] = {}
 
@@ -30,9 +42,6 @@ class TensorGpu(gpu.Gpu):
                 self._streams[pointer] = cupy.cuda.Stream.from_external(self._torch.cuda.current_stream(self._device))
         return self._streams[pointer]
 
-    def address(self, array: Any) -> int:
-        return array.data_ptr()  # type: ignore[no-any-return]
-
     def strides(self, array: Any) -> tuple[int, ...]:
         size = array.itemsize
         return tuple([step * size for step in array.stride()])
@@ -40,18 +49,16 @@ class TensorGpu(gpu.Gpu):
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
         if dtype not in self._dtypes:
             self._dtypes[dtype] = getattr(self._torch, dtype.name)
-        tensor = self._empty(shape, self._dtypes[dtype])
+        try:
+            if self._torch._C._cuda_getDevice() == self.number:  # PyTorch's current device may lag behind CUDA's
+                tensor = self._empty(shape, (1,) if len(shape) == 1 else _dense_strides(shape), self._dtypes[dtype])
+            else:
+                tensor = self._torch.empty(shape, dtype=self._dtypes[dtype], device=self._device)
+        except self._torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
         if zeroed and (size := tensor.nbytes):
             runtime.memsetAsync(tensor.data_ptr(), 0, size, self.stream().ptr)
         return tensor
-
-    def _empty(self, shape: Sequence[int], dtype: Any) -> Any:
-        try:
-            return self._torch.empty(shape, dtype=dtype, device=self._device)
-        except RuntimeError as error:
-            if isinstance(error, self._torch.OutOfMemoryError) or "overflow" in str(error):
-                raise MemoryError(str(error)) from None
-            raise
 
     def dense_copy(self, array: Any) -> Any:
         try:

@@ -53,6 +53,7 @@ def cuda(driver, monkeypatch):
     cupy.cuda.Stream.from_external = from_external
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: cuda.stream)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda number: cuda.stream.ptr, raising=False)
+    monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
     monkeypatch.setattr(Gpu, "launch", noting_launch)
     monkeypatch.setattr(OnGpu, "new_empty", noting_new_empty)
     return cuda
@@ -106,6 +107,7 @@ def test_a_warm_call_reads_sizes_and_starts_again_on_a_new_course(make):
         assert ops.mask_select(x, make(mask)).tolist() == list(itertools.compress([1, 2, 3], mask))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_a_warm_call_refuses_what_a_first_would(make):
     x, idx, values, weights = make([1.0, 2.0, 3.0]), make([2]), make([5.0]), make([1.0, 2.0, 3.0]).requires_grad_()
     ops.gather(x, idx), ops.kv_cache_write(x, values, idx)
@@ -124,7 +126,11 @@ def test_a_warm_call_refuses_what_a_first_would(make):
     ):
         with pytest.raises(kgen.KernelError, match=problem):
             op(*arguments)
-    assert ops.gather(x._neg_view(), idx).tolist() == [-5]
+    assert [ops.gather(x._neg_view(), idx).tolist() for _ in range(2)] == [[-5]] * 2
+    with pytest.raises(kgen.ArgumentError, match="being traced"):
+        torch.jit.trace(lambda x, idx: ops.gather(x, idx), (x, idx))
+    with pytest.raises(kgen.ArgumentError, match="being traced"):
+        torch.fx.experimental.proxy_tensor.make_fx(lambda x, idx: ops.gather(x, idx))(x, idx)
 
 
 def test_frozen_slots_are_one_launch_and_no_wait(make):

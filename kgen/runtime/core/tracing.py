@@ -1,7 +1,8 @@
 """Runs ordinary Python on numbers that write down what is done with them, as lines of Python.
 
 Arithmetic becomes assignments. Whatever needs a plain value, as an `if`, a hash or a `range` does, gets that of the
-call at hand and leaves a guard. So the lines hold for every call that passes their guards.
+call at hand and leaves a guard. So the lines hold for every call that passes their guards. An integer's known
+bounds decide some comparisons with no guard.
 """
 
 from __future__ import annotations
@@ -14,8 +15,14 @@ from functools import reduce, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_MONOTONIC: dict[str, Any] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
 _LONGEST = 1000
 """The most lines in a trace. Only a loop on the host reaches it."""
+
+
+Bounds = tuple[float, float]
+"""An integer's lowest and highest values."""
+NATURAL: Bounds = (0, math.inf)
 
 
 class TooLong(Exception):
@@ -36,6 +43,8 @@ class Trace:
         self.lines: list[Line] = []
         self._names: dict[str, str] = {}
         self._guards: set[str] = set()
+        self.bounds: dict[str, Bounds] = {}
+        """By name, for those that are sure to be integers."""
 
     def spelled(self, value: Any) -> str:
         if isinstance(value, Traced):
@@ -55,13 +64,15 @@ class Trace:
             raise TooLong
         self.lines.append(line)
 
-    def define(self, value: Any, template: str, *operands: Any, is_natural: bool = False) -> Any:
+    def define(self, value: Any, template: str, *operands: Any, bounds: Bounds | None = None) -> Any:
         """The result of an expression without effects, which has `value` in the call at hand."""
         text = self.format(template, *operands)
         if text not in self._names:
             name = self._names[text] = f"t{len(self._names)}"
             self.add(Line(f"{name} = {text}", defines=name))
-        return Traced(self, self._names[text], value, is_natural)
+            if bounds:
+                self.bounds[name] = bounds
+        return Traced(self, self._names[text], value)
 
     def guard(self, template: str, *operands: Any) -> None:
         if (text := self.format(template, *operands)) not in self._guards:
@@ -72,17 +83,16 @@ class Trace:
 class Traced:
     """A value in a trace. It is no subclass of `int`, so that no function can read it without leaving a guard."""
 
-    def __init__(self, trace: Trace, text: str, value: Any, is_natural: bool = False) -> None:
+    def __init__(self, trace: Trace, text: str, value: Any) -> None:
         self.trace, self.text, self.value = trace, text, value
-        self.is_natural = is_natural
-        """Whether it is sure to be an integer, and not negative."""
 
     def pinned(self) -> Any:
         self.trace.guard("{} == {}", self, self.value)
         return self.value
 
     def __bool__(self) -> bool:
-        self.trace.guard("{}" if self.value else "not {}", self)
+        if not (bounds := _bounds(self)) or bounds[0] <= 0 <= bounds[1]:
+            self.trace.guard("{}" if self.value else "not {}", self)
         return bool(self.value)
 
     def __index__(self) -> int:
@@ -95,18 +105,40 @@ class Traced:
         return hash(self.pinned())
 
     def __neg__(self) -> Any:
-        return self.trace.define(-self.value, "-{}", self)
+        return self.trace.define(-self.value, "-{}", self, bounds=_bounds_of("-", 0, self))
 
     def bit_length(self) -> Any:
-        return self.trace.define(self.value.bit_length(), "{}.bit_length()", self, is_natural=True)
+        return self.trace.define(self.value.bit_length(), "{}.bit_length()", self, bounds=NATURAL)
 
 
 def _value(operand: Any) -> Any:
     return operand.value if isinstance(operand, Traced) else operand
 
 
-def _is_natural(operand: Any) -> bool:
-    return operand.is_natural if isinstance(operand, Traced) else type(operand) is int and operand >= 0
+def _bounds(operand: Any) -> Bounds | None:
+    if isinstance(operand, Traced):
+        return operand.trace.bounds.get(operand.text)
+    return (operand, operand) if type(operand) is int else None
+
+
+def _bounds_of(symbol: str, left: Any, right: Any) -> Bounds | None:
+    first, second = _bounds(left), _bounds(right)
+    if not first or not second or symbol == "/":
+        return None
+    if symbol in _MONOTONIC and math.inf not in map(abs, (*first, *second)) and (symbol != "//" or second[0] > 0):
+        corners = [_MONOTONIC[symbol](one, other) for one in first for other in second]
+        return builtins.min(corners), builtins.max(corners)
+    return NATURAL if symbol != "-" and first[0] >= 0 and second[0] >= 0 else None
+
+
+def _is_decided(holds: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+    """Whether a comparison comes out the same for all values within the bounds."""
+    first, second = _bounds(left), _bounds(right)
+    if not first or not second:
+        return False
+    if holds in (operator.eq, operator.ne):
+        return first[1] < second[0] or second[1] < first[0]
+    return holds(first[0], second[1]) == holds(first[1], second[0])
 
 
 def _is(operand: Any, constant: int | None) -> bool:
@@ -130,8 +162,7 @@ def _add_arithmetic(name: str, symbol: str, neutral: int | None = None) -> None:
             return right
         trace = (left if isinstance(left, Traced) else right).trace
         value = function(_value(left), _value(right))
-        is_natural = symbol not in ("-", "/") and _is_natural(left) and _is_natural(right)
-        return trace.define(value, f"({{}}) {symbol} {{}}", left, right, is_natural=is_natural)
+        return trace.define(value, f"({{}}) {symbol} {{}}", left, right, bounds=_bounds_of(symbol, left, right))
 
     setattr(Traced, f"__{name}__", apply)
     setattr(Traced, f"__r{name}__", lambda right, left: apply(left, right))
@@ -142,7 +173,7 @@ def _add_comparison(name: str, symbol: str) -> None:
 
     def compare(left: Traced, right: Any) -> Any:
         value = function(left.value, _value(right))
-        if left.is_natural and _is(right, 0) and symbol in ("<", ">="):
+        if _is_decided(function, left, right):
             return value
         return Traced(left.trace, left.trace.format(f"({{}} {symbol} {{}})", left, right), value)
 
@@ -176,15 +207,17 @@ def opaque(function: _F) -> _F:
 
 def _without_guards(extreme: Callable[..., Any], symbol: str) -> Callable[..., Any]:
     def of_two(left: Any, right: Any) -> Any:
-        traced, other = (left, right) if isinstance(left, Traced) else (right, left)
+        traced = left if isinstance(left, Traced) else right
         if not isinstance(traced, Traced):
             return extreme(left, right)
-        if left is right or (traced.is_natural and _is(other, 0) and symbol == ">"):
-            return traced
-        value, naturals = extreme(_value(left), _value(right)), (_is_natural(left), _is_natural(right))
-        return traced.trace.define(
-            value, f"{{1}} if {{1}} {symbol} {{0}} else {{0}}", left, right, is_natural=all(naturals)
-        )
+        wins = operator.ge if symbol == ">" else operator.le
+        for one, another in ((left, right), (right, left)):
+            if one is another or (_is_decided(wins, one, another) and wins(_value(one), _value(another))):
+                return one
+        first, second = _bounds(left), _bounds(right)
+        bounds = (extreme(first[0], second[0]), extreme(first[1], second[1])) if first and second else None
+        template = f"{{1}} if {{1}} {symbol} {{0}} else {{0}}"
+        return traced.trace.define(extreme(_value(left), _value(right)), template, left, right, bounds=bounds)
 
     def choose(*operands: Any, **default: Any) -> Any:
         values = operands if len(operands) > 1 else tuple(operands[0])

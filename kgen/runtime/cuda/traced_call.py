@@ -23,12 +23,14 @@ from kgen.runtime.binding.groups import is_addressable
 from kgen.runtime.core.devices import Grid
 from kgen.runtime.core.elements import fitted, integer_range, is_float
 from kgen.runtime.core.signature import ScalarArgument
-from kgen.runtime.core.tracing import Line, Trace, Traced, opaque
+from kgen.runtime.core.tracing import NATURAL, Bounds, Line, Trace, Traced, opaque
 from kgen.runtime.cuda.call import Backups, Buffer, CudaCall, Progress, refuse_midway, restore
 from kgen.runtime.cuda.trace_tree import LEAVE
 
 _MOST_STEPS = 64
 """Longer calls aren't traced: a trace keeps all its arrays alive at once, and a loop on the host frees them."""
+_USUAL_SIZE = (1 << 30) - 1
+"""The most that Python holds in one digit, and so compares quickly."""
 _ON_FAULT = "\n record.take_fault()\n return None"
 
 
@@ -73,16 +75,16 @@ def _array(given: Traced, address: int) -> SimpleNamespace:
     """A stand-in for an array, with traced extents and address. A dense one needs no strides."""
     trace, array = given.trace, given.value
 
-    def along_axes(template: str, values: Sequence[int], is_natural: bool) -> tuple[Any, ...]:
+    def along_axes(template: str, values: Sequence[int], bounds: Bounds | None) -> tuple[Any, ...]:
         whole = trace.define(None, template, given)
-        return tuple(
-            trace.define(value, "{}[{}]", whole, axis, is_natural=is_natural) for axis, value in enumerate(values)
-        )
+        return tuple(trace.define(value, "{}[{}]", whole, axis, bounds=bounds) for axis, value in enumerate(values))
 
-    shape, is_dense = along_axes("{}.shape", array.shape, True), array.flags.c_contiguous
+    shape, is_dense = along_axes("{}.shape", array.shape, NATURAL), array.flags.c_contiguous
+    if shape and (size := math.prod(shape)) and size <= _USUAL_SIZE:  # one test, which settles many of the later ones
+        trace.bounds |= {one.text: (1, _USUAL_SIZE) for one in (*shape, size)}  # type: ignore[attr-defined]
     return SimpleNamespace(
         shape=shape,
-        strides=() if is_dense else along_axes("device.strides({})", array.strides, False),
+        strides=() if is_dense else along_axes("device.strides({})", array.strides, None),
         size=math.prod(shape),
         itemsize=array.itemsize,
         flags=SimpleNamespace(c_contiguous=is_dense),
@@ -98,7 +100,8 @@ def _scalar(given: Traced, element: str, is_size: bool) -> Any:
     if type(number.value) is int and element != "bool" and not is_float(element):
         allowed = range(SIZE_LIMIT + 1) if is_size else integer_range(element)
         trace.guard("{} <= {} <= {}", allowed[0], number, allowed[-1])
-        return Traced(trace, number.text, number.value, is_natural=is_size)
+        trace.bounds[number.text] = allowed[0], allowed[-1]
+        return number
     converted = opaque(fitted)(number, element)  # type: ignore[arg-type]
     trace.guard("{} is not None", converted)
     return converted
