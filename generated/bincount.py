@@ -18,10 +18,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     idx = call.array(I, 1, 0)
     if not idx_range_is_settled and (call.is_replay or not (0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("bincount_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+        call.launch("bincount_check_idx", call.teams(packs, 1), kg.CAN_FAIL, idx, K, size)
     counts = call.result("i64", 0, kg.ZEROED, size)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-    grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size),), (kg.bytes_of("i64", size),))
+    grid = call.copying(call.teams(packs_2, 1), kg.trips(0, K) * 1.0, (kg.count(size),), (kg.bytes_of("i64", size),))
     call.launch("bincount_loop_34", grid, not idx_range_is_settled, grid.shared_bytes, counts, idx, K, size)
 
 
@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="89bd4830d01dfc01",
+    stamp="bc80b61066b8e03a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

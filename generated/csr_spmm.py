@@ -43,10 +43,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         kg.count(kg.extent(0, R), kg.extent(0, D)), kg.extent(0, D), not (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64")),
         (kg.bytes_of(T), kg.bytes_of(_exact_total_T))
     )
-    lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, D), kg.IS_BATCHED)
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), call.in_batches(1), kg.trips(0, D), kg.trips(0, NNZ))
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), kg.trips(0, D))
     call.launch_in_pieces(
-        "csr_spmm_loop_24", call.threads(packs_3 * lanes),
+        "csr_spmm_loop_24", call.teams(packs_3, lanes),
         not indices_range_is_settled
         or (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
         lanes, pieces, indptr, data, indices, x, y, R, D, C, NNZ
@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="63484293d494a4c4",
+    stamp="a88864f38187be5f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

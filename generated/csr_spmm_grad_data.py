@@ -39,10 +39,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         )
     d_data = call.result(T, 0, not kg.ZEROED, NNZ)
     count = kg.extent(0, R)
-    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, not kg.IS_BATCHED)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1, 1.0, kg.trips(0, NNZ))
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
     call.launch_in_pieces(
-        "csr_spmm_grad_data_loop_85", call.threads(count * lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ
+        "csr_spmm_grad_data_loop_85", call.teams(count, lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, grad, x, d_data, R, D, C, NNZ
     )
 
 
@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5d2f4074133eafc6",
+    stamp="3232a9d63e214b36",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -42,29 +42,37 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if kg.is_among(T, "f16", "bf16", "f32") and kg.count(cols, D) <= 65536:
         d_x_wide1 = call.scratch("f64", kg.ZEROED, cols, D)
         count = kg.extent(0, R)
-        lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
+        width = call.row_width(kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("f64")))
+        lanes = (
+            1 if call.deterministic
+            else call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), width, 1.0, kg.trips(0, NNZ) * kg.trips(0, D))
+        )
         pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98", call.threads(count * lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D,
+            "csr_spmm_grad_x_loop_98", call.teams(count, lanes), not indices_range_is_settled, lanes, pieces, indptr, indices, data, grad, d_x_wide1, R, D,
             cols, NNZ
         )
         packs_3 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
-        call.launch("csr_spmm_grad_x_narrow_d_x", call.threads(packs_3), not kg.CAN_FAIL, d_x_wide1, d_x, cols, D)
+        call.launch("csr_spmm_grad_x_narrow_d_x", call.teams(packs_3, 1), not kg.CAN_FAIL, d_x_wide1, d_x, cols, D)
     else:
         d_x_held = call.hold(T, d_x, cols, D)
         if kg.is_among(T, "f16", "bf16"):
             packs_4 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-            call.launch("csr_spmm_grad_x_widen_d_x", call.threads(packs_4), not kg.CAN_FAIL, d_x, d_x_held, cols, D)
+            call.launch("csr_spmm_grad_x_widen_d_x", call.teams(packs_4, 1), not kg.CAN_FAIL, d_x, d_x_held, cols, D)
         count_2 = kg.extent(0, R)
-        lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
+        width_2 = call.row_width(kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+        lanes_2 = (
+            1 if call.deterministic
+            else call.lanes(count_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), width_2, 1.0, kg.trips(0, NNZ) * kg.trips(0, D))
+        )
         pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, NNZ), kg.trips(0, R)) * kg.trips(0, D), kg.trips(0, NNZ) * kg.trips(0, D), 1.0)
         call.launch_in_pieces(
-            "csr_spmm_grad_x_loop_98_2", call.threads(count_2 * lanes_2), not indices_range_is_settled, lanes_2, pieces_2, indptr, indices, data, grad,
-            d_x_held, R, D, cols, NNZ
+            "csr_spmm_grad_x_loop_98_2", call.teams(count_2, lanes_2), not indices_range_is_settled, lanes_2, pieces_2, indptr, indices, data, grad, d_x_held,
+            R, D, cols, NNZ
         )
         if kg.is_among(T, "f16", "bf16"):
             packs_5 = call.packs(kg.count(kg.extent(0, cols), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-            call.launch("csr_spmm_grad_x_round_d_x", call.threads(packs_5), not kg.CAN_FAIL, d_x_held, d_x, cols, D)
+            call.launch("csr_spmm_grad_x_round_d_x", call.teams(packs_5, 1), not kg.CAN_FAIL, d_x_held, d_x, cols, D)
 
 
 _op = kg.Op(
@@ -111,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b676cc4994bfa438",
+    stamp="66c6f0ba0b2d21a8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -37,10 +37,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("csr_spmv_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, indptr, R, NNZ, threads, indices, C, threads_2)
     y = call.result(T, 0, not kg.ZEROED, R)
     count = kg.extent(0, R)
-    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), 1.0, kg.IS_BATCHED)
+    lanes = call.lanes(count, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), call.in_batches(1), 1.0, kg.trips(0, NNZ))
     pieces = call.pieces(count, lanes, kg.per(kg.trips(0, NNZ), kg.trips(0, R)), kg.trips(0, NNZ), 1.0)
     call.launch_in_pieces(
-        "csr_spmv_loop_13", call.threads(count * lanes),
+        "csr_spmv_loop_13", call.teams(count, lanes),
         not indices_range_is_settled
         or (kg.is_among(_wide_T, "i64") or kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")),
         lanes, pieces, indptr, indices, data, x, y, R, C, NNZ
@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f01d6519f1684ae0",
+    stamp="f5c9c319eb857221",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

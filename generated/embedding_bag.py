@@ -40,10 +40,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         call.launch("embedding_bag_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, ids, K, V, threads, indptr, B, threads_2)
     out = call.result(T, 0, not kg.ZEROED, B, D)
     packs_3 = call.packs(kg.count(kg.extent(0, B), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-    lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
+    lanes = call.lanes(packs_3, kg.per(kg.trips(0, K), kg.trips(0, B)), call.in_batches(1), kg.trips(0, D), kg.trips(0, K))
     pieces = call.pieces(packs_3, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
     call.launch_in_pieces(
-        "embedding_bag_loop_53", call.threads(packs_3 * lanes), not ids_range_is_settled, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K
+        "embedding_bag_loop_53", call.teams(packs_3, lanes), not ids_range_is_settled, lanes, pieces, indptr, out, ids, table, weights, B, D, V, K
     )
 
 
@@ -90,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f19f7dd1f0121368",
+    stamp="e38d2b0e10c61d77",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

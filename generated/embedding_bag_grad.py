@@ -71,72 +71,82 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             d_table_wide1 = call.scratch("f64", kg.ZEROED, V, D)
             d_weights_wide2 = call.scratch("f64", kg.ZEROED, K)
             count = kg.count(kg.extent(0, B), kg.extent(0, D))
-            lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
+            lanes = 1 if call.deterministic else call.lanes(count, kg.per(kg.trips(0, K), kg.trips(0, B)), call.in_batches(1), kg.trips(0, D), kg.trips(0, K))
             pieces = call.pieces(count, lanes, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60", call.threads(count * lanes), not ids_range_is_settled, lanes, pieces, indptr, ids, table, weights, grad,
+                "embedding_bag_grad_loop_60", call.teams(count, lanes), not ids_range_is_settled, lanes, pieces, indptr, ids, table, weights, grad,
                 d_table_wide1, d_weights_wide2, B, D, V, K
             )
             packs_3 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_table", call.threads(packs_3), not kg.CAN_FAIL, d_table_wide1, d_table, V, D)
+            call.launch("embedding_bag_grad_narrow_d_table", call.teams(packs_3, 1), not kg.CAN_FAIL, d_table_wide1, d_table, V, D)
             packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_weights", call.threads(packs_4), not kg.CAN_FAIL, d_weights_wide2, d_weights, K)
+            call.launch("embedding_bag_grad_narrow_d_weights", call.teams(packs_4, 1), not kg.CAN_FAIL, d_weights_wide2, d_weights, K)
         else:
             d_table_held = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
                 packs_5 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_table", call.threads(packs_5), not kg.CAN_FAIL, d_table, d_table_held, V, D)
+                call.launch("embedding_bag_grad_widen_d_table", call.teams(packs_5, 1), not kg.CAN_FAIL, d_table, d_table_held, V, D)
             d_weights_held = call.hold(T, d_weights, K)
             if kg.is_among(T, "f16", "bf16"):
                 packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_weights", call.threads(packs_6), not kg.CAN_FAIL, d_weights, d_weights_held, K)
+                call.launch("embedding_bag_grad_widen_d_weights", call.teams(packs_6, 1), not kg.CAN_FAIL, d_weights, d_weights_held, K)
             count_2 = kg.count(kg.extent(0, B), kg.extent(0, D))
-            lanes_2 = 1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, D), kg.IS_BATCHED)
+            lanes_2 = (
+                1 if call.deterministic else call.lanes(count_2, kg.per(kg.trips(0, K), kg.trips(0, B)), call.in_batches(1), kg.trips(0, D), kg.trips(0, K))
+            )
             pieces_2 = call.pieces(count_2, lanes_2, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), kg.trips(0, D))
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_60_2", call.threads(count_2 * lanes_2), not ids_range_is_settled, lanes_2, pieces_2, indptr, ids, table, weights, grad,
+                "embedding_bag_grad_loop_60_2", call.teams(count_2, lanes_2), not ids_range_is_settled, lanes_2, pieces_2, indptr, ids, table, weights, grad,
                 d_table_held, d_weights_held, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
                 packs_7 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_table", call.threads(packs_7), not kg.CAN_FAIL, d_table_held, d_table, V, D)
+                call.launch("embedding_bag_grad_round_d_table", call.teams(packs_7, 1), not kg.CAN_FAIL, d_table_held, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
                 packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_weights", call.threads(packs_8), not kg.CAN_FAIL, d_weights_held, d_weights, K)
+                call.launch("embedding_bag_grad_round_d_weights", call.teams(packs_8, 1), not kg.CAN_FAIL, d_weights_held, d_weights, K)
     else:
         if kg.is_among(T, "f16", "bf16", "f32") and kg.count(V, D) <= 65536:
             d_table_wide3 = call.scratch("f64", kg.ZEROED, V, D)
             count_3 = kg.extent(0, B)
-            lanes_3 = 1 if call.deterministic else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
+            width = call.row_width(kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("f64")))
+            lanes_3 = (
+                1 if call.deterministic
+                else call.lanes(count_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), width, 1.0, kg.trips(0, K) * kg.trips(0, D))
+            )
             pieces_3 = call.pieces(count_3, lanes_3, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67", call.threads(count_3 * lanes_3), not ids_range_is_settled, lanes_3, pieces_3, indptr, grad, ids, weights,
+                "embedding_bag_grad_loop_67", call.teams(count_3, lanes_3), not ids_range_is_settled, lanes_3, pieces_3, indptr, grad, ids, weights,
                 d_table_wide3, B, D, V, K
             )
             packs_9 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T)))
-            call.launch("embedding_bag_grad_narrow_d_table_2", call.threads(packs_9), not kg.CAN_FAIL, d_table_wide3, d_table, V, D)
+            call.launch("embedding_bag_grad_narrow_d_table_2", call.teams(packs_9, 1), not kg.CAN_FAIL, d_table_wide3, d_table, V, D)
         else:
             d_table_held_2 = call.hold(T, d_table, V, D)
             if kg.is_among(T, "f16", "bf16"):
                 packs_10 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-                call.launch("embedding_bag_grad_widen_d_table_2", call.threads(packs_10), not kg.CAN_FAIL, d_table, d_table_held_2, V, D)
+                call.launch("embedding_bag_grad_widen_d_table_2", call.teams(packs_10, 1), not kg.CAN_FAIL, d_table, d_table_held_2, V, D)
             count_4 = kg.extent(0, B)
-            lanes_4 = 1 if call.deterministic else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), 1.0, not kg.IS_BATCHED)
+            width_2 = call.row_width(kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
+            lanes_4 = (
+                1 if call.deterministic
+                else call.lanes(count_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), width_2, 1.0, kg.trips(0, K) * kg.trips(0, D))
+            )
             pieces_4 = call.pieces(count_4, lanes_4, kg.per(kg.trips(0, K), kg.trips(0, B)) * kg.trips(0, D), kg.trips(0, K) * kg.trips(0, D), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_67_2", call.threads(count_4 * lanes_4), not ids_range_is_settled, lanes_4, pieces_4, indptr, grad, ids, weights,
+                "embedding_bag_grad_loop_67_2", call.teams(count_4, lanes_4), not ids_range_is_settled, lanes_4, pieces_4, indptr, grad, ids, weights,
                 d_table_held_2, B, D, V, K
             )
             if kg.is_among(T, "f16", "bf16"):
                 packs_11 = call.packs(kg.count(kg.extent(0, V), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T)))
-                call.launch("embedding_bag_grad_round_d_table_2", call.threads(packs_11), not kg.CAN_FAIL, d_table_held_2, d_table, V, D)
+                call.launch("embedding_bag_grad_round_d_table_2", call.teams(packs_11, 1), not kg.CAN_FAIL, d_table_held_2, d_table, V, D)
         if not weights_is_absent:
             count_5 = kg.extent(0, B)
-            lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1.0, not kg.IS_BATCHED)
+            lanes_5 = call.lanes(count_5, kg.per(kg.trips(0, K), kg.trips(0, B)), 1, 1.0, kg.trips(0, K))
             pieces_5 = call.pieces(count_5, lanes_5, kg.per(kg.trips(0, K), kg.trips(0, B)), kg.trips(0, K), 1.0)
             call.launch_in_pieces(
-                "embedding_bag_grad_loop_72", call.threads(count_5 * lanes_5), not ids_range_is_settled, lanes_5, pieces_5, indptr, ids, grad, table, d_weights,
-                B, D, V, K
+                "embedding_bag_grad_loop_72", call.teams(count_5, lanes_5), not ids_range_is_settled, lanes_5, pieces_5, indptr, ids, grad, table, d_weights, B,
+                D, V, K
             )
 
 
@@ -191,7 +201,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2c3b1e93e0f5b9cc",
+    stamp="20c9ce436389896f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

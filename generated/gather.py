@@ -24,14 +24,14 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     idx = call.array(I, 1, 1)
     if not idx_range_is_settled and (call.is_replay or not (0 < B and 0 < A and 0 < N)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("gather_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, N)
+        call.launch("gather_check_idx", call.teams(packs, 1), kg.CAN_FAIL, idx, K, N)
     out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(6):
         packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-        call.launch("gather_loop_9_flat", call.threads(packs_2), not idx_range_is_settled, idx, x, out, A, K, N, B)
+        call.launch("gather_loop_9_flat", call.teams(packs_2, 1), not idx_range_is_settled, idx, x, out, A, K, N, B)
     else:
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("gather_loop_9", call.threads(packs_3), not idx_range_is_settled, idx, x, out, A, K, B, N)
+        call.launch("gather_loop_9", call.teams(packs_3, 1), not idx_range_is_settled, idx, x, out, A, K, B, N)
 
 
 _op = kg.Op(
@@ -66,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="81b173724d99b03f",
+    stamp="aea0dddf61d26f0f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -26,7 +26,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     idx = call.array(I, 1, 1)
     if not idx_range_is_settled and (call.is_replay or not (0 < B and 0 < A and 0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("gather_grad_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+        call.launch("gather_grad_check_idx", call.teams(packs, 1), kg.CAN_FAIL, idx, K, size)
     d_x = call.result(T, 0, kg.ZEROED, A, size, B)
     if (
         kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
@@ -35,40 +35,44 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         d_x_wide1 = call.scratch("f64", kg.ZEROED, A, size, B)
         if call.is_flat(7):
             packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_2, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
+            grid = call.copying(call.teams(packs_2, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
             call.launch("gather_grad_loop_14_flat", grid, not idx_range_is_settled, grid.shared_bytes, d_x_wide1, idx, grad, A, K, size, B)
         else:
             packs_3 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("f64"))
             )
-            grid_2 = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),))
+            grid_2 = call.copying(
+                call.teams(packs_3, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of("f64", A, size, B),)
+            )
             call.launch("gather_grad_loop_14", grid_2, not idx_range_is_settled, grid_2.shared_bytes, d_x_wide1, idx, grad, A, K, B, size)
         packs_4 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("f64"), kg.bytes_of(T))
         )
-        call.launch("gather_grad_narrow_d_x", call.threads(packs_4), not kg.CAN_FAIL, d_x_wide1, d_x, A, size, B)
+        call.launch("gather_grad_narrow_d_x", call.teams(packs_4, 1), not kg.CAN_FAIL, d_x_wide1, d_x, A, size, B)
     else:
         d_x_held = call.hold(T, d_x, A, size, B)
         if kg.is_among(T, "f16", "bf16"):
             packs_5 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T))
             )
-            call.launch("gather_grad_widen_d_x", call.threads(packs_5), not kg.CAN_FAIL, d_x, d_x_held, A, size, B)
+            call.launch("gather_grad_widen_d_x", call.teams(packs_5, 1), not kg.CAN_FAIL, d_x, d_x_held, A, size, B)
         if call.is_flat(7):
             packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_6, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
+            grid_3 = call.copying(call.teams(packs_6, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
             call.launch("gather_grad_loop_14_2_flat", grid_3, not idx_range_is_settled, grid_3.shared_bytes, d_x_held, idx, grad, A, K, size, B)
         else:
             packs_7 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T))
             )
-            grid_4 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),))
+            grid_4 = call.copying(
+                call.teams(packs_7, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, size, B),), (kg.bytes_of(_wide_T, A, size, B),)
+            )
             call.launch("gather_grad_loop_14_2", grid_4, not idx_range_is_settled, grid_4.shared_bytes, d_x_held, idx, grad, A, K, B, size)
         if kg.is_among(T, "f16", "bf16"):
             packs_8 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, size), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_wide_T), kg.bytes_of(T))
             )
-            call.launch("gather_grad_round_d_x", call.threads(packs_8), not kg.CAN_FAIL, d_x_held, d_x, A, size, B)
+            call.launch("gather_grad_round_d_x", call.teams(packs_8, 1), not kg.CAN_FAIL, d_x_held, d_x, A, size, B)
 
 
 _op = kg.Op(
@@ -104,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6eb9f34b35f0a731",
+    stamp="227cc63f1f256c6d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

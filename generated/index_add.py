@@ -30,7 +30,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 3, 2)
     if not i_range_is_settled:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("index_add_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
+        call.launch("index_add_check_i", call.teams(packs, 1), kg.CAN_FAIL, i, K, N)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
         or (
@@ -42,29 +42,29 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs_2 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
         )
-        call.launch("index_add_widen_x", call.threads(packs_2), not kg.CAN_FAIL, x, x_wide1, A, N, B)
+        call.launch("index_add_widen_x", call.teams(packs_2, 1), not kg.CAN_FAIL, x, x_wide1, A, N, B)
         if call.is_flat(7):
             packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_3, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),))
+            grid = call.copying(call.teams(packs_3, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),))
             call.launch("index_add_loop_46_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_wide1, i, values, A, K, N, B)
         else:
             packs_4 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
             )
             grid_2 = call.copying(
-                packs_4, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
+                call.teams(packs_4, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
             )
             call.launch("index_add_loop_46", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
-                "index_add_narrow_x", call.threads(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
+                "index_add_narrow_x", call.teams(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), 1), kg.is_among(T, "i8", "i16", "i32", "i64"),
                 x_wide1, A, N, B
             )
         packs_5 = call.packs(
             kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
         call.will_write(0)
-        call.launch("index_add_narrow_x_2", call.threads(packs_5), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
+        call.launch("index_add_narrow_x_2", call.teams(packs_5, 1), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
     else:
         x_held = call.hold(T, x, A, N, B)
         if kg.is_among(T, "f16", "bf16"):
@@ -73,10 +73,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             )
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
-            call.launch("index_add_widen_x_2", call.threads(packs_6), not kg.CAN_FAIL, x, x_held, A, N, B)
+            call.launch("index_add_widen_x_2", call.teams(packs_6, 1), not kg.CAN_FAIL, x, x_held, A, N, B)
         if call.is_flat(7):
             packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_7, kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
+            grid_3 = call.copying(call.teams(packs_7, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
             call.launch("index_add_loop_46_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
@@ -84,7 +84,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             packs_8 = call.packs(
                 kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
             )
-            grid_4 = call.copying(packs_8, kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
+            grid_4 = call.copying(
+                call.teams(packs_8, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),)
+            )
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
             call.launch("index_add_loop_46_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
@@ -93,7 +95,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
                 kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
             )
             call.will_write(0)
-            call.launch("index_add_round_x", call.threads(packs_9), not kg.CAN_FAIL, x_held, x, A, N, B)
+            call.launch("index_add_round_x", call.teams(packs_9, 1), not kg.CAN_FAIL, x_held, x, A, N, B)
 
 
 _op = kg.Op(
@@ -128,7 +130,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="367bd8ff227bcd6f",
+    stamp="83860b4e11e756b3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -48,25 +48,27 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs_3 = call.packs(
             kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
         )
-        call.launch("index_add_two_widen_x", call.threads(packs_3), not kg.CAN_FAIL, x, x_wide1, M, N, B)
+        call.launch("index_add_two_widen_x", call.teams(packs_3, 1), not kg.CAN_FAIL, x, x_wide1, M, N, B)
         if call.is_flat(7):
             packs_4 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_4, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
+            grid = call.copying(call.teams(packs_4, 1), kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
             call.launch("index_add_two_loop_58_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_wide1, i, j, values, K, M, N, B)
         else:
             packs_5 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
-            grid_2 = call.copying(packs_5, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),))
+            grid_2 = call.copying(
+                call.teams(packs_5, 1), kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_exact_extended_T, M, N, B),)
+            )
             call.launch("index_add_two_loop_58", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_wide1, i, j, values, K, B, M, N)
         if kg.is_among(T, "i8", "i16", "i32", "i64"):
             call.launch(
-                "index_add_two_narrow_x", call.threads(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B))), kg.is_among(T, "i8", "i16", "i32", "i64"),
+                "index_add_two_narrow_x", call.teams(kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), 1), kg.is_among(T, "i8", "i16", "i32", "i64"),
                 x_wide1, M, N, B
             )
         packs_6 = call.packs(
             kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
         )
         call.will_write(0)
-        call.launch("index_add_two_narrow_x_2", call.threads(packs_6), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, M, N, B)
+        call.launch("index_add_two_narrow_x_2", call.teams(packs_6, 1), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, M, N, B)
     else:
         x_held = call.hold(T, x, M, N, B)
         if kg.is_among(T, "f16", "bf16"):
@@ -75,16 +77,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
             )
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
-            call.launch("index_add_two_widen_x_2", call.threads(packs_7), not kg.CAN_FAIL, x, x_held, M, N, B)
+            call.launch("index_add_two_widen_x_2", call.teams(packs_7, 1), not kg.CAN_FAIL, x, x_held, M, N, B)
         if call.is_flat(7):
             packs_8 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_8, kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
+            grid_3 = call.copying(call.teams(packs_8, 1), kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
             call.launch("index_add_two_loop_58_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, j, values, K, M, N, B)
         else:
             packs_9 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            grid_4 = call.copying(packs_9, kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
+            grid_4 = call.copying(call.teams(packs_9, 1), kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of(_held_T, M, N, B),))
             if not kg.is_among(T, "f16", "bf16"):
                 call.will_write(0)
             call.launch("index_add_two_loop_58_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, j, values, K, B, M, N)
@@ -93,7 +95,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
                 kg.count(kg.extent(0, M), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
             )
             call.will_write(0)
-            call.launch("index_add_two_round_x", call.threads(packs_10), not kg.CAN_FAIL, x_held, x, M, N, B)
+            call.launch("index_add_two_round_x", call.teams(packs_10, 1), not kg.CAN_FAIL, x_held, x, M, N, B)
 
 
 _op = kg.Op(
@@ -129,7 +131,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="40c52f6c7d9bc846",
+    stamp="638062d0864a2585",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -23,10 +23,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     starts = call.array("i64", 1, 3)
     if not i_range_is_settled and (call.is_replay or not ((-n) <= 0 and 0 < n)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("index_places_check_i", call.threads(packs), kg.CAN_FAIL, i, K, n)
+        call.launch("index_places_check_i", call.teams(packs, 1), kg.CAN_FAIL, i, K, n)
     places = call.result("i64", 0, not kg.ZEROED, K)
     packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of("i64")))
-    call.launch("index_places_loop_83", call.threads(packs_2), kg.CAN_FAIL, i, starts, places, K, n, stride)
+    call.launch("index_places_loop_83", call.teams(packs_2, 1), kg.CAN_FAIL, i, starts, places, K, n, stride)
 
 
 _op = kg.Op(
@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a20cc677f2b99967",
+    stamp="b73600f695048d1e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -28,12 +28,39 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     values = call.array(T, 3, 2)
     if not i_range_is_settled:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("index_store_check_i", call.threads(packs), kg.CAN_FAIL, i, K, N)
-    x_stamps = call.scratch("u64", kg.ZEROED, A, N, B, 2)
-    call.will_write(0)
-    call.launch(
-        "index_store_loop_35", call.threads(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, values, x, x_stamps, A, K, B, N
-    )
+        call.launch("index_store_check_i", call.teams(packs, 1), kg.CAN_FAIL, i, K, N)
+    x_winners1 = call.scratch("i64", kg.count(A, N, B) <= kg.count(64, kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), A, N, B)
+    if not (kg.count(A, N, B) <= kg.count(64, kg.extent(0, A), kg.extent(0, K), kg.extent(0, B))):
+        if call.is_flat(7):
+            packs_2 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+            grid = call.copying(call.teams(packs_2, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of("i64", A, N, B),))
+            call.launch("index_store_loop_35_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_winners1, i, A, K, N, B)
+        else:
+            packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+            grid_2 = call.copying(
+                call.teams(packs_3, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of("i64", A, N, B),)
+            )
+            call.launch("index_store_loop_35", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_winners1, i, A, K, B, N)
+    if call.is_flat(7):
+        packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        grid_3 = call.copying(call.teams(packs_4, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of("i64", A, N, B),))
+        call.launch("index_store_loop_35_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_winners1, i, A, K, B, N)
+    else:
+        packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        grid_4 = call.copying(
+            call.teams(packs_5, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of("i64", A, N, B),)
+        )
+        call.launch("index_store_loop_35_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_winners1, i, A, K, B, N)
+    if call.is_flat(7):
+        packs_6 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.will_write(0)
+        call.launch("index_store_loop_35_3_flat", call.teams(packs_6, 1), not kg.CAN_FAIL, i, x_winners1, values, x, A, K, N, B)
+    else:
+        call.will_write(0)
+        call.launch(
+            "index_store_loop_35_3", call.teams(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), 1), not kg.CAN_FAIL, i, x_winners1, values, x, A,
+            K, B, N
+        )
 
 
 _op = kg.Op(
@@ -66,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="18eca8d67fc46b71",
+    stamp="1aff1299c78f9c3a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

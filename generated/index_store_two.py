@@ -35,9 +35,33 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         threads_2 = packs_2 if (not j_range_is_settled) else 0
         call.launch("index_store_two_check_invariants", call.threads(kg.max(threads, threads_2)), kg.CAN_FAIL, i, K, M, threads, j, N, threads_2)
-    x_stamps = call.scratch("u64", kg.ZEROED, M, N, B, 2)
-    call.will_write(0)
-    call.launch("index_store_two_loop_52", call.threads(kg.count(kg.extent(0, K), kg.extent(0, B))), not kg.CAN_FAIL, i, j, values, x, x_stamps, K, B, M, N)
+    x_winners1 = call.scratch("i64", kg.count(M, N, B) <= kg.count(64, kg.extent(0, K), kg.extent(0, B)), M, N, B)
+    if not (kg.count(M, N, B) <= kg.count(64, kg.extent(0, K), kg.extent(0, B))):
+        if call.is_flat(7):
+            packs_3 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+            grid = call.copying(call.teams(packs_3, 1), kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of("i64", M, N, B),))
+            call.launch("index_store_two_loop_52_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_winners1, i, j, K, M, N, B)
+        else:
+            packs_4 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+            grid_2 = call.copying(call.teams(packs_4, 1), kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of("i64", M, N, B),))
+            call.launch("index_store_two_loop_52", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_winners1, i, j, K, B, M, N)
+    if call.is_flat(7):
+        packs_5 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        grid_3 = call.copying(call.teams(packs_5, 1), kg.trips(0, K) * 1.0, (kg.count(M, N, B),), (kg.bytes_of("i64", M, N, B),))
+        call.launch("index_store_two_loop_52_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_winners1, i, j, K, B, M, N)
+    else:
+        packs_6 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        grid_4 = call.copying(call.teams(packs_6, 1), kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(M, N, B),), (kg.bytes_of("i64", M, N, B),))
+        call.launch("index_store_two_loop_52_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_winners1, i, j, K, B, M, N)
+    if call.is_flat(7):
+        packs_7 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+        call.will_write(0)
+        call.launch("index_store_two_loop_52_3_flat", call.teams(packs_7, 1), not kg.CAN_FAIL, i, j, x_winners1, values, x, K, M, N, B)
+    else:
+        call.will_write(0)
+        call.launch(
+            "index_store_two_loop_52_3", call.teams(kg.count(kg.extent(0, K), kg.extent(0, B)), 1), not kg.CAN_FAIL, i, j, x_winners1, values, x, K, B, M, N
+        )
 
 
 _op = kg.Op(
@@ -71,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f9c8776a78169fcb",
+    stamp="ec3fc4b0dd2de612",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

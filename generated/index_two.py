@@ -41,10 +41,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     out = call.result(T, 0, not kg.ZEROED, A, K, B)
     if call.is_flat(8):
         packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(J), kg.bytes_of(T)))
-        call.launch("index_two_loop_24_flat", call.threads(packs_3), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, M, N, B)
+        call.launch("index_two_loop_24_flat", call.teams(packs_3, 1), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, M, N, B)
     else:
         packs_4 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("index_two_loop_24", call.threads(packs_4), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, B, M, N)
+        call.launch("index_two_loop_24", call.teams(packs_4, 1), not i_range_is_settled or not j_range_is_settled, i, j, x, out, A, K, B, M, N)
 
 
 _op = kg.Op(
@@ -85,7 +85,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3d8a512a378d4883",
+    stamp="7226ec3d4fada57a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

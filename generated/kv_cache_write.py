@@ -34,11 +34,11 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if call.is_flat(5):
         packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.will_write(0)
-        call.launch("kv_cache_write_loop_44_flat", call.threads(packs_2), not kg.CAN_FAIL, slot, values, cache, N, D, S)
+        call.launch("kv_cache_write_loop_44_flat", call.teams(packs_2, 1), not kg.CAN_FAIL, slot, values, cache, N, D, S)
     else:
         packs_3 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
         call.will_write(0)
-        call.launch("kv_cache_write_loop_44", call.threads(packs_3), not kg.CAN_FAIL, slot, values, cache, N, D, S)
+        call.launch("kv_cache_write_loop_44", call.teams(packs_3, 1), not kg.CAN_FAIL, slot, values, cache, N, D, S)
 
 
 _op = kg.Op(
@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e2bc3efc553f2fc9",
+    stamp="5fe6d53a06fbfb92",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -30,7 +30,9 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     )
     packs = call.packs(kg.count(kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T),))
     call.will_write(0)
-    call.launch("mask_store_loop_66", call.threads(kg.max(packs, 1)), kg.CAN_FAIL, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B)
+    call.launch(
+        "mask_store_loop_66", call.teams(kg.max(packs, 1), 1), kg.CAN_FAIL, kept_before_groups, values, kept_before_tiles, x, kept_before_total, K, N, B
+    )
 
 
 _op = kg.Op(
@@ -65,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c1ca8ae7e331c406",
+    stamp="7293a0fd62cbc7d6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

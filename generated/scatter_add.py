@@ -25,7 +25,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     idx = call.array(I, 1, 1)
     if not idx_range_is_settled and (call.is_replay or not (0 < D and 0 < size)):
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("scatter_add_check_idx", call.threads(packs), kg.CAN_FAIL, idx, K, size)
+        call.launch("scatter_add_check_idx", call.teams(packs, 1), kg.CAN_FAIL, idx, K, size)
     out = call.result(T, 0, kg.ZEROED, size, D)
     if (
         kg.is_among(T, "i8", "i16", "i32", "i64")
@@ -37,30 +37,32 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         out_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, size, D)
         if call.is_flat(5):
             packs_2 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(packs_2, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
+            grid = call.copying(call.teams(packs_2, 1), kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
             call.launch("scatter_add_loop_19_flat", grid, not idx_range_is_settled, grid.shared_bytes, out_wide1, idx, values, K, size, D)
         else:
             packs_3 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T)))
-            grid_2 = call.copying(packs_3, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),))
+            grid_2 = call.copying(
+                call.teams(packs_3, 1), kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_exact_extended_T, size, D),)
+            )
             call.launch("scatter_add_loop_19", grid_2, not idx_range_is_settled, grid_2.shared_bytes, out_wide1, idx, values, K, D, size)
         packs_4 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T)))
-        call.launch("scatter_add_narrow_out", call.threads(packs_4), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D, idx, K)
+        call.launch("scatter_add_narrow_out", call.teams(packs_4, 1), kg.is_among(T, "i8", "i16", "i32", "i64"), out_wide1, out, size, D, idx, K)
     else:
         out_held = call.hold(T, out, size, D)
         if kg.is_among(T, "f16", "bf16"):
             packs_5 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            call.launch("scatter_add_widen_out", call.threads(packs_5), not kg.CAN_FAIL, out, out_held, size, D)
+            call.launch("scatter_add_widen_out", call.teams(packs_5, 1), not kg.CAN_FAIL, out, out_held, size, D)
         if call.is_flat(5):
             packs_6 = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(packs_6, kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
+            grid_3 = call.copying(call.teams(packs_6, 1), kg.trips(0, K) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
             call.launch("scatter_add_loop_19_2_flat", grid_3, not idx_range_is_settled, grid_3.shared_bytes, out_held, idx, values, K, size, D)
         else:
             packs_7 = call.packs(kg.count(kg.extent(0, K), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T)))
-            grid_4 = call.copying(packs_7, kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
+            grid_4 = call.copying(call.teams(packs_7, 1), kg.trips(0, K) * kg.trips(0, D) * 1.0, (kg.count(size, D),), (kg.bytes_of(_held_T, size, D),))
             call.launch("scatter_add_loop_19_2", grid_4, not idx_range_is_settled, grid_4.shared_bytes, out_held, idx, values, K, D, size)
         if kg.is_among(T, "f16", "bf16"):
             packs_8 = call.packs(kg.count(kg.extent(0, size), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T)))
-            call.launch("scatter_add_round_out", call.threads(packs_8), not kg.CAN_FAIL, out_held, out, size, D)
+            call.launch("scatter_add_round_out", call.teams(packs_8, 1), not kg.CAN_FAIL, out_held, out, size, D)
 
 
 _op = kg.Op(
@@ -95,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="42bfe1d4ac14b8af",
+    stamp="0537f89c75371edc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -19,10 +19,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     queries = call.array(T, 1, 1)
     if not keys_sorted_is_settled:
         packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-        call.launch("searchsorted_check_keys", call.threads(packs), kg.CAN_FAIL, keys, N)
+        call.launch("searchsorted_check_keys", call.teams(packs, 1), kg.CAN_FAIL, keys, N)
     positions = call.result("i64", 0, not kg.ZEROED, Q)
     packs_2 = call.packs(kg.extent(0, Q), kg.extent(0, Q), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of("i64")))
-    call.launch("searchsorted_loop_28", call.threads(packs_2), not kg.CAN_FAIL, queries, keys, positions, Q, N)
+    call.launch("searchsorted_loop_28", call.teams(packs_2, 1), not kg.CAN_FAIL, queries, keys, positions, Q, N)
 
 
 _op = kg.Op(
@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b67ae0bb8afef304",
+    stamp="b705fc4916b85504",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

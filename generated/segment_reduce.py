@@ -42,7 +42,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     stops_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, segments)
     packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
     call.launch(
-        "segment_reduce_loop_16", call.threads(packs_3), not ids_range_is_settled or not ids_sorted_is_settled, ids, stops_planes, firsts_planes, N, segments
+        "segment_reduce_loop_16", call.teams(packs_3, 1), not ids_range_is_settled or not ids_sorted_is_settled, ids, stops_planes, firsts_planes, N, segments
     )
     if 0 < N:
         call.launch("segment_reduce_step_21", kg.one_thread(), not kg.CAN_FAIL, stops_planes, ids, N, segments)
@@ -52,10 +52,10 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         kg.count(kg.extent(0, segments), kg.extent(0, D)), kg.extent(0, D), not kg.is_among(_total_T, "i64"),
         (kg.bytes_of(T), kg.bytes_of(_wide_T), kg.bytes_of(_exact_total_T), kg.bytes_of(_total_T))
     )
-    lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, D), kg.IS_BATCHED)
+    lanes = call.lanes(packs_4, kg.per(kg.trips(0, N), kg.trips(0, segments)), call.in_batches(1), kg.trips(0, D), kg.trips(0, N))
     pieces = call.pieces(packs_4, lanes, kg.per(kg.trips(0, N), kg.trips(0, segments)), kg.trips(0, N), kg.trips(0, D))
     call.launch_in_pieces(
-        "segment_reduce_loop_23", call.threads(packs_4 * lanes),
+        "segment_reduce_loop_23", call.teams(packs_4, lanes),
         kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), lanes, pieces, firsts_planes, stops_planes, out,
         values, segments, D, N, ids
     )
@@ -106,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9e0dcffa56223f33",
+    stamp="2e99236ddb0bcfed",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

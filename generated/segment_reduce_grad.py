@@ -43,52 +43,53 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     if mode_is_sum:
         if call.is_flat(6):
             packs_3 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            call.launch("segment_reduce_grad_loop_30_flat", call.threads(packs_3), not ids_range_is_settled, ids, grad, d_values, N, S, D)
+            call.launch("segment_reduce_grad_loop_30_flat", call.teams(packs_3, 1), not ids_range_is_settled, ids, grad, d_values, N, S, D)
         else:
             packs_4 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-            call.launch("segment_reduce_grad_loop_30", call.threads(packs_4), not ids_range_is_settled, ids, grad, d_values, N, D, S)
+            call.launch("segment_reduce_grad_loop_30", call.teams(packs_4, 1), not ids_range_is_settled, ids, grad, d_values, N, D, S)
     else:
         if mode_is_mean:
             counts = call.scratch("i64", kg.ZEROED, S)
             packs_5 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-            grid = call.copying(packs_5, kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
+            grid = call.copying(call.teams(packs_5, 1), kg.trips(0, N) * 1.0, (kg.count(S),), (kg.bytes_of("i64", S),))
             call.launch("segment_reduce_grad_loop_34", grid, not ids_range_is_settled, grid.shared_bytes, counts, ids, N, S)
             if call.is_flat(6):
                 packs_6 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-                call.launch("segment_reduce_grad_loop_34_2_flat", call.threads(packs_6), not ids_range_is_settled, ids, grad, counts, d_values, N, S, D)
+                call.launch("segment_reduce_grad_loop_34_2_flat", call.teams(packs_6, 1), not ids_range_is_settled, ids, grad, counts, d_values, N, S, D)
             else:
                 packs_7 = call.packs(kg.count(kg.extent(0, N), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-                call.launch("segment_reduce_grad_loop_34_2", call.threads(packs_7), not ids_range_is_settled, ids, grad, counts, d_values, N, D, S)
+                call.launch("segment_reduce_grad_loop_34_2", call.teams(packs_7, 1), not ids_range_is_settled, ids, grad, counts, d_values, N, D, S)
         else:
             extremes = call.scratch(T, kg.ZEROED, S, D)
             if mode_is_mean:
                 pass
             firsts_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, S)
             stops_planes = call.scratch("u32", kg.ZEROED, 2 if (N >= 4294967296) else 1, S)
-            call.launch("segment_reduce_grad_loop_16", call.threads(kg.extent(1, N)), not ids_range_is_settled, ids, stops_planes, firsts_planes, N, S)
+            call.launch("segment_reduce_grad_loop_16", call.teams(kg.extent(1, N), 1), not ids_range_is_settled, ids, stops_planes, firsts_planes, N, S)
             if 0 < N:
                 call.launch("segment_reduce_grad_step_21", kg.one_thread(), not ids_range_is_settled, ids, stops_planes, N, S)
                 if N >= 4294967296:
                     call.launch("segment_reduce_grad_step_21_2", kg.one_thread(), not ids_range_is_settled, ids, stops_planes, N, S)
             packs_8 = call.packs(kg.count(kg.extent(0, S), kg.extent(0, D)), kg.extent(0, D), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_wide_T)))
-            lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, D), kg.IS_BATCHED)
+            lanes = call.lanes(packs_8, kg.per(kg.trips(0, N), kg.trips(0, S)), call.in_batches(1), kg.trips(0, D), kg.trips(0, N))
             pieces = call.pieces(packs_8, lanes, kg.per(kg.trips(0, N), kg.trips(0, S)), kg.trips(0, N), kg.trips(0, D))
             call.launch_in_pieces(
-                "segment_reduce_grad_loop_23", call.threads(packs_8 * lanes), not kg.CAN_FAIL, lanes, pieces, firsts_planes, stops_planes, extremes, values, S,
-                D, N
+                "segment_reduce_grad_loop_23", call.teams(packs_8, lanes), not kg.CAN_FAIL, lanes, pieces, firsts_planes, stops_planes, extremes, values, S, D,
+                N
             )
             ties = call.scratch("i64", kg.ZEROED, S, D)
             if call.is_flat(6):
                 packs_9 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(T),))
-                grid_2 = call.copying(packs_9, kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
+                grid_2 = call.copying(call.teams(packs_9, 1), kg.trips(0, N) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),))
                 call.launch("segment_reduce_grad_loop_39_flat", grid_2, not ids_range_is_settled, grid_2.shared_bytes, ties, values, ids, extremes, N, S, D)
             else:
                 grid_3 = call.copying(
-                    kg.count(kg.extent(0, N), kg.extent(0, D)), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),), (kg.bytes_of("i64", S, D),)
+                    call.teams(kg.count(kg.extent(0, N), kg.extent(0, D)), 1), kg.trips(0, N) * kg.trips(0, D) * 1.0, (kg.count(S, D),),
+                    (kg.bytes_of("i64", S, D),)
                 )
                 call.launch("segment_reduce_grad_loop_39", grid_3, not ids_range_is_settled, grid_3.shared_bytes, ties, values, ids, extremes, N, D, S)
             call.launch(
-                "segment_reduce_grad_loop_42", call.threads(kg.count(kg.extent(0, N), kg.extent(0, D))), not ids_range_is_settled, values, ids, extremes, grad,
+                "segment_reduce_grad_loop_42", call.teams(kg.count(kg.extent(0, N), kg.extent(0, D)), 1), not ids_range_is_settled, values, ids, extremes, grad,
                 ties, d_values, N, D, S
             )
 
@@ -127,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0e0e2697461bcac6",
+    stamp="b5127b98545169a5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -22,20 +22,20 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     grad_values = call.array(T, 1, 1)
     if not reverse_index_map_range_is_settled and (call.is_replay or not (0 < M)):
         packs = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I),))
-        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.threads(packs), kg.CAN_FAIL, reverse_index_map, N, M)
+        call.launch("sparse_fill_empty_rows_grad_check_reverse_index_map", call.teams(packs, 1), kg.CAN_FAIL, reverse_index_map, N, M)
     d_values = call.result(T, 0, not kg.ZEROED, N)
     d_default_value = call.result(T, 1, not kg.ZEROED)
     claimed = call.scratch("bool", kg.ZEROED, M)
     sum_exact1 = call.scratch(_exact_total_T, not kg.ZEROED)
     packs_2 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
     call.launch(
-        "sparse_fill_empty_rows_grad_loop_7", call.threads(packs_2), not reverse_index_map_range_is_settled, reverse_index_map, grad_values, d_values, claimed,
+        "sparse_fill_empty_rows_grad_loop_7", call.teams(packs_2, 1), not reverse_index_map_range_is_settled, reverse_index_map, grad_values, d_values, claimed,
         N, M
     )
     sum = call.scratch(_total_T, not kg.ZEROED)
     packs_3 = call.packs(kg.extent(0, M), kg.extent(0, M), kg.KEEPS_ORDER, (kg.bytes_of("bool"),))
     call.launch(
-        "sparse_fill_empty_rows_grad_loop_10", call.threads(kg.max(packs_3, 1)),
+        "sparse_fill_empty_rows_grad_loop_10", call.teams(kg.max(packs_3, 1), 1, 32, 256),
         kg.is_among(_total_T, "i64") or kg.is_among(T, "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"), call.tally(), sum_exact1, sum, claimed,
         grad_values, d_default_value, M, reverse_index_map, N
     )
@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="85a8df2db189f96c",
+    stamp="e09392dcaca86f2e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -165,11 +165,6 @@ class CudaHost(HostLowerer):
         launcher: str = "call.launch",
     ) -> None:
         if isinstance(lowerer, CudaKernel) and lowerer.own_arrays:
-<<<<<<< HEAD
-            grid = call("call.with_locals", grid, code.Braces(tuple(map(self.bytes_of, lowerer.own_arrays))))
-        if lowerer.guards or can_fail != code.Literal(False, ir.BOOL):
-            function = with_diagnosis(self.plan, lowerer, function, self.may_precede(lowerer.kernel))
-=======
             sizes = (
                 call("kg::cdiv", self.bytes_of(array), _WARP)
                 if array in lowerer.mapping.spread
@@ -177,7 +172,8 @@ class CudaHost(HostLowerer):
                 for array in lowerer.own_arrays
             )
             grid = call("call.with_locals", grid, code.Braces(tuple(sizes)))
->>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
+        if lowerer.guards or can_fail != code.Literal(False, ir.BOOL):
+            function = with_diagnosis(self.plan, lowerer, function, self.may_precede(lowerer.kernel))
         arguments = (argument for argument in self.add_kernel(lowerer, function) if argument != CHOSEN)
         can_fail = code.flag("can_fail", can_fail)
         self.announce_writes(lowerer.written)

@@ -121,11 +121,11 @@ GPU = Target(
         on_plan(elect_last_stores),
         on_plan(partial(replace_scans, rank_in_bits)),
         on_plan(fuse_order_tests),
-<<<<<<< HEAD
-        on_plan(partial(outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True))),
-=======
-        on_plan(partial(outline_kernels, Outlining(clamps=True, finds_own_bounds=True, joins_small_steps=True))),
->>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
+        on_plan(
+            partial(
+                outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True, joins_small_steps=True)
+            )
+        ),
         on_plan(reorder_guarded_nests),
         on_loops(reuse_loads),
         on_plan(merge_launches),

@@ -23,13 +23,8 @@ from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
 from kgen.ir.plan import Axis, Branch, Kernel, Plan, Step
 from kgen.ir.schedules import Coarsening
-<<<<<<< HEAD
 from kgen.ir.walk import assigned_in, blocks_of, find, reads_in, unchecked, with_blocks, writes_in
-from kgen.passes.gpu.teams import is_team_loop
-=======
-from kgen.ir.walk import assigned_in, blocks_of, find, moved, reads_in, unchecked, with_blocks, writes_in
 from kgen.passes.gpu.teams import is_team_loop, only_if
->>>>>>> c6bbb1b (Give an iteration up to a block, spread its arrays, and run small steps in one launch)
 from kgen.passes.reuse_loads import Extractor
 
 

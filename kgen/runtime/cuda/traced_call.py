@@ -81,7 +81,7 @@ def _array(given: Traced, address: int) -> SimpleNamespace:
 
     shape, is_dense = along_axes("{}.shape", array.shape, NATURAL), array.flags.c_contiguous
     if shape and (size := math.prod(shape)) and size <= _USUAL_SIZE:  # one test, which settles many of the later ones
-        trace.bounds |= {one.text: (1, _USUAL_SIZE) for one in (*shape, size)}  # type: ignore[attr-defined]
+        trace.bounds |= {one.text: (1, _USUAL_SIZE) for one in (*shape, size)}  # type: ignore[union-attr]
     return SimpleNamespace(
         shape=shape,
         strides=() if is_dense else along_axes("device.strides({})", array.strides, None),
