@@ -170,6 +170,7 @@ INTRINSICS = {
     "disturbs_streams": Definition(
         "whether reading them keeps streams from being followed", ("array", "bool"), BOOL, flags=("is_row",)
     ),
+    "stalls": Definition("whether they lie beyond a core's own cache", ("array",), BOOL),
     "jumps": Definition("whether sampled addresses lie far apart", ("array", "bool"), BOOL, "u64"),
     # A GPU's blocks.
     "most_blocks": Definition("the most blocks of a grid", (), I64),

@@ -87,6 +87,11 @@ template <class T, int Rank> KG_INLINE bool is_far(const View<T, Rank>& array, b
     return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? rows_cache_bytes : shared_cache_bytes);
 }
 
+// Nor does it after a mispredicted branch.
+template <class T, int Rank> KG_INLINE bool stalls(const View<T, Rank>& array) {
+    return KG_ALWAYS_PREFETCH || array.size() > own_cache_bytes / 4 / i64(sizeof(T));
+}
+
 // Scattered accesses to a shared cache do distract the processor from the streams beside them.
 template <class T, int Rank> KG_INLINE bool disturbs_streams(const View<T, Rank>& array, bool is_row) {
     return exceeds(array, is_row && array.shape[Rank - 1] > 1 ? rows_cache_bytes : own_cache_bytes / 2);

@@ -101,7 +101,9 @@ template <class T> void argsort(Call& call, View<T, 1> keys, View<i64, 1> order_
     // than this one takes to use it, so the rest of the call stays here too.
     const bool is_cached = count <= 8 * task_work;
     if (is_cached && key_bits) call.frame.threads = tasks = 1;
-    const int widest = min(is_cached ? 15 : 11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
+    // Keys of a small range need only be counted: one pass, whose counts take less room than the positions.
+    const bool are_few = key_bits <= 18 && all.high - all.low < u64(count / (2 * tasks));
+    const int widest = are_few ? 18 : min(is_cached ? 15 : 11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
     const int width = int(cdiv(key_bits, max(passes, 1))), passes_per_part = (64 - position_bits) / max(width, 1);
     const u64 positions = (1ull << position_bits) - 1, low = all.low;
     const auto spare = call.scratch<u64>(false, passes > 1 ? count : 0);

@@ -5,13 +5,18 @@
                                                 prefetch(x, peek(idx, k + distance))
                                             out[k] = x[idx[k]]
 
+An inner loop over a segment has its two ends fetched, and a search its first probe.
+
 The subscripts of the later iteration are speculative, and nothing in them is checked: `peek` gives 0 outside its array,
 arithmetic wraps, and a prefetch can't fault. Prefetching slows a loop whose data is cached, hence the test of the size.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Set
+from contextlib import suppress
+from dataclasses import replace
 
 from kgen import ir
 from kgen.analysis import effects, signature
@@ -31,11 +36,18 @@ from kgen.ir.walk import (
     once_per_op,
     reads_in,
     rewrite,
+    substitute,
     variables_in,
+    walk,
     with_blocks,
 )
 
 _STREAM_DISTANCE, _SAMPLE_STEP = ir.Const(512, ir.I64), ir.Const(7, ir.I64)
+
+_SLOWER = 8
+"""How much longer an iteration takes if it has a segment or a search."""
+_MOST_STEPS = 400
+"""In nodes, for one subscript."""
 
 
 class _Unforeseeable(Exception):
@@ -53,6 +65,10 @@ def follows_indices(loop: ir.Loop) -> bool:
         if is_loaded(declare.value):
             loaded.add(declare.variable)
     return any(is_loaded(load.indices) for load in find(loop.body, ir.Load))
+
+
+def _is_short(declare: ir.Declare) -> bool:
+    return sum(1 for _ in walk(declare)) <= effects.LONGEST_DEFINITION
 
 
 def _walks(index: ir.Expr, variable: ir.Var) -> bool:
@@ -93,7 +109,9 @@ def _with_prefetches(statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var
 
     opening = with_blocks(requests, lambda block: tuple(map(if_passed, block)))
     loop = with_blocks(statement, lambda body: (opening, *body))
-    if lookahead.columns and not lookahead.samples:  # two versions, since even the test slows short, cached rows
+    if lookahead.columns and not (
+        lookahead.samples or lookahead.waits
+    ):  # two versions, since even the test slows short, cached rows
         return ir.If(requests.condition, (loop,), (statement,), loop.span)
     return ir.If(build.TRUE, (*lookahead.samples.values(), loop), (), loop.span) if lookahead.samples else loop
 
@@ -107,14 +125,36 @@ class _Lookahead:
         self.written, self.inner = arrays_written(loop), effects.declared_in(loop.body) | assigned_in(loop)
         self.columns = {inner.variable for inner in find(loop.body, ir.Loop)}
         self.definitions = effects.definitions_in(loop)
+        inner = find(loop.body, ir.Loop)
+        searches = [one for one in inner if any(type(jump) is ir.Break for jump in effects.jumps_out_of(one.body))]
+        self.segments = {one.variable: one for one in inner if one not in searches and self.is_loaded(one.start)}
+        self.waits = bool(searches or self.segments or find(loop.body, ir.While))
+        """Whether a mispredicted branch ends each iteration, so that the processor can't run ahead by itself."""
+        if searches or find(loop.body, ir.While):
+            firsts = {one.variable: one.value for one in loop.body if isinstance(one, ir.Declare) and _is_short(one)}
+            self.definitions |= firsts | {one.variable: one.start for one in searches}
+            self.columns -= {one.variable for one in searches}
+
+    def is_loaded(self, start: ir.Expr) -> bool:
+        try:
+            return self.depth(self.ahead(start, self.loop.variable), self.loop.variable) > 0
+        except _Unforeseeable:
+            return False
+
+    def ends(self, load: ir.Load) -> list[ir.Load]:
+        """Those of the segment that the load goes along, or else the load."""
+        for variable, segment in self.segments.items():
+            if load.indices and _walks(load.indices[0], variable) and len(load.indices) == 1:
+                ends = (segment.start, build.arithmetic("-", segment.stop, build.ONE))
+                return [substitute(load, {variable: end}) for end in ends]
+        return [load]
 
     def requests(self) -> ir.If | None:
         found: dict[ir.Statement, None] = {}
         for load, conditions in self.accesses(self.loop.body, ()):
-            try:
-                found |= dict.fromkeys(self.request(load, conditions))
-            except _Unforeseeable:
-                continue
+            with suppress(_Unforeseeable):
+                for end in self.ends(load):
+                    found |= dict.fromkeys(self.request(end, conditions))
         if not found:
             return None
         streams = (
@@ -122,7 +162,7 @@ class _Lookahead:
             for load in reads_in(self.loop.body)
             if load.indices and _walks(load.indices[0], self.loop.variable) and load.array not in self.local
         )
-        found |= dict.fromkeys(map(self.stream_request, streams))
+        found |= dict.fromkeys(map(self.stream_request, () if self.waits else streams))
         return ir.If(build.either(*self.disturbances), tuple(found), (), self.loop.span)
 
     def accesses(
@@ -135,7 +175,7 @@ class _Lookahead:
             if isinstance(statement, ir.If):
                 yield from self.accesses(statement.then, (*conditions, statement.condition))
                 yield from self.accesses(statement.otherwise, (*conditions, build.negation(statement.condition)))
-            elif isinstance(statement, ir.Loop):
+            elif isinstance(statement, ir.Loop | ir.While):
                 yield from self.accesses(statement.body, conditions)
 
     def request(self, load: ir.Load, conditions: tuple[ir.Expr, ...]) -> Iterator[ir.Statement]:
@@ -149,7 +189,7 @@ class _Lookahead:
         whole, row = ir.ArrayRef(load.array), ir.Const(is_row, ir.BOOL)
         span, name = self.loop.span, self.loop.variable.name
         later = ir.Var(f"{name}@ahead")
-        distance = intrinsic("lookahead", whole, row, ir.Const(depth, ir.I64))
+        distance = intrinsic("lookahead", whole, row, ir.Const(depth * (_SLOWER if self.waits else 1), ir.I64))
         peeks: dict[ir.Expr, ir.Var] = {intrinsic("add", self.loop.variable, distance): later}
 
         def name_peek(node: ir.Expr) -> ir.Expr:
@@ -165,8 +205,12 @@ class _Lookahead:
             *(ir.Declare(variable, value, span) for value, variable in peeks.items()),
             ir.Evaluate(prefetch, span),
         )
-        yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
-        self.disturbances[intrinsic("disturbs_streams", whole, row)] = None
+        if self.waits and not is_row:
+            self.disturbances[stalls := intrinsic("stalls", whole)] = None
+            yield ir.If(stalls, body, (), span)
+        else:
+            self.disturbances[intrinsic("disturbs_streams", whole, row)] = None
+            yield ir.If(self.is_worth_it(load.array, row, indices), body, (), span)
 
     def is_worth_it(self, array: ir.Array, row: ir.Expr, indices: tuple[ir.Expr, ...]) -> ir.Expr:
         """A task's outer loop samples its subscripts first: the hardware follows those that rise in small steps."""
@@ -205,8 +249,12 @@ class _Lookahead:
         )
 
     def ahead(self, expr: ir.Expr, later: ir.Expr) -> ir.Expr:
+        steps = itertools.count()
+
         def visit(node: ir.Expr) -> ir.Expr:
             match node:
+                case _ if next(steps) > _MOST_STEPS:
+                    pass
                 case ir.Var() if node == self.loop.variable:
                     return later
                 case ir.Var() if node in self.definitions:
@@ -217,6 +265,11 @@ class _Lookahead:
                     return intrinsic("peek", ir.ArrayRef(node.array), *map(visit, node.indices))
                 case ir.Binary() if node.operator in WRAPPING and node.type == ir.I64:
                     return intrinsic(WRAPPING[node.operator], visit(node.left), visit(node.right))
+                case ir.Binary("<<" | ">>", type=ir.I64 | types.U64 | types.U32) if node.right.type == ir.I64:
+                    count = build.arithmetic("&", visit(node.right), ir.Const(node.type.bits - 1, ir.I64))
+                    return replace(node, left=visit(node.left), right=count, checks=())
+                case ir.Binary("+" | "-" | "*" | "%" | "&" | "|" | "^", type=ir.I64 | types.U64 | types.U32):
+                    return replace(map_children(node, visit), checks=())
                 case ir.Cast() if "float" not in types.kinds(node.type) | types.kinds(node.operand.type):
                     return ir.Cast(visit(node.operand), node.type)
                 case (
