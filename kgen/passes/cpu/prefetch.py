@@ -127,19 +127,22 @@ class _Lookahead:
         self.definitions = effects.definitions_in(loop)
         inner = find(loop.body, ir.Loop)
         searches = [one for one in inner if any(type(jump) is ir.Break for jump in effects.jumps_out_of(one.body))]
-        self.segments = {one.variable: one for one in inner if one not in searches and self.is_loaded(one.start)}
-        self.waits = bool(searches or self.segments or find(loop.body, ir.While))
+        self.segments = {one.variable: one for one in inner if one not in searches and self.jumps(one.start)}
+        self.waits = bool(searches or self.segments) or effects.holds(loop.body, ir.While)
         """Whether a mispredicted branch ends each iteration, so that the processor can't run ahead by itself."""
-        if searches or find(loop.body, ir.While):
+        if searches or effects.holds(loop.body, ir.While):
             firsts = {one.variable: one.value for one in loop.body if isinstance(one, ir.Declare) and _is_short(one)}
             self.definitions |= firsts | {one.variable: one.start for one in searches}
             self.columns -= {one.variable for one in searches}
 
-    def is_loaded(self, start: ir.Expr) -> bool:
+    def jumps(self, start: ir.Expr) -> bool:
+        """Whether a segment is picked by an index. Those of consecutive rows follow each other in memory."""
+        variable = self.loop.variable
         try:
-            return self.depth(self.ahead(start, self.loop.variable), self.loop.variable) > 0
+            peeks = (one for one in find(self.ahead(start, variable), ir.Intrinsic) if one.name == "peek")
         except _Unforeseeable:
             return False
+        return any(self.depth(index, variable) for peek in peeks for index in peek.arguments[1:])
 
     def ends(self, load: ir.Load) -> list[ir.Load]:
         """Those of the segment that the load goes along, or else the load."""
@@ -266,7 +269,9 @@ class _Lookahead:
                 case ir.Binary() if node.operator in WRAPPING and node.type == ir.I64:
                     return intrinsic(WRAPPING[node.operator], visit(node.left), visit(node.right))
                 case ir.Binary("<<" | ">>", type=ir.I64 | types.U64 | types.U32) if node.right.type == ir.I64:
-                    count = build.arithmetic("&", visit(node.right), ir.Const(node.type.bits - 1, ir.I64))
+                    count = build.arithmetic(
+                        "&", visit(node.right), ir.Const(31 if node.type == types.U32 else 63, ir.I64)
+                    )
                     return replace(node, left=visit(node.left), right=count, checks=())
                 case ir.Binary("+" | "-" | "*" | "%" | "&" | "|" | "^", type=ir.I64 | types.U64 | types.U32):
                     return replace(map_children(node, visit), checks=())
