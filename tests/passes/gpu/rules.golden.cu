@@ -1,4 +1,4 @@
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(const packs_loop_4_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) packs_loop_4(const packs_loop_4_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     {
@@ -8,6 +8,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
         const auto idx = args.idx.view(idx_layout, K);
         const auto x = args.x.view(x_layout, N, D);
         const auto out = args.out.view(kg::dense, K, D);
+        const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
         const auto count = kg::count(K, D);
         const auto run = [&](auto width, i64 start, i64 stop) {
             for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
@@ -23,7 +24,6 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
                 kg::store_pack(out(k, d), pack);
             }
         };
-        const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
         kg::in_packs<widest>(task, count, D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
         task.report_strays();
     }
@@ -36,12 +36,13 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_loop_4(co
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_loop_9(const packs_in_order_loop_9_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) packs_in_order_loop_9(const packs_in_order_loop_9_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
+    const i64 widest = kg::pack_width<i32>(/*is_allowed=*/true, -1);
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
@@ -60,17 +61,17 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_in_order_
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_loop_14(const packs_refused_loop_14_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) packs_refused_loop_14(const packs_refused_loop_14_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto x = args.x.view(x_layout, N);
     const auto y = args.y.view(y_layout, N);
     const auto out = args.out.view(kg::dense, N);
+    const i64 widest = kg::pack_width<i32, i64>(/*is_allowed=*/false, -1);
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
@@ -100,11 +101,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) packs_refused_l
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i32, i64>(/*is_allowed=*/false, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0) && kg::holds_packs<widest>(y, 0) && kg::holds_packs<widest>(out, 0), run);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) block_copies_loop_20(const block_copies_loop_20_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     {
@@ -114,6 +114,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
         const auto lows = args.lows.view(kg::dense, N);
         const auto idx = args.idx.view(idx_layout, K);
         const auto values = args.values.view(values_layout, K);
+        const i64 widest = kg::pack_width<i32, u64>(/*is_allowed=*/true, -1);
         auto shared_memory = kg::SharedMemory();
         const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
         const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
@@ -137,7 +138,6 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
                 }
             }
         };
-        const i64 widest = kg::pack_width<i32, u64>(/*is_allowed=*/true, -1);
         kg::in_packs<widest>(task, K, K, kg::holds_packs<widest>(idx, 0) && kg::holds_packs<widest>(values, 0), run);
         task.report_strays();
         sums_copy.hand_in();
@@ -152,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) block_copies_lo
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(const pieces_loop_26_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) pieces_loop_26(const pieces_loop_26_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 R = kg::fixed_or(R_fixed, args.R);
@@ -162,7 +162,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
     const auto idx = args.idx.view(idx_layout, K);
     const auto x = args.x.view(x_layout, N);
     const auto best = args.best.view(kg::dense, R);
-    const auto team = kg::Lanes(args.lanes);
+    const auto team = kg::Team(args.lanes);
     auto pieces = kg::Pieces{args.pieces};
     for (i64 turn = team.index(); turn < pieces.turns(0, R, 1); turn += team.count()) {
         const auto iteration = pieces.iteration(turn, 0, 1);
@@ -170,9 +170,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
         task.failed = false;
         {
             task.iteration = iteration;
+            const i64 r = iteration;
             i64 parts_done = 0;
             task.part = 0;
-            const i64 r = iteration;
             bool found = false;
             f32 best_2 = 0.0f;
             i64 argmax = -1;
@@ -216,7 +216,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_loop_26(
     task.failed = false;
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_that_store_loop_31(const pieces_that_store_loop_31_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) pieces_that_store_loop_31(const pieces_that_store_loop_31_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 R = kg::fixed_or(R_fixed, args.R);
@@ -224,16 +224,16 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) pieces_that_sto
     const auto starts = args.starts.view(starts_layout, R + 1);
     const auto rows = args.rows.view(kg::dense, K);
     const auto sums = args.sums.view(kg::dense, R);
-    const auto team = kg::Lanes(args.lanes);
+    const auto team = kg::Team(args.lanes);
     auto pieces = kg::Pieces{args.pieces};
     for (i64 turn = team.index(); turn < pieces.turns(0, R, 1); turn += team.count()) {
         const auto iteration = pieces.iteration(turn, 0, 1);
         if (iteration < 0 || iteration >= R) continue;
         task.failed = false;
         task.iteration = iteration;
+        const i64 r = iteration;
         i64 parts_done = 0;
         task.part = 0;
-        const i64 r = iteration;
         i64 total = 0;
         const auto k_start = i64(starts(r));
         const auto k_extent = kg::extent(k_start, i64(starts(r + 1)));
@@ -270,13 +270,14 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_count_
     kg::count_where(N, before_groups, before_tiles, before_arrived, *args.before_total.data, test);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_42(const counting_loop_42_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) counting_loop_42(const counting_loop_42_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
     const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
     const auto ranks = args.ranks.view(kg::dense, N + 1);
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     const auto i_extent = kg::extent(0, N + 1);
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
@@ -292,11 +293,10 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_4
             kg::store_pack(ranks(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(ranks, 0), run);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_44(const counting_loop_44_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) counting_loop_44(const counting_loop_44_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -315,7 +315,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_loop_4
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_50(const interior_loop_50_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) interior_loop_50(const interior_loop_50_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = kg::fixed_or(N_fixed, args.N);
@@ -329,9 +329,9 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
     const auto g_extent = kg::extent(0, kg::cdiv(N, i64(40)));
     for (i64 iteration = team.index(); iteration < g_extent; iteration += team.count()) {
         task.iteration = iteration;
+        const i64 g = iteration;
         i64 parts_done = 0;
         task.part = 0;
-        const i64 g = iteration;
         if (g * 40 + 39 <= N && 1 <= g * 40 && g * 40 + 41 <= N) {
             const auto t_extent = kg::extent(0, 40);
             for (i64 round = 0; round < kg::rounds(t_extent); ++round) {
@@ -400,7 +400,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) interior_loop_5
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_63(const launches_loop_63_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) launches_loop_63(const launches_loop_63_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const f32 limit = kg::scalar<f32>(args.limit);
@@ -413,6 +413,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
         return;
     }
     sum = 0;
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     auto sum_partial = kg::identity<i64>(kg::Add());
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
@@ -429,7 +430,6 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
             }
         }
     };
-    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, N, N, kg::holds_packs<widest>(x, 0), run);
     if (kg::tally(task, args.sum_partial_tally, kg::Add(), sum_partial)) {
         kg::update(kg::Add(), sum, sum_partial);
@@ -443,7 +443,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) launches_loop_6
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) guarded_row_loop_68(const guarded_row_loop_68_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) guarded_row_loop_68(const guarded_row_loop_68_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 K = kg::fixed_or(K_fixed, args.K);
@@ -452,42 +452,50 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) guarded_row_loo
     const auto idx = args.idx.view(idx_layout, K);
     const auto x = args.x.view(x_layout, N, D);
     const auto out = args.out.view(kg::dense, K, D);
-    const auto team = kg::Lanes(args.lanes);
+    const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
+    const auto team = kg::Team(args.lanes);
     auto pieces = kg::Pieces{args.pieces};
-    for (i64 turn = team.index(); turn < pieces.turns(0, K, 1); turn += team.count()) {
-        const auto iteration = pieces.iteration(turn, 0, 1);
-        if (iteration < 0 || iteration >= K) continue;
-        task.failed = false;
-        {
-            task.iteration = iteration;
-            i64 parts_done = 0;
-            task.part = 0;
-            const i64 k = iteration;
-            const i64 idx_value = i64(idx(k));
-            if (KG_UNLIKELY(kg::divides_by_zero(idx_value))) {  // line 69: division
-                task.fail(0, kg::None(), kg::None(), kg::None(), k);
-                goto iteration_ended;
-            }
-            const i64 j = kg::floor_divide(i64(100), idx_value);
-            if (0 <= j && j < N) {
-                const auto share = pieces.share(team, task.iteration, D);
-                if (share.is_put_off) continue;
-                for (i64 part = share.start + team.rank; part < share.stop; part += team.size) {
-                    task.part = parts_done + part;
-                    const i64 d = part;
-                    out(k, d) = x(j, d);
+    const auto run = [&](auto width) {
+        for (i64 turn = team.index(); turn < pieces.turns(0, K, 1); turn += team.count()) {
+            const auto iteration = pieces.iteration(turn, 0, 1);
+            if (iteration < 0 || iteration >= K) continue;
+            task.failed = false;
+            {
+                task.iteration = iteration;
+                const i64 k = iteration;
+                i64 parts_done = 0;
+                task.part = 0;
+                const i64 idx_value = i64(idx(k));
+                if (KG_UNLIKELY(kg::divides_by_zero(idx_value))) {  // line 69: division
+                    task.fail(0, kg::None(), kg::None(), kg::None(), k);
+                    goto iteration_ended;
                 }
-                parts_done += D;
-                task.part = parts_done;
-                if (!pieces.finish(team)) continue;
+                const i64 j = kg::floor_divide(i64(100), idx_value);
+                if (0 <= j && j < N) {
+                    const auto share = pieces.share(team, task.iteration, D);
+                    if (share.is_put_off) continue;
+                    for (i64 part = share.start + team.rank * width; part < share.stop; part += team.size * width) {
+                        task.part = parts_done + part;
+                        const i64 d = part;
+                        const auto x_value = kg::load_pack<width>(x(j, d));
+                        auto pack = kg::Pack<f32, width>();
+                        #pragma unroll
+                        for (i64 slot = 0; slot < width; ++slot) pack[slot] = x_value[slot];
+                        kg::store_pack(out(k, d), pack);
+                    }
+                    parts_done += D;
+                    task.part = parts_done;
+                    if (!pieces.finish(team)) continue;
+                }
             }
+            iteration_ended:;
         }
-        iteration_ended:;
-    }
-    task.failed = false;
+        task.failed = false;
+    };
+    kg::in_packed_rows<widest>(D, kg::holds_packs<widest>(x, 1) && kg::holds_packs<widest>(out, 1), run);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_77(const narrowing_loop_77_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) narrowing_loop_77(const narrowing_loop_77_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
@@ -501,7 +509,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_79(const narrowing_step_79_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) narrowing_step_79(const narrowing_step_79_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
@@ -509,7 +517,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_
     ends_planes(0, N) = u32(N & 4294967295);
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_79_2(const narrowing_step_79_2_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) narrowing_step_79_2(const narrowing_step_79_2_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
@@ -517,12 +525,13 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_step_
     ends_planes(1, N) = u32(kg::shift_right(N, i64(32)));
 }
 
-extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_80(const narrowing_loop_80_arguments args) {
+extern "C" __global__ void __launch_bounds__(256, 1) narrowing_loop_80(const narrowing_loop_80_arguments args) {
     auto task = kg::Task{args.launch};
     if (task.halted()) return;
     const i64 N = args.N;
     const auto ends_planes = args.ends_planes.view(kg::dense, (N >= 4294967296) ? i64(2) : i64(1), N + 1);
     const auto out = args.out.view(kg::dense, N + 1);
+    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     const auto i_extent = kg::extent(0, N + 1);
     const auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
@@ -536,6 +545,5 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) narrowing_loop_
             kg::store_pack(out(i), pack);
         }
     };
-    const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     kg::in_packs<widest>(task, i_extent, i_extent, kg::holds_packs<widest>(out, 0), run);
 }
