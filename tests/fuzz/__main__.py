@@ -21,16 +21,19 @@ from tests.fuzz.shrinking import shrink
 @click.option("--minutes", default=math.inf, help="Start no more specs after this long.")
 @click.option("--seed", default=0, show_default=True, help="Of the first spec. The next has the next seed.")
 @click.option("--sanitize", is_flag=True, help="Run under AddressSanitizer and UBSan.")
+@click.option("--races", is_flag=True, help="Meter the simulator, so that it refuses data races.")
 @click.option("--jobs", default=1, show_default=True, help="Processes.")
 @click.option("--optimised", default=0.1, show_default=True, help="The share of specs compiled with optimisation.")
 @click.option("--longest", default=campaign.LONGEST, show_default=True, help="Skip specs of more characters.")
 @click.option("--shrink/--no-shrink", "shrinks", default=True, help="Whether to shrink each failure.")
-def main(count, minutes, seed, sanitize, jobs, optimised, longest, shrinks):
+def main(count, minutes, seed, sanitize, races, jobs, optimised, longest, shrinks):
+    if sanitize and races:
+        raise click.UsageError("choose one of --sanitize and --races")
     if sanitize and not workers.can_sanitize():
         raise click.UsageError("--sanitize needs GCC's libasan and libubsan, which the C++ compiler doesn't have")
     end = time.monotonic() + 60 * minutes
     cases = itertools.takewhile(lambda _: time.monotonic() < end, campaign.distinct_cases(seed, optimised, longest))
-    with workers.environment(sanitize), click.progressbar(length=count, file=sys.stderr) as bar:
+    with workers.environment(sanitize, races), click.progressbar(length=count, file=sys.stderr) as bar:
 
         def on_report(case, report, worker):
             bar.update(report.stage == "ran")

@@ -60,7 +60,8 @@ class Batch:
 
         def request(source, flags):
             is_cpu = source.name.endswith(".cpp")
-            chosen = tuple(flags) if optimised and is_cpu else _QUICK_FLAGS
+            is_metered = "-fsanitize=thread" in flags
+            chosen = tuple(flags) if (optimised and is_cpu) or is_metered else _QUICK_FLAGS
             return self._request(source, chosen + _LOWERED_THRESHOLDS * (lowered and is_cpu), is_cpu)
 
         with mock.patch.object(cxx, "shared_library", request), mock.patch.object(ctypes, "CDLL", self._open):

@@ -3,6 +3,7 @@
 from kgen.ir.types import BOOL, I64
 from tests.fuzz import expressions
 from tests.fuzz.expressions import computing, condition, subscript, value
+from tests.fuzz.scopes import Index
 from tests.fuzz.signatures import Variable, are_known_at_call
 from tests.fuzz.statements import grid_header, indented
 
@@ -57,6 +58,40 @@ def row_after_index(scope):
     )
     lines = indented(f"if {condition(inner)}", lines) if dice.chance(0.3) else lines
     return indented(header, [f"{j} = {subscript(inner, extent)}", *lines])
+
+
+def row_passes(scope):
+    """An iteration goes along its row several times, with an array of its own, or along many rows in an inner loop."""
+    dice, name, rows, depth = scope.dice, scope.file.name, scope.extent(), scope.extent()
+    if not expressions.is_number(element := scope.element()):
+        return None
+    width, type_ = dice.choice(("12", "16", "40", "72")), computing(element)
+    header, inner = grid_header(scope, "parallel", (rows,))
+    r = [index for index in inner.indices if index.is_counter][-1].text
+    source, own, total, k = scope.argument("x", element, (depth, width)).name, name("row"), name("v"), name("k")
+    by_row = inner.inner(indices=[*inner.indices, Index(k, depth, is_counter=True)], in_loop=True)
+
+    def along(line):
+        d = name("d")
+        return indented(f"{dice.choice(('for', 'parallel'))} {d} in 0..{width}", [line.replace("@", d)])
+
+    d, term = name("d"), f"{type_.name}({source}[{subscript(by_row, depth)}, @])"
+    if dice.chance(0.4):
+        result = scope.result(type_, (rows, depth)).name
+        reduced = f"{dice.choice(('sum', 'max'))}({term} * {value(by_row, type_, 0)} for @ in 0..{width})"
+        lines = [f"{total} = {reduced.replace('@', d)}", f"{result}[{r}, {k}] = {total} + {value(by_row, type_, 1)}"]
+        return indented(header, indented(f"parallel {k} in 0..{depth}", lines))
+    update = along(f"{own}[@] {dice.choice(('+=', 'max=', f'= {own}[@] -'))} {term}")
+    if dice.chance(0.3):
+        update.append(f"{own}[{k} % {width}] = {value(by_row, type_, 1)}")
+    result = scope.result(type_, (rows, width)).name
+    lines = [
+        f"{own} = zeros({type_.name}, {width})",
+        *indented(f"for {k} in 0..{depth}", update),
+        f"{total} = max({own}[{d}] for {d} in 0..{width})",
+        *along(f"{result}[{r}, @] = {own}[@] - {total}"),
+    ]
+    return indented(header, lines)
 
 
 def run_starts(scope):

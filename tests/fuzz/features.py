@@ -94,7 +94,13 @@ _CPU_RULES = {
     "search for repeats": r"kg::find_repeats\(",
 }
 _CUDA_RULES = {
-    "team of lanes": r"kg::Lanes\(",
+    "team of lanes": r"kg::Team\(",
+    "groups of lanes": r"team\.in_groups\(",
+    "array spread over lanes": r"kg::spread_view<",
+    "a team's shared array": r"\.take<.*, team\)",
+    "packs along rows": r"kg::in_packed_rows<",
+    "steps in one launch": r"__launch_bounds__\(512",
+    "winners of last=": r"_winners\d",
     "team of a block": r"kg::Block\(",
     "barrier": r"team\.sync\(\)",
     "barrier after guards": r"team\.sync_any\(",

@@ -167,6 +167,7 @@ _TOP_LEVEL = {
     cuda_idioms.row_after_index: 0.5,
     cuda_idioms.padded_tiles: 0.4,
     cuda_idioms.run_starts: 0.5,
+    cuda_idioms.row_passes: 0.8,
     _constant: 0.3,
     _copy: 0.5,
     statements.require: 0.4,

@@ -6,6 +6,7 @@ asked is that `kgen.deterministic()` gives the same on any number of threads, an
 """
 
 import itertools
+import os
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -37,10 +38,17 @@ MAX_STEPS = 12_000
 _MOST_INTERPRETED_ELEMENTS = 3000
 _MOST_WORK = {"cpu": 2_000_000, "simulator": 150_000}
 """In statements, as estimated."""
+METERED = "KGEN_FUZZ_METERED"
+"""The variable of the environment under which the simulator refuses data races."""
 _MOST_SHORTAGES = 4
 _THREADS = (2, 3, 4, 7)
 _FIXED_WIDTHS = mock.patch.multiple(widths, LARGE_CALL=12, _WIDTHS_PER_INSTANCE=1)
 _SHORT_PIECES = mock.patch.multiple(launch_shapes, SHORTEST_PIECE=1, _BUSY_THREADS=8)
+_WIDE_TEAMS = mock.patch.multiple(
+    launch_shapes,
+    lanes=lambda count, trips, *rest, usual=launch_shapes.lanes: usual(count, 16 * trips, *rest),
+    group_lanes=lambda row, *rest, usual=launch_shapes.group_lanes: usual(4 * row, *rest),
+)
 
 
 def prove(case):
@@ -189,6 +197,7 @@ class _Trial:
         stack.enter_context(self.batch.standing_in(case.optimised, case.lowered))
         stack.enter_context(_FIXED_WIDTHS if case.fixes_widths else nullcontext())
         stack.enter_context(_SHORT_PIECES if case.lowered else nullcontext())
+        stack.enter_context(_WIDE_TEAMS if case.seed % 3 == 0 else nullcontext())
         stack.enter_context(kgen.deterministic() if case.deterministic else nullcontext())
         return stack
 
@@ -215,7 +224,8 @@ class _Trial:
             with failing_on_device(simulator, shortage) if shortage else nullcontext():
                 return self.function(**arguments)
 
-        with self.modes(), kgen.simulate(self.case.seed + size_of(call)) as simulator:
+        metered = bool(os.environ.get(METERED))
+        with self.modes(), kgen.simulate(self.case.seed + size_of(call), metered=metered) as simulator:
             return outcome(lambda **given: way(simulator, partial(launch, self.frozen(given))), call, self.names)
 
 

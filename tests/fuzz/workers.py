@@ -34,11 +34,11 @@ _BATCHES_PER_PROCESS = 200
 
 
 @contextmanager
-def environment(sanitize=False):
+def environment(sanitize=False, races=False):
     """What workers inherit."""
     # Provers are forked from a process without the sanitizers, under which Z3 is several times slower.
     multiprocessing.forkserver.ensure_running()
-    variables = {"OPENBLAS_NUM_THREADS": "1"}
+    variables = {"OPENBLAS_NUM_THREADS": "1", trials.METERED: "1" * races}
     if sanitize:
         variables |= {
             "CXXFLAGS": f"{' '.join(_SANITIZERS)} {os.environ.get('CXXFLAGS', '')}",
