@@ -124,6 +124,10 @@ INTRINSICS = {
     "swap": Definition(
         "makes two arrays of the host trade their memory", ("array", "array"), OBJECT, demands=_are_alike
     ),
+    # Time steps.
+    "threads": Definition("on the host, how many the call may use", (), I64),
+    "stencil_rows": Definition("how many rows a stencil's tile has, or 0 for no tiles", ("i64",) * 5, I64),
+    "stencil_steps": Definition("how many steps it takes at once, at least 1", _RANGE, I64),
     # Contractions.
     "is_worth_tiling": Definition("whether one is, of so many rows, columns and terms", ("i64",) * 3, BOOL),
     "register_rows": Definition("how many rows of sums are in registers at once", (), I64),

@@ -146,6 +146,9 @@ class CpuKernel(KernelLowerer):
 class CpuHost(HostLowerer):
     reorders = False
 
+    def intrinsic(self, intrinsic: ir.Intrinsic) -> code.Expr:
+        return code.Name("call.frame.threads") if intrinsic.name == "threads" else super().intrinsic(intrinsic)
+
     def view(self, array: ir.Array) -> code.Expr:
         return call(f"{self.array(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
 

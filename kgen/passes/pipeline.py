@@ -22,6 +22,7 @@ from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
 from kgen.passes.cpu.stack import place_on_stack
 from kgen.passes.cpu.swap import swap_arrays
+from kgen.passes.cpu.time_tiles import tile_time_steps
 from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
@@ -81,6 +82,7 @@ CPU = Target(
         on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
         on_plan(swap_arrays),
+        on_plan(tile_time_steps),
         on_plan(reorder_guarded_nests),
         on_plan(tile_contractions),
         on_plan(name_kernels),

@@ -13,4 +13,5 @@
 #include "kgen/cpu_loops.h"
 #include "kgen/cpu_primitives.h"
 #include "kgen/cpu_sharing.h"
+#include "kgen/cpu_stencils.h"
 #include "kgen/cpu_vectors.h"

@@ -81,6 +81,7 @@ _CPU_RULES = {
     "walk over set bits": r"kg::lowest_bit\(",
     "contraction in tiles": r"kg::is_worth_tiling\(",
     "arrays swapped": r"kg::swap\(",
+    "time steps in tiles": r"kg::stencil_rows\(",
     "steady state": r"_steady_st",
     "ring cut where it wraps": r"kg::until_wrap\(",
     "prefetch": r"kg::prefetch\(",

@@ -60,3 +60,26 @@ def time_steps(scope):
             parts.insert(dice.choice((0, 1, 2)), extra)
     body = [*making * is_local, *(line for part in parts for line in part)]
     return [f"{state} = {start}", *making * (not is_local), *indented(f"for {step} in 0..{dice.choice('1234')}", body)]
+
+
+def sweeps(scope):
+    """Two arrays that feed each other in time steps, with their edges set apart."""
+    dice, file, element, extent = scope.dice, scope.file, scope.element(), scope.extent()
+    if not expressions.is_number(element):
+        return None
+    step, start = file.name("k"), scope.argument("x", element, (extent,)).name
+    one, other = (scope.result(element, (extent,)).name for _ in range(2))
+
+    def sweep(target, source):
+        i, reach = file.name("p"), dice.choice("012")
+        above = dice.choice(
+            (f"{i} + {reach}", f"min({i} + 2, {extent} - 1)", f"{extent} - 1 - {i}" if scope.slips() else i)
+        )
+        value = f"{source}[{above}] if {source}[{i}] < {start}[{i}] else {source}[{i} - {reach}]"
+        return indented(f"parallel {i} in {reach}..{extent} - {reach}", [f"{target}[{i}] = {value}"])
+
+    edges = [f"{one}[0] = {other}[1]", f"{other}[{extent} - 1] = {element.name}({step})"]
+    parts = [sweep(other, one), sweep(one, other), dice.sample(edges, dice.choice((0, 0, 1, 2)))]
+    dice.shuffle(parts)
+    steps = indented(f"for {step} in 0..{dice.choice('2357')}", [line for part in parts for line in part])
+    return [f"{one} = {start}", *indented(f"if {extent} > 1", steps)]

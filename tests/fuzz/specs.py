@@ -162,6 +162,7 @@ _TOP_LEVEL = {
     cpu_idioms.copies: 0.6,
     nest_idioms.contraction: 0.6,
     nest_idioms.time_steps: 0.5,
+    nest_idioms.sweeps: 0.5,
     cuda_idioms.selection: 0.5,
     cuda_idioms.elementwise: 0.7,
     cuda_idioms.row_after_index: 0.5,

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 from kgen import ir
 from kgen.analysis import coverage, effects
@@ -21,20 +22,18 @@ from kgen.analysis.placement import is_computable
 from kgen.ir import build, types
 from kgen.ir.build import FALSE, TRUE
 from kgen.ir.listing import kernel_as_block, plan_as_block
-from kgen.ir.plan import Branch, Compute, Count, Kernel, Plan, Repeat, Reserve, Step, Steps
+from kgen.ir.plan import Branch, Compute, Count, Kernel, Plan, Repeat, Reserve, Step, Steps, steps_in, with_steps
 from kgen.ir.walk import arrays_written, find, kept, walk
 
 
 def swap_arrays(plan: Plan) -> Plan:
     assert plan.steps is not None
-    if not any(isinstance(step, Count | Repeat) for step in plan.steps):
+    if not any(isinstance(step, Count | Repeat) for step in steps_in(plan.steps)):
         return plan
     swapper = _Swapper(plan)
-    steps: Steps = ()
-    for at, step in enumerate(plan.steps):
-        steps += swapper.loop(step, plan.steps[at + 1 :]) if isinstance(step, Count | Repeat) else (step,)
+    steps = swapper.sequence(plan.steps, ())
     scalars = replace(plan.scalars, host=plan.scalars.host | swapper.flags)
-    return plan if kept(plan.steps, steps) is plan.steps else replace(plan, steps=steps, scalars=scalars)
+    return plan if steps is plan.steps else replace(plan, steps=steps, scalars=scalars)
 
 
 class _Swapper:
@@ -42,7 +41,17 @@ class _Swapper:
         self.plan, self.numbers = plan, itertools.count(1)
         self.flags: set[ir.Var] = set()
         held = {one.alias for one in find(plan_as_block(plan), ir.Allocate)}
-        self.own = {step.array for step in plan.steps or () if isinstance(step, Reserve)} - held
+        self.own = {step.array for step in steps_in(plan.steps or ()) if isinstance(step, Reserve)} - held
+
+    def sequence(self, steps: Steps, later: Steps) -> Steps:
+        result: Steps = ()
+        for at, step in enumerate(steps):
+            rest = (*steps[at + 1 :], *later)
+            if isinstance(step, Count | Repeat):
+                result += self.loop(step, rest)
+            else:
+                result += (with_steps(step, partial(self.sequence, later=rest)),)
+        return kept(steps, result)
 
     def block(self, steps: Steps) -> ir.Block:
         return plan_as_block(replace(self.plan, steps=steps))

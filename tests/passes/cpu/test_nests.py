@@ -69,3 +69,16 @@ def test_swapped_arrays_keep_what_a_step_leaves_out(length, steps):
         after[: 2 * half] = np.stack([expected[:half], expected[::-1][:half]], axis=1).ravel()
         expected = after.copy()
     np.testing.assert_array_equal(op("riffle", "kg::swap(")(x, steps), expected)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(9, 4), (4001, 150), (70_001, 9)])
+def test_time_steps_in_tiles(rows, width):
+    random = np.random.default_rng(0)
+    u, v, source = (random.integers(0, 2**32, shape, np.uint32) for shape in ((rows, width), (rows, width), 37))
+    found, at = (u.copy(), v.copy()), np.arange(rows)
+    op("waves", "kg::stencil_rows(")(*found, source)
+    for value in source:
+        u[0], u[-1] = value, v[-2]
+        v += u[np.maximum(at - 2, 0)] * 3 - u[np.minimum(at + 1, rows - 1), ::-1]
+        u[1:-1] += v[2:] * 5 - v[:-2]
+    assert np.array_equal(found, (u, v))
