@@ -11,7 +11,7 @@ from collections.abc import Iterator, Set
 from kgen import ir
 from kgen.analysis import effects, signature, verdicts
 from kgen.ir.intrinsics import INTRINSICS
-from kgen.ir.plan import Scalars
+from kgen.ir.plan import THOROUGH, Scalars
 from kgen.ir.walk import assigned_in, blocks_of, find, variables_in, walk
 
 _HOST_TYPES = (ir.I64, ir.BOOL)
@@ -73,7 +73,7 @@ def place_scalars(op: ir.Op, body: ir.Block) -> Scalars:
 
     host = {
         variable
-        for variable in signature.signature_variables(op) | effects.declared_in(body)
+        for variable in signature.signature_variables(op) | effects.declared_in(body) | {THOROUGH}
         if variable.type in _HOST_TYPES
     }
     while _demote(body, host, in_shapes - changing):

@@ -12,6 +12,7 @@ from kgen.analysis.claims import with_claims
 from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
 from kgen.passes.carries import carry_long_sums
+from kgen.passes.checked_sums import speculate_checked_sums
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.contract import tile_contractions
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
@@ -69,6 +70,8 @@ COMMON = (
     *(on_op(one, is_optional=one in RESTRUCTURING) for one in AFTER_PROOF),
     on_op(fuse_products),
     on_plan(fuse_range_tests),
+    # After the ranges are fused, since either version loads all that the loop did.
+    on_plan(speculate_checked_sums),
     on_op(settle_scalars),
     on_op(widen_local_totals),
 )

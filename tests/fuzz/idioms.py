@@ -134,3 +134,33 @@ def sort(scope):
     separates = frozenset({loop})
     body.indices += [Index(position, extent, separates, True), Index(f"{order}[{position}]", extent, separates)]
     return [line, *indented(f"parallel {position} in 0..{extent}", block(body))]
+
+
+def checked_sum(scope):
+    """A sequential loop that adds signed terms to a variable, at the top level or for each iteration of a kernel."""
+    dice, total = scope.dice, scope.file.name("t")
+    header, outer = grid_header(scope, "parallel", (scope.extent(),)) if dice.chance(0.4) else (None, scope)
+    name, extent, inner = _terms(outer)
+    term = value(inner, I64, dice.choice((0, 1)))
+    step = [dice.choice((f"{total} += {term}", f"{total} -= {term}", f"{total} = {term} + {total} - 1"))]
+    step = indented(f"if {condition(inner)}", step) if dice.chance(0.3) else step
+    counters = [index for index in outer.indices[len(scope.indices) :] if index.is_counter]
+    result = scope.result(I64, tuple(index.extent for index in counters) or ("1",))
+    lines = [
+        f"{total} = i64({dice.choice((0, 0, 2**62, 2**63 - 9))})",
+        *indented(f"for {name} in 0..{extent}", step),
+        f"{result.name}[{', '.join(index.text for index in counters) or 0}] = {total}",
+    ]
+    return indented(header, lines) if header else lines
+
+
+def flattened(scope):
+    """One loop over a product, whose factors may be negative."""
+    dice, name = scope.dice, scope.file.name("p")
+    rows, columns = (f"({scope.extent()} - {dice.choice((0, 1, 2))})" for _ in range(2))
+    source, result = scope.argument("x", I64, (scope.extent(), scope.extent())), scope.result(I64, (scope.extent(),))
+    load = f"{source.name}[{name} // {columns}, {name} % {columns}]"
+    term = dice.choice((load, f"({load} ?? 3)"))
+    return indented(
+        f"parallel {name} in 0..{rows} * {columns}", [f"{result.name}[{name} % {columns}] max= {term} ^ {name}"]
+    )

@@ -148,6 +148,8 @@ _TOP_LEVEL = {
     idioms.searches: 0.5,
     idioms.short_nest: 0.6,
     _blocks: 3,
+    idioms.checked_sum: 0.5,
+    idioms.flattened: 0.3,
     idioms.scan: 0.4,
     idioms.expansion: 1.3,
     idioms.sort: 0.7,

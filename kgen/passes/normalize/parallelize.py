@@ -35,27 +35,29 @@ _FEW_LAUNCHES = 64
 def parallelize_loops(op: ir.Op) -> ir.Op:
     uncontended = set(op.findings.uncontended)
 
-    def parallelized(loop: ir.Statement, loops: Loops) -> ir.Statement:
-        if not isinstance(loop, ir.Loop) or loop.is_parallel or loop.step or is_in_blocks(loops):
-            return loop
-        shared = changed_in(loop.body) - made_in(loop.body)
-        if not _is_independent(op, loop, shared) or not (is_in_kernel(loops) or _is_worth_a_launch(op, loop, loops)):
-            return loop
-        arrays = (array for array in shared if isinstance(array, ir.Array))
-        uncontended.update((loop.variable.name, a.name) for a in arrays if dependence.is_apart(op, loop, a))
-
-        def change(node: Any) -> Any:
-            if isinstance(node, ir.Settle) and isinstance(node.subject, ir.Var) and node.subject in shared:
-                return ()
-            is_total = isinstance(node, ir.Assign) and node.variable in shared
-            return as_accumulation(op, node) if is_total else node
-
-        return replace(loop, kind="parallel", body=rewrite(loop.body, change))
-
     def change(block: ir.Block, loops: Loops) -> ir.Block:
-        return tuple(parallelized(one, loops) for one in block)
+        return tuple(parallelized(op, one, loops, uncontended) for one in block)
 
     return with_uncontended(rewrite_blocks(op, change, outer_first=True), uncontended)
+
+
+def parallelized(op: ir.Op, loop: ir.Statement, loops: Loops, uncontended: set[tuple[str, str]]) -> ir.Statement:
+    """Adds its findings to `uncontended`."""
+    if not isinstance(loop, ir.Loop) or loop.is_parallel or loop.step or is_in_blocks(loops):
+        return loop
+    shared = changed_in(loop.body) - made_in(loop.body)
+    if not _is_independent(op, loop, shared) or not (is_in_kernel(loops) or _is_worth_a_launch(op, loop, loops)):
+        return loop
+    arrays = (array for array in shared if isinstance(array, ir.Array))
+    uncontended.update((loop.variable.name, a.name) for a in arrays if dependence.is_apart(op, loop, a))
+
+    def change(node: Any) -> Any:
+        if isinstance(node, ir.Settle) and isinstance(node.subject, ir.Var) and node.subject in shared:
+            return ()
+        is_total = isinstance(node, ir.Assign) and node.variable in shared
+        return as_accumulation(op, node) if is_total else node
+
+    return replace(loop, kind="parallel", body=rewrite(loop.body, change))
 
 
 def _is_independent(op: ir.Op, loop: ir.Loop, shared: set[ir.Array | ir.Var]) -> bool:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from kgen import ir
 from kgen.analysis import verdicts
 from kgen.analysis.dependence import statements_in
+from kgen.analysis.effects import declared_in
 from kgen.ir import build
 from kgen.ir.types import kinds
-from kgen.ir.walk import Tree, arrays_read, checks_in, kept, once_per_op, own_checks, walk
+from kgen.ir.walk import Tree, arrays_read, checks_in, kept, once_per_op, own_checks, rewrite, walk
 
 Loops = tuple[ir.Loop | ir.While, ...]
 """Those around a statement, outermost first."""
@@ -26,6 +28,28 @@ def with_body(op: ir.Op, body: ir.Block) -> ir.Op:
 def with_uncontended(op: ir.Op, pairs: Iterable[tuple[str, str]]) -> ir.Op:
     pairs = frozenset(pairs)
     return op if pairs == op.findings.uncontended else replace(op, findings=replace(op.findings, uncontended=pairs))
+
+
+def renamed(op: ir.Op, block: ir.Block, mark: str) -> tuple[ir.Op, ir.Block]:
+    """A second copy of a block that makes no array, with variables of its own. The op gets their findings too."""
+    names = {old: ir.Var(f"{old.name}#{mark}", old.type) for old in declared_in(block)}
+
+    def placed(check: Any) -> Any:
+        is_placed = isinstance(check, ir.Check)
+        return replace(check, position=tuple(names.get(one, one) for one in check.position)) if is_placed else check
+
+    def change(node: Any) -> Any:
+        if isinstance(node, ir.Var):
+            return names.get(node, node)
+        if getattr(node, "check", None):
+            return replace(node, check=placed(node.check))
+        return replace(node, checks=tuple(map(placed, node.checks))) if own_checks(node) else node
+
+    def widened(pairs: frozenset[tuple[str, str]]) -> frozenset[tuple[str, str]]:
+        return pairs | {(names[ir.Var(name)].name, array) for name, array in pairs if ir.Var(name) in names}
+
+    findings = replace(op.findings, uncontended=widened(op.findings.uncontended), apart=widened(op.findings.apart))
+    return replace(op, findings=findings), rewrite(block, change)
 
 
 def map_blocks(statement: ir.Statement, loops: Loops, change: Callable[[ir.Block, Loops], ir.Block]) -> ir.Statement:

@@ -55,6 +55,27 @@ def test_terms_of_all_64_bits(ops, name):
     assert getattr(ops, name)(np.concatenate([x, -x[1:]])).flat[0] == x[0]
 
 
+def test_a_variable_of_a_sequential_loop_raises_at_its_first_overflow(target, ops):
+    def run(at=(), row=(), first=0):
+        rows = np.array([[1] * len(row), row], np.int64)
+        return target(ops.step_by_step, np.array([1, HIGHEST, -HIGHEST]), np.array(at, np.int64), rows, first)
+
+    for at, total in (([0] * 99, 99), ([1, 2] * 50 + [0], 1)):
+        assert run(at)[:2] == (total, max(at))
+    for row in ([3] * 5, [3] * 99, [HIGHEST, -HIGHEST] * 50):
+        assert run(row=row).each.tolist() == [-len(row), -sum(row)]
+    # The total would fit, and a bad subscript comes later.
+    for at in ([0] * 50 + [1, 2], [0] * 50 + [1, 2, 7]):
+        with pytest.raises(kgen.NumericError, match="overflows 64 bits, at k = 50"):
+            run(at)
+    with pytest.raises(kgen.BoundsError, match="at k = 50"):
+        run([0] * 50 + [7, 1])
+    with pytest.raises(kgen.NumericError, match="at k = 9"):
+        run([0] * 50, first=HIGHEST - 9)
+    with pytest.raises(kgen.NumericError, match="at r = 1, d = 41"):
+        run(row=[0] * 40 + [HIGHEST, 2, -9])
+
+
 def test_unsigned_totals_wrap(target):
     assert target(scatter_add, np.array([200, 100], np.uint8), np.array([0, 0]), 1).tolist() == [44]
 

@@ -41,6 +41,15 @@ def test_a_fault_is_reported_as_written(target, part, message):
         target(ops().faults, x, idx, big, part)
 
 
+@pytest.mark.parametrize(("a", "b"), [(2, 3), (-2, -3), (-2, 3), (2, -3), (0, -3)])
+def test_a_flat_loop_runs_for_two_negative_factors_too(target, a, b):
+    found = target(ops().two_negative_factors, a, b, np.zeros(3, np.int64))
+    assert found.tolist() == [10 * (p // b) + p % b if p < a * b else 0 for p in range(81)]
+    if a * b > 0:
+        with pytest.raises(kgen.BoundsError, match=f"at p = {2 if b > 0 else 1}"):
+            target(ops().two_negative_factors, a, b, np.zeros(2, np.int64))
+
+
 def test_an_empty_range_is_tested_before_what_it_protects(target):
     with pytest.raises(kgen.BoundsError, match=r"idx\[0\] = 0 is outside"):
         target(ops().first_of_none, np.ones(0, np.float32), np.zeros(3, np.int32))
