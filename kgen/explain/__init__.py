@@ -1,6 +1,7 @@
 """A view of what the compiler made of an op: the fate of each check, and the schedule for each target.
 
-`marks`, `schedules` and `resources` find the facts, `report` gathers them as plain data, and `text` and `page` show it.
+`marks`, `schedules`, `resources` and `launches` find the facts, `report` gathers them as plain data, and `text` and
+`page` show it.
 """
 
 from kgen.explain.page import as_html

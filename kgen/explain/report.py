@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kgen import ir
 from kgen.driver.pipeline import files_of
+from kgen.explain.launches import Course, course_of
 from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
 from kgen.explain.schedules import Step, schedule_of
 from kgen.ir.walk import checks_in
 from kgen.passes.pipeline import CPU, GPU
+from kgen.runtime.core.devices import Source
 from kgen.syntax import parse, tree
 
 
@@ -32,6 +34,7 @@ class Explanation:
     schedules: dict[str, tuple[Step, ...]]
     resources: list[Resources]
     cuda: str
+    call: Course | None = None
 
     def marks_on(self, line: Line) -> list[Mark]:
         """The marks worth showing. Proved arithmetic is left out, and so is a plain axis beside a remarkable one."""
@@ -57,7 +60,7 @@ class Explanation:
         return f"accesses: {accesses}; arithmetic: {arithmetic}"
 
 
-def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
+def explain(op: ir.Op, architectures: Sequence[str] = (), sizes: Mapping[str, str] | None = None) -> Explanation:
     """`op` must have been proved."""
     cuda = files_of(op)[f"{op.name}.cu"]
     spans = (check.span for check in checks_in(op.body) if check.kind in ir.OBLIGATIONS)
@@ -68,8 +71,13 @@ def explain(op: ir.Op, architectures: Sequence[str] = ()) -> Explanation:
         own + sorted(marked.difference(own), key=lambda line: (line.file, line.number)),
         marks_of(op),
         {target.name: schedule_of(op, target) for target in (CPU, GPU)},
-        [one for architecture in architectures for one in resources_of(f"{op.name}.cu", cuda, architecture)],
+        [
+            one
+            for architecture in architectures
+            for one in resources_of(Source(f"{op.name}.cu", cuda, ()), architecture)
+        ],
         cuda,
+        None if sizes is None else course_of(op, sizes),
     )
 
 

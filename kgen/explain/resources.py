@@ -21,12 +21,12 @@ class Resources:
     spilled_bytes: int
 
 
-def resources_of(name: str, cuda: str, architecture: str) -> list[Resources]:
-    """Each kernel's resources, in the default instance: the one that the `.cu` text gives without macros."""
-    (compiled,) = in_threads(partial(nvrtc.compile_cubin, architecture=architecture), [Source(name, cuda, ())])
+def resources_of(source: Source, architecture: str) -> list[Resources]:
+    """Each kernel's. Without macros, they are those of the instance that the `.cu` text gives as it stands."""
+    (compiled,) = in_threads(partial(nvrtc.compile_cubin, architecture=architecture), [source])
     found = []
     for report in compiled.log.split("Compiling entry function '")[1:]:
         units = ("registers", "bytes smem", "bytes spill stores")
         amounts = (sum(map(int, re.findall(rf"(\d+) {unit}", report))) for unit in units)
         found.append(Resources(architecture, report.partition("'")[0], *amounts))
-    return sorted(found, key=lambda one: cuda.find(f" {one.kernel}("))
+    return sorted(found, key=lambda one: source.text.find(f" {one.kernel}("))

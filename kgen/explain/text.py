@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from kgen.explain.launches import Course
 from kgen.explain.marks import Mark
 from kgen.explain.report import Explanation, Line
 from kgen.explain.schedules import Step
@@ -22,7 +23,25 @@ def as_text(explanation: Explanation, paint: Paint = lambda text, verdict: text)
         width = max(len(one.kernel) for one in kernels)
         rows += ["", f"{architecture:{width + 2}}  registers  static shared bytes  spilled bytes"]
         rows += [f"  {k.kernel:{width}}  {k.registers:9}  {k.shared_bytes:19}  {k.spilled_bytes:13}" for k in kernels]
+    if explanation.call:
+        rows += ["", *_course(explanation.call, paint)]
     return "\n".join(row.rstrip() for row in rows)
+
+
+def _course(call: Course, paint: Paint) -> Iterator[str]:
+    types = "".join(f", {name} = {element}" for name, element in call.types.items())
+    yield f"a call on an H100{types}: launches: {sum(one.times for one in call.launches)}, waits: {call.waits}"
+    table = [("kernel", "times", "blocks", "threads", "shared bytes", "registers", "spilled bytes", "occupancy")]
+    for one in call.launches:
+        figures = one.times, one.blocks, one.threads, one.shared_bytes, one.registers, one.spilled_bytes
+        share = f"{one.occupancy:.0%}" if one.occupancy >= 0.01 else "<1%"
+        table.append((one.kernel, *("?" if n is None else str(n) for n in figures), share))  # type: ignore[arg-type]
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    for kernel, *cells in table if call.launches else ():
+        yield "  ".join(("", kernel.ljust(first), *map(str.rjust, cells, widths)))
+    if call.unknown:
+        yield f"  and perhaps more: {call.unknown}"
+    yield from (paint(f"warning: {warning}", "guarded") for warning in call.warnings)
 
 
 def _source(explanation: Explanation, paint: Paint) -> Iterator[str]:

@@ -26,6 +26,7 @@ def with_diagnosis(
     if not invariants:
         return function
     ending = KernelLowerer(lowerer.context, plan, Kernel("diagnosis", lowerer.kernel.span, (), ()))
+    ending.names = lowerer.names  # a bound that the host has computed must be one field
     name, label = lowerer.names.fresh("diagnosis"), lowerer.names.fresh("ended")
     for invariant in invariants:
         test = code.Do(call(f"{name}.test_{invariant.check.kind}", *_operands(ending, invariant)))

@@ -16,7 +16,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from kgen import ir
-from kgen.analysis import effects, signature, verdicts
+from kgen.analysis import signature, verdicts
 from kgen.analysis.coverage import reads_all
 from kgen.analysis.termination import endless_loops
 from kgen.ir import build, types
@@ -78,13 +78,6 @@ def is_decided_by_ends(op: ir.Op, verify: ir.Verify) -> bool:
     own = opening(op)
     is_sorted = any(other.subject == verify.subject and other.check.kind == "sorted" for other in own)
     return verify in own and verify.check.kind == "range" and verify.padding is None and is_sorted
-
-
-def can_be_diagnosed(op: ir.Op, verify: ir.Verify) -> bool:
-    """Whether every kernel of the call could test it, and would find the same."""
-    is_constant = verify.subject in signature.constant_arrays(op)
-    bounds = filter(None, (verify.low, verify.high, verify.padding))
-    return is_constant and all(effects.depends_only_on(one, signature.signature_variables(op)) for one in bounds)
 
 
 def order_is_tested(op: ir.Op, array: ir.Array) -> bool:

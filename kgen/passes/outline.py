@@ -222,7 +222,7 @@ class _Outliner:
         has_computed = any(
             isinstance(step, Kernel) and step.role != "test" for step in plan.steps_in(tuple(self.steps))
         )
-        if not self.rules.diagnoses or has_computed or not invariants.can_be_diagnosed(self.op, verify):
+        if not self.rules.diagnoses or has_computed or verify.subject not in signature.constant_arrays(self.op):
             return THOROUGH
         self.diagnosed.append(verify)
         return build.intrinsic("is_replay")

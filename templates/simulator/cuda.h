@@ -29,7 +29,7 @@ struct Machine {
     void (*end_atomic)();
     void (*fence)();
     void (*yield)();  // lets other threads and blocks run, as they would beside a long loop
-    void (*touch)(const void* at, u64 bytes, bool is_store);
+    void (*touch)(const void* at, u64 bytes, bool is_store, const void* code);
 };
 
 using Kernel = void (*)(Machine* machine, const void* arguments);
@@ -76,13 +76,21 @@ inline int __popc(u32 value) { return __builtin_popcount(value); }
 
 // templates/kgen/cuda_packs.h spells these as one instruction each.
 namespace kg {
+template <int Bytes> struct __attribute__((packed, may_alias)) Word {
+    either<Bytes == 16, unsigned __int128, either<Bytes == 8, u64, either<Bytes == 4, u32, either<Bytes == 2, u16, u8>>>> bits;
+};
+// Inlined, each part of a word might be loaded apart, and the meter would see several requests.
+template <int Bytes> __noinline__ void copy_word(void* to, const void* from) {
+    static_assert(sizeof(Word<Bytes>) == Bytes);
+    static_cast<Word<Bytes>*>(to)->bits = static_cast<const Word<Bytes>*>(from)->bits;
+}
 template <int Bytes> void load_word(void* to, const void* from) {
     simulator::machine->expect_aligned(from, Bytes);
-    for (int i = 0; i < Bytes; ++i) static_cast<u8*>(to)[i] = static_cast<const u8*>(from)[i];
+    copy_word<Bytes>(to, from);
 }
 template <int Bytes> void store_word(void* to, const void* from) {
     simulator::machine->expect_aligned(to, Bytes);
-    for (int i = 0; i < Bytes; ++i) static_cast<u8*>(to)[i] = static_cast<const u8*>(from)[i];
+    copy_word<Bytes>(to, from);
 }
 }  // namespace kg
 

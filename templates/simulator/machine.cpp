@@ -15,6 +15,7 @@
 #include "kgen/cpu_interface.h"
 #include "native/fibres.h"
 #include "simulator/races.h"
+#include "simulator/requests.h"
 #include "simulator/statics.h"
 #include "simulator/traffic.h"
 
@@ -31,8 +32,9 @@ struct Launch {
     const void* arguments;
     const Span* arrays;  // the device's memory, if the kernel is metered
     u64 argument_bytes, array_count, blocks, threads, shared, seed;
-    u64 atomics, sectors, most_sectors_of_a_block;  // counted here
-    const char* refusal;                            // null, or why a GPU would not have run the launch
+    u64 atomics, sectors, most_sectors_of_a_block, busy_blocks;  // counted here
+    kg::simulator::RequestCounts requests;
+    const char* refusal;  // null, or why a GPU would not have run the launch
 };
 
 struct Thread {
@@ -48,6 +50,7 @@ struct Thread {
 struct Block {
     u32 index, living, order[max_threads];
     u64 number;  // to `races`
+    bool is_busy;
     Thread threads[max_threads];
     kg::Fibre fibres[max_threads];
     char *stacks, *shared;
@@ -60,6 +63,7 @@ kg::simulator::Machine machine;
 Launch* launch;
 kg::Frame* frame;
 kg::simulator::Traffic traffic;
+kg::simulator::Requests requests;
 kg::simulator::Races races;
 bool is_in_atomic;
 const char* refusal;
@@ -195,7 +199,7 @@ void end_atomic() { is_in_atomic = false; }
 void fence() { races.fence(machine.thread.x); }
 
 // Returns null, or what is wrong with the access.
-const char* note_touch(const void* at, u64 bytes, bool is_store) {
+const char* note_touch(const void* at, u64 bytes, bool is_store, const void* code) {
     const u64 address = reinterpret_cast<u64>(at);
     const Span* const array = find_span(launch->arrays, launch->array_count, address, bytes);
     if (array) traffic.count(*array, address, bytes, is_store);
@@ -203,15 +207,17 @@ const char* note_touch(const void* at, u64 bytes, bool is_store) {
         return "it touches memory that isn't the device's";
     // Threads look at a record without waiting, where either value will do.
     if (array && array->has_records) return nullptr;
+    if (array && !is_in_atomic) requests.note(code, machine.thread.x, array->aligned(address), bytes);
+    if (array && !block->is_busy) block->is_busy = true, ++launch->busy_blocks;
     const Touch kind = is_in_atomic ? Touch::atomic : is_store ? Touch::store : Touch::load;
     return races.note(machine.thread.x, address, bytes, kind, !array) ? nullptr : "two threads race for the same memory";
 }
 
-void touch(const void* at, u64 bytes, bool is_store) {
+void touch(const void* at, u64 bytes, bool is_store, const void* code) {
     if (is_within(at, block->stacks, max_threads * stack_bytes) || is_within(at, &machine, sizeof machine)) return;
     if (is_within(at, launch->arguments, launch->argument_bytes)) return;
     const char* problem;
-    shielded([&] { problem = note_touch(at, bytes, is_store); });
+    shielded([&] { problem = note_touch(at, bytes, is_store, code); });
     if (problem) stop_thread(problem);
 }
 
@@ -242,6 +248,7 @@ bool start_block(u32 index) {
     if (!(block->shared = static_cast<char*>(malloc(launch->shared))) && launch->shared) return false;
     memset(block->shared, 0xa5, launch->shared);
     block->index = index, block->number = races.new_block(), block->living = machine.block_size.x;
+    block->is_busy = false;
     block->started_fibres = block->idle_count = block->at_barrier = 0;
     memset(block->at_warp_meeting, 0, sizeof block->at_warp_meeting);
     shuffle_order(block->order, block->living);
@@ -287,6 +294,7 @@ void leave_block() {
     if (block->living) block->statics.save(reinterpret_cast<void*>(launch->kernel));
     const u64 sectors = traffic.end_block();
     launch->sectors += sectors;
+    requests.end_block(launch->requests);
     if (sectors > launch->most_sectors_of_a_block) launch->most_sectors_of_a_block = sectors;
 }
 
@@ -320,7 +328,7 @@ const char* simulate(Launch* wanted) {
     machine = {{0}, {0}, {u32(block_size)}, {u32(blocks)}, nullptr,
                block_any, meet_lanes, active_lanes, expect_aligned, start_atomic, end_atomic, fence, yield, touch};
     for (Block& place : resident) place.living = 0;
-    shielded([&] { races.end_launch(), traffic.end_block(), block_order.resize(blocks); });  // the last may have been abandoned
+    shielded([&] { races.end_launch(), traffic.end_block(), requests = {}, block_order.resize(blocks); });  // the last may have been abandoned
     shuffle_order(block_order.data(), blocks);
     run_grid();
     shielded([] { races.end_launch(); });

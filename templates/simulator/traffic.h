@@ -14,6 +14,8 @@ namespace kg::simulator {
 struct Span {
     u64 start, stop, has_records;
     bool holds(u64 address) const { return start <= address && address < stop; }
+    // From the array's start, since a GPU's allocations are aligned and NumPy's aren't.
+    u64 aligned(u64 address) const { return address - start % 32 / 16 * 16; }
 };
 
 inline const Span* find_span(const Span* spans, u64 count, u64 address, u64 bytes) {
@@ -34,9 +36,7 @@ public:
     }
 
     void count(const Span& array, u64 address, u64 bytes, bool is_store) {
-        // From the array's start, since a GPU's allocations are aligned and NumPy's aren't.
-        const u64 origin = array.start % 32 / 16 * 16;
-        for (u64 sector = (address - origin) / 32; sector <= (address - origin + bytes - 1) / 32; ++sector)
+        for (u64 sector = array.aligned(address) / 32; sector <= array.aligned(address + bytes - 1) / 32; ++sector)
             touched.insert(2 * sector + is_store);
     }
 

@@ -23,7 +23,7 @@ _KERNELS = {
     "sort_move": "if (sort.has_pass(sort.digit)) sort.move(sort.digit);",
 }
 _KERNEL = """
-extern "C" __global__ void __launch_bounds__(kg::block_limit) {0}(const kg::Sort<kg::type<0>> sort) {{ {1} }}
+extern "C" __global__ void __launch_bounds__(kg::block_limit, 2) {0}(const kg::Sort<kg::type<0>> sort) {{ {1} }}
 KG_KERNEL({0})
 """
 

@@ -18,7 +18,8 @@ def simulate(seed: int | None = None, metered: bool = False) -> Iterator[Simulat
 
     Threads and blocks run in another order at each launch; `seed` makes the orders repeatable.
     The value of the block counts `launches`, `waits` and `atomics`, and if `metered`, which is slower, the
-    32-byte `sectors` of global memory that are loaded and stored. A metered launch also refuses data races.
+    32-byte `sectors` of global memory that are loaded and stored, each warp's `requests`, and more: see
+    docs/explain.md. A metered launch also refuses data races.
     """
     from kgen.runtime.simulator.device import Simulator
 

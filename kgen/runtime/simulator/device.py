@@ -35,7 +35,8 @@ class _Launch(ctypes.Structure):
         ("arguments", ctypes.c_char_p),
         ("arrays", ctypes.c_char_p),
         *((name, ctypes.c_uint64) for name in ("argument_bytes", "array_count", "blocks", "threads", "shared", "seed")),
-        *((name, ctypes.c_uint64) for name in ("atomics", "sectors", "most_sectors_of_a_block")),
+        *((name, ctypes.c_uint64) for name in ("atomics", "sectors", "most_sectors_of_a_block", "busy_blocks")),
+        *((name, ctypes.c_uint64) for name in ("requests", "requested_sectors", "least_requested_sectors")),
         ("refusal", ctypes.c_char_p),
     )
 
@@ -55,6 +56,7 @@ class Simulator(HostMemory):
         # Unless traffic matters, few, so that small inputs go round the grid-stride loops too.
         self.most_blocks = GRID_LIMIT if metered else 5
         self.launches = self.waits = self.atomics = self.sectors = self.most_sectors_of_a_block = 0
+        self.most_busy_blocks = self.requests = self.requested_sectors = self.least_requested_sectors = 0
         self.spare_records: list[Any] = []
         self._random = random.Random(seed)
         self._streams = Streams()
@@ -160,6 +162,10 @@ class Simulator(HostMemory):
             self.atomics += launch.atomics
             self.sectors += launch.sectors
             self.most_sectors_of_a_block = max(self.most_sectors_of_a_block, launch.most_sectors_of_a_block)
+            self.most_busy_blocks = max(self.most_busy_blocks, launch.busy_blocks)
+            self.requests += launch.requests
+            self.requested_sectors += launch.requested_sectors
+            self.least_requested_sectors += launch.least_requested_sectors
         if launch.refusal:
             raise RuntimeError(f"a GPU would not have run {kernel}: {launch.refusal.decode()}")
 

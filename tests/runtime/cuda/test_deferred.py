@@ -94,13 +94,21 @@ def test_a_deferred_call_has_no_more_launches(name):
 def with_several_faults():
     pytest.importorskip("z3")
     return kgen.compile("""
-op several(a: i32[K, 2] in 0..N or -7, b: unique i64[K], c: i64[K] in 0..N, x: i64[N], n: i64) -> (out: i64[K]):
+op several(
+    a: i32[K, 2] in 0..N or -7, b: unique i64[K], c: i64[K] in 0..min(N * K, N), x: i64[N], n: i64
+) -> (out: i64[K]):
     require n != 0
     parallel k in 0..K:
         out[k] = 9 // x[c[k]]
     parallel k in 0..K, j in 0..2:
         out[k] += a[k, j]
 """).several
+
+
+def test_a_computed_bound_costs_no_launch_either():
+    with kgen.simulate() as simulator, kgen.deferred():
+        with_several_faults()(np.zeros((1, 2), np.int32), [0], [0], [1], 1)
+    assert simulator.launches == 3
 
 
 def test_a_kernel_that_fails_finds_the_first_fault_itself(machine):

@@ -11,6 +11,8 @@ from kgen.runtime.simulator.device import Simulator
 KERNELS = {
     "copy": "args.to[kg::thread_index()] = args.from[kg::thread_index() * args.number];",
     "wide": "kg::store_pack(args.to[4 * threadIdx.x], kg::load_pack<4>(args.from[args.number]));",
+    "walk": "for (i64 i = 0; i < args.number; ++i) args.to[8 * threadIdx.x + i] = i;",
+    "first_blocks": "if (blockIdx.x < args.number) args.to[blockIdx.x] = 1;",
     "count": "atomicAdd(args.to, 1.0f);",
     "shuffle": "if (threadIdx.x < args.number) args.to[threadIdx.x] = kg::shuffle(~0u, 1.0f, 0);",
     "shuffle_from": "if (threadIdx.x < 16) args.to[threadIdx.x] = kg::shuffle(0xffffu, 1.0f, args.number);",
@@ -78,6 +80,28 @@ def test_refusals(kernel, fine, refused, reason):
 @pytest.mark.parametrize(("stride", "loaded"), [(0, 1), (1, 4), (2, 8), (8, 32), (16, 32)])
 def test_sectors(stride, loaded):
     assert run("copy", stride).sectors == loaded + 4
+
+
+@pytest.mark.parametrize(("stride", "loaded", "least"), [(0, 1, 1), (1, 4, 4), (2, 8, 4), (16, 32, 4)])
+def test_the_sectors_of_requests(stride, loaded, least):
+    """Each of two warps loads once, and stores four whole sectors."""
+    simulator = run("copy", stride, Grid(1, 64))
+    counts = simulator.requests, simulator.requested_sectors, simulator.least_requested_sectors
+    assert counts == (4, 2 * (loaded + 4), 2 * (least + 4))
+
+
+def test_a_pack_is_one_request():
+    simulator = run("wide", 0)
+    assert (simulator.requests, simulator.requested_sectors, simulator.least_requested_sectors) == (2, 17, 17)
+
+
+def test_threads_that_each_walk_a_row_waste_requests_though_not_traffic():
+    simulator = run("walk", 8)
+    assert (simulator.sectors, simulator.requested_sectors, simulator.least_requested_sectors) == (32, 256, 32)
+
+
+def test_a_block_is_busy_if_it_touches_an_array():
+    assert run("first_blocks", 3, Grid(5, 1)).most_busy_blocks == 3
 
 
 def test_atomics():
