@@ -67,13 +67,16 @@ struct History {
     f32 latest_pace;
     u64 of_size[32][3];  // the runtime's, for each power of two of work
 
+    KG_INLINE u32 count_quiet() {
+        const u32 count = __atomic_load_n(&quiet_launches, __ATOMIC_RELAXED) + 1;
+        __atomic_store_n(&quiet_launches, count, __ATOMIC_RELAXED);
+        return count;
+    }
     // Whether to spare a launch the clock. Some are timed all the same, since the data may change.
     KG_INLINE bool skips(f64 work) {
         f32 limit;
         __atomic_load(&quiet_below, &limit, __ATOMIC_RELAXED);
-        const u32 count = __atomic_load_n(&quiet_launches, __ATOMIC_RELAXED) + 1;
-        __atomic_store_n(&quiet_launches, count, __ATOMIC_RELAXED);
-        return work < limit && count % 32;
+        return work < limit && count_quiet() % 32;
     }
 };
 

@@ -19,6 +19,15 @@ constexpr f64 shortest_task = 3'000;
 constexpr f64 usual_pace = 0.5;  // for a unit of work, until one has been timed
 constexpr f64 usual_task_work = 8192;
 
+// About nanoseconds. The processor's own counter takes a third of the system's time to read, and runs at 2 to 4 GHz.
+inline i64 clock() {
+#ifdef __x86_64__
+    return i64(__builtin_ia32_rdtsc() / 8 * 3);
+#else
+    return thread_pool::now();
+#endif
+}
+
 struct Record {
     f32 pace, rival_pace;  // nanoseconds on the clock for a unit of work
     u32 wait;              // launches until the next trial
@@ -235,7 +244,7 @@ void begin(kg::Frame& frame, Launch& launch) {
     // Only a stream of short launches repays waking a worker.
     static i64 latest;
     if (const i64 before = thread_pool::peek(latest); !launch.is_typical) {
-        publish(latest, thread_pool::now());
+        publish(latest, clock());
         if (thread_pool::peek(latest) - before > thread_pool::spin_nanoseconds / 2 || thread_pool::is_crowded()) way = Way::alone;
     }
     // A short launch whose cost is known can't spare two looks at the clock each time.
@@ -244,24 +253,26 @@ void begin(kg::Frame& frame, Launch& launch) {
     launch.stage = is_known ? Launch::last : Launch::timed, launch.share = 1;
     if (way != Way::alone || record.trials_left || !can_probe(frame, launch, options) || !start_probe(frame, launch))
         arrange(frame, launch, way, options, busy);
-    if (!is_known) launch.began = thread_pool::now();
+    if (!is_known) launch.began = clock();
 }
 
 void after_probe(kg::Frame& frame, Launch& launch, bool is_timed) {
     kg::Split& split = launch.split;
     split.part = {split.part.stop, launch.axes[split.axis].stop};
     launch.stage = is_timed ? Launch::timed : Launch::last;
-    const i64 time = thread_pool::now();
+    const i64 time = clock();
     const f64 whole = is_timed ? f64(time - launch.began) / launch.share : launch.estimate.work * 1e3;
-    const bool is_long = whole * (1 - launch.share) >= worth_a_wake;
-    const Slot slot(launch);
-    Record record = slot.load();
-    if (const Options options = options_of(frame, launch, whole); is_long && options.first != Way::alone && (!is_timed || whole >= 4 * record.busy(launch))) {
-        slot.store({f32(whole / launch.estimate.work), 0, first_wait(frame, whole), u16(frame.threads), 1, options.first});
-        launch.share = 1 - launch.share, launch.began = time, launch.is_typical = true;
-        return arrange(frame, launch, options.first, options, whole);
-    }
+    const f64 rest = 1 - launch.share;
     launch.share = 1;
+    const Slot slot(launch);
+    if (whole * rest < worth_a_wake || (is_timed && whole < 4 * slot.load().busy(launch))) {
+        if (slot.load().busy(launch) < maybe_long / 2 && launch.history->count_quiet() % 4) launch.stage = Launch::last;
+        return;
+    }
+    const Options options = options_of(frame, launch, whole);
+    slot.store({f32(whole / launch.estimate.work), 0, first_wait(frame, whole), u16(frame.threads), 1, options.first});
+    launch.share = rest, launch.began = time, launch.is_typical = true;
+    arrange(frame, launch, options.first, options, whole);
 }
 
 // The loser is tried again once that costs a small part of the time since, and less often the more it has lost.
@@ -284,7 +295,7 @@ void learn(const kg::Frame& frame, const Launch& launch) {
     const Slot slot(launch);
     Record record = slot.load();
     const f64 work = launch.estimate.work;
-    const f32 pace = f32(f64(max(thread_pool::now() - launch.began, 1ll)) / (work * launch.share));
+    const f32 pace = f32(f64(max(clock() - launch.began, 1ll)) / (work * launch.share));
     const int team = team_of(frame, launch.split);
     if (!launch.is_typical) {
         record.pace = max(record.pace, pace / record.team / 2);
