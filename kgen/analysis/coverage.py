@@ -63,7 +63,7 @@ def reads_all(op: ir.Op, statement: ir.Statement, array: ir.Array) -> ir.Expr:
     def loads(node: ir.Statement) -> Iterable[ir.Load]:
         is_write = isinstance(node, ir.Store | ir.Accumulate)
         evaluated = (*children(node.target), node.value) if is_write else header_of(node)  # type: ignore[union-attr]
-        return (load for expr in evaluated for load in _unconditional_loads(expr))  # type: ignore[arg-type]
+        return (load for expr in evaluated for load in unconditional_loads(expr))  # type: ignore[arg-type]
 
     return _Coverage(op, statement, array, loads).condition
 
@@ -148,10 +148,10 @@ def _overwritten(statement: ir.Statement) -> list[ir.Load]:
     return [statement.target] if isinstance(statement, ir.Store) and statement.value != TRUE else []
 
 
-def _unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
+def unconditional_loads(expr: ir.Expr) -> Iterable[ir.Load]:
     operands = children(expr)[:1] if isinstance(expr, ir.Select | ir.Logic) else children(expr)
     for operand in operands:
-        yield from _unconditional_loads(operand)  # type: ignore[arg-type]
+        yield from unconditional_loads(operand)  # type: ignore[arg-type]
     if isinstance(expr, ir.Load):
         yield expr
 

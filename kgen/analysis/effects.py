@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 
 from kgen import ir
-from kgen.ir.walk import Tree, assigned_in, find, once_per_loop, variables_in, walk
+from kgen.ir.walk import Tree, assigned_in, blocks_of, find, once_per_loop, substitute, variables_in, walk
 
 LONGEST_DEFINITION = 64
 """In nodes, with the definitions that it mentions spelled out."""
@@ -21,6 +21,19 @@ def depends_only_on(expr: ir.Expr, variables: Set[ir.Var]) -> bool:
 
 def accumulations(tree: ir.Statement | ir.Block) -> list[tuple[ir.Array, ir.Accumulate]]:
     return [(node.target.array, node) for node in find(tree, ir.Accumulate) if isinstance(node.target, ir.Load)]
+
+
+def accumulations_under_loops(
+    block: ir.Block, array: ir.Array, loops: tuple[ir.Loop | ir.While, ...] = ()
+) -> Iterator[tuple[ir.Accumulate, tuple[ir.Loop | ir.While, ...]]]:
+    """The accumulations into `array`, each with the loops around it."""
+    for one in block:
+        if isinstance(one, ir.Accumulate) and isinstance(one.target, ir.Load) and one.target.array == array:
+            yield one, loops
+        for inner in blocks_of(one):
+            yield from accumulations_under_loops(
+                inner, array, (*loops, one) if isinstance(one, ir.Loop | ir.While) else loops
+            )
 
 
 @once_per_loop
@@ -42,6 +55,12 @@ def definitions_in(tree: ir.Statement | ir.Block) -> dict[ir.Var, ir.Expr]:
         if declare.variable not in changing and size <= LONGEST_DEFINITION:
             definitions[declare.variable], sizes[declare.variable] = declare.value, size
     return definitions
+
+
+def spelled_out(exprs: tuple[ir.Expr, ...], definitions: Mapping[ir.Var, ir.Expr]) -> tuple[ir.Expr, ...]:
+    while variables_in(exprs) & definitions.keys():
+        exprs = substitute(exprs, definitions)
+    return exprs
 
 
 def allocated_in(tree: ir.Statement | ir.Block) -> set[ir.Array]:

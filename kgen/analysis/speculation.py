@@ -15,8 +15,8 @@ from kgen.analysis.ranges import Ranges
 from kgen.ir import build
 from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.plan import Kernel
-from kgen.ir.types import kinds
-from kgen.ir.walk import arrays_written
+from kgen.ir.types import kinds, possible
+from kgen.ir.walk import arrays_written, header_of, map_children
 
 SMALL = 1 << 50
 """Larger than any size, and far from overflowing."""
@@ -42,6 +42,10 @@ class Speculation:
             self._bounded[term, limit] = self.ranges.is_bounded(term, limit)
         return self._bounded[term, limit]
 
+    def unproved(self, load: ir.Load) -> ir.Expr | None:
+        """What may stand for a load that isn't known to be in range here."""
+        return None
+
     def value(self, expr: ir.Expr) -> ir.Expr | None:
         """Equal to `expr` wherever the spec evaluates that without a fault, and harmless elsewhere."""
         match expr:
@@ -52,8 +56,10 @@ class Speculation:
                 return operand and ir.Cast(operand, ir.I64)
             case ir.Load() if expr.array not in self.unreadable:
                 indices = [index for index in map(self.value, expr.indices) if index]
+                if len(indices) < len(expr.indices):
+                    return None
                 load = build.element(expr.array, *indices)
-                return load if len(indices) == len(expr.indices) and self.ranges.is_inside(load) else None
+                return load if self.ranges.is_inside(load) else self.unproved(load)
             case ir.Binary(type=ir.I64) if expr.operator in (*WRAPPING, *_TOTAL):
                 left, right = self.value(expr.left), self.value(expr.right)
                 if not (left and right):
@@ -62,3 +68,32 @@ class Speculation:
                     return dataclasses.replace(expr, left=left, right=right, checks=())
                 return build.intrinsic(WRAPPING[expr.operator], left, right)
         return None
+
+
+class Foresight(Speculation):
+    """For subscripts that are worked out well ahead of their place. Subclasses say how to load."""
+
+    def value(self, expr: ir.Expr) -> ir.Expr | None:
+        if not _is_defined_anywhere(expr):
+            return super().value(expr)
+        operands = {operand: self.value(operand) for operand in header_of(expr)}
+        if not all(operands.values()):
+            return None
+        made = map_children(expr, operands.__getitem__)
+        return dataclasses.replace(made, checks=()) if isinstance(made, ir.Cast | ir.Binary) else made
+
+
+def _is_defined_anywhere(expr: ir.Expr) -> bool:
+    """Of the nodes that `Speculation` leaves out."""
+    match expr:
+        case ir.Select() | ir.Compare() | ir.Logic() | ir.Unary(operator="not") | ir.Chosen() | ir.IsType():
+            return True
+        case ir.Intrinsic():
+            return expr.name in ("extent", "count")
+        case ir.Cast():
+            return "float" not in kinds(expr.type) | kinds(expr.operand.type)
+        case ir.Binary(operator="<<" | ">>", right=ir.Const(value=bits)):
+            return kinds(expr.type) == {"unsigned"} and 0 <= bits < min(one.bits for one in possible(expr.type))
+        case ir.Binary():
+            return kinds(expr.type) == {"unsigned"} and expr.operator in (*WRAPPING, *_TOTAL)
+    return False

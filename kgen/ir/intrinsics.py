@@ -107,6 +107,10 @@ INTRINSICS = {
     "task_stop": Definition("where it stops", ("i64",) * 3, I64),
     "owned_first": Definition("the first subscript that this task owns, of an extent", ("i64",), I64),
     "owned_last": Definition("the last", ("i64",), I64),
+    "back_up": Definition(
+        "saves a box in a numbered undo log: a start and a length on each axis", ("i64",), I64, "i64"
+    ),
+    "back_up_element": Definition("saves one element there", ("i64",), I64, "i64"),
     "may_be_row": Definition("whether a fixed extent, or -1, may be long enough for a vector", ("i64",), BOOL),
     "tile": Definition("how many iterations run in step, of a fixed extent or -1: 1 to 128", ("i64",), I64),
     "as_bits": Definition("64 bools as a word", ("array",), U64),

@@ -49,7 +49,7 @@ def _step_as_block(step: plan.Step, span: Span) -> ir.Block:
         case plan.Reserve():
             return (ir.Allocate(step.array, None, span, zeroed=step.zeroed),)
         case plan.Hold():
-            return (ir.Allocate(step.held, None, span, alias=step.array, is_new=step.is_new),)
+            return (ir.Allocate(step.held, None, span, alias=step.array, is_new=step.is_new, is_logged=step.is_logged),)
         case plan.ReserveScalar():
             return (ir.Declare(step.scalar, ir.Const(0, step.scalar.type), span),)
         case plan.Read():

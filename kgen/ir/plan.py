@@ -103,6 +103,8 @@ class Hold:
     held: ir.Array
     array: ir.Array
     is_new: ir.Expr
+    is_logged: ir.Expr | None = None
+    """If this holds, what is written to `held` is undone should the call not finish."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,11 @@ def steps_in(steps: Steps) -> Iterator[Step]:
                 yield from steps_in(step.body)
             case Tests():
                 yield from (test for _, test in step.parts)
+
+
+def logged_holds(steps: Steps) -> list[Hold]:
+    """An undo log's number is its place here."""
+    return [step for step in steps_in(steps) if isinstance(step, Hold) and step.is_logged]
 
 
 @dataclass(frozen=True)

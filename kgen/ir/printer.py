@@ -192,6 +192,7 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.Allocate(array, fill, zeroed=zeroed, alias=alias, is_new=is_new):
             notes = [f" = {_text(fill)}"] if fill else [f", zeroed if {_text(zeroed)}"] if zeroed else []
             notes += [f", or {alias.name} unless {_text(is_new)}"] if alias and is_new else []
+            notes += [f", logged if {_text(statement.is_logged)}"] if statement.is_logged else []
             yield f"{array.space} {array.name}: {_array_type(array)}{''.join(notes)}"
         case ir.Evaluate(value):
             yield _text(value)

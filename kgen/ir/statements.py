@@ -116,6 +116,8 @@ class Allocate:
     alias: Array | None = field(default=None, kw_only=True)
     is_new: Expr | None = field(default=None, kw_only=True)
     """From a pass: unless this holds, the array is `alias` under another name. If it does, it isn't filled."""
+    is_logged: Expr | None = field(default=None, kw_only=True)
+    """From a pass: if this holds, what is written under this name is undone should the call not finish."""
 
 
 class Vectors(NamedTuple):

@@ -8,7 +8,7 @@ from kgen import ir
 from kgen.analysis import verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build
-from kgen.ir.plan import Kernel, Plan
+from kgen.ir.plan import Hold, Kernel, Plan, logged_holds
 from kgen.ir.schedules import Privatization
 from kgen.ir.walk import arrays_written, find
 from kgen.lower import code
@@ -39,6 +39,10 @@ def _any_float(types: Sequence[ir.Type]) -> code.Expr:
     return call("kg::any_float", types=tuple(types)) if types else code.Literal(False)
 
 
+def _backup(number: int) -> ir.Var:
+    return ir.Var(f"backup#{number}")
+
+
 class CpuKernel(KernelLowerer):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
@@ -56,6 +60,10 @@ class CpuKernel(KernelLowerer):
             case "task_start" | "task_stop", (ir.Const(value=axis), *_):
                 bounds = _axes(self, self.kernel)[int(axis)]
                 return call(f"task.{intrinsic.name.removeprefix('task_')}", int(axis), bounds)
+            case "back_up" | "back_up_element", (ir.Const(value=number), *box):
+                on_host = _backup(int(number))
+                backup = self.argument(code.Field(self.names[on_host.name], "const kg::Backup*"), on_host)
+                return call(f"task.{intrinsic.name}", backup, *(code.bare(self.expr(one)) for one in box))
             case "owned_first" | "owned_last", (extent,):
                 return call(f"kg::{intrinsic.name}", _TASK, self.expr(extent))
         return super().intrinsic(intrinsic)
@@ -151,6 +159,13 @@ class CpuHost(HostLowerer):
 
     def view(self, array: ir.Array) -> code.Expr:
         return call(f"{self.array(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
+
+    def hold(self, hold: Hold) -> None:
+        super().hold(hold)
+        if hold.is_logged:
+            number = logged_holds(self.plan.steps or ()).index(hold)
+            opened = call("call.backup_of", self.view(hold.array), flag("is_due", self.expr(hold.is_logged)))
+            self.emit(code.Let(self.variable(_backup(number)).text, opened))
 
     def launch(self, kernel: Kernel) -> None:
         self.announce_writes(arrays_written(kernel.body))

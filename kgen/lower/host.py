@@ -39,7 +39,7 @@ class HostLowerer(StatementLowerer):
             for index, parameter in enumerate(self.op.parameters)
             if isinstance(parameter, ir.ArrayParameter)
         }
-        """For each array that may be an argument, perhaps under another name: its place, and when it is."""
+        """For each array that may be an argument, perhaps under another name: its place, and when writes to it last."""
 
     def variable(self, variable: ir.Var) -> code.Name:
         return code.Name("call.thorough") if variable == THOROUGH else super().variable(variable)
@@ -106,24 +106,28 @@ class HostLowerer(StatementLowerer):
 
     def hold(self, hold: steps.Hold) -> None:
         held, array, extents = hold.held, hold.array, tuple(map(self.expr, hold.array.shape))
-        if types.same(held.element, array.element):
+        if hold.is_new == build.FALSE:
+            made: code.Expr = self.array(array)
+        elif types.same(held.element, array.element):
             is_new = self.named(self.expr(hold.is_new), "is_copied")
             wanted = (code.Conditional(is_new, extent, code.Literal(0)) for extent in extents)
             storage = self.named(
                 call("call.scratch", code.flag("zeroed", False), *wanted, types=(array.element,)), "storage"
             )
-            made: code.Expr = code.Conditional(is_new, storage, self.array(array))
+            made = code.Conditional(is_new, storage, self.array(array))
         else:
             made = call("call.hold", self.array(array), *extents, types=(array.element,))
         self.emit(code.Let(self.array(held).text, made))
         if argument := self.arguments_behind.get(array):
-            self.arguments_behind[held] = argument[0], build.both(argument[1], build.negation(hold.is_new))
+            is_safe = build.either(hold.is_new, hold.is_logged or build.FALSE)
+            self.arguments_behind[held] = argument[0], build.both(argument[1], build.negation(is_safe))
 
     def announce_writes(self, written: Set[ir.Array]) -> None:
         """After a launch that writes to an argument, the CPU can't repeat the call. A GPU puts such a launch off."""
         for place, condition in (self.arguments_behind[array] for array in self.arguments_behind if array in written):
             announce = code.Do(call("call.will_write", place))
-            self.emit(announce if condition == build.TRUE else code.If(self.expr(condition), (announce,)))
+            if condition != build.FALSE:
+                self.emit(announce if condition == build.TRUE else code.If(self.expr(condition), (announce,)))
 
     def reserve(self, array: ir.Array, zeroed: code.Expr) -> None:
         results = [result.array for result in self.op.results]

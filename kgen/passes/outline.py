@@ -129,7 +129,7 @@ class _Outliner:
             case ir.Verify(subject=ir.Array() as array):
                 self.verify(statement, array)
             case ir.Allocate(alias=ir.Array() as alias, is_new=is_new) if is_new:
-                self.steps.append(plan.Hold(statement.array, alias, is_new))
+                self.steps.append(plan.Hold(statement.array, alias, is_new, statement.is_logged))
             case ir.Allocate():
                 self.allocate(statement)
             case ir.Offsets() if counting := self.plan.countings.get(statement.array):

@@ -25,6 +25,7 @@ from kgen.passes.cpu.stack import place_on_stack
 from kgen.passes.cpu.swap import swap_arrays
 from kgen.passes.cpu.time_tiles import tile_time_steps
 from kgen.passes.cpu.transpose import transpose_rows
+from kgen.passes.cpu.undo_log import log_writes
 from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
 from kgen.passes.cpu.walk_bits import walk_set_bits
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
@@ -75,12 +76,13 @@ COMMON = (
     on_op(settle_scalars),
     on_op(widen_local_totals),
 )
-_AFTER_TOTALS = (on_op(protect_arguments), on_op(hold_halves_in_f32), on_op(skip_zeros))
+_AFTER_TOTALS = (on_op(hold_halves_in_f32), on_op(skip_zeros))
 
 CPU = Target(
     "cpu",
     (
         on_op(partial(widen_totals, can_read_back=True)),
+        on_op(partial(protect_arguments, can_log=True)),
         *_AFTER_TOTALS,
         on_plan(partial(replace_scans, fuse_into_loops)),
         on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
@@ -95,6 +97,7 @@ CPU = Target(
         on_kernels(forward_copies, "reads elements where they came from, and needs no array of the block's"),
         on_kernels(privatize),
         on_kernels(tasks.split_into_tasks),
+        on_kernels(log_writes, "saves what it overwrites, in case the call raises"),
         on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
         on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),
         on_loops(walk_set_bits, "tests 64 conditions at once"),
@@ -121,6 +124,7 @@ GPU = Target(
     "cuda",
     (
         on_op(partial(widen_totals, can_read_back=False)),
+        on_op(partial(protect_arguments, can_log=False)),
         *_AFTER_TOTALS,
         on_op(narrow_scratch),
         on_plan(elect_last_stores),

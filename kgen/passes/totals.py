@@ -18,7 +18,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
 from kgen import ir
@@ -31,7 +31,6 @@ from kgen.ir.build import FALSE, TRUE, intrinsic
 from kgen.ir.walk import (
     arrays_read,
     arrays_written,
-    blocks_of,
     find,
     kept,
     regions,
@@ -40,10 +39,13 @@ from kgen.ir.walk import (
     with_blocks,
 )
 from kgen.passes.headroom import headroom_test
+from kgen.passes.touched_rows import touched_rows, updates_each_once
 from kgen.passes.widen import hold, holding_type
 
 SMALL_ARRAY = 1 << 16
 """In elements. Whatever is scattered into such an array is summed accurately, however unevenly it falls."""
+_MOST_BY_ROWS = 4
+"""How many arrays of one statement are held by rows. Each gives it one more version."""
 
 
 def widen_totals(op: ir.Op, can_read_back: bool) -> ir.Op:
@@ -63,6 +65,7 @@ class _Widener:
     def __init__(self, op: ir.Op, can_read_back: bool) -> None:
         self.op, self.can_read_back, self.numbers = op, can_read_back, itertools.count(1)
         self.scalars = place_scalars(op, op.body)
+        self.mutable = [p.array for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.mutable]
         self.ordered = {verify.subject for verify in find(op.body, ir.Verify) if verify.check.kind == "sorted"}
 
     def on_host(self, block: ir.Block, fresh: set[ir.Array]) -> ir.Block:
@@ -83,7 +86,42 @@ class _Widener:
         fresh = fresh if isinstance(statement, ir.If) else fresh - arrays_written(statement)
         return with_blocks(statement, lambda inner: self.on_host(inner, fresh))
 
-    def versions(self, statement: ir.Statement, settles: Sequence[ir.Settle], fresh: set[ir.Array]) -> ir.Block:
+    def versions(
+        self, statement: ir.Statement, settles: Sequence[ir.Settle], fresh: set[ir.Array], depth: int = 0
+    ) -> ir.Block:
+        """A choice between holding a few rows of a `mut` argument wide, and `with_whole_arrays`."""
+        settles = [settle for settle in settles if not self.rounds_at_once(statement, settle)]
+        whole = self.with_whole_arrays(statement, settles, fresh)
+        long = self.long_sums(statement)
+        for array in self.mutable:
+            is_settled = any(settle.subject == array for settle in settles)
+            is_due = build.either(
+                long.get(array, FALSE), build.is_among(array.element, types.HALVES) if is_settled else FALSE
+            )
+            if (
+                is_due != FALSE
+                and depth < _MOST_BY_ROWS
+                and (rows := touched_rows(self.op, statement, array, self.scalars.host))
+            ):
+                element = holding_type(array, array in long, is_checked=False)
+                opening, moved, closing = rows.held_as(element, next(self.numbers), on_cpu=self.can_read_back)
+                by_rows = self.versions(moved, [one for one in settles if one.subject != array], fresh, depth + 1)
+                return _choice(
+                    build.both(is_due, rows.are_few(self.can_read_back)), (*opening, *by_rows, *closing), whole
+                )
+        return whole
+
+    def rounds_at_once(self, statement: ir.Statement, settle: ir.Settle) -> bool:
+        is_unchecked = not verdicts.total_check(self.op, settle)
+        return (
+            is_unchecked
+            and isinstance(settle.subject, ir.Array)
+            and updates_each_once(self.op, statement, settle.subject)
+        )
+
+    def with_whole_arrays(
+        self, statement: ir.Statement, settles: Sequence[ir.Settle], fresh: set[ir.Array]
+    ) -> ir.Block:
         """The statement as it is, or with its arrays held wide, or a choice between the two."""
         settled = {settle.subject: settle for settle in settles if isinstance(settle.subject, ir.Array)}
         checks = {array: check for array in settled if (check := verdicts.total_check(self.op, settled[array]))}
@@ -175,7 +213,7 @@ class _Widener:
     def may_overflow(self, statement: ir.Statement, array: ir.Array, is_fresh: bool) -> ir.Expr:
         """Counts that start from 0 can overflow only if there are enough of them."""
         is_signed = build.is_among(array.element, types.SIGNED)
-        steps = list(_steps_in((statement,), array))
+        steps = list(effects.accumulations_under_loops((statement,), array))
         amounts = [step.value for step, _ in steps if isinstance(step.value, ir.Const) and step.operator in ("+", "-")]
         is_stored = any(store.target.array == array for store in find(statement, ir.Store))
         if not is_fresh or is_stored or len(amounts) < len(steps) or not steps:
@@ -199,14 +237,3 @@ def _choice(condition: ir.Expr, then: ir.Block, otherwise: ir.Block) -> ir.Block
     if condition == FALSE or not then:
         return otherwise
     return then if condition == TRUE else (ir.If(condition, then, otherwise, then[0].span),)
-
-
-def _steps_in(
-    block: ir.Block, array: ir.Array, loops: tuple[sums.Repeating, ...] = ()
-) -> Iterator[tuple[ir.Accumulate, tuple[sums.Repeating, ...]]]:
-    """The accumulations into `array`, each with the loops around it."""
-    for statement in block:
-        if isinstance(statement, ir.Accumulate) and sums.subject_of(statement.target) == array:
-            yield statement, loops
-        for inner in blocks_of(statement):
-            yield from _steps_in(inner, array, (*loops, statement) if isinstance(statement, sums.Repeating) else loops)

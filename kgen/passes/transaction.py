@@ -6,8 +6,9 @@
                                             state[i] = x[idx[i]]
 
 If nothing can fail from the first write on, there is nothing to do. If what can fail doesn't depend on the call's own
-writes, those statements are rehearsed first, without their stores. Otherwise they work on copies. Both are done only
-with the types and sizes for which something can fail.
+writes, those statements are rehearsed first, without their stores. Otherwise the CPU keeps an undo log of what they
+write (passes/cpu/undo_log.py), and a GPU has them work on copies. All this is done only with the types and sizes for
+which something can fail.
 """
 
 from __future__ import annotations
@@ -39,12 +40,13 @@ from kgen.ir.walk import (
 _ON_THE_STACK, _ON_THE_STACK_IF_NOT_FIXED = ir.Const(8192, ir.I64), ir.Const(64, ir.I64)
 
 
-def protect_arguments(op: ir.Op) -> ir.Op:
-    return dataclasses.replace(op, body=_Protector(op).block(op.body))
+def protect_arguments(op: ir.Op, can_log: bool) -> ir.Op:
+    return dataclasses.replace(op, body=_Protector(op, can_log).block(op.body))
 
 
 class _Protector:
-    def __init__(self, op: ir.Op) -> None:
+    def __init__(self, op: ir.Op, can_log: bool) -> None:
+        self.undoable = self.logged if can_log else self.on_copies
         self.op, self.known = op, signature.signature_variables(op)
         self.mutable = {p.array: p for p in op.parameters if isinstance(p, ir.ArrayParameter) and p.mutable}
         self.numbers = itertools.count(1)
@@ -77,8 +79,19 @@ class _Protector:
         )
         if can_rehearse and shortage != TRUE:
             rehearsal = (ir.If(faults, _without_writes(exposed, shared), (), self.op.span),) if faults != FALSE else ()
-            return (*before, *rehearsal, *self.on_copies(exposed, shortage), *after)
-        return (*before, *self.on_copies(exposed, build.either(faults, shortage)), *after)
+            return (*before, *rehearsal, *self.undoable(exposed, shortage), *after)
+        return (*before, *self.undoable(exposed, build.either(faults, shortage)), *after)
+
+    def logged(self, block: ir.Block, condition: ir.Expr) -> ir.Block:
+        if condition == FALSE:
+            return block
+        opening = []
+        for array in [array for array in self.mutable if array in arrays_written(block)]:
+            parameter, logged = self.mutable[array], build.stand_in(array, f"logged#{next(self.numbers)}")
+            is_due = build.both(condition, ir.Present(parameter.name) if parameter.optional else TRUE)
+            opening.append(ir.Allocate(logged, None, parameter.span, alias=array, is_new=FALSE, is_logged=is_due))
+            block = replace_array(block, array, logged)
+        return (*opening, *block)
 
     def on_copies(self, block: ir.Block, condition: ir.Expr) -> ir.Block:
         if condition == FALSE:

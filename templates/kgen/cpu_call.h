@@ -48,6 +48,21 @@ struct Task {
     KG_INLINE i64 start(int axis, Axis bounds) const { return range(axis, bounds).start; }
     KG_INLINE i64 stop(int axis, Axis bounds) const { return range(axis, bounds).stop; }
     template <class... Operands> KG_INLINE void fail(i64 site, Operands... operands);
+
+    // These return once the elements are in the undo log.
+    template <class... Ends> KG_INLINE void back_up(const Backup* backup, Ends... starts_and_lengths) {
+        const i64 box[] = {i64(starts_and_lengths)..., 0};
+        frame.back_up(frame, *backup, box);
+    }
+    template <class... Indices> KG_INLINE void back_up_element(const Backup* backup, Indices... indices) {
+        u64 element = 0;
+        int axis = 0;
+        ((element = element * backup->shape[axis++] + u64(indices)), ...);
+        if (KG_UNLIKELY(!backup->has_saved(element))) {
+            const i64 box[][2] = {{i64(indices), 1}..., {}};
+            frame.back_up(frame, *backup, reinterpret_cast<const i64*>(box));
+        }
+    }
 };
 
 struct Call {
@@ -115,6 +130,13 @@ struct Call {
     template <class T, int Rank, class... Extents> KG_INLINE auto hold(const Buffer<T, Rank>& array, Extents... extents) {
         if constexpr (is_half<T>) return scratch<f32>(false, extents...);
         else return array;
+    }
+    template <class T, int Rank> const Backup* backup_of(View<T, Rank> array, bool is_due) {
+        if (!is_due) return nullptr;
+        Backup backup;
+        backup.data = reinterpret_cast<char*>(array.data), backup.element_bytes = sizeof(T), backup.rank = Rank, backup.elements = array.size();
+        for (int axis = 0; axis < Rank; ++axis) backup.shape[axis] = array.shape[axis], backup.strides[axis] = array.strides[axis];
+        return frame.open_backup(frame, backup);
     }
     template <class T> KG_INLINE T read(Buffer<T, 0> cell) const { return *cell.data; }
 

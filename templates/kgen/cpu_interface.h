@@ -3,6 +3,7 @@
 // An instance may be abandoned at any instruction, with no destructor run (native/preemption.h). So it must take no
 // lock, throw nothing, and get its memory from the frame.
 #pragma once
+#include "kgen/cpu_backup.h"
 #include "kgen/cpu_launch.h"
 #include "kgen/cpu_facts.h"
 
@@ -44,6 +45,8 @@ struct Frame {
     void (*run)(Frame& frame, Job job, void* context, int tasks);
     bool (*advance)(Frame& frame, Launch& launch);
     void (*run_part)(Frame& frame, Launch& launch, Job job, void* context);
+    Backup* (*open_backup)(Frame& frame, const Backup& array);
+    void (*back_up)(Frame& frame, const Backup& backup, const i64* starts_and_lengths);
     void (*release_gil)(Frame& frame);
     void (*shielded)(void (*work)(void* context), void* context);  // for work that must not be abandoned midway
     Fault fault;

@@ -2,6 +2,7 @@
 #pragma once
 #include "native/memory_pool.h"
 #include "native/scheduler.h"
+#include "native/undo_log.h"
 
 namespace {
 
@@ -11,6 +12,7 @@ constexpr i64 nanoseconds_between_signal_checks = 200'000'000;
 struct Running : preemption::Watched {
     PyThreadState* released;
     PyObject* raised;  // by a signal handler
+    undo_log::Log log;
 
     void drop_gil() {
         if (!released) released = PyEval_SaveThread();
@@ -81,6 +83,14 @@ void release_block(kg::Block& block) {
     });
 }
 
+kg::Backup* open_backup(kg::Frame& frame, const kg::Backup& array) {
+    return undo_log::open(static_cast<Running&>(frame), static_cast<Running&>(frame).log, array);
+}
+
+void back_up(kg::Frame& frame, const kg::Backup& backup, const i64* box) {
+    undo_log::save(static_cast<Running&>(frame), static_cast<Running&>(frame).log, backup, box);
+}
+
 void run_shielded(void (*work)(void*), void* context) {
     preemption::shielded(*preemption::known_thread(), [=] { work(context); });
 }
@@ -91,8 +101,10 @@ KG_INLINE kg::Status run_instance(kg::Instance instance, Running& call) {
     call.allocate = allocate_block, call.release = release_block, call.free_block = memory_pool::release;
     call.run = run_tasks, call.release_gil = release_gil, call.shielded = run_shielded, call.look_around = look_around;
     call.advance = scheduler::advance, call.run_part = scheduler::run;
+    call.open_backup = open_backup, call.back_up = back_up, call.log.is_open = false;
     call.released = nullptr, call.raised = nullptr;
     preemption::attempt(*call.caller, call, [&] { instance(call); });
+    if (call.log.is_open) undo_log::close(call.log, /*restores=*/call.has_stopped());
     call.take_gil();
     return call.raised ? kg::Status::interrupted : call.status;
 }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.ir.types import I64
-from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, nest_idioms, statements
+from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, nest_idioms, statements, updates
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
 from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
@@ -138,6 +138,8 @@ def _op_call(scope):
 
 
 _TOP_LEVEL = {
+    updates.few_rows: 3,
+    updates.writes_then_tests: 3,
     statements.parallel_loop: 9,
     statements.statement: 3,
     _scalar_then_loop: 2,
