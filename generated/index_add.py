@@ -19,6 +19,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     T = call.type(0)
     I = call.type(1)
     i_range_is_settled = call.is_settled(0)
+    _extended_T = {"f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
     _exact_extended_T = {"i8": "i128", "i16": "i128", "i32": "i128", "i64": "i128", "f16": "f64", "bf16": "f64", "f32": "f64"}.get(T, T)
     _held_T = {"f16": "f32", "bf16": "f32"}.get(T, T)
     A = call.size(5)
@@ -32,70 +33,121 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         packs = call.packs(kg.extent(0, K), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I),))
         call.launch("index_add_check_i", call.teams(packs, 1), kg.CAN_FAIL, i, K, N)
     if (
-        kg.is_among(T, "i8", "i16", "i32", "i64")
-        or (
-            kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
-            and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))
+        (
+            (
+                kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+                and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))
+            )
+            or kg.is_among(T, "f16", "bf16")
         )
+        and (kg.count(1, K, kg.max(kg.count(8, A, B), 24)) < kg.count(A, N, B) and kg.count(A, N, B) > 65536 and kg.count(A, B) >= 4)
     ):
-        x_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, A, N, B)
-        packs_2 = call.packs(
-            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+        entries = kg.max(K, 0)
+        rows = kg.max(N, 0)
+        keys = call.scratch("i64", not kg.ZEROED, entries + 1)
+        slots = call.scratch("i64", not kg.ZEROED, entries + 1)
+        x_rows2 = call.scratch(_extended_T, not kg.ZEROED, entries + 1, A, B)
+        firsts = call.scratch("i64", not kg.ZEROED, rows + 1)
+        call.launch("index_add_key_x", call.teams(kg.extent(0, K), 1), not kg.CAN_FAIL, i, keys, firsts, K, N, rows, entries)
+        packs_2 = call.packs(kg.extent(0, entries), kg.extent(0, entries), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        grid = call.copying(call.teams(packs_2, 1), kg.trips(0, entries) * 1.0, (kg.count(rows + 1),), (kg.bytes_of("i64", rows + 1),))
+        call.launch("index_add_first_x", grid, not kg.CAN_FAIL, grid.shared_bytes, firsts, keys, entries, rows)
+        packs_3 = call.packs(kg.extent(0, entries), kg.extent(0, entries), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
+        call.launch("index_add_slot_x", call.teams(packs_3, 1), not kg.CAN_FAIL, keys, firsts, slots, entries, rows)
+        packs_4 = call.packs(
+            kg.count(kg.extent(0, entries), kg.extent(0, A), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_extended_T))
         )
-        call.launch("index_add_widen_x", call.teams(packs_2, 1), not kg.CAN_FAIL, x, x_wide1, A, N, B)
+        call.launch("index_add_widen_x", call.teams(packs_4, 1), not kg.CAN_FAIL, slots, keys, x, x_rows2, entries, A, B, rows, N)
         if call.is_flat(7):
-            packs_3 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid = call.copying(call.teams(packs_3, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),))
-            call.launch("index_add_loop_46_flat", grid, not kg.CAN_FAIL, grid.shared_bytes, x_wide1, i, values, A, K, N, B)
-        else:
-            packs_4 = call.packs(
-                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
-            )
+            packs_5 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
             grid_2 = call.copying(
-                call.teams(packs_4, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
+                call.teams(packs_5, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(entries + 1, A, B),), (kg.bytes_of(_extended_T, entries + 1, A, B),)
             )
-            call.launch("index_add_loop_46", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_wide1, i, values, A, K, B, N)
-        if kg.is_among(T, "i8", "i16", "i32", "i64"):
-            call.launch(
-                "index_add_narrow_x", call.teams(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), 1), kg.is_among(T, "i8", "i16", "i32", "i64"),
-                x_wide1, A, N, B
+            call.launch("index_add_loop_46_flat", grid_2, not kg.CAN_FAIL, grid_2.shared_bytes, x_rows2, i, values, slots, A, K, entries, B)
+        else:
+            packs_6 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_extended_T))
             )
-        packs_5 = call.packs(
-            kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
+            grid_3 = call.copying(
+                call.teams(packs_6, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(entries + 1, A, B),),
+                (kg.bytes_of(_extended_T, entries + 1, A, B),)
+            )
+            call.launch("index_add_loop_46", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_rows2, i, slots, values, A, K, B, entries)
+        packs_7 = call.packs(
+            kg.count(kg.extent(0, entries), kg.extent(0, A), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_extended_T), kg.bytes_of(T))
         )
         call.will_write(0)
-        call.launch("index_add_narrow_x_2", call.teams(packs_5, 1), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
+        call.launch("index_add_round_x", call.teams(packs_7, 1), not kg.CAN_FAIL, slots, keys, x_rows2, x, entries, A, B, rows, N)
     else:
-        x_held = call.hold(T, x, A, N, B)
-        if kg.is_among(T, "f16", "bf16"):
-            packs_6 = call.packs(
-                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+        if (
+            kg.is_among(T, "i8", "i16", "i32", "i64")
+            or (
+                kg.is_among(T, "f16", "bf16", "f32") and kg.extent(0, K) > 128
+                and (kg.count(A, N, B) <= 65536 or kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)) > kg.count(128, A, N, B))
             )
-            if not kg.is_among(T, "f16", "bf16"):
-                call.will_write(0)
-            call.launch("index_add_widen_x_2", call.teams(packs_6, 1), not kg.CAN_FAIL, x, x_held, A, N, B)
-        if call.is_flat(7):
-            packs_7 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
-            grid_3 = call.copying(call.teams(packs_7, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
-            if not kg.is_among(T, "f16", "bf16"):
-                call.will_write(0)
-            call.launch("index_add_loop_46_2_flat", grid_3, not kg.CAN_FAIL, grid_3.shared_bytes, x_held, i, values, A, K, N, B)
-        else:
+        ):
+            x_wide1 = call.scratch(_exact_extended_T, kg.ZEROED, A, N, B)
             packs_8 = call.packs(
-                kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
             )
-            grid_4 = call.copying(
-                call.teams(packs_8, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),)
-            )
-            if not kg.is_among(T, "f16", "bf16"):
-                call.will_write(0)
-            call.launch("index_add_loop_46_2", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_held, i, values, A, K, B, N)
-        if kg.is_among(T, "f16", "bf16"):
-            packs_9 = call.packs(
-                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
+            call.launch("index_add_widen_x_2", call.teams(packs_8, 1), not kg.CAN_FAIL, x, x_wide1, A, N, B)
+            if call.is_flat(7):
+                packs_9 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
+                grid_4 = call.copying(
+                    call.teams(packs_9, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_exact_extended_T, A, N, B),)
+                )
+                call.launch("index_add_loop_46_2_flat", grid_4, not kg.CAN_FAIL, grid_4.shared_bytes, x_wide1, i, values, A, K, N, B)
+            else:
+                packs_10 = call.packs(
+                    kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER,
+                    (kg.bytes_of(T), kg.bytes_of(_exact_extended_T))
+                )
+                grid_5 = call.copying(
+                    call.teams(packs_10, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),),
+                    (kg.bytes_of(_exact_extended_T, A, N, B),)
+                )
+                call.launch("index_add_loop_46_2", grid_5, not kg.CAN_FAIL, grid_5.shared_bytes, x_wide1, i, values, A, K, B, N)
+            if kg.is_among(T, "i8", "i16", "i32", "i64"):
+                call.launch(
+                    "index_add_narrow_x", call.teams(kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), 1), kg.is_among(T, "i8", "i16", "i32", "i64"),
+                    x_wide1, A, N, B
+                )
+            packs_11 = call.packs(
+                kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_exact_extended_T), kg.bytes_of(T))
             )
             call.will_write(0)
-            call.launch("index_add_round_x", call.teams(packs_9, 1), not kg.CAN_FAIL, x_held, x, A, N, B)
+            call.launch("index_add_narrow_x_2", call.teams(packs_11, 1), kg.is_among(T, "i8", "i16", "i32", "i64"), x_wide1, x, A, N, B)
+        else:
+            x_held = call.hold(T, x, A, N, B)
+            if kg.is_among(T, "f16", "bf16"):
+                packs_12 = call.packs(
+                    kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+                )
+                if not kg.is_among(T, "f16", "bf16"):
+                    call.will_write(0)
+                call.launch("index_add_widen_x_3", call.teams(packs_12, 1), not kg.CAN_FAIL, x, x_held, A, N, B)
+            if call.is_flat(7):
+                packs_13 = call.packs(kg.count(kg.extent(0, A), kg.extent(0, K)), kg.extent(0, K), kg.KEEPS_ORDER, (kg.bytes_of(I), kg.bytes_of(T)))
+                grid_6 = call.copying(call.teams(packs_13, 1), kg.trips(0, A) * kg.trips(0, K) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),))
+                if not kg.is_among(T, "f16", "bf16"):
+                    call.will_write(0)
+                call.launch("index_add_loop_46_3_flat", grid_6, not kg.CAN_FAIL, grid_6.shared_bytes, x_held, i, values, A, K, N, B)
+            else:
+                packs_14 = call.packs(
+                    kg.count(kg.extent(0, A), kg.extent(0, K), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(T), kg.bytes_of(_held_T))
+                )
+                grid_7 = call.copying(
+                    call.teams(packs_14, 1), kg.trips(0, A) * kg.trips(0, K) * kg.trips(0, B) * 1.0, (kg.count(A, N, B),), (kg.bytes_of(_held_T, A, N, B),)
+                )
+                if not kg.is_among(T, "f16", "bf16"):
+                    call.will_write(0)
+                call.launch("index_add_loop_46_3", grid_7, not kg.CAN_FAIL, grid_7.shared_bytes, x_held, i, values, A, K, B, N)
+            if kg.is_among(T, "f16", "bf16"):
+                packs_15 = call.packs(
+                    kg.count(kg.extent(0, A), kg.extent(0, N), kg.extent(0, B)), kg.extent(0, B), kg.KEEPS_ORDER, (kg.bytes_of(_held_T), kg.bytes_of(T))
+                )
+                call.will_write(0)
+                call.launch("index_add_round_x_2", call.teams(packs_15, 1), not kg.CAN_FAIL, x_held, x, A, N, B)
 
 
 _op = kg.Op(
@@ -130,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="83860b4e11e756b3",
+    stamp="ea2a102f052a6e3c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,
