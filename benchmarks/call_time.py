@@ -24,6 +24,7 @@ from benchmarks.cases import select
 from benchmarks.meters.machine import processor_name
 from kgen.runtime import gpu, tensor_gpu
 from kgen.runtime.binding.faults import RECORD_WORDS
+from kgen.runtime.core.frozen import frozen_over
 from kgen.runtime.interop.tensors import Bridge, dtype_for
 from kgen.runtime.op import in_order, op_of
 from kgen.runtime.tensor_gpu import TensorGpu
@@ -81,9 +82,18 @@ class _IdleForTensors(TensorGpu):
     launch = fetch = _Idle._nothing  # type: ignore[assignment]
 
 
-def _on_tensors(op: Callable[..., Any], arguments: Sequence[Any]) -> str:
+def _on_tensors(op: Callable[..., Any], arguments: Sequence[Any], freezes: bool = False) -> str:
     """The tensors pass for a GPU's in the first call, which leaves the trace. A subclass would have slower methods."""
     given = [torch.tensor(one) if isinstance(one, np.ndarray) else one for one in arguments]
+
+    for index, argument in op_of(op).signature.arrays() if freezes else ():
+        if (
+            not argument.mutable
+            and index < len(given)
+            and getattr(given[index], "dtype", None) in (torch.int32, torch.int64)
+        ):
+            frozen = kgen.freeze(given[index])
+            given[index] = frozen_over(frozen._array, frozen._facts, frozen._copy, _Idle.aside.ptr)
 
     def view(_: Bridge, tensor: Any, is_written: bool) -> Any:
         return cupy.ndarray(tensor.shape, dtype_for(tensor.dtype), _at(tensor.data_ptr()))
@@ -136,11 +146,11 @@ def _row(name: str, arguments: Sequence[Any]) -> tuple[str, ...]:
             deferred = _microseconds(op, calls)
     except RuntimeError:  # it waits for a size
         deferred = "-"
-    return name, repeated, new, deferred, _on_tensors(op, arguments), first
+    return name, repeated, new, deferred, _on_tensors(op, arguments), _on_tensors(op, arguments, freezes=True), first
 
 
 def _rows() -> Iterator[tuple[str, ...]]:
-    yield "op, in microseconds", "repeated", "new shapes", "deferred", "tensors", "first"
+    yield "op, in microseconds", "repeated", "new shapes", "deferred", "tensors", "frozen", "first"
     for case in select(["first", "library", "matmul"], ["1"], ["tiny"]):
         yield _row(case.benchmark.op, case.workload().arguments)
     yield _row("mask_positions", [np.zeros(8, bool)])

@@ -56,7 +56,9 @@ class TensorDispatch:
 
     def dispatch(self, arguments: Sequence[Any]) -> list[Any] | None:
         torch: Any = sys.modules["torch"]
-        if torch.compiler.is_dynamo_compiling() or not (entries := self.entries.get(tuple(map(type, arguments)))):
+        if torch.compiler.is_dynamo_compiling():  # it would go on into the traces
+            return torch.compiler.disable(self.dispatch)(arguments)  # type: ignore[no-any-return]
+        if not (entries := self.entries.get(tuple(map(type, arguments)))):
             return None
         state, mode = torch._C, current_mode()
         if state._is_torch_function_mode_enabled() or torch.autograd.forward_ad._current_level >= 0:

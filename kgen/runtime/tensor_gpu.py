@@ -28,15 +28,15 @@ class TensorGpu(gpu.Gpu):
         super().__init__(plain.number)
         self.spare_records, self._kernels = plain.spare_records, plain._kernels
         self._torch: Any = sys.modules["torch"]
-        self._device = device
+        self._device, self._state = device, self._torch._C
         self.address = self._torch.Tensor.data_ptr
         # As compiled graphs allocate, on the current device. `torch.empty` spends more on parsing its arguments.
         self._empty = getattr(self._torch._C._dynamo.guards, f"_empty_strided_{device.type}")
         self._streams: dict[int, Any] = {}
-        self._dtypes: dict[np.dtype[Any], Any] = {}
+        self._dtype_for = cache(lambda dtype: getattr(self._torch, dtype.name))
 
     def stream(self) -> Any:
-        pointer = self._torch._C._cuda_getCurrentRawStream(self.number)
+        pointer = self._state._cuda_getCurrentRawStream(self.number)
         if pointer not in self._streams:
             with self.current():
                 self._streams[pointer] = cupy.cuda.Stream.from_external(self._torch.cuda.current_stream(self._device))
@@ -47,13 +47,12 @@ class TensorGpu(gpu.Gpu):
         return tuple([step * size for step in array.stride()])
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype[Any], zeroed: bool) -> Any:
-        if dtype not in self._dtypes:
-            self._dtypes[dtype] = getattr(self._torch, dtype.name)
+        theirs = self._dtype_for(dtype)
         try:
-            if self._torch._C._cuda_getDevice() == self.number:  # PyTorch's current device may lag behind CUDA's
-                tensor = self._empty(shape, (1,) if len(shape) == 1 else _dense_strides(shape), self._dtypes[dtype])
+            if self._state._cuda_getDevice() == self.number:  # PyTorch's current device may lag behind CUDA's
+                tensor = self._empty(shape, (1,) if len(shape) == 1 else _dense_strides(shape), theirs)
             else:
-                tensor = self._torch.empty(shape, dtype=self._dtypes[dtype], device=self._device)
+                tensor = self._torch.empty(shape, dtype=theirs, device=self._device)
         except self._torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         if zeroed and (size := tensor.nbytes):

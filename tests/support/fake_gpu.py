@@ -20,7 +20,7 @@ from cupy._core._scalar import CScalar
 from cupy.cuda import runtime
 
 import kgen
-from kgen.runtime import gpu
+from kgen.runtime import gpu, graph_memory
 from kgen.runtime.core.devices import Grid
 from kgen.runtime.op import op_of
 from kgen.runtime.simulator.device import Simulator
@@ -234,6 +234,7 @@ def installed():
         return array
 
     replacements = {
+        graph_memory: {"_GRAPHS": {}},
         nvrtc: {"cached_cubin": cached_cubin},
         cupy: {
             "RawModule": lambda *, path: FakeModule(driver, *loadable[path]),

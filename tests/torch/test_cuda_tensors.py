@@ -13,6 +13,7 @@ import kgen
 from kgen import ops
 from kgen.runtime.gpu import Gpu
 from kgen.runtime.interop.tensors import Bridge
+from kgen.runtime.op import op_of
 from tests.support.counting import counting
 from tests.support.fake_gpu import FakeStream
 
@@ -101,6 +102,14 @@ def test_a_warm_call_runs_on_the_tensors_themselves(make):
     assert (whole.tolist(), whole._version) == ([[0, 6, 0, 8], [0] * 4, [0, 2, 0, 4]], version + 1)
 
 
+def test_a_warm_call_in_a_compiled_function(make):
+    x, idx = make([1.0, 2.0, 3.0]), make([2, 0])
+    ops.gather(x, idx)
+    doubled = torch.compile(lambda x, idx: ops.gather(x, idx) * 2, backend="eager")
+    with without_the_bridge():
+        assert [doubled(x, idx[start:]).tolist() for start in range(2)] == [[6, 2], [2]]
+
+
 def test_a_warm_call_reads_sizes_and_starts_again_on_a_new_course(make):
     x = make([1.0, 2.0, 3.0])
     for mask in ([True, False, True], [False, True, True], [False] * 3, [False] * 3):
@@ -157,12 +166,15 @@ def test_warm_and_first_calls_share_a_deferred_record(make):
 
 
 def test_a_capture_keeps_none_of_pytorchs_memory_but_frozen_arrays(cuda):
+    from torch.multiprocessing.reductions import StorageWeakRef
+
     x, idx = on_gpu([1.0, 2.0, 3.0]), kgen.freeze(on_gpu([2, 0]))
     with (
         mock.patch.object(FakeStream, "is_capturing", lambda _: True),
         mock.patch.object(Gpu, "keep_for_graph") as keep,
     ):
-        ops.gather(x, idx)
+        result = StorageWeakRef(ops.gather(x, idx).untyped_storage())
+    assert result.expired() and not op_of(ops.gather).cuda.dispatch_cache
     ((_, kept),) = [call.args for call in keep.call_args_list]
     assert [array.data.ptr for array in kept] == [idx._array.data_ptr()]
 

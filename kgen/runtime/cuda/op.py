@@ -115,7 +115,7 @@ class CudaOp:
             binding.values[index] is array_in(value) if index in binding.shapes else _is_plain(value)
             for index, value in enumerate(arguments)
         )
-        is_usual = binding.passes_tests and not call.is_replay
+        is_usual = binding.passes_tests and not call.is_replay and call.captured is None
         if is_as_given and is_usual and traced_call.is_short(call):
             with _TRACING, suppress(TooLong, MemoryError):  # the call itself has succeeded
                 self.add_trace(call, arguments, mode)
