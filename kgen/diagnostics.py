@@ -1,4 +1,4 @@
-"""Places in a spec, and mistakes shown with a caret."""
+"""Places in a spec, and mistakes and warnings shown with a caret."""
 
 from __future__ import annotations
 
@@ -39,15 +39,17 @@ class Diagnostic:
     message: str
     hint: str
     notes: tuple[str, ...] = ()
+    warning: str | None = None
+    """The kind of a warning, which fails no build."""
 
     def __str__(self) -> str:
-        span = self.span
+        span, severity = self.span, "warning" if self.warning else "error"
         start = len(span.line_text[: span.column - 1].expandtabs(4))
         end = len(span.line_text[: span.end_column - 1].expandtabs(4))
         margin = " " * len(str(span.line))
         return "\n".join(
             [
-                f"{span.source.name}:{span.line}:{span.column}: error: {self.message}",
+                f"{span.source.name}:{span.line}:{span.column}: {severity}: {self.message}",
                 f"  {span.line} | {span.line_text.expandtabs(4)}".rstrip(),
                 f"  {margin} | {' ' * start}{'^' * max(end - start, 1)}",
                 *(f"  note: {note}" for note in self.notes),

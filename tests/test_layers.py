@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "analysis": {"diagnostics", "ir"},
     "verify": {"diagnostics", "ir", "analysis"},
     "passes": {"diagnostics", "ir", "analysis", "verify"},
+    "lint": {"diagnostics", "ir", "analysis"},
     "lower": {"diagnostics", "ir", "analysis", "passes"},
     "emit": {"diagnostics", "folders", "ir", "lower", "runtime.core.signature", "runtime.INTERFACE"},
     "lexer": {"syntax", "check", "ir"},

@@ -53,12 +53,17 @@ def build(paths: Sequence[Path], output: Path, check: bool, architectures: Seque
             )
         package.apply(output, changes)
 
+    # Several ops may have the same one, from a def.
+    warnings = dict.fromkeys(warning for op in ops for warning in op.warnings)
+    for warning in warnings:
+        click.echo(f"{warning}\n", err=True)
     click.echo(_verdict_table(ops))
     if architectures:
         click.echo(f"Every kernel compiles for {', '.join(architectures)}.")
     removed = sum(change.new is None for change in changes)
     outcome = f"wrote {counted(len(changes) - removed, 'file')}, removed {removed}" if changes else "up to date"
-    click.echo(f"{click.format_filename(output)}: {counted(len(ops), 'op')}, {outcome}.")
+    warned = f", {counted(len(warnings), 'warning')}" if warnings else ""
+    click.echo(f"{click.format_filename(output)}: {counted(len(ops), 'op')}{warned}, {outcome}.")
 
 
 def _verdict_table(ops: Sequence[BuiltOp]) -> str:

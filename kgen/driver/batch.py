@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kgen import ir
 from kgen.check import Checked, check_source
 from kgen.diagnostics import Diagnostic, SpecError
-from kgen.driver.pipeline import count_verdicts, files_of, proved_ops
+from kgen.driver.pipeline import count_verdicts, files_and_warnings, proved_ops
 from kgen.driver.specs import BuiltOp, Entry, Spec, digest_of
 from kgen.ir.walk import walk
 from kgen.syntax import read_source
@@ -74,8 +74,10 @@ def _outcome(checked: Checked) -> Outcome:
     """Of one op. If its file has mistakes it is only proved, for its own."""
     try:
         (op,) = proved_ops(checked)
-        files = files_of(op)
+        files, warnings = files_and_warnings(op)
     except SpecError as error:
         return error.diagnostics
     counts = count_verdicts(op, {"subscript"}), count_verdicts(op, ir.OBLIGATIONS - {"subscript"})
-    return BuiltOp(op.name, [op.span.line, op.span.column, op.span.end_column], files, *counts)
+    return BuiltOp(
+        op.name, [op.span.line, op.span.column, op.span.end_column], files, *counts, list(map(str, warnings))
+    )

@@ -10,8 +10,10 @@ from dataclasses import replace
 from kgen import ir
 from kgen.check import Checked
 from kgen.diagnostics import Diagnostic, SpecError
-from kgen.emit.files import render_op
+from kgen.emit.files import render_lowered
 from kgen.ir.walk import checks_in
+from kgen.lint import warnings_of
+from kgen.lower import Lowered, lower
 from kgen.passes.normalize import BEFORE_PROOF
 from kgen.prove import prove
 
@@ -38,11 +40,21 @@ def proved_ops(checked: Checked) -> list[ir.Op]:
 
 
 def files_of(op: ir.Op) -> dict[str, str]:
+    return _printed(op)[0]
+
+
+def files_and_warnings(op: ir.Op) -> tuple[dict[str, str], list[Diagnostic]]:
+    files, lowered = _printed(op)
+    return files, warnings_of(op, *lowered.plans)
+
+
+def _printed(op: ir.Op) -> tuple[dict[str, str], Lowered]:
     """A proved op's files, by name. Python has accepted its module."""
     with _refusing_depth(op):
-        files = render_op(op)
+        lowered = lower(op)
+        files = render_lowered(lowered)
         compile(files[f"{op.name}.py"], f"{op.name}.py", "exec")
-    return files
+    return files, lowered
 
 
 @contextmanager

@@ -36,6 +36,7 @@ class BuiltOp(NamedTuple):
     subscripts: list[int]
     arithmetic: list[int]
     """For subscripts and for arithmetic: how many checks were proved, tested on the host, and guarded."""
+    warnings: list[str]
 
 
 class Entry(NamedTuple):

@@ -63,8 +63,12 @@ def _is_fetch(value: code.Expr) -> bool:
 
 
 def render_op(op: ir.Op) -> dict[str, str]:
-    """A proved op's `.py`, `.cu` and `.cpp` files, by name. They share a stamp, so that a mixed set is noticed."""
-    lowered = lower(op)
+    return render_lowered(lower(op))
+
+
+def render_lowered(lowered: Lowered) -> dict[str, str]:
+    """An op's `.py`, `.cu` and `.cpp` files, by name. They share a stamp, so that a mixed set is noticed."""
+    op = lowered.op
     taken = {op.name, *(parameter.name for parameter in op.parameters)}
     runtime = _unused("kg", {op.name})
     python, signature = PythonPrinter(lowered.type_names, runtime), signature_of(lowered)

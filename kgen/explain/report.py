@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kgen import ir
-from kgen.driver.pipeline import files_of
+from kgen.diagnostics import Diagnostic
+from kgen.driver.pipeline import files_and_warnings
 from kgen.explain.launches import Course, course_of
 from kgen.explain.marks import VERDICTS, Mark, marks_of
 from kgen.explain.resources import Resources, resources_of
@@ -26,11 +27,27 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Caution:
+    """A warning."""
+
+    kind: str
+    file: str
+    line: int
+    column: int
+    end_column: int
+    message: str
+    hint: str
+    shown: str
+    """As a terminal shows it."""
+
+
+@dataclass(frozen=True)
 class Explanation:
     op: str
     lines: list[Line]
     """The op's own source lines, then the marked lines of the helpers and ops that it inlines."""
     marks: list[Mark]
+    warnings: list[Caution]
     schedules: dict[str, tuple[Step, ...]]
     resources: list[Resources]
     cuda: str
@@ -62,7 +79,8 @@ class Explanation:
 
 def explain(op: ir.Op, architectures: Sequence[str] = (), sizes: Mapping[str, str] | None = None) -> Explanation:
     """`op` must have been proved."""
-    cuda = files_of(op)[f"{op.name}.cu"]
+    files, warnings = files_and_warnings(op)
+    cuda = files[f"{op.name}.cu"]
     spans = (check.span for check in checks_in(op.body) if check.kind in ir.OBLIGATIONS)
     marked = {Line(span.source.name, span.line, span.line_text) for span in spans}
     own = _lines_of(op)
@@ -70,6 +88,7 @@ def explain(op: ir.Op, architectures: Sequence[str] = (), sizes: Mapping[str, st
         op.name,
         own + sorted(marked.difference(own), key=lambda line: (line.file, line.number)),
         marks_of(op),
+        list(map(_as_data, warnings)),
         {target.name: schedule_of(op, target) for target in (CPU, GPU)},
         [
             one
@@ -79,6 +98,12 @@ def explain(op: ir.Op, architectures: Sequence[str] = (), sizes: Mapping[str, st
         cuda,
         None if sizes is None else course_of(op, sizes),
     )
+
+
+def _as_data(warning: Diagnostic) -> Caution:
+    span = warning.span
+    place = span.source.name, span.line, span.column, span.end_column
+    return Caution(str(warning.warning), *place, warning.message, warning.hint, str(warning))
 
 
 def _lines_of(op: ir.Op) -> list[Line]:

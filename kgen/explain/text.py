@@ -16,6 +16,8 @@ Paint = Callable[[str, str], str]
 
 def as_text(explanation: Explanation, paint: Paint = lambda text, verdict: text) -> str:
     rows = [f"{explanation.op}: {explanation.summary}", *_source(explanation, paint)]
+    for warning in explanation.warnings:
+        rows += ["", paint(warning.shown, "guarded")]
     for target, steps in explanation.schedules.items():
         rows += ["", f"on {'the CPU' if target == 'cpu' else 'a GPU'}:", *_steps(steps, "  ")]
     for architecture, group in itertools.groupby(explanation.resources, lambda one: one.architecture):

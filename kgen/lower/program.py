@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from kgen import ir
+from kgen.ir.plan import Plan
 from kgen.ir.walk import arrays_written, checks_in, find
 from kgen.lower import code
 from kgen.lower.binding import BindingLowerer
@@ -24,6 +25,8 @@ class Program:
 @dataclass(frozen=True)
 class Lowered:
     op: ir.Op
+    plans: tuple[Plan, Plan]
+    """The CPU's and the GPU's."""
     type_names: dict[str, str]
     settings: tuple[Setting, ...]
     sites: tuple[Site, ...]
@@ -57,6 +60,7 @@ def lower(op: ir.Op) -> Lowered:
     decline = code.If(code.call("call.declines"), (code.Jump("return"),))
     return Lowered(
         op=op,
+        plans=(cpu.plan, cuda.plan),
         type_names=context.type_names,
         settings=tuple(context.settings.values()),
         sites=tuple(context.sites),
