@@ -24,7 +24,7 @@ def serial_loops(op: ir.Op, plan: Plan) -> Iterator[Diagnostic]:
         if all(sums.most_trips(one, {}) <= _SHORT_LOOP for one in find(loop, ir.Loop)):
             continue
         sharing = kernel.cpu.privatization
-        if sharing and not (sharing.copied or sharing.may_own != build.FALSE):
+        if sharing and not (sharing.copied or sharing.free_axes or sharing.may_own != build.FALSE):
             yield _contended(loop, sharing.targets)
         elif loop.kind == "parallel" and all(constant_gap(axis.stop, axis.start) == 1 for axis in kernel.nest):
             inner = (one for one in find(loop.body, ir.Loop) if one.is_parallel)
