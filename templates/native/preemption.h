@@ -16,6 +16,7 @@
 
 #include "kgen/cpu_interface.h"
 #include "native/stacks.h"
+#include "native/trials.h"
 
 // The compiler's own takes a nanosecond, where the library's takes eight.
 #ifdef __x86_64__
@@ -52,6 +53,7 @@ struct Thread {
     volatile bool is_exposed = false, has_missed_tick = false, is_armed = false;
     bool has_timer = false;
     stacks::Stack stack;
+    trials::Trial trial;
 #ifdef __linux__
     timer_t timer;
 

@@ -1,7 +1,7 @@
 // Decides how each launch meets the threads, from what the kernel's launches have turned out to cost.
 //
 // An estimate of work says only how launches of one kernel compare. For each size, the scheduler times the way that it
-// uses, now and then tries another for a few launches, and keeps the faster. Where the estimate is a guess, a launch
+// uses, now and then tries another (trials.h), and keeps the faster. Where the estimate is a guess, a launch
 // that is expected to be short *probes*: it runs its first iterations alone, and shares the rest if they prove long.
 #pragma once
 #include <math.h>
@@ -11,13 +11,12 @@
 
 namespace scheduler {
 
-using kg::Launch, kg::Way, kg::max, kg::min;
+using namespace trials;
+using kg::Launch, trials::Slot;
 
-// In nanoseconds of one thread: what may be worth sharing, what surely is, and what is worth waking a thread for.
-constexpr f64 maybe_long = 1'000, surely_long = 8'000, worth_a_wake = 30'000;
-constexpr f64 shortest_task = 3'000;
+constexpr f64 shortest_task = 3'000;  // in nanoseconds
 constexpr f64 usual_pace = 0.5;  // for a unit of work, until one has been timed
-constexpr f64 usual_task_work = 8192;
+constexpr f64 usual_task_work = 8192, pretended_pace = 1'000;
 
 // About nanoseconds. The processor's own counter takes a third of the system's time to read, and runs at 2 to 4 GHz.
 inline i64 clock() {
@@ -27,32 +26,6 @@ inline i64 clock() {
     return thread_pool::now();
 #endif
 }
-
-struct Record {
-    f32 pace, rival_pace;  // nanoseconds on the clock for a unit of work
-    u32 wait;              // launches until the next trial
-    u16 threads, team;     // that calls may use, and that the pace was timed with
-    Way way, rival;
-    u8 trials_left, defences;
-    bool is_timed;
-    u8 wave;  // the latest that it has joined
-
-    f64 busy(const Launch& launch) const { return pace * team * launch.estimate.work; }
-};
-
-// Calls in other threads may tear a record, which spoils one decision.
-struct Slot {
-    struct Words { u64 of[3]; };
-    u64* const words;
-
-    explicit Slot(const Launch& launch) : words(launch.history->of_size[min((kg::reinterpret<u64>(launch.estimate.work + 1) >> 52) - 1023, 31ull)]) {}
-    Record load() const {
-        return kg::reinterpret<Record>(Words{thread_pool::peek(words[0]), thread_pool::peek(words[1]), thread_pool::peek(words[2])});
-    }
-    void store(Record record) const {
-        for (int index = 0; index < 3; ++index) __atomic_store_n(words + index, kg::reinterpret<Words>(record).of[index], __ATOMIC_RELAXED);
-    }
-};
 
 template <class Ends> i64 length_of(const Ends& ends) { return ends.stop <= ends.start ? 0 : i64(min(u64(ends.stop) - u64(ends.start), 1ull << 62)); }
 
@@ -185,74 +158,54 @@ bool start_probe(kg::Frame& frame, Launch& launch) {
     return true;
 }
 
-// Running a long launch alone costs as much as many shared ones.
-u32 first_wait(const kg::Frame& frame, f64 busy) { return busy < 4 * worth_a_wake ? 8 : 8 * frame.threads; }
+Trial& trial_of(kg::Frame& frame) { return static_cast<preemption::Watched&>(frame).caller->trial; }
+
+// To run a long launch alone costs as much as many shared ones.
+Record shared_record(const kg::Frame& frame, f64 pace, f64 busy, Way way) {
+    return {f32(pace), u32(busy < 4 * worth_a_wake ? 8 : 16 * (frame.threads - 1)), u16(frame.threads), 1, way};
+}
 
 Record first_record(const kg::Frame& frame, const Launch& launch) {
     f32 latest;
     __atomic_load(&launch.history->latest_pace, &latest, __ATOMIC_RELAXED);
-    Record record{latest ? latest : f32(usual_pace), 0, 0, u16(frame.threads), 1};
+    const f64 work = launch.estimate.work;
+    f64 busy = work * (latest ? latest : usual_pace), iterations = 1;
     // Of only a few iterations of unknown length, a probe would take too many.
-    f64 iterations = 1;
     for (int axis = 0; axis < launch.rank; ++axis) iterations *= f64(length_of(launch.axes[axis]));
     if (!latest && launch.estimate.is_guess && iterations < 8 * frame.threads && !launch.estimate.rounds && !launch.contention.elements)
-        record.pace = f32(8 * frame.threads * worth_a_wake / launch.estimate.work);
-    if (record.busy(launch) >= surely_long) record.way = options_of(frame, launch, record.busy(launch)).first, record.wait = first_wait(frame, record.busy(launch));
-    return record;
+        busy = 8 * frame.threads * worth_a_wake;
+    if (busy < surely_long) return {f32(busy / work), 2, u16(frame.threads), 1};
+    return shared_record(frame, busy / work, busy, options_of(frame, launch, busy).first);
 }
 
-int trial_length(f64 busy) { return busy < worth_a_wake ? 12 : busy < 3e5 ? 4 : busy < 1e7 ? 2 : 1; }
-
-void start_trial(Record& record, Way rival, f64 busy) {
-    record.rival = rival, record.rival_pace = HUGE_VALF, record.wait = 0;
-    record.trials_left = rival == record.way ? 0 : u8(trial_length(busy));
-}
-
-// Short kernels that take turns mostly use the same data, which must cross between caches if only one of them is
-// shared. So those that are launched just after a trial has started try the same.
-struct alignas(4) Wave { u8 number, launches_left; bool is_alone, unused; };
-Wave wave;
-
-void join_wave(const Slot& slot, Record& record, const Options& options, f64 busy) {
-    Wave now;
-    __atomic_load(&wave, &now, __ATOMIC_RELAXED);
-    if (!now.launches_left) return;
-    --now.launches_left, publish(wave, now);
-    if (record.wave == now.number || record.trials_left || !record.is_timed || now.is_alone == (record.way == Way::alone)) return;
-    if (busy < maybe_long / 2 || busy >= worth_a_wake) return;
-    record.wave = now.number;
-    start_trial(record, now.is_alone ? Way::alone : options.first, busy);
-    slot.store(record);
-}
-
-void start_wave(Record& record) {
-    Wave now;
-    __atomic_load(&wave, &now, __ATOMIC_RELAXED);
-    publish(wave, Wave{record.wave = u8(now.number + 1), 8, record.rival == Way::alone});
+// Only a stream of short launches repays waking a worker.
+bool is_in_stream() {
+    static i64 latest;
+    const i64 before = thread_pool::peek(latest), now = clock();
+    publish(latest, now);
+    return now - before < thread_pool::spin_nanoseconds / 2 && !thread_pool::is_crowded();
 }
 
 void begin(kg::Frame& frame, Launch& launch) {
-    const Slot slot(launch);
+    const Slot slot = Slot::of(launch);
+    const f64 work = launch.estimate.work;
+    Trial& trial = trial_of(frame);
+    trial.pass(slot);
     Record record = slot.load();
     if (record.threads != frame.threads) slot.store(record = first_record(frame, launch));
-    const f64 busy = record.busy(launch);
+    const f64 busy = record.busy(work);
     const Options options = options_of(frame, launch, busy);
-    join_wave(slot, record, options, busy);
-    Way way = record.trials_left ? record.rival : record.way;
+    const Member* const member = trial.join(slot, record, work, options.first);
+    Way way = member ? member->way : record.way;
     if (!options.has(way)) way = options.first;
     launch.is_typical = way == Way::alone || busy >= worth_a_wake || thread_pool::is_awake();
-    // Only a stream of short launches repays waking a worker.
-    static i64 latest;
-    if (const i64 before = thread_pool::peek(latest); !launch.is_typical) {
-        publish(latest, clock());
-        if (thread_pool::peek(latest) - before > thread_pool::spin_nanoseconds / 2 || thread_pool::is_crowded()) way = Way::alone;
-    }
+    if (!launch.is_typical && !is_in_stream()) way = Way::alone;
+    else if (!launch.is_typical && member == trial.members) trial.round = 0;  // until they are awake
     // A short launch whose cost is known can't spare two looks at the clock each time.
-    const bool is_known = !launch.estimate.is_guess && busy < worth_a_wake && record.wait % 8;
+    const bool is_known = !member && !launch.estimate.is_guess && busy < worth_a_wake && record.is_timed && record.wait % 8 && record.wait > 8;
     if (is_known) --record.wait, slot.store(record);
     launch.stage = is_known ? Launch::last : Launch::timed, launch.share = 1;
-    if (way != Way::alone || record.trials_left || !can_probe(frame, launch, options) || !start_probe(frame, launch))
-        arrange(frame, launch, way, options, busy);
+    if (way != Way::alone || member || !can_probe(frame, launch, options) || !start_probe(frame, launch)) arrange(frame, launch, way, options, busy);
     if (!is_known) launch.began = clock();
 }
 
@@ -261,69 +214,54 @@ void after_probe(kg::Frame& frame, Launch& launch, bool is_timed) {
     split.part = {split.part.stop, launch.axes[split.axis].stop};
     launch.stage = is_timed ? Launch::timed : Launch::last;
     const i64 time = clock();
-    const f64 whole = is_timed ? f64(time - launch.began) / launch.share : launch.estimate.work * 1e3;
-    const f64 rest = 1 - launch.share;
+    const Slot slot = Slot::of(launch);
+    const f64 work = launch.estimate.work, expected = is_timed ? slot.load().busy(work) : 0;
+    const f64 whole = is_timed ? f64(time - launch.began) / launch.share : work * pretended_pace, rest = 1 - launch.share;
     launch.share = 1;
-    const Slot slot(launch);
-    if (whole * rest < worth_a_wake || (is_timed && whole < 4 * slot.load().busy(launch))) {
-        if (slot.load().busy(launch) < maybe_long / 2 && launch.history->count_quiet() % 4) launch.stage = Launch::last;
+    if (whole * rest < worth_a_wake || whole < 4 * expected) {
+        if (expected < maybe_long / 2 && launch.history->count_quiet() % 4) launch.stage = Launch::last;
         return;
     }
     const Options options = options_of(frame, launch, whole);
-    slot.store({f32(whole / launch.estimate.work), 0, first_wait(frame, whole), u16(frame.threads), 1, options.first});
+    slot.store(shared_record(frame, whole / work, whole, options.first));
     launch.share = rest, launch.began = time, launch.is_typical = true;
     arrange(frame, launch, options.first, options, whole);
 }
 
-// The loser is tried again once that costs a small part of the time since, and less often the more it has lost.
-void end_trial(Record& record, const Launch& launch, int team) {
-    // Sharing is also what keeps a launch that is longer than usual from running alone.
-    const bool wins = record.rival_pace < record.pace * (record.rival == Way::alone ? 0.9f : record.way == Way::alone ? 1 : 0.95f);
-    const f64 loss = max(record.rival_pace, record.pace) / min(record.rival_pace, record.pace) - 1;
-    record.defences = wins ? 0 : min(record.defences + 1, 5);
-    if (wins) {
-        const Way loser = record.way;
-        record.way = record.rival, record.rival = loser, record.pace = record.rival_pace, record.team = u16(team);
-    }
-    record.wait = u32(min(16 * max(loss, 0.25) * trial_length(record.busy(launch)), 1e3)) << record.defences;
+Way rival_of(const kg::Frame& frame, const Launch& launch, const Record& record) {
+    const f64 busy = record.busy(launch.estimate.work);
+    if (record.way == Way::alone && busy < maybe_long) return Way::alone;
+    const Options options = options_of(frame, launch, busy);
+    if (record.way == Way::alone && !record.defences) return options.first;
+    const Way next = options.after(record.rival);
+    return next == record.way ? options.after(next) : next;
 }
 
-// A moving mean. A launch that is far quicker shows that the last were disturbed, and one far slower may be so itself.
-f32 blended(f32 mean, f32 sample, f32 weight) { return sample < mean / 1.5f ? sample : mean + (min(sample, 3 * mean) - mean) * weight; }
-
-void learn(const kg::Frame& frame, const Launch& launch) {
-    const Slot slot(launch);
-    Record record = slot.load();
-    const f64 work = launch.estimate.work;
-    const f32 pace = f32(f64(max(clock() - launch.began, 1ll)) / (work * launch.share));
+void learn(kg::Frame& frame, const Launch& launch) {
+    const Slot slot = Slot::of(launch);
+    const f64 work = launch.estimate.work, time = f64(max(clock() - launch.began, 1ll)) / launch.share;
     const int team = team_of(frame, launch.split);
+    Trial& trial = trial_of(frame);
+    Record record = slot.load();
     if (!launch.is_typical) {
-        record.pace = max(record.pace, pace / record.team / 2);
-    } else if (record.trials_left) {
-        record.rival_pace = record.busy(launch) < worth_a_wake ? blended(record.rival_pace, pace, 0.25f) : min(record.rival_pace, pace);
-        if (!--record.trials_left) end_trial(record, launch, team);
+        record.pace = max(record.pace, f32(time / work) / record.team / 4);
+    } else if (Member* const member = trial.find(slot)) {
+        return trial.note(*member, record, time, work, team);
     } else {
-        record.pace = record.is_timed ? blended(record.pace, pace, pace < record.pace ? 0.5f : 0.25f) : pace;
-        record.team = u16(team), record.is_timed = true;
-        const f64 busy = record.busy(launch);
-        if (busy < maybe_long / 2) {
-            record = {record.pace, 0, 0, record.threads, 1, Way::alone, Way::alone, 0, 0, true};
+        record.note(f32(time / work), team);
+        if (record.busy(work) < maybe_long / 2) {
+            record.way = Way::alone, record.team = 1, record.wait = record.defences = 0;
         } else if (record.wait) {
             --record.wait;
+        } else if (const Way rival = rival_of(frame, launch, record); rival == record.way || trial.member_count) {
+            record.wait = 23;
         } else {
-            const Options options = options_of(frame, launch, busy);
-            const Way next = options.after(record.rival);
-            const Way rival = record.way != Way::alone || record.defences ? (next == record.way ? options.after(next) : next)
-                              : busy >= maybe_long                        ? options.first
-                                                                          : Way::alone;
-            start_trial(record, rival, busy);
-            if (!record.trials_left) record.wait = 15;
-            else if (busy < worth_a_wake) start_wave(record);
+            trial.start(slot, record, rival, work);
         }
     }
     slot.store(record);
     publish(launch.history->latest_pace, record.pace * record.team);
-    publish(launch.history->quiet_below, f32(record.busy(launch) < maybe_long / 2 ? min(maybe_long / record.pace, 2 * work) : 0));
+    publish(launch.history->quiet_below, f32(record.busy(work) < maybe_long / 2 ? min(maybe_long / record.pace, 2 * work) : 0));
 }
 
 // Plans the launch's next part, and returns whether it has one.
@@ -336,7 +274,7 @@ bool advance(kg::Frame& frame, Launch& launch) {
     launch.stage = Launch::last, launch.may_cut = ~0ull;
     if (frame.thorough) return true;
     if (frame.threads > 1 && is_timed) return begin(frame, launch), true;
-    const f64 busy = is_timed ? 0 : launch.estimate.work * 1e3;
+    const f64 busy = is_timed ? 0 : launch.estimate.work * pretended_pace;
     const Options options = options_of(frame, launch, 0);
     if (frame.threads == 1 || !can_probe(frame, launch, options) || i64(launch.estimate.work) % 3 || !start_probe(frame, launch))
         arrange(frame, launch, frame.threads == 1 || busy < 4 * maybe_long ? Way::alone : options.first, options, busy);
