@@ -97,10 +97,9 @@ template <class T> void argsort(Call& call, View<T, 1> keys, View<i64, 1> order_
         all = {min(all.low, surveys[index].low), max(all.high, surveys[index].high), all.descents + surveys[index].descents};
 
     const int position_bits = bit_length(count), key_bits = all.descents ? bit_length(all.high - all.low) : 0;
-    // What fits one core's cache is sorted there, in wider passes. Other cores would take longer to fetch the result
-    // than this one takes to use it, so the rest of the call stays here too.
+    // What fits one core's cache is sorted there, in wider passes.
     const bool is_cached = count <= 8 * task_work;
-    if (is_cached && key_bits) call.frame.threads = tasks = 1;
+    if (is_cached && key_bits) tasks = 1;
     // Keys of a small range need only be counted: one pass, whose counts take less room than the positions.
     const bool are_few = key_bits <= 18 && all.high - all.low < u64(count / (2 * tasks));
     const int widest = are_few ? 18 : min(is_cached ? 15 : 11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));

@@ -42,6 +42,8 @@ _CHANGES_RESULTS = re.compile(
     )""",
     re.VERBOSE,
 )
+_TUNING = ("-mtune=generic", "-falign-loops=32")
+"""A short loop that happens to straddle two lines of the instruction cache can take twice as long."""
 _FAST_LEVELS = ("-Ofast", "--optimize=fast")
 _PASSES_THE_NEXT_ON = ("-Xclang", "-Xpreprocessor")
 
@@ -49,9 +51,9 @@ _PASSES_THE_NEXT_ON = ("-Xclang", "-Xpreprocessor")
 def instruction_set() -> list[str]:
     """Named outright, not as `native`, so that machines can share a cache."""
     if all(__cpu_features__.get(feature) for feature in ("AVX2", "AVX512_SKX")):
-        return ["-march=skylake-avx512", "-mtune=generic", "-mprefer-vector-width=512"]
+        return ["-march=skylake-avx512", *_TUNING, "-mprefer-vector-width=512"]
     if all(__cpu_features__.get(feature) for feature in ("AVX2", "FMA3", "F16C")):
-        return ["-march=haswell", "-mtune=generic"]
+        return ["-march=haswell", *_TUNING]
     return []
 
 
