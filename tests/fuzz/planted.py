@@ -163,4 +163,4 @@ def fault_record_shared():
 
 def launches_not_held():
     """A launch may write an argument before the call has all its memory."""
-    return mock.patch.object(cuda_call, "has_mutable", lambda _: False)
+    return mock.patch.object(cuda_call.CudaCall, "will_write", lambda *_: None)
