@@ -21,6 +21,7 @@ from kgen.passes.transaction import _Protector
 from kgen.prove import races
 from kgen.prove.execute import Execution
 from kgen.runtime.cuda import call as cuda_call
+from kgen.runtime.cuda import traced_call
 from kgen.runtime.cuda.traced_call import TracedCall
 from tests.support.passes import instead_of
 
@@ -161,6 +162,11 @@ def fault_record_shared():
     return _wrapping(TracedCall, "send", send)
 
 
+@contextmanager
 def launches_not_held():
-    """A launch may write an argument before the call has all its memory."""
-    return mock.patch.object(cuda_call.CudaCall, "will_write", lambda *_: None)
+    """A launch may write an argument before the call has all its memory. A trace allocates first, and hides that."""
+    with (
+        mock.patch.object(cuda_call.CudaCall, "will_write", lambda *_: None),
+        mock.patch.object(traced_call, "is_short", lambda _: False),
+    ):
+        yield

@@ -36,7 +36,7 @@ PLANTED = [
     (planted.race_missed, 5099, r"^ +out\d+\[i\d+ [+-] 1\] .*= .*out\d+\[", UNSOUND),
     (planted.contention_missed, 12, r"^ +out\d+\[idx.* \+= ", UNSOUND),
     (planted.fault_record_shared, 666, r"^ +out\d+\[i\d+\] = x\d+\[i\d+\]$", DIFFERS),
-    (planted.launches_not_held, 3960, r"^ +state\d+\[.*\n(.*\n)* +(out|state)\d+\[idx.* last= ", DIFFERS),
+    (planted.launches_not_held, 16680, r"^ +state\d+\[.*\n(.*\n)*    \w.*\b(sum|max|min)\(.* for ", DIFFERS),
 ]
 
 
