@@ -56,6 +56,8 @@ _MOVED: tuple[Operand, ...] = ("array", "array", "i64", "i64", "u64")
 
 WRAPPING = {"+": "add", "-": "subtract", "*": "multiply"}
 """The intrinsic that stands in for each operator where it might overflow."""
+DIVIDING = {"//": "quotient", "%": "remainder"}
+"""The one that does so with the divisor's `reciprocal`."""
 
 INTRINSICS = {
     # Arithmetic that is defined for any operands.
@@ -63,6 +65,9 @@ INTRINSICS = {
     "subtract": Definition("a - b, which wraps", _PAIR, "T"),
     "multiply": Definition("a * b, which wraps", _PAIR, "T"),
     "negate": Definition("-a, which wraps", ("T",), "T"),
+    "reciprocal": Definition("the factor that divides by an integer", ("T",), U64),
+    "quotient": Definition("a // b, given b's reciprocal", (*_PAIR, "u64"), "T"),
+    "remainder": Definition("a % b, likewise", (*_PAIR, "u64"), "T"),
     "choose": Definition("a if c else b, with both evaluated and no branch", ("bool", *_PAIR), "T"),
     "same_bits": Definition("whether a and b have the same bits", _PAIR, BOOL),
     "precedes": Definition("whether a sorts strictly before b, NaN last", _PAIR, BOOL),
@@ -143,8 +148,8 @@ INTRINSICS = {
     "piece_length": Definition("the length of an axis's pieces, at least 1", ("i64",) * 4, I64),
     **{
         f"add_{terms}": Definition(
-            "adds such terms of two operands to totals of so many rows",
-            ("array", "array", "array", "i64", "bool", "bool", "bool"),
+            "adds such terms of two operands to totals of so many rows, so many to each",
+            ("array", "array", "array", "i64", "i64", "bool", "bool", "bool"),
             OBJECT,
             writes=0,
             flags=("left_along_depth", "right_along_depth", "is_first"),

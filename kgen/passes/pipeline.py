@@ -14,6 +14,7 @@ from kgen.ir.walk import once_per_op
 from kgen.passes.carries import carry_long_sums
 from kgen.passes.checked_sums import speculate_checked_sums
 from kgen.passes.cpu import tasks
+from kgen.passes.cpu.batch_products import batch_products
 from kgen.passes.cpu.contract import tile_contractions
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
 from kgen.passes.cpu.forward_copies import forward_copies
@@ -98,6 +99,7 @@ CPU = Target(
         on_kernels(privatize),
         on_kernels(tasks.split_into_tasks),
         on_kernels(log_writes, "saves what it overwrites, in case the call raises"),
+        on_loops(batch_products, "batches its tiles' products"),
         on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
         on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),
         on_loops(walk_set_bits, "tests 64 conditions at once"),

@@ -9,6 +9,7 @@
 #include "kgen/cpu_call.h"
 #include "kgen/cpu_compaction.h"
 #include "kgen/cpu_contractions.h"
+#include "kgen/cpu_division.h"
 #include "kgen/cpu_halves.h"
 #include "kgen/cpu_loops.h"
 #include "kgen/cpu_primitives.h"

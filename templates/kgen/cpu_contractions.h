@@ -63,7 +63,7 @@ __attribute__((noinline)) void add_strip(T* totals, i64 rows, i64 columns, i64 w
     typedef T V __attribute__((vector_size(math::register_bytes)));
     typedef T Unaligned __attribute__((vector_size(math::register_bytes), aligned(sizeof(T)), may_alias));
     constexpr int lanes = math::lanes<V>, full = Vectors * lanes, block_rows = register_rows(), deepest = 128;
-    depth = min(depth, i64(deepest));
+    depth = max(min(depth, i64(deepest)), 0ll);
     // The strip is copied, so that it stays in the first cache, and padded to whole vectors.
     alignas(64) T packed[deepest][full], edge[block_rows][full] = {};
     if (width == full && right.step == 1) {
@@ -107,7 +107,8 @@ __attribute__((noinline)) void add_strip(T* totals, i64 rows, i64 columns, i64 w
 
 // Each array is dense, and is read as a matrix. All sizes follow from the arrays' own, so nothing lies outside them.
 template <class Terms, class T, int Rank, int LeftRank, int RightRank>
-KG_INLINE void contract(View<T, Rank> totals, View<T, LeftRank> left, View<T, RightRank> right, i64 rows, bool left_along_depth, bool right_along_depth, bool is_first) {
+KG_INLINE void contract(View<T, Rank> totals, View<T, LeftRank> left, View<T, RightRank> right, i64 rows, i64 terms,
+                        bool left_along_depth, bool right_along_depth, bool is_first) {
     if (rows <= 0 || totals.size() < rows) return;
     const i64 columns = totals.size() / rows, depth = min(left.size() / rows, right.size() / columns);
     constexpr i64 lanes = math::register_bytes / sizeof(T);
@@ -115,7 +116,7 @@ KG_INLINE void contract(View<T, Rank> totals, View<T, LeftRank> left, View<T, Ri
         const i64 rest = columns - first;
         const auto add = rest <= lanes ? add_strip<Terms, 1, T> : rest <= 2 * lanes ? add_strip<Terms, 2, T> : add_strip<Terms, strip_vectors, T>;
         width = min(rest, strip(T()));
-        add(totals.data + first, rows, columns, width, depth, left_along_depth ? Packed<T>{left.data, depth, 1} : Packed<T>{left.data, 1, rows},
+        add(totals.data + first, rows, columns, width, min(terms, depth), left_along_depth ? Packed<T>{left.data, depth, 1} : Packed<T>{left.data, 1, rows},
             right_along_depth ? Packed<T>{right.data + first * depth, depth, 1} : Packed<T>{right.data + first, 1, columns}, is_first);
     }
 }

@@ -1,6 +1,7 @@
 // Steps that no loop of the language can spell: running totals, sorting, and the search for repeats.
 #pragma once
 #include "kgen/cpu_call.h"
+#include "kgen/cpu_division.h"
 #include "kgen/repeats.h"
 
 namespace kg {
@@ -48,8 +49,6 @@ template <class T> KG_INLINE u64 rank_of(T key) {
         return u64(key) ^ (is_signed<T> ? 1ull << 63 : 0);
     }
 }
-
-KG_INLINE int bit_length(u64 value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
 // Apart, so that what the functions hold stays in registers.
 template <class Digit> __attribute__((noinline)) void count_digits(Range range, i64* __restrict counts, Digit digit) {

@@ -155,8 +155,8 @@ class _Tiling:
         is_many = ir.Compare(">", build.iterations(pieces), _number(LONGEST_CHAIN)) if pieces else FALSE
         is_long = build.both(build.is_among(totals.element, (F32,)), is_many)
         carried = ir.Array("carried#contraction", F64, (ir.Cast(is_long, ir.I64), *totals.shape), "shared")
-        rows = build.iterations(cut.piece for cut in self.rows)
-        operands = (ir.ArrayRef(totals), left, right, rows, left_order, right_order, build.either(is_first, is_long))
+        sizes = (build.iterations(cut.piece for cut in cuts) for cuts in (self.rows, self.depth))
+        operands = (ir.ArrayRef(totals), left, right, *sizes, left_order, right_order, build.either(is_first, is_long))
         carrying = ir.Evaluate(intrinsic("carry_over", ir.ArrayRef(totals), ir.ArrayRef(carried), is_first), span)
         body = (*packs_left, *packs_right, ir.Evaluate(intrinsic(pairing.intrinsic, *operands), span))
         body += (carrying,) * (is_long != FALSE)
