@@ -244,7 +244,8 @@ class _Facts:
                 return self.definitions.get(node, node)
             node = map_children(node, visit)
             if isinstance(node, ir.Intrinsic) and node.name in ("quotient", "remainder"):
-                return ir.Binary("//" if node.name == "quotient" else "%", *node.arguments[:2], node.type)
+                dividend, divisor, _ = node.arguments
+                return ir.Binary("//" if node.name == "quotient" else "%", dividend, divisor, node.type)
             is_widened = isinstance(node, ir.Cast) and node.type == ir.I64 and kinds(node.operand.type) == {"signed"}
             return node.operand if is_widened and isinstance(node.operand, ir.Load) else node
 

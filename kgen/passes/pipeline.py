@@ -17,6 +17,7 @@ from kgen.passes.cpu import tasks
 from kgen.passes.cpu.batch_products import batch_products
 from kgen.passes.cpu.contract import tile_contractions
 from kgen.passes.cpu.convert_f16 import convert_f16_rows
+from kgen.passes.cpu.division import divide_by_invariants
 from kgen.passes.cpu.forward_copies import forward_copies
 from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.precheck import precheck
@@ -116,6 +117,7 @@ CPU = Target(
         ),
         on_loops(choose_loop_forms),
         on_kernels(guard_kernels),
+        on_loops(divide_by_invariants),
         on_kernels(carry_long_sums),
         on_kernels(place_on_stack),
         on_plan(guard_host),

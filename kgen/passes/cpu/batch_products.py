@@ -21,7 +21,7 @@ from kgen.analysis import dependence, effects, verdicts
 from kgen.analysis.affine import as_sum, constant_gap
 from kgen.analysis.contractions import Pairing, pairings
 from kgen.analysis.sums import LONGEST_CHAIN
-from kgen.ir import build
+from kgen.ir import build, types
 from kgen.ir.build import FALSE, ONE, TRUE, ZERO, arithmetic, intrinsic
 from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.types import F32, F64
@@ -51,17 +51,41 @@ def _points(axes: Sequence[Axis]) -> int:
     return math.prod(constant_gap(axis.stop, axis.start) or 0 for axis in axes)
 
 
+def _descend(statement: ir.Statement) -> tuple[list[Axis], ir.Block]:
+    """The loops of constant length that are nested directly in each other, and what they enclose."""
+    match statement:
+        case ir.Loop(start=build.ZERO, stop=ir.Const(length), step=None) if length > 0:
+            inner, body = _descend(statement.body[0]) if len(statement.body) == 1 else ([], statement.body)
+            return [build.axis_of(statement), *inner], body
+    return [], (statement,)
+
+
+def _addition(nest: ir.Statement) -> tuple[list[Axis], ir.Accumulate, ir.Expr] | None:
+    """A nest's loops and its one accumulation, with where that ends up: it may have been promoted to a variable."""
+    axes, body = _descend(nest)
+    match body:
+        case (ir.Accumulate() as step,):
+            return axes, step, step.target
+        case (ir.Declare(total, start), loop, last) if start == build.identity("+", total.type):
+            depth, inner = _descend(loop)
+            if isinstance(last, ir.If) and last.condition == build.negation(intrinsic("same_bits", total, start)):
+                last = last.then[0] if len(last.then) == 1 and not last.otherwise else last
+            match inner, last:
+                case (ir.Accumulate() as step,), ir.Accumulate(target, "+", ir.Cast(added) | added):
+                    is_promoted = step.target == added == total and total not in variables_in((step.value, target))
+                    return ([*axes, *depth], step, target) if is_promoted else None
+    return None
+
+
 def _batch(op: ir.Op, loop: ir.Loop, nest: ir.Statement, local: set[ir.Array]) -> _Batch | None:
-    axes, step = list[Axis](), nest
-    while isinstance(step, ir.Loop) and len(step.body) == 1 and not step.step:
-        if step.start != ZERO or not isinstance(step.stop, ir.Const) or step.stop.value < 1:
-            return None
-        axes, step = [*axes, build.axis_of(step)], step.body[0]
-    if not (isinstance(step, ir.Accumulate) and isinstance(target := step.target, ir.Load) and target.array in local):
+    if not (found := _addition(nest)):
+        return None
+    axes, step, target = found
+    if not (isinstance(target, ir.Load) and target.array in local and types.kinds(target.type) == {"float"}):
         return None
     own = variables_in(target)
     if (
-        verdicts.live_checks(op, (step, loop.start, loop.stop))
+        verdicts.live_checks(op, (nest, loop.start, loop.stop))
         or reads_in((loop.start, loop.stop, *target.indices))
         or not own <= {axis.variable for axis in axes}
         or sum(load.array == target.array for load in find(loop, ir.Load)) > 1
@@ -70,10 +94,17 @@ def _batch(op: ir.Op, loop: ir.Loop, nest: ir.Statement, local: set[ir.Array]) -
         return None
     depth = [axis for axis in axes if axis.variable not in own]
     for pairing in pairings(step, step.value):
-        rows, columns = (_by_stride(axes, own - variables_in(other), one) for one, other in (pairing[1:], pairing[:0:-1]))
+        rows, columns = (
+            _by_stride(axes, own - variables_in(other), one) for one, other in (pairing[1:], pairing[:0:-1])
+        )
         are_apart = sorted(map(axes.index, (*rows, *columns, *depth))) == list(range(len(axes)))
         is_sized = all(_FEWEST <= _points(group) <= _MOST for group in (rows, columns))
-        if are_apart and is_sized and 1 < _points(depth) <= LONGEST_CHAIN and target.indices[-1] == columns[-1].variable:
+        if (
+            are_apart
+            and is_sized
+            and 1 < _points(depth) <= LONGEST_CHAIN
+            and target.indices[-1] == columns[-1].variable
+        ):
             return _Batch(op, loop, nest, target, pairing, rows, columns, depth)
     return None
 
@@ -110,7 +141,7 @@ class _Batch:
         return f"{role}#{self.loop.variable.name}"
 
     def buffer(self, role: str, axes: list[Axis]) -> ir.Load:
-        array = ir.Array(self.name(role), self.target.type, tuple(axis.stop for axis in axes), "scratch")
+        array = ir.Array(self.name(role), self.pairing.left.type, tuple(axis.stop for axis in axes), "scratch")
         return build.element(array, *(axis.variable for axis in axes))
 
     def over(self, role: str, axes: list[Axis], statement: ir.Statement) -> ir.Block:
@@ -143,10 +174,14 @@ class _Batch:
         most = arithmetic("*", self.size, ir.Const(LONGEST_CHAIN, ir.I64))
         is_long = ir.Compare(">", build.extent_of(build.axis_of(loop)), most)
         arrays = (self.left.array, self.right.array, self.totals.array, self.carried)
-        ending = self.over("totals", [*self.rows, *self.columns], ir.Accumulate(self.target, "+", self.totals, span))
-        whole = (
+        ending = self.over(
+            "totals",
+            [*self.rows, *self.columns],
+            ir.Accumulate(self.target, "+", build.converted(self.totals, types.wide(self.target.type)), span),
+        )
+        whole: ir.Block = (
             ir.Declare(self.turns, ZERO, span),
-            ir.Declare(self.is_long, build.both(build.is_among(self.target.type, (F32,)), is_long), span),
+            ir.Declare(self.is_long, build.both(build.is_among(self.totals.type, (F32,)), is_long), span),
             *(ir.Allocate(array, None, span, zeroed=FALSE) for array in arrays),
             replace(loop, body=body),
             ir.If(ir.Compare("!=", filled, ZERO), self.adding(filled), (), span),

@@ -40,7 +40,7 @@ class _Divider:
 
     def statement(self, node: Any) -> Any:
         """Outer loops come first, so a reciprocal is made as seldom as it can be."""
-        if isinstance(node, ir.Expr) or (isinstance(node, ir.Loop) and node.form.lanes):
+        if isinstance(node, ir.Expr) or (isinstance(node, ir.Loop) and node.form.vectors):
             return node
         if not isinstance(node, ir.Loop | ir.While):
             return map_children(node, self.statement)
@@ -48,7 +48,7 @@ class _Divider:
         inverses: dict[ir.Expr, ir.Var] = {}
 
         def change(part: Any) -> Any:
-            if isinstance(part, ir.Loop) and part.form.lanes:
+            if isinstance(part, ir.Loop) and part.form.vectors:
                 return part
             new = map_children(part, change)
             is_repeated = _is_division(part) and moving & dependence.sources_of(part.left)

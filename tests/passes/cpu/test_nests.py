@@ -82,3 +82,23 @@ def test_time_steps_in_tiles(rows, width):
         v += u[np.maximum(at - 2, 0)] * 3 - u[np.minimum(at + 1, rows - 1), ::-1]
         u[1:-1] += v[2:] * 5 - v[:-2]
     assert np.array_equal(found, (u, v))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 16, 35, 2100])
+def test_batched_products(steps):
+    a, b = whole_numbers(steps, 16, 8), whole_numbers(steps, 8, 32)
+    np.testing.assert_array_equal(op("tile_products", "add_products")(a, b), (a @ b).sum(axis=0))
+
+
+def test_division_by_an_invariant():
+    random = np.random.default_rng(0)
+    near_powers = [2**power + gap for power in range(65) for gap in (-1, 0, 1) if 0 < 2**power + gap < 2**64]
+    drawn = random.integers(1, 2**64, 100, np.uint64) >> random.integers(0, 60, 100, np.uint64)
+    for divisor in (*near_powers, *drawn.tolist()):
+        multiples = (top // divisor * divisor - gap for top in (2**63, 2**64 - 1) for gap in (0, 1))
+        u = np.array([0, *near_powers, *(one % 2**64 for one in multiples)], np.uint64)
+        u = np.concatenate([u, -u, drawn])
+        signed = int(np.uint64(divisor).view(np.int64)) if divisor < 2**64 - 1 else -7
+        out, wide = op("divide", "kg::quotient(")(u.view(np.int64), u, signed, divisor)
+        np.testing.assert_array_equal(out.T, np.divmod(u.view(np.int64), signed))
+        np.testing.assert_array_equal(wide.T, np.divmod(u, np.uint64(divisor)))
