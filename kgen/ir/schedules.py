@@ -29,6 +29,8 @@ class Privatization:
     """Whether the updates are stores of `true`, which are right without copies too."""
     free_axes: tuple[int, ...] = ()
     """The axes of the nest that can be cut with no copies, since its parts then reach different elements."""
+    free_inside: tuple[int, ...] = ()
+    """Those that are free in a call where the outermost axis has one iteration."""
 
 
 @dataclass(frozen=True)

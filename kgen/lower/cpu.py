@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kgen import ir
 from kgen.analysis import verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build
-from kgen.ir.plan import Hold, Kernel, Plan, logged_holds
+from kgen.ir.plan import Axis, Hold, Kernel, Plan, logged_holds
 from kgen.ir.schedules import Privatization
+from kgen.ir.types import U64
 from kgen.ir.walk import arrays_written, find
 from kgen.lower import code
 from kgen.lower.code import call, flag
@@ -41,6 +42,8 @@ def _any_float(types: Sequence[ir.Type]) -> code.Expr:
 
 def _backup(number: int) -> ir.Var:
     return ir.Var(f"backup#{number}")
+def _as_bits(axes: Iterable[int]) -> code.Expr:
+    return code.Literal(sum(1 << axis for axis in axes), U64)
 
 
 class CpuKernel(KernelLowerer):
@@ -189,7 +192,7 @@ class CpuHost(HostLowerer):
             "kg::parts",
             _CALL,
             code.Braces(estimate, "kg::Estimate"),
-            self.contention(mapping.privatization),
+            self.contention(mapping.privatization, kernel.nest[0]),
             *_axes(self, kernel),
             types=(code.Name(name),),
         )
@@ -214,14 +217,18 @@ class CpuHost(HostLowerer):
         lowerer = CpuKernel(self.context, self.plan, kernel, copies)
         return code.Braces(self.add_kernel(lowerer, lowerer.lower(name)))
 
-    def contention(self, sharing: Privatization | None) -> code.Expr:
+    def contention(self, sharing: Privatization | None, outermost: Axis) -> code.Expr:
         if not sharing:
             return code.Braces((), "kg::Contention")
         sizes = [call("kg::count", *map(self.expr, array.shape)) for array in sharing.targets]
+        free: code.Expr = _as_bits(sharing.free_axes)
+        if sharing.free_inside:
+            is_single = self.expr(ir.Compare("==", build.extent_of(outermost), build.ONE))
+            free = code.Conditional(is_single, _as_bits({0, *sharing.free_axes, *sharing.free_inside}), free)
         fields = (
             call("kg::sum_of", *sizes),
             self.expr(build.extent_of(sharing.row)) if sharing.row else code.Literal(1),
-            flag("free_axes", code.Literal(sum(1 << axis for axis in sharing.free_axes))),
+            flag("free_axes", free),
             flag("can_copy", bool(sharing.copied)),
             self.expr(sharing.may_own),
             _any_float([array.element for array in sharing.targets]),

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from kgen import ir
 from kgen.analysis import dependence, effects, signature, verdicts
@@ -75,6 +75,12 @@ def _with_distinct_labels(steps: Steps, taken: set[str]) -> Steps:
 def _reads(variable: ir.Var, block: ir.Block) -> int:
     writes = (one for one in walk(block) if isinstance(one, ir.Declare | ir.Assign) and one.variable == variable)
     return find(block, ir.Var).count(variable) - sum(1 for _ in writes)
+
+
+def _only_widens(term: ir.Expr) -> TypeGuard[ir.Cast]:
+    return (
+        isinstance(term, ir.Cast) and term.type == ir.I64 and kinds(term.operand.type) == {"signed"} and not term.checks
+    )
 
 
 class _Purpose(NamedTuple):
@@ -250,11 +256,12 @@ class _Outliner:
         if isinstance(statement, ir.Argsort) and self.rules.sorts_in_place and (keys := self.own_keys(statement)):
             self.steps += [plan.Reserve(array, FALSE), plan.Sort(array, keys)]
             return
-        stored = array if is_scan else ir.Array(f"{array.name}@keys", statement.term.type, array.shape, "scratch")
+        term, start = statement.term, len(self.steps)
+        if not is_scan and self.rules.sorts_in_place and _only_widens(term):
+            term = term.operand
+        stored = array if is_scan else ir.Array(f"{array.name}@keys", term.type, array.shape, "scratch")
         self.steps.append(plan.Reserve(stored, FALSE))
-        store = ir.Store(
-            build.element(stored, build.arithmetic("+", position, ONE if is_scan else ZERO)), statement.term, span
-        )
+        store = ir.Store(build.element(stored, build.arithmetic("+", position, ONE if is_scan else ZERO)), term, span)
         self.parallel(
             ir.Loop(
                 "parallel", position, ZERO, statement.count, (*statement.body, store), span, origin=statement.origin
@@ -262,6 +269,11 @@ class _Outliner:
         )
         if isinstance(statement, ir.Offsets):
             self.steps.append(plan.Scan(statement))
+        elif self.rules.sorts_in_place:  # in a scope, which frees the keys
+            self.steps[start:] = [
+                plan.Reserve(array, FALSE),
+                plan.Branch(TRUE, (*self.steps[start:], plan.Sort(array, stored))),
+            ]
         else:
             self.steps += [plan.Reserve(array, FALSE), plan.Sort(array, stored)]
 

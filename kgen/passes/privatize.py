@@ -54,7 +54,9 @@ def privatize(plan: Plan, kernel: Kernel) -> Kernel:
     subscripts = [element.indices for element in elements if isinstance(element, ir.Load)]
     row = nest[-1] if all(indices[-1:] == (nest[-1].variable,) for indices in subscripts) else None
     axis = _scattered_axis(kernel, subscripts)
-    ways = Privatization(targets, copied, build.FALSE, row, free_axes=contention.free_axes(plan.op, nest, body))
+    free, inside = (contention.free_axes(plan.op, axes, body) for axes in (nest, nest[1:]))
+    free_inside = tuple(depth + 1 for depth in inside if depth + 1 not in free)
+    ways = Privatization(targets, copied, build.FALSE, row, free_axes=free, free_inside=free_inside)
     if not row or axis is None or not _only_accumulates(body, targets[0]):
         return _scheduled(kernel, ways)
     may_own = build.intrinsic("may_be_row", build.intrinsic("fixed_extent", row.start, row.stop))

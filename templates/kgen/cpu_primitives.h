@@ -99,8 +99,10 @@ template <class T> void argsort(Call& call, View<T, 1> keys, View<i64, 1> order_
     // What fits one core's cache is sorted there, in wider passes.
     const bool is_cached = count <= 8 * task_work;
     if (is_cached && key_bits) tasks = 1;
-    // Keys of a small range need only be counted: one pass, whose counts take less room than the positions.
-    const bool are_few = key_bits <= 18 && all.high - all.low < u64(count / (2 * tasks));
+    // Keys of a small range need only be counted, in one pass. The tasks' counts take half the positions' room at most.
+    const i64 most_tasks = key_bits && key_bits <= 18 ? count / (2 * i64(all.high - all.low + 1)) : 0;
+    const bool are_few = most_tasks >= min(tasks, 4);
+    if (are_few) tasks = int(min(i64(tasks), most_tasks));
     const int widest = are_few ? 18 : min(is_cached ? 15 : 11, max(position_bits, 4)), passes = int(cdiv(key_bits, widest));
     const int width = int(cdiv(key_bits, max(passes, 1))), passes_per_part = (64 - position_bits) / max(width, 1);
     const u64 positions = (1ull << position_bits) - 1, low = all.low;
