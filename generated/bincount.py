@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bc80b61066b8e03a",
+    stamp="39790cdef6b4b7f7",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="701d23016b99bf11",
+    stamp="ad223bdc45717397",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="16fe2ab0fc5cd81b",
+    stamp="0f1725f604392015",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

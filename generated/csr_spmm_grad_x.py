@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="66c6f0ba0b2d21a8",
+    stamp="018f0c24419ef53c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

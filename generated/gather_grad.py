@@ -108,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="227cc63f1f256c6d",
+    stamp="7ca273d993a967de",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea2a102f052a6e3c",
+    stamp="fdd3ab19654ea54d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

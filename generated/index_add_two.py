@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0bb494a3513d3ce2",
+    stamp="eb56b032c07c305d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1aff1299c78f9c3a",
+    stamp="e3669b62b6e7bec4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

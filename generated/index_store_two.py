@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ec3fc4b0dd2de612",
+    stamp="e0004d02172782c9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d46ac56c12ff12fc",
+    stamp="2d974afde010ece0",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="99ee3832d4530d86",
+    stamp="544f0955ce905db1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

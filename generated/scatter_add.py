@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0537f89c75371edc",
+    stamp="be1d3098c0c1055a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -128,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b5127b98545169a5",
+    stamp="8b479761909aa529",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e09392dcaca86f2e",
+    stamp="f7f7441a9bb554a2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

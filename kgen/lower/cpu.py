@@ -42,6 +42,8 @@ def _any_float(types: Sequence[ir.Type]) -> code.Expr:
 
 def _backup(number: int) -> ir.Var:
     return ir.Var(f"backup#{number}")
+
+
 def _as_bits(axes: Iterable[int]) -> code.Expr:
     return code.Literal(sum(1 << axis for axis in axes), U64)
 

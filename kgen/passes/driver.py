@@ -46,8 +46,8 @@ def on_op(function: Callable[[ir.Op], ir.Op], is_optional: bool = False) -> Pass
     return Pass(function, "op", is_optional=is_optional)
 
 
-def on_plan(function: Callable[[Plan], Plan]) -> Pass:
-    return Pass(function, "plan")
+def on_plan(function: Callable[[Plan], Plan], is_optional: bool = False) -> Pass:
+    return Pass(function, "plan", is_optional=is_optional)
 
 
 def on_kernels(function: Callable[[Plan, Kernel], Step], note: str | None = None) -> Pass:

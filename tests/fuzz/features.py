@@ -84,6 +84,7 @@ _CPU_RULES = {
     "contraction in tiles": r"kg::is_worth_tiling\(",
     "arrays swapped": r"kg::swap\(",
     "time steps in tiles": r"kg::stencil_rows\(",
+    "division by a reciprocal": r"kg::reciprocal\(",
     "steady state": r"_steady_st",
     "ring cut where it wraps": r"kg::until_wrap\(",
     "prefetch": r"kg::prefetch\(",

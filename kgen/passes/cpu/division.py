@@ -34,13 +34,17 @@ def _is_division(node: Any) -> bool:
     return is_integers and node.operator in DIVIDING and bool(find(node.right, ir.Var))
 
 
+def _is_in_lanes(node: Any) -> bool:
+    return isinstance(node, ir.Loop) and bool(getattr(node.form, "lanes", None))
+
+
 class _Divider:
     def __init__(self, plan: Plan, kernel: Kernel) -> None:
         self.ranges, self.static, self.numbers = Ranges.in_kernel(plan, kernel), plan.scalars.static, itertools.count(1)
 
     def statement(self, node: Any) -> Any:
         """Outer loops come first, so a reciprocal is made as seldom as it can be."""
-        if isinstance(node, ir.Expr) or (isinstance(node, ir.Loop) and node.form.vectors):
+        if isinstance(node, ir.Expr) or _is_in_lanes(node):
             return node
         if not isinstance(node, ir.Loop | ir.While):
             return map_children(node, self.statement)
@@ -48,7 +52,7 @@ class _Divider:
         inverses: dict[ir.Expr, ir.Var] = {}
 
         def change(part: Any) -> Any:
-            if isinstance(part, ir.Loop) and part.form.vectors:
+            if _is_in_lanes(part):
                 return part
             new = map_children(part, change)
             is_repeated = _is_division(part) and moving & dependence.sources_of(part.left)

@@ -287,7 +287,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                 for (i64 d_2 = d_from; d_2 < d_to; ++d_2) right(k, d_2 - d_from) = centres(k, d_2);
             }
             kg::add_products(
-                totals, left, right, kg::extent(n_from, n_to), /*left_along_depth=*/true, /*right_along_depth=*/true,
+                totals, left, right, kg::extent(n_from, n_to), kg::extent(d_from, d_to), /*left_along_depth=*/true, /*right_along_depth=*/true,
                 d_piece == 0 || kg::extent(0, d_pieces) > 128
             );
             kg::carry_over(totals, carried, d_piece == 0);
@@ -1249,9 +1249,10 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     {
         i64 i_piece_next = i_start;
+        const u64 inverse = kg::reciprocal(N);
         while (i_piece_next < i_stop) {
             const i64 i_piece_first = kg::max(i_piece_next, i_start);
-            const i64 i_ring0_place = kg::modulo(shift + i_piece_first, N);
+            const i64 i_ring0_place = kg::remainder(shift + i_piece_first, N, inverse);
             const i64 i_piece_stop = kg::advance(i_piece_first, kg::until_wrap(i_ring0_place, N), i_stop);
             const auto at_i = [&](i64 i) KG_BODY {
                 out(i) = x(i_ring0_place + (i - i_piece_first));
