@@ -11,7 +11,7 @@ from kgen.analysis.placement import is_computable
 from kgen.ir import build
 from kgen.ir.plan import Axis, Kernel
 from kgen.ir.types import F64
-from kgen.ir.walk import blocks_of, find, substitute, variables_in
+from kgen.ir.walk import Tree, blocks_of, find, substitute, variables_in
 
 ONCE = ir.Const(1.0, F64)
 _CHEAP_MATH = ("floor", "ceil", "trunc", "round", "isnan", "isinf", "isfinite", "copysign")
@@ -25,7 +25,7 @@ def _product(factors: Sequence[ir.Expr]) -> ir.Expr:
     return product
 
 
-def costly_calls(body: ir.Block) -> list[str]:
+def costly_calls(body: Tree) -> list[str]:
     functions = (node.function for node in find(body, ir.Math))
     return [function for function in functions if function not in _CHEAP_MATH]
 

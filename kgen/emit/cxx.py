@@ -106,8 +106,8 @@ class CxxPrinter(Printer):
             case code.Label():
                 yield f"{statement.name}:;"
             case code.Closure():
-                attribute = " KG_BODY" * statement.is_forced_inline
-                yield f"const auto {statement.name} = [&]({', '.join(statement.parameters)}){attribute} {{"
+                attribute = " KG_LAMBDA" * statement.is_forced_inline
+                yield f"auto {statement.name} = [&]({', '.join(statement.parameters)}){attribute} {{"
                 yield from (*indented(self.block(statement.body)), "};")
 
     def branch(self, branch: code.If) -> Iterator[str]:

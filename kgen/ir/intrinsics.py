@@ -37,12 +37,6 @@ class Definition:
     demands: Callable[[Sequence[Expr]], Sequence[Expr]] = lambda _: ()
 
 
-def _row_fits(arguments: Sequence[Expr]) -> Sequence[Expr]:
-    _, buffer, width, *_ = arguments
-    assert isinstance(buffer, ArrayRef)
-    return (Compare("<=", width, buffer.array.shape[0]),)
-
-
 def _are_alike(arguments: Sequence[Expr]) -> Sequence[Expr]:
     one, other = (argument.array for argument in arguments if isinstance(argument, ArrayRef))
     return [Compare("==", *extents) for extents in zip(one.shape, other.shape, strict=True)]
@@ -118,18 +112,22 @@ INTRINSICS = {
     "back_up_element": Definition("saves one element there", ("i64",), I64, "i64"),
     "may_be_row": Definition("whether a fixed extent, or -1, may be long enough for a vector", ("i64",), BOOL),
     "tile": Definition("how many iterations run in step, of a fixed extent or -1: 1 to 128", ("i64",), I64),
+    "lane_count": Definition(
+        "if wanted, how many lanes fill so many registers with elements of so many bits, of a fixed extent or -1; or 1",
+        ("bool", "i64", "i64", "i64"),
+        I64,
+        flags=("is_wanted",),
+    ),
+    "stays_whole": Definition(
+        "whether tasks leave an axis of a fixed extent, or -1, uncut", ("i64", "bool"), BOOL, flags=("is_outermost",)
+    ),
+    "is_contiguous": Definition("whether an argument isn't strided, or else its last axis", ("array", "bool"), BOOL),
+    "vector_bits": Definition("the size of a vector register", (), I64),
+    "limit_wait": Definition("starts the vector afresh, lane by lane, if some have long waited for this loop", (), OBJECT),
     "as_bits": Definition("64 bools as a word", ("array",), U64),
     "can_compact": Definition("whether compress and expand suit two arrays and a row", ("array", "array", "i64"), BOOL),
     "compress": Definition("to[count...] = from[position + each set bit]; how many", _MOVED, I64, writes=0),
     "expand": Definition("to[position + each set bit] = from[count...]; how many", _MOVED, I64, writes=0),
-    "row": Definition(
-        "so many elements from these subscripts on, converted into a buffer if they are f16",
-        ("array", "array", "i64"),
-        OBJECT,
-        "integer",
-        demands=_row_fits,
-    ),
-    "at": Definition("an element of a row", ("object", "i64"), "given"),
     "swap": Definition(
         "makes two arrays of the host trade their memory", ("array", "array"), OBJECT, demands=_are_alike
     ),

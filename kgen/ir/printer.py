@@ -154,8 +154,10 @@ def _form(form: ir.LoopForm) -> list[str]:
         "independent": form.is_independent,
         f"regroups {' '.join(variable.name for variable in form.regrouped)}": form.regrouped,
         f"staggers {' '.join(variable.name for variable in form.staggered)}": form.staggered,
-        "in masked vectors" if form.vectors and form.vectors.is_ragged else "in vectors": form.vectors,
+        f"scalar: {form.why_scalar}": form.why_scalar,
     }
+    if lanes := form.lanes:
+        notes[f"in {lanes.width.name} lanes, varying {' '.join(sorted(one.name for one in lanes.varying))}"] = True
     return [note for note, applies in notes.items() if applies]
 
 

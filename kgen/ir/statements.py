@@ -120,14 +120,24 @@ class Allocate:
     """From a pass: if this holds, what is written under this name is undone should the call not finish."""
 
 
-class Vectors(NamedTuple):
-    """A loop that runs in whole vectors, with a vector of partial results for its one reduction."""
+class Lanes(NamedTuple):
+    """A CPU's loop that runs `width` iterations in step, each in a vector *lane*, and masks those that don't take part.
 
-    walked: tuple[tuple[Array, int], ...]
-    """The arrays that it goes along, each with the axis."""
-    reduction: Accumulate | None
-    is_ragged: bool
-    """Whether its length comes from data, so that its last vector is masked."""
+    Each lane goes through the body in order, so what was proved of an iteration holds for it. A guard that fails in any
+    lane fails the call, and the careful instance, which has no lanes, finds the first fault.
+    """
+
+    width: Var
+    element_bits: Expr
+    """Those of the type that the width was chosen for."""
+    length: Expr
+    """The loop's, if the instance fixes it, and otherwise -1. All three are constants of the instance."""
+    varying: frozenset[Var | Array]
+    """What has a value for each lane. Everything else is *uniform*: all lanes share it."""
+    has_whole: bool
+    """Whether vectors in which every lane takes part have a version of their own."""
+    may_overlap: bool
+    """Whether the last vector may run some iterations again, so as to be whole too."""
 
 
 class Carry(NamedTuple):
@@ -149,7 +159,9 @@ class LoopForm(NamedTuple):
     staggered: tuple[Var, ...] = ()
     """Sums whose terms go to several parts in turn, so that no addition waits for the one before."""
     is_ragged: bool = False
-    vectors: Vectors | None = None
+    lanes: Lanes | None = None
+    why_scalar: str | None = None
+    """For an innermost loop that doesn't run in vectors: why not, as a clause for a user."""
     is_scalar: bool = False
     """Whether it can't be vectorised, so that f16 is best converted one value at a time."""
 
@@ -317,7 +329,10 @@ class Barrier:
 
 @dataclass(frozen=True)
 class ForEachSlot:
-    """From thread coarsening: runs `body` for each iteration of the thread's pack. What it declares outlives it."""
+    """From a pass: runs `body` for each iteration of a GPU thread's pack, or for each active lane of a CPU's vector.
+
+    On a GPU, what it declares outlives it.
+    """
 
     body: Block
     span: Span

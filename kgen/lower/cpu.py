@@ -5,23 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from kgen import ir
-from kgen.analysis import verdicts
 from kgen.analysis.cost import ONCE
 from kgen.ir import build
 from kgen.ir.plan import Axis, Hold, Kernel, Plan, logged_holds
 from kgen.ir.schedules import Privatization
 from kgen.ir.types import U64
-from kgen.ir.walk import arrays_written, find
+from kgen.ir.walk import arrays_written
 from kgen.lower import code
 from kgen.lower.code import call, flag
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.host import HostLowerer, overflow_reporter
-from kgen.lower.kernel import KernelLowerer, reductions_in
+from kgen.lower.kernel import reductions_in
+from kgen.lower.simd import LaneLowerer
 from kgen.lower.statements import StatementLowerer, functor
 
 _CALL, _TASK = code.Name("call"), code.Name("task")
-_NOT_FIXED = code.Literal(-1)
 
 
 def _axes(lowerer: StatementLowerer, kernel: Kernel) -> list[code.Expr]:
@@ -48,12 +47,11 @@ def _as_bits(axes: Iterable[int]) -> code.Expr:
     return code.Literal(sum(1 << axis for axis in axes), U64)
 
 
-class CpuKernel(KernelLowerer):
+class CpuKernel(LaneLowerer):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel, copies: dict[ir.Array, code.Name]) -> None:
         super().__init__(context, plan, kernel)
         assert kernel.cpu
         self.mapping, self.sharing, self.copies = kernel.cpu, kernel.cpu.privatization, copies
-        self.is_in_closure = False
 
     def lower(self, name: str) -> code.Function:
         self.emit(*self.block(self.kernel.opening))
@@ -69,6 +67,10 @@ class CpuKernel(KernelLowerer):
                 on_host = _backup(int(number))
                 backup = self.argument(code.Field(self.names[on_host.name], "const kg::Backup*"), on_host)
                 return call(f"task.{intrinsic.name}", backup, *(code.bare(self.expr(one)) for one in box))
+            case "is_contiguous", (ir.ArrayRef(array), ir.Const(is_last)):
+                later = [] if is_last else [1]
+                step = call("simd::step", self.context.layout(array), len(array.shape), 1, *later)
+                return code.Infix("==", step, code.Literal(1))
             case "owned_first" | "owned_last", (extent,):
                 return call(f"kg::{intrinsic.name}", _TASK, self.expr(extent))
         return super().intrinsic(intrinsic)
@@ -96,14 +98,11 @@ class CpuKernel(KernelLowerer):
         if allocation.zeroed != build.FALSE:
             self.emit(code.Do(call("kg::fill", view, self.fill_value(allocation))))
 
-    def leave(self) -> code.Statement:
-        return code.Jump("return true" if self.is_in_closure else "return")
-
     def loop(self, loop: ir.Loop) -> None:
         outer = self.half_cast
         self.half_cast = "kg::cast_one" if loop.form.is_scalar else "kg::cast"
-        if vectors := loop.form.vectors:
-            self.vector_loop(loop, vectors)
+        if loop.form.lanes:
+            self.in_lanes(loop, loop.form.lanes)
         else:
             self.staggered_loop(loop)
         self.half_cast = outer
@@ -116,33 +115,6 @@ class CpuKernel(KernelLowerer):
         for reduction, parts in zip(staggered, partials, strict=True):
             total = call(f"{parts.text}.total")
             self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
-
-    def vector_loop(self, loop: ir.Loop, vectors: ir.Vectors) -> None:
-        position = self.variable(loop.variable).text
-        start = self.evaluated_once(loop.start, f"{position}_start")
-        stop = self.evaluated_once(loop.stop, f"{position}_stop")
-        parameters, reduced = [f"i64 {position}"], []
-        if step := vectors.reduction:
-            assert isinstance(step.target, ir.Var)
-            result = self.sum_of(step.target)
-            parameters.append(f"auto& {result.text}")
-            reduced = [functor(step.operator), result]
-        self.is_in_closure = True
-        body = (*self.block(loop.body), code.Jump("return false"))
-        self.is_in_closure = False
-        turn = code.Closure(self.names.fresh(f"at_{position}"), tuple(parameters), body, is_forced_inline=True)
-
-        guards = find(loop.body, ir.Guard)
-        is_guarded = flag("Guarded", self.expr(verdicts.can_fail(self.op, guards)))
-        fixed = self.context.fixed_extent(loop.start, loop.stop) or _NOT_FIXED
-        failed = call(
-            "kg::in_vectors",
-            *map(code.bare, (start, stop, *reduced)),
-            code.Name(turn.name),
-            *(call("kg::along", self.array(array), axis) for array, axis in vectors.walked),
-            types=(code.Name("kg::ragged") if vectors.is_ragged else fixed, is_guarded),
-        )
-        self.emit(turn, code.If(failed, (self.leave(),)) if guards else code.Do(failed))
 
     def directive(self, form: ir.LoopForm) -> str | None:
         if form.regrouped:

@@ -20,13 +20,13 @@ from kgen.lower.names import Names
 
 NONE = code.Literal(None)
 
-_FUNCTIONS = {
+FUNCTIONS = {
     **WRAPPING,
     **{"/": "divide", "//": "floor_divide", "%": "modulo", "**": "power"},
     **{"<<": "shift_left", ">>": "shift_right", "&": "bit_and", "|": "bit_or", "^": "bit_xor"},
     **{"min": "min", "max": "max", "cdiv": "cdiv"},
 }
-_ON_BOUNDS = ("trips", "extent", "lookahead", "prefetch", "peek", "outside", "chunk_stop", "is_long")
+_ON_BOUNDS = ("trips", "extent", "lookahead", "prefetch", "peek", "outside", "chunk_stop", "is_long", "lane_count")
 _PROMOTED = {types.BOOL, types.U8, types.U16}
 """C++ computes these as `int`, so they go through functions."""
 
@@ -155,7 +155,7 @@ class ExpressionLowerer:
         operator, left, right = binary.operator, self.expr(binary.left), self.expr(binary.right)
         is_plain = operator in ("+", "-", "*", "&", "|", "^") and not types.possible(binary.type) & _PROMOTED
         if not (is_plain or (operator == "/" and types.kinds(binary.left.type) == {"float"})):
-            return call(f"kg::{_FUNCTIONS[operator]}", left, right)
+            return call(f"kg::{FUNCTIONS[operator]}", left, right)
         return code.Infix(operator, left if isinstance(right, code.Literal) else bare(left), bare(right))
 
     def cast(self, cast: ir.Cast) -> code.Expr:

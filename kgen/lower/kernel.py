@@ -206,8 +206,11 @@ class KernelLowerer(StatementLowerer):
 
     def local_view(self, array: ir.Array, data: code.Expr) -> code.Name:
         view = self.array(array)
-        self.emit(code.Let(view.text, call("kg::dense_view", data, *map(self.expr, array.shape))))
+        self.emit(code.Let(view.text, call("kg::dense_view", data, *self.extents(array))))
         return view
 
     def elements(self, array: ir.Array) -> code.Expr:
-        return call("kg::count", *map(self.expr, array.shape))
+        return call("kg::count", *self.extents(array))
+
+    def extents(self, array: ir.Array) -> list[code.Expr]:
+        return [self.expr(extent) for extent in array.shape]

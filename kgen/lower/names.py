@@ -18,7 +18,7 @@ this thread_local throw true try typedef typeid typename typeof union unsigned u
 while xor xor_eq"""
 _CUDA = """threadIdx blockIdx blockDim gridDim warpSize shared_bytes NULL EOF NAN INFINITY NOMINMAX STD THROWBADALLOC
 alloca assert offsetof linux unix i386"""
-_OURS = "kg kg_ call task team args launch host_program"
+_OURS = "kg kg_ simd call task team args launch host_program"
 _RESERVED = frozenset((*f"{_CXX} {_CUDA} {_OURS}".split(), *keyword.kwlist, *ELEMENTS))
 # Families of names that compilers, or our headers, define as macros.
 _MACRO_LIKE = re.compile(r"KG_|cuda[A-Z]|CU_|CUDA|CUSPARSE|NV_|NVRTC|va_|isascii$|toascii$")

@@ -96,10 +96,7 @@ class StatementLowerer(ExpressionLowerer):
 
     def fused_product(self, step: ir.Accumulate) -> code.Expr | None:
         """A product that, if it is of floats, isn't yet rounded."""
-        product = step.value
-        while isinstance(product, ir.Cast) and _keeps_floats(product):
-            product = product.operand
-        if not (step.fuses and isinstance(product, ir.Binary) and product.operator == "*"):
+        if not (product := factors_of(step)):
             return None
         function = "kg::negated_product" if step.operator == "-" else "kg::product"
         factors = self.expr(product.left), self.expr(product.right)
@@ -161,6 +158,14 @@ class StatementLowerer(ExpressionLowerer):
 
 def best_of(step: ir.ArgReduce) -> code.Expr:
     return call("kg::ArgMax" if step.operator == "max" else "kg::ArgMin")
+
+
+def factors_of(step: ir.Accumulate) -> ir.Binary | None:
+    """The product that the step fuses with its addition."""
+    product = step.value
+    while isinstance(product, ir.Cast) and _keeps_floats(product):
+        product = product.operand
+    return product if step.fuses and isinstance(product, ir.Binary) and product.operator == "*" else None
 
 
 def _keeps_floats(cast: ir.Cast) -> bool:

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,6 +43,10 @@ class _Place(NamedTuple):
     """Whether every thread of a GPU's team runs what stands here."""
     is_for_pack: bool = False
     """Whether what stands here is run once for all the slots of a pack."""
+    is_in_lanes: bool = False
+    """Whether it is run for all the lanes of a vector, whose loops may differ in length."""
+    reduced: Set[ir.Var] = frozenset()
+    """The sums that a loop in lanes looks after."""
 
     def having(self, carries: tuple[ir.Carry, ...]) -> _Place:
         return self._replace(carries={**self.carries, **{one.subject: one.variable for one in carries}})
@@ -91,17 +95,15 @@ class _Carrier:
         match statement:
             case ir.Loop() if self.gpu and place.is_uniform and statement.variable in self.gpu.team_loops:
                 return self.team_loop(statement, place)
-            case ir.Loop() if statement.form.vectors:
-                # It looks after its own sum, and adds the result.
-                once = dict.fromkeys(sums.narrow_sums(statement), 1)
-                return (*self.room(once, place, statement.span), self.inside(statement, place))
+            case ir.Loop() if statement.form.lanes:
+                return self.in_lanes(statement, place)
             case ir.Loop():
                 return self.loop(statement, place)
             case ir.While():
                 carries = self.new_carries(statement, place)
                 return (self.counted(statement, carries, place.having(carries)),)
             case ir.ForEachSlot():
-                return (self.inside(statement, place._replace(is_for_pack=False)),)
+                return (self.inside(statement, place._replace(is_for_pack=False, is_in_lanes=False)),)
             case ir.Assign() | ir.Store() | ir.Accumulate() if place.carries:
                 return self.write(statement, place)
         return (self.inside(statement, place),)
@@ -134,7 +136,8 @@ class _Carrier:
         return tuple(
             ir.Carry(self.fresh(ir.spelled(subject.name), "carry", OBJECT), subject)
             for subject in sums.long_sums(self.op, loop)
-            if subject not in place.carries and (isinstance(subject, ir.Var) or subject in self.local_arrays)
+            if subject not in {*place.carries, *place.reduced}
+            and (isinstance(subject, ir.Var) or subject in self.local_arrays)
         )
 
     def own_terms(self, loop: Repeating, place: _Place) -> Terms:
@@ -198,12 +201,21 @@ class _Carrier:
             replace(new, carries=carries) if carries else new,
         )
 
+    def in_lanes(self, loop: ir.Loop, place: _Place) -> ir.Block:
+        """The lanes keep their own sums accurate, and each total is then one term."""
+        reduced = effects.outer_assigned(loop)
+        others = {subject: carry for subject, carry in place.carries.items() if subject not in reduced}
+        inside = place._replace(carries=others, is_in_lanes=True, reduced=reduced)
+        once = {subject: 1 for subject in place.carries if subject in reduced}
+        return (*self.room(once, place, loop.span), self.inside(loop, inside))
+
     def loop(self, loop: ir.Loop, outer: _Place) -> ir.Block:
         carries = self.new_carries(loop, outer)
         place = outer.having(carries)
         counts = self.own_terms(loop, place)
         leaves = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
-        if not counts or leaves or loop.step or any(self.own_terms(one, place) for one in _inner_loops(loop)):
+        is_whole = leaves or loop.step or outer.is_in_lanes
+        if not counts or is_whole or any(self.own_terms(one, place) for one in _inner_loops(loop)):
             return (self.counted(loop, carries, place),)
         chunks = self.in_chunks(loop, counts, carries, outer)
         if self.gpu or set(counts) != {one.subject for one in carries} or not self.is_worth_versioning(loop):

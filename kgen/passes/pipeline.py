@@ -16,19 +16,20 @@ from kgen.passes.checked_sums import speculate_checked_sums
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.batch_products import batch_products
 from kgen.passes.cpu.contract import tile_contractions
-from kgen.passes.cpu.convert_f16 import convert_f16_rows
 from kgen.passes.cpu.division import divide_by_invariants
 from kgen.passes.cpu.forward_copies import forward_copies
 from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
+from kgen.passes.cpu.skip_quiet import skip_quiet_stretches
+from kgen.passes.cpu.split_range import split_ranges
 from kgen.passes.cpu.stack import place_on_stack
 from kgen.passes.cpu.swap import swap_arrays
 from kgen.passes.cpu.time_tiles import tile_time_steps
-from kgen.passes.cpu.transpose import transpose_rows
 from kgen.passes.cpu.undo_log import log_writes
-from kgen.passes.cpu.vectorize_outer import vectorize_outer_loops
+from kgen.passes.cpu.vectorize import vectorize
+from kgen.passes.cpu.share_uniform import share_uniform_work
 from kgen.passes.cpu.walk_bits import walk_set_bits
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
 from kgen.passes.expand_private import in_registers, in_thread_axes
@@ -103,13 +104,12 @@ CPU = Target(
         on_loops(batch_products, "batches its tiles' products", is_optional=True),
         on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
         on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),
+        on_loops(skip_quiet_stretches, "skips the stretches in which a rare branch isn't taken", is_optional=True),
+        on_loops(split_ranges, "cuts a loop around the iteration that the others depend on", is_optional=True),
         on_loops(walk_set_bits, "tests 64 conditions at once"),
-        on_loops(transpose_rows, "transposes the rows that it reads many times"),
-        on_kernels(vectorize_outer_loops, "runs iterations in step, as vector lanes"),
+        on_kernels(share_uniform_work, "does once what a loop's iterations have in common"),
         on_loops(add_prefetches, "fetches indexed elements ahead, in large arrays"),
-        # After the prefetches, which must see the rows' loads.
-        on_loops(convert_f16_rows, "converts f16 a row at a time"),
-        # After the prefetches and conversions, which know a task's or a tile's loop by its bounds.
+        # After the prefetches, which know a task's or a tile's loop by its bounds.
         on_loops(
             partition_loops,
             "runs a loop's steady state apart, without its tests, clamps or remainders",
@@ -117,6 +117,7 @@ CPU = Target(
         ),
         on_loops(choose_loop_forms),
         on_kernels(guard_kernels),
+        on_kernels(vectorize),
         on_loops(divide_by_invariants, is_optional=True),
         on_kernels(carry_long_sums),
         on_kernels(place_on_stack),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kgen.runtime.binding.binder import Binding, Instance
-from kgen.runtime.binding.faults import Faulted, error_for
+from kgen.runtime.binding.faults import SOMEWHERE, Faulted, error_for
 from kgen.runtime.core import float_mode
 from kgen.runtime.core.debug import log_refusal
 from kgen.runtime.core.devices import HOST, Source
@@ -132,7 +132,8 @@ class Op:
             try:
                 return self.cpu.run(binding, arguments, False, True, deterministic)
             except Faulted as faulted:
-                if not self.reorders or self.signature.sites[faulted.fault.site].argument is not None:
+                site = faulted.fault.site
+                if site != SOMEWHERE and (not self.reorders or self.signature.sites[site].argument is not None):
                     raise
         return self.cpu.run(binding, arguments, True, True, deterministic)
 

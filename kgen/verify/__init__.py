@@ -3,6 +3,7 @@
 | module | what it demands |
 | --- | --- |
 | `types` | every node is of a known kind, and its operands have the types that it takes |
+| `lanes` | a loop in vector lanes has independent iterations, and nothing uniform in it depends on the lane |
 | `survey` | nothing: it lists a block's accesses, checks and free names, each with the place where it stands |
 | `safety` | every live check is still made, and every subscript is justified where it now stands |
 """

@@ -14,6 +14,7 @@ from kgen.ir import build
 from kgen.ir.intrinsics import INTRINSICS
 from kgen.ir.walk import Node, children, header_of, own_checks
 from kgen.verify.errors import Invalid
+from kgen.verify.lanes import check_lanes
 from kgen.verify.types import has_valid_types
 
 Scope = tuple[int, str]
@@ -139,6 +140,9 @@ class Survey:
                 place = self._expression(statement.condition, place)
                 place = self._branch(statement, place)
             case ir.Loop(variable=variable, start=start, stop=stop):
+                if lanes := statement.form.lanes:
+                    self._use(lanes.width)
+                    check_lanes(statement, lanes)
                 for bound in filter(None, (start, stop, statement.step)):
                     place = self._expression(bound, place)
                 # A proof in a `for` may also rest on what the iterations before have done.

@@ -15,4 +15,4 @@
 #include "kgen/cpu_primitives.h"
 #include "kgen/cpu_sharing.h"
 #include "kgen/cpu_stencils.h"
-#include "kgen/cpu_vectors.h"
+#include "kgen/simd_loops.h"

@@ -24,6 +24,9 @@ template <int Depth> struct Report {
     i64 position[Depth ? Depth : 1];
 };
 
+// For a guard that failed in vector lanes, where an earlier iteration may have been about to.
+constexpr i64 somewhere = -1;
+
 constexpr int max_depth = 128;
 
 struct Fault {

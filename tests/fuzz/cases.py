@@ -10,7 +10,7 @@ from tests.fuzz.specs import generate
 from tests.fuzz.watching import Unsound
 
 TARGETS = ("cpu", "simulator")
-_MODES = ("optimised", "guards_all", "lowered", "fixes_widths", "deterministic", "freezes")
+_MODES = ("optimised", "guards_all", "lowered", "fixes_widths", "deterministic", "freezes", "in_lanes")
 _DETERMINISTIC_RUN = 100
 """Neighbouring seeds are deterministic together, since their instances need a batch of their own."""
 
@@ -31,6 +31,8 @@ class Case:
     deterministic: bool = False
     freezes: bool = False
     """Whether the arrays that it doesn't write are frozen."""
+    in_lanes: bool = False
+    """Whether the outermost loop that can run in vector lanes does, whatever that gains."""
     targets: tuple[str, ...] = TARGETS
 
     @property
@@ -47,7 +49,8 @@ def case_of(seed, optimised_share=0.0, lowered_share=0.35):
     deterministic = seed // _DETERMINISTIC_RUN % 10 == 9
     freezes = Dice(f"freezes {seed}").chance(0.25)
     calls = tuple(map(caller.call, scales))
-    return Case(seed, text, calls, optimised, guards_all, lowered, lowered and fixes_widths, deterministic, freezes)
+    modes = optimised, guards_all, lowered, lowered and fixes_widths, deterministic, freezes, dice.chance(0.4)
+    return Case(seed, text, calls, *modes)
 
 
 @dataclass(frozen=True)

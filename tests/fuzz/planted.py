@@ -8,15 +8,15 @@ from dataclasses import replace
 from unittest import mock
 
 from kgen import ir, verify
+from kgen.analysis.divergence import Divergence
 from kgen.ir import build
-from kgen.ir.walk import arrays_read, rewrite
+from kgen.ir.walk import rewrite
 from kgen.lower import code, cpu
 from kgen.lower.expressions import ExpressionLowerer
 from kgen.lower.statements import StatementLowerer, functor
 from kgen.passes import guards, invariants, reuse_loads, zeros
-from kgen.passes.cpu import convert_f16
 from kgen.passes.gpu import atomics
-from kgen.passes.pipeline import CPU, GPU
+from kgen.passes.pipeline import GPU
 from kgen.passes.transaction import _Protector
 from kgen.prove import races
 from kgen.prove.execute import Execution
@@ -135,20 +135,9 @@ def contention_missed():
     return mock.patch.object(races._Meeting, "may_be", lambda _: False)
 
 
-def convert_whole_rows(plan, kernel):
-    """Takes every loop to be one tile long."""
-    fused, buffers = {test.subject for test in kernel.fused}, []
-
-    def change(node):
-        is_plain_loop = isinstance(node, ir.Loop) and not fused & arrays_read(node)
-        return convert_f16._staged(plan.op, node, buffers) if is_plain_loop else node
-
-    block = rewrite(kernel.body, change)
-    return (*(ir.Allocate(buffer, None, kernel.span, zeroed=build.FALSE) for buffer in buffers), *block)
-
-
-def row_buffer_overrun():
-    return _unverified(instead_of(CPU, "convert_f16_rows", convert_whole_rows))
+def masks_ignored():
+    """Every assignment in vector lanes is made in all of them."""
+    return mock.patch.object(Divergence, "is_masked", lambda *_: False)
 
 
 def fault_record_shared():

@@ -1,7 +1,5 @@
 import itertools
-import os
 import re
-import subprocess
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +7,6 @@ import pytest
 
 from kgen.check import check_source
 from kgen.diagnostics import Source
-from kgen.runtime.toolchain import cxx, cxx_flags
 from tests.fuzz import campaign, features, planted, workers
 from tests.fuzz.cases import TARGETS, case_of
 from tests.fuzz.inputs import size_of
@@ -86,18 +83,6 @@ def test_specs_cover_the_language():
 @pytest.mark.parametrize(("bug", "start", "pattern", "kind"), PLANTED, ids=[bug.__name__ for bug, *_ in PLANTED])
 def test_planted_bug_is_found(worker, bug, start, pattern, kind):
     case, _ = first_failure(worker, bug, start, pattern, kind)
-    (without_bug,) = worker.run([case])
-    assert not without_bug.failure
-
-
-def test_overrun_of_a_buffer_for_f16_is_found(worker):
-    """At the real thresholds: a task that is cut at a lowered one is shorter than the buffer."""
-    macros = subprocess.check_output([*cxx.compiler(), *cxx_flags.instruction_set(), "-xc++", "-dM", "-E", os.devnull])
-    if b"__F16C__" not in macros or b"__clang__" in macros:
-        pytest.skip("only GCC's code for x86 has the buffer")
-    pattern = r"f16\[[\s\S]*require x.*\n +if a\d+:\n +require"
-    bug = planted.row_buffer_overrun
-    case, _ = first_failure(worker, bug, 572, pattern, "a crash", optimised_share=1, lowered_share=0)
     (without_bug,) = worker.run([case])
     assert not without_bug.failure
 

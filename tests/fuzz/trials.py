@@ -19,6 +19,7 @@ from kgen.diagnostics import Source, SpecError
 from kgen.driver.in_memory import load
 from kgen.driver.pipeline import proved_ops
 from kgen.interpret import OutOfSteps
+from kgen.passes.cpu import vectorize
 from kgen.runtime.binding import widths
 from kgen.runtime.cpu.op import CpuOp
 from kgen.runtime.cuda import launch_shapes
@@ -43,6 +44,7 @@ METERED = "KGEN_FUZZ_METERED"
 _MOST_SHORTAGES = 4
 _THREADS = (2, 3, 4, 7)
 _FIXED_WIDTHS = mock.patch.multiple(widths, LARGE_CALL=12, _WIDTHS_PER_INSTANCE=1)
+_ALWAYS_IN_LANES = mock.patch.object(vectorize, "LEAST_GAIN", 0)
 _SHORT_PIECES = mock.patch.multiple(launch_shapes, SHORTEST_PIECE=1, _BUSY_THREADS=8)
 _WIDE_TEAMS = mock.patch.multiple(
     launch_shapes,
@@ -108,7 +110,8 @@ class _Trial:
     def turns(self):
         """Fills in the report. It yields whenever it must wait for the batch to be compiled."""
         case, op, report = self.case, self.op, self.report
-        self.function = load(replace(op, findings=replace(op.findings, verdicts={})) if case.guards_all else op)
+        with _ALWAYS_IN_LANES if case.in_lanes else nullcontext():
+            self.function = load(replace(op, findings=replace(op.findings, verdicts={})) if case.guards_all else op)
         pending, agreed = list(itertools.product(range(len(case.calls)), case.targets)), set()
         while pending:
             due, pending = pending, []

@@ -13,7 +13,9 @@ from kgen.ir.types import F32
 from kgen.ir.walk import find, rewrite, unchecked
 from kgen.passes.driver import on_loops, on_op
 from kgen.passes.pipeline import CPU, GPU
-from tests.fuzz.planted import convert_whole_rows
+from kgen.analysis import lanes
+from kgen.passes.cpu.vectorize import vectorize
+from unittest import mock
 from tests.support.passes import ahead_of, instead_of
 
 on_both = pytest.mark.parametrize("target", [CPU, GPU], ids=lambda target: target.name)
@@ -29,10 +31,15 @@ op differences(x: f32[N]) -> (out: f32[N]):
         if i > 0:
             out[i] = x[i] - x[i - 1]
 """
-HALVES = """\
-op doubled(x: f16[N]) -> (out: f32[N]):
+DOUBLED = """\
+op doubled(x: mut f32[N]):
     parallel i in 0..N:
-        out[i] = 2 * f32(x[i])
+        x[i] *= 2
+"""
+RUNNING = """\
+op running(x: mut f32[N]):
+    for i in 1..N:
+        x[i] = x[i] * x[i - 1]
 """
 
 
@@ -114,9 +121,31 @@ def test_a_buffer_of_the_passes_own(target, length, fits):
         assert "nothing shows that `buffer[i]` is inside its array" in refusal(DIFFERENCES, patch)
 
 
-def test_an_intrinsic_that_overruns_its_buffer():
-    message = refusal(HALVES, instead_of(CPU, "convert_f16_rows", convert_whole_rows))
-    assert "keeps an intrinsic inside its array" in message
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda lanes: lanes._replace(varying=frozenset()), "is uniform, but differs between lanes"),
+        (lambda lanes: lanes._replace(may_overlap=True), "vectors overlap"),
+    ],
+)
+def test_lanes_of_the_wrong_form(change, problem):
+    def broken(plan, kernel):
+        def in_loop(node):
+            lanes = type(node) is ir.Loop and node.form.lanes
+            return replace(node, form=ir.LoopForm(lanes=change(lanes))) if lanes else node
+
+        kernel = vectorize(plan, kernel)
+        return replace(kernel, body=rewrite(kernel.body, in_loop))
+
+    assert problem in refusal(DOUBLED, instead_of(CPU, "vectorize", broken))
+
+
+def test_lanes_that_depend_on_each_other():
+    def broken(plan, kernel):
+        with mock.patch.object(lanes, "loop_obstacle", lambda _: None):
+            return vectorize(plan, kernel)
+
+    assert "an earlier one has written" in refusal(RUNNING, instead_of(CPU, "vectorize", broken))
 
 
 @on_both

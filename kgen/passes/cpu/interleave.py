@@ -1,4 +1,4 @@
-"""Interleaves the searches of a vector's lanes, so that their cache misses overlap. Outer-loop vectorisation calls it.
+"""Interleaves the searches of a vector's lanes, so that their cache misses overlap. `share_uniform_work` calls it.
 
     parallel i in a tile:                   while true:
         while lo < hi:                          for each i: address[i] = that of keys[mid[i]], if lo[i] < hi[i]
@@ -23,8 +23,17 @@ from kgen.ir.walk import assigned_in, map_children, moved, reads_in, variables_i
 from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, any_of
 
 
+ROUND = "round"
+"""The label of the loops over the lanes, which are shaped for the C++ compiler's own vectoriser."""
+
+
 def is_chasing(loop: ir.While) -> bool:
-    """Whether the loop is a search: its subscripts change as it goes, and it has no inner loop, jump or store."""
+    """Whether the loop is a search: its subscripts change as it goes, and it has no inner loop, jump or store.
+
+    One whose condition loads is left alone. Such probes are mostly short, and all would wait for the longest.
+    """
+    if reads_in(loop.condition):
+        return False
     waits = any(variables_in(load.indices) & (assigned_in(loop) | effects.declared_in(loop)) for load in reads_in(loop))
     return waits and not effects.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
 

@@ -1,4 +1,4 @@
-"""Chooses how each loop is written for the C++ compiler: in vectors, as independent iterations, or unrolled.
+"""Chooses how each loop is written for the C++ compiler: as independent iterations, or unrolled.
 
 parallel k in first..stop:          parallel k in first..stop:  # unroll, staggers total
     total += x[indices[k]]              total += x[indices[k]]
@@ -14,7 +14,6 @@ from kgen.ir import build, types
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import find, reads_in, walk, with_blocks, writes_in
 from kgen.passes.cpu.prefetch import follows_indices
-from kgen.passes.cpu.vectorize_inner import ragged_variables, vectors_for
 
 _LONG_BODY = 150
 """In nodes. Unrolling gains such a loop nothing."""
@@ -37,7 +36,6 @@ def _float_sums(loop: ir.Loop) -> tuple[ir.Var, ...]:
 class _Chooser:
     def __init__(self, plan: Plan, kernel: Kernel) -> None:
         self.op, self.kernel, self.static = plan.op, kernel, plan.scalars.static
-        self.ragged = ragged_variables(kernel.body)
         self.has_tiles = any(one.name == "tile" for one in find(kernel.opening, ir.Intrinsic))
 
     def block(self, block: ir.Block) -> ir.Block:
@@ -50,8 +48,6 @@ class _Chooser:
         return all(effects.depends_only_on(end, self.static) for end in (loop.start, loop.stop))
 
     def form(self, loop: ir.Loop) -> ir.LoopForm:
-        if vectors := vectors_for(self.op, self.kernel, loop, self.ragged):
-            return ir.LoopForm(vectors=vectors)
         inner, has_while = find(loop.body, ir.Loop), effects.holds(loop.body, ir.While)
         form = ir.LoopForm(is_scalar=bool(inner) or has_while)
         if follows_indices(loop):

@@ -87,17 +87,35 @@ def add_prefetches(plan: Plan, kernel: Kernel) -> ir.Block:
     declared = find(kernel.opening, ir.Declare)
     task_starts = {one.variable for one in declared if getattr(one.value, "name", None) == "task_start"}
 
-    def visit(statements: ir.Block) -> ir.Block:
-        return tuple(_with_prefetches(with_blocks(statement, visit), op, task_starts) for statement in statements)
+    def visit(statements: ir.Block, around: frozenset[ir.Var]) -> ir.Block:
+        return tuple(change(statement, around) for statement in statements)
 
-    return visit(block)
+    def change(statement: ir.Statement, around: frozenset[ir.Var]) -> ir.Statement:
+        inside = around | {statement.variable} if isinstance(statement, ir.Loop) and statement.is_parallel else around
+        return _with_prefetches(with_blocks(statement, lambda body: visit(body, inside)), op, task_starts, around)
+
+    return visit(block, frozenset())
 
 
-def _with_prefetches(statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var]) -> ir.Statement:
+def is_request(statement: ir.Statement) -> bool:
+    """Whether the statement does nothing but prefetch."""
+    has_effects = effects.holds(statement, ir.Store, ir.Accumulate, ir.Assign, ir.Loop, ir.While, ir.Guard)
+    return isinstance(statement, ir.If) and not has_effects and _prefetches(statement)
+
+
+def _prefetches(statement: ir.If) -> bool:
+    names = {getattr(one.value, "name", None) for one in find(statement, ir.Evaluate)}
+    return names == {"prefetch"} and not any(effects.jumps_out_of((statement,))) and not find(statement, ir.ArgReduce)
+
+
+def _with_prefetches(
+    statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var], around: Set[ir.Var]
+) -> ir.Statement:
+    """`around` has the variables of the parallel loops around it, whose neighbouring iterations may run in step."""
     if not isinstance(statement, ir.Loop) or statement.step:
         return statement
     optional = signature.optional_arrays(op)
-    lookahead = _Lookahead(statement, _ordered_arrays(op), optional, statement.start in task_starts)
+    lookahead = _Lookahead(statement, _ordered_arrays(op), optional, statement.start in task_starts, around)
     if not (requests := lookahead.requests()):
         return statement
 
@@ -117,7 +135,8 @@ def _with_prefetches(statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var
 
 
 class _Lookahead:
-    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array], spans_task: bool) -> None:
+    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array], spans_task: bool, around: Set[ir.Var]) -> None:
+        self.around = around
         self.ordered, self.optional, self.spans_task = ordered, optional, spans_task
         self.samples: dict[ir.Expr, ir.Declare] = {}
         self.disturbances: dict[ir.Expr, None] = {}
@@ -183,7 +202,7 @@ class _Lookahead:
 
     def request(self, load: ir.Load, conditions: tuple[ir.Expr, ...]) -> Iterator[ir.Statement]:
         variable = self.loop.variable
-        is_row = bool(load.indices) and any(_walks(load.indices[-1], column) for column in self.columns)
+        is_row = bool(load.indices) and any(_walks(load.indices[-1], column) for column in self.columns | self.around)
         indices = (*load.indices[:-1], build.ZERO) if is_row else load.indices
         depth = max((self.depth(self.ahead(index, variable), variable) for index in indices), default=0)
         if not depth or load.array in self.local or load.array.space in ("shared", "private"):

@@ -18,6 +18,8 @@ _ERRORS: dict[str, type[KernelError]] = {
     **dict.fromkeys(("overflow", "division", "shift", "exponent", "cast", "total"), NumericError),
     "shape": ArgumentError,
 }
+SOMEWHERE = -1
+"""The site of a guard that failed in vector lanes, as in templates/kgen/fault.h."""
 _INVARIANTS = ("range", "sorted", "unique", "partitions")
 
 

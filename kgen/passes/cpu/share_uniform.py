@@ -1,19 +1,18 @@
-"""Outer-loop vectorisation: runs the iterations of an innermost parallel loop in step, each in a vector *lane*.
+"""Does once what the iterations of an innermost parallel loop have in common: an index, its guard, a branch.
 
-    parallel d in 0..D:                 for first in 0..D step 128:
-        total = 0                           totals[:] = 0
-        for k in start..stop:               for k in start..stop:
-            total += x[indices[k], d]           j = indices[k]
-        out[d] = total                          parallel d in the tile: totals[d - first] += x[j, d]
-                                            parallel d in the tile: out[d] = totals[d - first]
+    parallel d in 0..D:                 if 0 < D:
+        if idx[k] >= 0:                     j = idx[k]
+            out[k, d] = x[idx[k], d]        if j >= 0:
+                                                parallel d in 0..D: out[k, d] = x[j, d]
 
-What is uniform (an index, its guard, an inner loop's bounds) is done once. A divergent variable that outlives one loop
-over the lanes becomes a small array, which the C++ compiler keeps in registers.
+A loop with a search in it is cut into tiles, whose iterations, the *lanes*, search in step: see `interleave`. A variable
+that outlives one loop over the lanes then becomes a small array.
 """
 
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 from kgen import ir
@@ -33,12 +32,11 @@ from kgen.ir.walk import (
     variables_in,
     with_blocks,
 )
-from kgen.passes.cpu.interleave import in_rounds, is_chasing
-from kgen.passes.cpu.vectorize_inner import ragged_variables, vectors_for
+from kgen.passes.cpu.interleave import ROUND, in_rounds, is_chasing
 from kgen.passes.reuse_loads import Extractor
 
 
-def vectorize_outer_loops(plan: Plan, kernel: Kernel) -> Kernel:
+def share_uniform_work(plan: Plan, kernel: Kernel) -> Kernel:
     lanes = _Lanes(plan.op, kernel)
     body = kept(kernel.body, lanes.apply(kernel.body))
     if body is kernel.body or not kernel.cpu:
@@ -89,10 +87,6 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
     )
 
 
-def _is_scope(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.If) and statement.condition == build.TRUE
-
-
 def _gains_in_step(uniformity: Uniformity, loop: ir.Loop | ir.While) -> bool:
     """Whether the lanes of an inner loop read neighbouring elements."""
     divergent = (load.indices for load in find(loop.body, ir.Load) if uniformity.is_divergent(load.indices))
@@ -108,6 +102,7 @@ class _Split:
         self.uniformity = Uniformity(loop.variable, loop.body, _gains_in_step)
         self.first, self.stop = ir.Var(f"{self.lane.name}@first"), ir.Var(f"{self.lane.name}@last")
         self.runs: list[ir.Loop] = []
+        self.has_searches = False
 
     def block(self, block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
@@ -147,14 +142,15 @@ class _Split:
         """A sum that has lost its branches could no longer be kept accurate."""
         return is_chasing(loop) and self.uniformity.is_divergent(loop.condition) and not long_sums(self.lanes.op, loop)
 
-    def over_lanes(self, body: ir.Block) -> ir.Loop:
-        self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span))
+    def over_lanes(self, body: ir.Block, label: str | None = None) -> ir.Loop:
+        self.runs.append(ir.Loop("parallel", self.lane, self.first, self.stop, body, self.loop.span, label=label))
         return self.runs[-1]
 
     def in_rounds(self, loop: ir.While) -> ir.While:
         name = f"{self.lane.name}{len(self.runs)}"
-        rounds, own = in_rounds(self.lanes.op, self.lanes.kernel, loop, name, self.over_lanes)
+        rounds, own = in_rounds(self.lanes.op, self.lanes.kernel, loop, name, partial(self.over_lanes, label=ROUND))
         self.uniformity.divergent |= own
+        self.has_searches = True
         return rounds
 
     def result(self) -> ir.Statement | None:
@@ -174,9 +170,8 @@ class _Split:
             bounds = (ir.Declare(self.first, loop.start, span), ir.Declare(self.stop, loop.stop, span))
             return ir.If(ir.Compare("<", loop.start, loop.stop), (*bounds, *body), (), span, origin=loop.origin)
 
-        in_step = filter(self.uniformity.has_uniform_control, self.uniformity.in_step(loop.body))
-        if not effects.holds(body, ir.While) and all(_is_scope(statement) for statement in in_step):
-            return None  # tiles would only share a few declarations
+        if not self.has_searches:
+            return None
 
         latest = (array for array, node in effects.accumulations(loop) if node.operator == "last")
         if any(dependence.is_contended(op, self.lane, array) for array in latest):
@@ -192,15 +187,6 @@ class _Split:
             *self.in_arrays(body, arrays),
         )
         tiles = ir.Loop("for", self.first, loop.start, loop.stop, body, span, width, origin=loop.origin)
-        ragged = ragged_variables(self.lanes.kernel.body)
-        down_a_column = (
-            inner
-            for inner in find(loop.body, ir.Loop)
-            if any(load.indices[-2:] == (inner.variable, self.lane) for load in reads_in(inner))
-        )
-        if any(vectors_for(op, self.lanes.kernel, inner, ragged) for inner in down_a_column):
-            # Where an instance has one lane, its inner loops go along neighbouring elements.
-            return ir.If(ir.Compare("==", width, build.ONE), (loop,), (tiles,), span)
         return tiles
 
     def keeps_order(self, block: ir.Block) -> bool:

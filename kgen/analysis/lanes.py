@@ -1,0 +1,135 @@
+"""What keeps a loop, or a statement of it, from running in vector lanes. Each answer is a clause for a user."""
+
+from __future__ import annotations
+
+from kgen import ir
+from kgen.analysis import effects
+from kgen.analysis.divergence import Divergence
+from kgen.ir.intrinsics import INTRINSICS, WRAPPING
+from kgen.ir.types import kinds
+from kgen.ir.walk import arrays_read, arrays_written, assigned_in, blocks_of, find, header_of, variables_in, walk
+
+IN_LANES = frozenset(
+    {
+        *WRAPPING.values(),
+        *(f"{operation}_overflows" for operation in ("add", "subtract", "multiply", "divide", "power", "shift")),
+        *("negate", "negate_overflows", "divides_by_zero", "is_negative_integer", "misfits"),
+        *("choose", "same_bits", "precedes", "outside", "below", "differs", "total", "forget"),
+    }
+)
+"""The intrinsics that take varying operands."""
+_ONCE_FOR_ALL = ("prefetch", "limit_wait", "make_room", "forget")
+"""Those whose effect need not be repeated for each lane."""
+_UNSUPPORTED = "it does something that has no vector form"
+
+
+def _name(subject: ir.Var | ir.Array) -> str:
+    return f"`{ir.spelled(subject.name).partition('@')[0]}`"
+
+
+def loop_obstacle(lanes: Divergence) -> str | None:
+    """What makes the loop's iterations depend on each other, or on their order."""
+    loop = lanes.loop
+    if loop.step:
+        return "it has a step"
+    if any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body)):
+        return "it may be left early"
+    for variable in sorted(lanes.reduced, key=lambda one: one.name):
+        if not _is_reduction(loop, variable):
+            return f"each iteration needs the {_name(variable)} that the one before has left"
+    for array in sorted(arrays_written(loop) - effects.allocated_in(loop), key=lambda one: one.name):
+        if not (loop.is_parallel or is_own(lanes, array)):
+            return f"an iteration may need an element of {_name(array)} that an earlier one has written"
+        stores = [step for subject, step in effects.accumulations(loop) if subject == array and step.operator == "last"]
+        inner = (node for node in walk(loop.body) if isinstance(node, ir.Loop | ir.While))
+        is_repeated = len(stores) > 1 or any(step in find(one, ir.Accumulate) for one in inner for step in stores)
+        if is_repeated and not is_own(lanes, array):
+            return f"its `last=` stores into {_name(array)} must keep their order"
+    return None
+
+
+def _is_reduction(loop: ir.Loop, variable: ir.Var) -> bool:
+    """Whether the loop only accumulates into the variable, in a way that may be regrouped."""
+    mentions = sum(node == variable for node in find(loop.body, ir.Var))
+    contests = [one for one in find(loop, ir.ArgReduce) if variable in (one.found, one.best, one.winner)]
+    if contests:
+        return mentions == len(contests) == 1 and contests[0].candidate == loop.variable
+    steps = [step for step in find(loop, ir.Accumulate) if step.target == variable]
+    operators = {step.operator.replace("-", "+") for step in steps}
+    is_exact = operators == {"+"} and "float" not in kinds(variable.type)
+    return mentions == len(steps) and len(operators) == 1 and "last" not in operators and (loop.is_parallel or is_exact)
+
+
+def is_own(lanes: Divergence, array: ir.Array) -> bool:
+    """Whether, on some axis, all the array's subscripts are one expression, which moves with the loop alone."""
+    loop = lanes.loop
+    if any(one.array == array for one in find(loop.body, ir.ArrayRef)):
+        return False
+    inner = effects.declared_in(loop.body) | lanes.changing
+    subscripts = (load.indices for load in find(loop.body, ir.Load) if load.array == array)
+    return any(
+        len(set(axis)) == 1
+        and isinstance(slope := lanes.slope(axis[0]), ir.Const)
+        and slope.value != 0
+        and not variables_in(axis[0]) & inner
+        and not find(axis[0], ir.Load)
+        for axis in zip(*subscripts, strict=True)
+    )
+
+
+def own_obstacle(lanes: Divergence, statement: ir.Statement) -> str | None:
+    """Of the statement itself, without its blocks."""
+    match statement:
+        case ir.Evaluate(value) if getattr(value, "name", None) not in _ONCE_FOR_ALL:
+            return _UNSUPPORTED
+        case ir.Allocate() if statement.alias or statement.array.space != "scratch" or lanes.varies(statement):
+            return f"each iteration fills its own {_name(statement.array)}"
+        case ir.Loop() if statement.form.lanes:
+            return _UNSUPPORTED
+        case ir.Loop() | ir.While() if any(isinstance(one.subject, ir.Array) for one in statement.carries):
+            return _UNSUPPORTED
+    for call in find(header_of(statement), ir.Intrinsic):
+        is_on_element = INTRINSICS[call.name].operands[:1] == ("carry",) and find(call, ir.Load)
+        if INTRINSICS[call.name].writes is not None or (
+            lanes.varies(call) and (call.name not in IN_LANES or is_on_element)
+        ):
+            return _UNSUPPORTED
+    return None
+
+
+def can_go_by_lane(statement: ir.Statement) -> bool:
+    """Whether the statement can be run for one lane after another: its effects are on arrays alone."""
+    declares = isinstance(statement, ir.Declare | ir.Allocate)
+    return not (declares or effects.outer_assigned(statement) or any(effects.jumps_out_of((statement,))))
+
+
+def obstacle(lanes: Divergence, block: ir.Block) -> str | None:
+    for statement in block:
+        if isinstance(statement, ir.ForEachSlot):
+            if not all(can_go_by_lane(one) for one in statement.body):
+                return _UNSUPPORTED
+            continue
+        inner = (obstacle(lanes, one) for one in blocks_of(statement))
+        if found := own_obstacle(lanes, statement) or next(filter(None, inner), None):
+            return found
+    return None
+
+
+def has_effects(loop: ir.Loop, tree: ir.Statement | ir.Block) -> bool:
+    """Whether a part of the loop's body changes anything that outlasts the iteration."""
+    changes = arrays_written(tree) - effects.allocated_in(loop) or assigned_in(tree) & effects.outer_assigned(loop)
+    return bool(changes) or any(getattr(one.value, "name", None) not in _ONCE_FOR_ALL for one in find(tree, ir.Evaluate))
+
+
+def can_start_afresh(loop: ir.Loop) -> bool:
+    """Whether the iteration has had no effect yet wherever it limits a wait."""
+    limits = (at for at, one in enumerate(loop.body) if any(call.name == "limit_wait" for call in find(one, ir.Intrinsic)))
+    return not has_effects(loop, loop.body[: max(limits, default=-1) + 1])
+
+
+def can_repeat(loop: ir.Loop) -> bool:
+    """Whether running iterations a second time changes nothing."""
+    written = arrays_written(loop) - effects.allocated_in(loop)
+    accumulated = {array for array, _ in effects.accumulations(loop)}
+    is_plain = all(getattr(one.value, "name", None) in _ONCE_FOR_ALL for one in find(loop, ir.Evaluate))
+    return is_plain and not (effects.outer_assigned(loop) or written & (arrays_read(loop) | accumulated))

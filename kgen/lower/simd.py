@@ -1,0 +1,385 @@
+"""Lowers a loop that runs in vector lanes, over templates/kgen/simd_loops.h. Its body becomes a function of a mask.
+
+A branch on a varying condition runs both arms, each under its own mask. A loop that lanes leave at different times goes
+round until none is left. Uniform code runs as it would in a scalar loop, but only while some lane is active.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from kgen import ir
+from kgen.analysis import effects, lanes
+from kgen.analysis.cost import costly_calls
+from kgen.analysis.divergence import Divergence
+from kgen.ir import build
+from kgen.ir.plan import CAREFUL, Kernel, Plan
+from kgen.ir.types import U64, kinds
+from kgen.ir.walk import find, variables_in, walk
+from kgen.lower import code
+from kgen.lower.code import bare, call
+from kgen.lower.context import Context
+from kgen.lower.expressions import NONE
+from kgen.lower.kernel import reductions_in
+from kgen.lower.simd_expressions import AGAIN, LaneExpressions, Mask, Vector
+from kgen.lower.statements import best_of, factors_of, functor
+
+_FAILED, _DONE = code.Jump("return simd::failed"), code.Jump("return simd::done")
+_LONGEST_UNTESTED = 40
+"""In nodes. A shorter block is run even for no lane, since the test might be mispredicted."""
+_CONVEX = ("outside", "add_overflows", "subtract_overflows", "multiply_overflows", "misfits")
+"""The tests that pass for all values between two that pass."""
+
+
+class _Exits(NamedTuple):
+    """The masks of a loop whose jumps are masked."""
+
+    left: code.Name
+    """The lanes that have jumped in this turn."""
+    running: code.Name | None
+
+
+def _not_const(statement: code.Statement) -> code.Statement:
+    """GCC keeps a const struct in memory."""
+    return replace(statement, changes=True) if isinstance(statement, code.Let) and not statement.type else statement
+
+
+class LaneLowerer(LaneExpressions):
+    def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
+        super().__init__(context, plan, kernel)
+        self.depth = 0
+        """How many loops in lanes are around what is being lowered."""
+        self.own_arrays: dict[ir.Array, tuple[code.Name, code.Name]] = {}
+        """Those that have an axis for the lanes, each with its extent and the lane that scalar code is run for."""
+        self.exits: _Exits | None = None
+
+    def leave(self) -> code.Statement:
+        return _FAILED if self.depth else super().leave()
+
+    def extents(self, array: ir.Array) -> list[code.Expr]:
+        return [*super().extents(array), *self.own_arrays.get(array, ())[:1]]
+
+    def element(self, load: ir.Load) -> code.Expr:
+        place = super().element(load)
+        assert isinstance(place, code.Call)
+        return call(place.function, *place.arguments, *self.own_arrays.get(load.array, ())[1:])
+
+    def is_lanes_own(self, array: ir.Array) -> bool:
+        return array in self.own_arrays
+
+    def in_lanes(self, loop: ir.Loop, form: ir.Lanes) -> None:
+        position, width = self.variable(loop.variable).text, self.variable(form.width)
+        start = self.evaluated_once(loop.start, f"{position}_start")
+        stop = self.evaluated_once(loop.stop, f"{position}_stop")
+        roles = ("active", "width", "doubt", "lane", "turns")
+        active, own_width, doubt, lane, turns = (code.Name(self.names.fresh(role)) for role in roles)
+        shape = Divergence(loop, form.varying)
+        vector = Vector(shape, own_width, active, lane, turns, Mask(active), doubt if form.has_whole else None)
+        reductions = reductions_in(loop.body)
+        for one in reductions:
+            name = vector.partials[one.variable] = code.Name(self.names.fresh(f"{ir.spelled(one.variable.name)}_lanes"))
+            held = one.step.best.type if isinstance(one.step, ir.ArgReduce) else one.variable.type
+            kind = code.Name(one.operator.function)  # type: ignore[union-attr]
+            self.emit(code.Let(name.text, call("simd::Partial", types=(kind, held, width)), changes=True))
+
+        outer = getattr(self, "vector", vector), self.exits, dict(self.own_arrays)
+        self.vector, self.depth = vector, self.depth + 1
+        with self.collecting() as body:
+            self.turn(loop.body, None)
+        (self.vector, self.exits, self.own_arrays), self.depth = outer, self.depth - 1
+
+        opening = [code.Let(own_width.text, code.Name(f"simd::width_of<decltype({active.text})>"), ir.I64)]
+        opening += [code.Let(doubt.text, call("simd::doubt", active), changes=True)] * vector.may_repeat
+        if limits := any(one.name == "limit_wait" for one in find(loop, ir.Intrinsic)):
+            opening.append(code.Let(turns.text, code.Literal(0), ir.I64, changes=True))
+        parameters = (f"i64 {position}", f"auto {active.text}")
+        closure = code.Closure(self.names.fresh(f"from_{position}"), parameters, code.rewrite((*opening, *body, _DONE), _not_const), True)
+        ways = {"has_whole": form.has_whole, "may_overlap": form.may_overlap, "may_repeat": vector.may_repeat or limits}
+        way = code.Name(" | ".join(f"simd::{name}" for name, applies in ways.items() if applies) or "simd::masked")
+        settings = (width, *(bare(self.expr(one)) for one in (form.element_bits, form.length)), way)
+        failed = call("simd::fails_in_lanes", bare(start), bare(stop), code.Name(closure.name), types=settings)
+        self.emit(closure, self.noticing(loop, failed))
+        for one in reductions:
+            total = call(f"{vector.partials[one.variable].text}.total")
+            if one.variable in self.partials:
+                self.emit(code.Do(call("kg::update", one.operator, self.partials[one.variable], total)))
+            else:
+                self.commit(one, total)
+
+    def noticing(self, loop: ir.Loop, failed: code.Expr) -> code.Statement:
+        if not find(loop.body, ir.Guard):
+            return code.Do(failed)
+        report = call("task.fail", code.Name("kg::somewhere"), NONE, NONE, NONE)
+        return code.Guard(failed, (code.Do(report), self.leave()), "the careful instance finds where")
+
+    def turn(self, body: ir.Block, running: code.Name | None) -> None:
+        """One iteration of a loop whose jumps are masked."""
+        outer, self.exits = self.exits, None
+        if any(effects.jumps_out_of(body)):
+            self.exits = _Exits(code.Name(self.names.fresh("jumped")), running)
+            self.emit(code.Let(self.exits.left.text, self.lane_variable(ir.BOOL, code.Literal(False)), changes=True))
+        self.lane_block(body)
+        self.exits = outer
+
+    def lane_block(self, block: ir.Block) -> None:
+        for place, statement in enumerate(block):
+            self.lane_statement(statement)
+            if self.exits and block[place + 1 :] and any(effects.jumps_out_of((statement,))):
+                self.masked_block(block[place + 1 :], self.narrowed("without", self.exits.left))
+                break
+        self.settle_doubt()
+
+    def masked_block(self, block: ir.Block, mask: Mask) -> None:
+        is_tested = self.is_worth_skipping(block)
+        with self.collecting() as statements, self.under(mask._replace(may_be_empty=not is_tested)):
+            self.lane_block(block)
+        self.emit(code.If(call("simd::any", mask.name), tuple(statements)) if is_tested else code.Scope(tuple(statements)))
+
+    def is_worth_skipping(self, block: ir.Block) -> bool:
+        """Or whether it must be, since it has uniform code that can't be run for no lane."""
+        shape = self.vector.shape
+        return (
+            effects.holds(block, ir.Loop, ir.While, ir.Allocate, ir.Evaluate, ir.ForEachSlot)
+            or sum(1 for _ in walk(block)) > _LONGEST_UNTESTED
+            or bool(costly_calls(block))
+            or any(load.array in shape.varying for load in find(block, ir.Load))
+        )
+
+    @contextmanager
+    def effect(self, statement: ir.Statement) -> Iterator[None]:
+        """Around the lowering of its operands."""
+        yield
+        self.settle_doubt()
+        if lanes.has_effects(self.vector.shape.loop, statement):
+            self.vector.doubt = None
+
+    def assigning(self, statement: ir.Statement) -> code.Expr:
+        mask = self.vector.mask.name
+        return mask if self.vector.shape.is_masked(statement) else call("simd::every", self.vector.whole)
+
+    def lane_statement(self, statement: ir.Statement) -> None:
+        shape = self.vector.shape
+        match statement:
+            case ir.Declare(variable, value):
+                self.declare(variable, value)
+            case ir.Assign(variable, value) if variable in shape.varying:
+                self.emit(code.Do(call("simd::assign", self.assigning(statement), self.variable(variable), self.operand(value))))
+            case ir.Assign(variable, value):
+                self.emit(code.Set(self.variable(variable), self.uniform(value)))
+            case ir.Store() | ir.Accumulate(target=ir.Load()):
+                self.lane_write(statement)
+            case ir.Accumulate() | ir.ArgReduce():
+                self.lane_reduction(statement)
+            case ir.Allocate(array):
+                self.own_arrays[array] = self.vector.width, self.vector.lane
+                self.allocate(statement)
+            case ir.If():
+                self.lane_branch(statement)
+            case ir.Loop() | ir.While():
+                with self.effect(statement):
+                    pass
+                self.lane_loop(statement)
+            case ir.Break() | ir.Continue() if self.exits:
+                mask, (left, running) = self.vector.mask.name, self.exits
+                self.emit(code.Set(left, call("simd::one_of", left, mask)))
+                if running and isinstance(statement, ir.Break):
+                    self.emit(code.Set(running, call("simd::without", running, mask)))
+            case ir.Guard():
+                self.lane_guard(statement)
+            case ir.ForEachSlot():
+                self.by_lane(statement)
+            case ir.Evaluate(ir.Intrinsic("limit_wait")):
+                masks = self.vector.mask.name, self.vector.whole
+                self.emit(code.If(call("simd::has_waited", self.vector.turns, *masks), (AGAIN,)))
+            case ir.Evaluate(ir.Intrinsic("forget", (ir.Var(name), subject))) if subject in shape.varying:
+                self.emit(code.Do(call(f"{self.names[name]}.forget", self.vector.mask.name)))
+            case _:
+                self.settle_doubt()
+                self.statement(statement)
+
+    def declare(self, variable: ir.Var, value: ir.Expr) -> None:
+        shape, name, changes = self.vector.shape, self.variable(variable).text, variable in self.changing
+        if variable in shape.slopes or variable not in shape.varying:
+            self.emit(code.Let(name, bare(self.first_lane(value)), variable.type, changes))
+        elif changes or not shape.varies(value):
+            self.emit(code.Let(name, self.lane_variable(variable.type, self.operand(value)), changes=changes))
+        else:
+            self.emit(code.Let(name, self.operand(value)))
+
+    def term(self, step: ir.Accumulate) -> code.Expr:
+        if not (product := factors_of(step)):
+            return self.operand(build.added_term(step))
+        types = product.type, build.added_term(step).type, code.flag("Negated", step.operator == "-")
+        if "float" not in kinds(product.type):
+            return self.operand(build.added_term(step))
+        return call("simd::product", self.vector.whole, self.operand(product.left), self.operand(product.right), types=types)
+
+    def lane_write(self, write: ir.Store | ir.Accumulate) -> None:
+        assert isinstance(write.target, ir.Load)
+        operator = "last" if isinstance(write, ir.Store) else write.operator
+        with self.effect(write):
+            value = self.operand(write.value) if isinstance(write, ir.Store) else self.term(write)
+            step, place = self.access(write.target)
+        mask = self.vector.mask
+        if write.target.array in self.vector.shape.varying and step == code.Literal(1):
+            if operator != "last":
+                old = call("simd::load", call("simd::every", mask.name), *place, types=(step,))
+                value = call("simd::updated", functor(operator), old, value)
+            self.emit(code.Do(call("simd::store_own", mask.name, value, *place)))
+        elif operator == "last":
+            self.emit(code.Do(call("simd::store", mask.name, value, *place, types=(step,))))
+        else:
+            self.emit(code.Do(call("simd::accumulate", mask.name, functor(operator), value, *place, types=(step,))))
+
+    def lane_reduction(self, step: ir.Accumulate | ir.ArgReduce) -> None:
+        vector = self.vector
+        variables = (step.found, step.best, step.winner) if isinstance(step, ir.ArgReduce) else (step.target,)
+        if variables[0] not in vector.shape.varying | vector.shape.reduced:
+            is_safe = not vector.mask.may_be_empty
+            self.emit(*self.block((step,)) if is_safe else (code.If(call("simd::any", vector.mask.name), self.block((step,))),))
+            return
+        with self.effect(step):
+            operands = [*map(self.operand, (step.value, step.candidate))] if isinstance(step, ir.ArgReduce) else [self.term(step)]
+        if partial := vector.partials.get(variables[0]):  # type: ignore[arg-type]
+            self.emit(code.Do(call(f"{partial.text}.take", vector.mask.name, *operands)))
+        elif isinstance(step, ir.ArgReduce):
+            self.emit(code.Do(call("simd::challenge", self.assigning(step), best_of(step), *operands, *map(self.expr, variables))))
+        elif step.operator == "last":
+            self.emit(code.Do(call("simd::assign", self.assigning(step), self.expr(step.target), *operands)))
+        else:
+            self.emit(code.Do(call("simd::update", self.assigning(step), functor(step.operator), self.expr(step.target), *operands)))
+
+    def lane_branch(self, branch: ir.If) -> None:
+        if self.vector.shape.varies(branch.condition):
+            taken = self.named(self.operand(branch.condition), "taken")
+            for arm, function in ((branch.then, "both"), (branch.otherwise, "without")):
+                if arm:
+                    self.masked_block(arm, self.narrowed(function, taken))
+            return
+        self.settle_doubt()
+        arms = []
+        for arm in (branch.then, branch.otherwise):
+            with self.collecting() as statements:
+                self.lane_block(arm)
+            arms.append(tuple(statements))
+        is_scope = branch.condition == build.TRUE
+        self.emit(code.Scope(arms[0]) if is_scope else code.If(self.uniform(branch.condition), *arms))
+
+    def lane_guard(self, guard: ir.Guard) -> None:
+        mask, fails = self.vector.mask.name, guard.fails
+        if isinstance(fails, ir.Logic) and (fails.operator, fails.left) == ("and", CAREFUL):
+            return  # that instance has no lanes
+        test: code.Expr
+        if isinstance(fails, ir.Intrinsic) and self.is_convex(fails):
+            self.settle_doubt()
+            ends = (self.at_end(end, fails) for end in ("first", "last"))
+            test = code.Infix("&&", call("simd::any", mask), code.Infix("||", *ends))
+        else:
+            test = call("simd::any", mask, self.operand(fails))
+            self.settle_doubt()
+        what = f"line {guard.check.span.line}: {guard.check.kind}" if guard.check else "an earlier iteration has failed"
+        self.emit(code.Guard(test, (_FAILED,), what))
+
+    def is_convex(self, test: ir.Intrinsic) -> bool:
+        shape = self.vector.shape
+        varying = [one for one in test.arguments if shape.varies(one)]
+        return test.name in _CONVEX and len(varying) == 1 and shape.slope(varying[0]) is not None
+
+    def at_end(self, end: str, test: ir.Intrinsic) -> code.Expr:
+        mask, is_misfit = self.vector.mask.name, test.name == "misfits"
+        operands = (
+            call(f"simd::at_{end}", mask, self.operand(one)) if self.vector.shape.varies(one) else self.expr(one)
+            for one in test.arguments[: 1 if is_misfit else 2]
+        )
+        return call(f"kg::{test.name}", *operands, types=(test.arguments[1].type,) * is_misfit)
+
+    def lane_loop(self, loop: ir.Loop | ir.While) -> None:
+        shape = self.vector.shape
+        varying = tuple(one for one in loop.carries if one.subject in shape.varying)
+        for carry in varying:
+            place = self.carried[carry] = self.expr(carry.subject)  # type: ignore[arg-type]
+            totals = code.Name(self.names.fresh(f"{ir.spelled(carry.subject.name)}_totals"))
+            self.emit(code.Let(totals.text, call("simd::Totals", place), changes=True))
+            self.emit(code.Let(self.names[carry.variable.name], call("simd::Carries", totals), changes=True))
+        with self.carrying(tuple(one for one in loop.carries if one not in varying)):
+            if shape.diverges(loop):
+                self.divergent_loop(loop)
+            else:
+                self.uniform_loop(loop)
+        self.emit(*(code.Do(call(f"{self.names[one.variable.name]}.finish", self.carried[one])) for one in varying))
+
+    def uniform_loop(self, loop: ir.Loop | ir.While) -> None:
+        header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step) if isinstance(loop, ir.Loop) else None
+        outer, self.exits = self.exits, None
+        with self.collecting() as body:
+            self.lane_block(loop.body)
+        self.exits = outer
+        if isinstance(loop, ir.While):
+            self.emit(code.While(self.expr(loop.condition), tuple(body)))
+        elif header:
+            self.emit(code.For(header.variable, header.start, header.stop, tuple(body), header.step, header.advance))
+
+    def divergent_loop(self, loop: ir.Loop | ir.While) -> None:
+        running = code.Name(self.names.fresh("running"))
+        with self.collecting() as scope:
+            self.emit(code.Let(running.text, self.lane_variable(ir.BOOL, self.vector.mask.name), changes=True))
+            advance = self.counting(loop, running) if isinstance(loop, ir.Loop) else ()
+            with self.collecting() as body:
+                if isinstance(loop, ir.While):
+                    with self.under(Mask(running, may_be_empty=any(effects.jumps_out_of(loop.body)))):
+                        holds = self.operand(loop.condition)
+                        self.settle_doubt()
+                    self.emit(code.Set(running, call("simd::both", running, holds)))
+                self.emit(code.If(code.negated(call("simd::any", running)), (code.Jump("break"),)))
+                active = code.Name(self.names.fresh("active"))
+                self.emit(code.Let(active.text, running))
+                with self.under(Mask(active)):
+                    self.turn(loop.body, running)
+                self.emit(*advance)
+            self.emit(code.While(code.Literal(True), tuple(body)))
+        self.emit(code.Scope(tuple(scope)))
+
+    def counting(self, loop: ir.Loop, running: code.Name) -> code.Block:
+        """Starts a loop whose bounds vary, and gives the statements that go on to its next turn."""
+        shape, counter = self.vector.shape, self.variable(loop.variable)
+        is_scalar = loop.variable in shape.slopes or loop.variable not in shape.varying
+        start = self.first_lane(loop.start) if is_scalar else self.lane_variable(ir.I64, self.operand(loop.start))
+        self.emit(code.Let(counter.text, start, ir.I64 if is_scalar else None, changes=True))
+        stop, step = (code.Name(self.names.fresh(f"{counter.text}_{role}")) for role in ("stop", "step"))
+        self.emit(code.Let(stop.text, self.lane_variable(ir.I64, self.operand(loop.stop))))
+        self.emit(code.Let(step.text, self.operand(loop.step or build.ONE)))
+        self.settle_doubt()
+
+        def keep(test: code.Expr) -> code.Statement:
+            return code.Set(running, call("simd::both", running, test))
+
+        now = self.operand(loop.variable)
+        is_before = keep(call("simd::less", now, stop, types=(ir.I64,)))
+        self.emit(is_before)
+        onward = code.Set(counter, call("kg::add" if is_scalar else "simd::add", counter, step, types=(ir.I64,)))
+        if not loop.step:
+            return onward, is_before
+        rest = call("simd::subtract", stop, now, types=(ir.I64,))
+        return keep(call("simd::less", step, rest, types=(U64,))), onward
+
+    def by_lane(self, part: ir.ForEachSlot) -> None:
+        """Scalar code sees each varying variable by its own name, with one lane's value."""
+        with self.effect(part):
+            pass
+        shape, lane = self.vector.shape, self.vector.lane
+        positions = {one for guard in find(part, ir.Guard) if guard.check for one in guard.check.position}
+        wanted = (variables_in(part) | positions) & shape.varying - effects.declared_in(part)
+        variables = sorted(wanted, key=lambda one: one.name)
+        copies = [code.Name(self.names.fresh(f"{self.variable(one).text}_lanes")) for one in variables]
+        bits = code.Name(self.names.fresh("lanes_left"))
+        opening = (code.Let(copy.text, self.operand(one)) for one, copy in zip(variables, copies, strict=True))
+        self.emit(*opening, code.Let(bits.text, call("simd::bits_in", self.vector.mask.name), changes=True))
+        with self.collecting() as body:
+            self.emit(code.Let(lane.text, call("simd::take_lane", bits), ir.I64))
+            for variable, copy in zip(variables, copies, strict=True):
+                self.emit(code.Let(self.variable(variable).text, call("simd::lane_of", copy, lane), variable.type))
+            self.emit(*self.block(part.body))
+        self.emit(code.While(bits, tuple(body)))
