@@ -123,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea8064c92e8d79a6",
+    stamp="ea4e0d9b6803495a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

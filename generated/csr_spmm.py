@@ -100,11 +100,11 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a88864f38187be5f",
+    stamp="0dc1058586372b3c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
-    reorders=True,
+    reorders=False,
 )
 
 

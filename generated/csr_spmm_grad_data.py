@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3232a9d63e214b36",
+    stamp="34bf06c9ccfc51c6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f5c9c319eb857221",
+    stamp="b76cd975b687f4d9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

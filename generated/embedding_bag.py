@@ -90,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e38d2b0e10c61d77",
+    stamp="73b59f9da2a64da9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

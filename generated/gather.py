@@ -66,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="aea0dddf61d26f0f",
+    stamp="394a936a0407694e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

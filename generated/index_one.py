@@ -66,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a5d1f8d287950c36",
+    stamp="808ffcf218ba4220",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b73600f695048d1e",
+    stamp="d4c0019cb0f0831c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8fe5d45a44326b13",
+    stamp="bd5732961ad046e5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -85,7 +85,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7226ec3d4fada57a",
+    stamp="db9d773e0745f7b6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

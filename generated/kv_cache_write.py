@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5fe6d53a06fbfb92",
+    stamp="ead7ac3066871b32",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="392ddec27baf6bf0",
+    stamp="8f31fe8b262467a3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

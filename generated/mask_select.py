@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="dfbae8421fd59842",
+    stamp="f25199d18caa747f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7293a0fd62cbc7d6",
+    stamp="448fa8656140e4a9",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b705fc4916b85504",
+    stamp="3d48fdb95037368e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

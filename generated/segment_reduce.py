@@ -106,11 +106,11 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2e99236ddb0bcfed",
+    stamp="69387c417c334147",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,
-    reorders=True,
+    reorders=False,
 )
 
 

@@ -118,12 +118,16 @@ def obstacle(lanes: Divergence, block: ir.Block) -> str | None:
 def has_effects(loop: ir.Loop, tree: ir.Statement | ir.Block) -> bool:
     """Whether a part of the loop's body changes anything that outlasts the iteration."""
     changes = arrays_written(tree) - effects.allocated_in(loop) or assigned_in(tree) & effects.outer_assigned(loop)
-    return bool(changes) or any(getattr(one.value, "name", None) not in _ONCE_FOR_ALL for one in find(tree, ir.Evaluate))
+    return bool(changes) or any(
+        getattr(one.value, "name", None) not in _ONCE_FOR_ALL for one in find(tree, ir.Evaluate)
+    )
 
 
 def can_start_afresh(loop: ir.Loop) -> bool:
     """Whether the iteration has had no effect yet wherever it limits a wait."""
-    limits = (at for at, one in enumerate(loop.body) if any(call.name == "limit_wait" for call in find(one, ir.Intrinsic)))
+    limits = (
+        at for at, one in enumerate(loop.body) if any(call.name == "limit_wait" for call in find(one, ir.Intrinsic))
+    )
     return not has_effects(loop, loop.body[: max(limits, default=-1) + 1])
 
 

@@ -123,7 +123,9 @@ INTRINSICS = {
     ),
     "is_contiguous": Definition("whether an argument isn't strided, or else its last axis", ("array", "bool"), BOOL),
     "vector_bits": Definition("the size of a vector register", (), I64),
-    "limit_wait": Definition("starts the vector afresh, lane by lane, if some have long waited for this loop", (), OBJECT),
+    "limit_wait": Definition(
+        "starts the vector afresh, lane by lane, if some have long waited for this loop", (), OBJECT
+    ),
     "as_bits": Definition("64 bools as a word", ("array",), U64),
     "can_compact": Definition("whether compress and expand suit two arrays and a row", ("array", "array", "i64"), BOOL),
     "compress": Definition("to[count...] = from[position + each set bit]; how many", _MOVED, I64, writes=0),

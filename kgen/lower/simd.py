@@ -96,7 +96,9 @@ class LaneLowerer(LaneExpressions):
         if limits := any(one.name == "limit_wait" for one in find(loop, ir.Intrinsic)):
             opening.append(code.Let(turns.text, code.Literal(0), ir.I64, changes=True))
         parameters = (f"i64 {position}", f"auto {active.text}")
-        closure = code.Closure(self.names.fresh(f"from_{position}"), parameters, code.rewrite((*opening, *body, _DONE), _not_const), True)
+        closure = code.Closure(
+            self.names.fresh(f"from_{position}"), parameters, code.rewrite((*opening, *body, _DONE), _not_const), True
+        )
         ways = {"has_whole": form.has_whole, "may_overlap": form.may_overlap, "may_repeat": vector.may_repeat or limits}
         way = code.Name(" | ".join(f"simd::{name}" for name, applies in ways.items() if applies) or "simd::masked")
         settings = (width, *(bare(self.expr(one)) for one in (form.element_bits, form.length)), way)
@@ -136,7 +138,9 @@ class LaneLowerer(LaneExpressions):
         is_tested = self.is_worth_skipping(block)
         with self.collecting() as statements, self.under(mask._replace(may_be_empty=not is_tested)):
             self.lane_block(block)
-        self.emit(code.If(call("simd::any", mask.name), tuple(statements)) if is_tested else code.Scope(tuple(statements)))
+        self.emit(
+            code.If(call("simd::any", mask.name), tuple(statements)) if is_tested else code.Scope(tuple(statements))
+        )
 
     def is_worth_skipping(self, block: ir.Block) -> bool:
         """Or whether it must be, since it has uniform code that can't be run for no lane."""
@@ -166,7 +170,11 @@ class LaneLowerer(LaneExpressions):
             case ir.Declare(variable, value):
                 self.declare(variable, value)
             case ir.Assign(variable, value) if variable in shape.varying:
-                self.emit(code.Do(call("simd::assign", self.assigning(statement), self.variable(variable), self.operand(value))))
+                self.emit(
+                    code.Do(
+                        call("simd::assign", self.assigning(statement), self.variable(variable), self.operand(value))
+                    )
+                )
             case ir.Assign(variable, value):
                 self.emit(code.Set(self.variable(variable), self.uniform(value)))
             case ir.Store() | ir.Accumulate(target=ir.Load()):
@@ -215,7 +223,9 @@ class LaneLowerer(LaneExpressions):
         types = product.type, build.added_term(step).type, code.flag("Negated", step.operator == "-")
         if "float" not in kinds(product.type):
             return self.operand(build.added_term(step))
-        return call("simd::product", self.vector.whole, self.operand(product.left), self.operand(product.right), types=types)
+        return call(
+            "simd::product", self.vector.whole, self.operand(product.left), self.operand(product.right), types=types
+        )
 
     def lane_write(self, write: ir.Store | ir.Accumulate) -> None:
         assert isinstance(write.target, ir.Load)
@@ -239,18 +249,36 @@ class LaneLowerer(LaneExpressions):
         variables = (step.found, step.best, step.winner) if isinstance(step, ir.ArgReduce) else (step.target,)
         if variables[0] not in vector.shape.varying | vector.shape.reduced:
             is_safe = not vector.mask.may_be_empty
-            self.emit(*self.block((step,)) if is_safe else (code.If(call("simd::any", vector.mask.name), self.block((step,))),))
+            self.emit(
+                *self.block((step,))
+                if is_safe
+                else (code.If(call("simd::any", vector.mask.name), self.block((step,))),)
+            )
             return
         with self.effect(step):
-            operands = [*map(self.operand, (step.value, step.candidate))] if isinstance(step, ir.ArgReduce) else [self.term(step)]
-        if partial := vector.partials.get(variables[0]):  # type: ignore[arg-type]
+            operands = (
+                [*map(self.operand, (step.value, step.candidate))]
+                if isinstance(step, ir.ArgReduce)
+                else [self.term(step)]
+            )
+        if partial := vector.partials.get(variables[0]):
             self.emit(code.Do(call(f"{partial.text}.take", vector.mask.name, *operands)))
         elif isinstance(step, ir.ArgReduce):
-            self.emit(code.Do(call("simd::challenge", self.assigning(step), best_of(step), *operands, *map(self.expr, variables))))
+            self.emit(
+                code.Do(
+                    call("simd::challenge", self.assigning(step), best_of(step), *operands, *map(self.expr, variables))
+                )
+            )
         elif step.operator == "last":
             self.emit(code.Do(call("simd::assign", self.assigning(step), self.expr(step.target), *operands)))
         else:
-            self.emit(code.Do(call("simd::update", self.assigning(step), functor(step.operator), self.expr(step.target), *operands)))
+            self.emit(
+                code.Do(
+                    call(
+                        "simd::update", self.assigning(step), functor(step.operator), self.expr(step.target), *operands
+                    )
+                )
+            )
 
     def lane_branch(self, branch: ir.If) -> None:
         if self.vector.shape.varies(branch.condition):
@@ -312,7 +340,9 @@ class LaneLowerer(LaneExpressions):
         self.emit(*(code.Do(call(f"{self.names[one.variable.name]}.finish", self.carried[one])) for one in varying))
 
     def uniform_loop(self, loop: ir.Loop | ir.While) -> None:
-        header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step) if isinstance(loop, ir.Loop) else None
+        header = (
+            self.loop_header(loop.variable, loop.start, loop.stop, loop.step) if isinstance(loop, ir.Loop) else None
+        )
         outer, self.exits = self.exits, None
         with self.collecting() as body:
             self.lane_block(loop.body)

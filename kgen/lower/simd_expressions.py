@@ -145,7 +145,9 @@ class LaneExpressions(KernelLowerer):
             case ir.Unary(operator="not"):
                 return call("simd::negated", self.operand(expr.operand))
             case ir.Unary():
-                return self.applied({"-": "negate", "~": "invert", "abs": "abs"}[expr.operator], expr.type, expr.operand)
+                return self.applied(
+                    {"-": "negate", "~": "invert", "abs": "abs"}[expr.operator], expr.type, expr.operand
+                )
             case ir.Binary():
                 return self.lane_binary(expr)
             case ir.Compare(operator, left, right):
@@ -173,7 +175,9 @@ class LaneExpressions(KernelLowerer):
             return call(f"simd::{function}", *arguments, types=(type_,))
         vector.is_in_doubt = vector.may_repeat = True
         # In a statement of its own, so that the doubt is noted before it is next settled.
-        return self.named(call(f"simd::{function}", *arguments, vector.doubt, types=(type_,)), function.split("_")[-1] + "_result")
+        return self.named(
+            call(f"simd::{function}", *arguments, vector.doubt, types=(type_,)), function.split("_")[-1] + "_result"
+        )
 
     def lane_binary(self, binary: ir.Binary) -> code.Expr:
         operator, left, right = binary.operator, binary.left, binary.right
@@ -207,8 +211,8 @@ class LaneExpressions(KernelLowerer):
 
     def lane_logic(self, operator: str, left: ir.Expr, right: ir.Expr) -> code.Expr:
         if not self.vector.shape.varies(left):
-            arms = (right, build.FALSE) if operator == "and" else (build.TRUE, right)
-            return self.lane_select(ir.Select(left, *arms, ir.BOOL))
+            then, otherwise = (right, build.FALSE) if operator == "and" else (build.TRUE, right)
+            return self.lane_select(ir.Select(left, then, otherwise, ir.BOOL))
         first = self.named(self.operand(left), "holds")
         second = self.arm(right, "both" if operator == "and" else "without", first)
         return call("simd::both" if operator == "and" else "simd::one_of", first, second)
@@ -250,7 +254,12 @@ class LaneExpressions(KernelLowerer):
             return code.Literal(0)
         ((axis, slope),) = slopes.items()
         inner = [self.context.fixed_extent(build.ZERO, extent) for extent in array.shape[axis + 1 :]]
-        if not isinstance(slope, ir.Const) or None in inner or (inner and self.may_be_copy(array)) or self.is_lanes_own(array):
+        if (
+            not isinstance(slope, ir.Const)
+            or None in inner
+            or (inner and self.may_be_copy(array))
+            or self.is_lanes_own(array)
+        ):
             return code.Literal(0)
         layout = self.context.layout(array)
         if layout == DENSE and not inner:

@@ -206,7 +206,7 @@ class _Carrier:
         reduced = effects.outer_assigned(loop)
         others = {subject: carry for subject, carry in place.carries.items() if subject not in reduced}
         inside = place._replace(carries=others, is_in_lanes=True, reduced=reduced)
-        once = {subject: 1 for subject in place.carries if subject in reduced}
+        once: Terms = {subject: 1 for subject in place.carries if subject in reduced}
         return (*self.room(once, place, loop.span), self.inside(loop, inside))
 
     def loop(self, loop: ir.Loop, outer: _Place) -> ir.Block:

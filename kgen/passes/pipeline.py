@@ -22,6 +22,7 @@ from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
+from kgen.passes.cpu.share_uniform import share_uniform_work
 from kgen.passes.cpu.skip_quiet import skip_quiet_stretches
 from kgen.passes.cpu.split_range import split_ranges
 from kgen.passes.cpu.stack import place_on_stack
@@ -29,7 +30,6 @@ from kgen.passes.cpu.swap import swap_arrays
 from kgen.passes.cpu.time_tiles import tile_time_steps
 from kgen.passes.cpu.undo_log import log_writes
 from kgen.passes.cpu.vectorize import vectorize
-from kgen.passes.cpu.share_uniform import share_uniform_work
 from kgen.passes.cpu.walk_bits import walk_set_bits
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
 from kgen.passes.expand_private import in_registers, in_thread_axes

@@ -1,21 +1,21 @@
 """A pass that breaks the IR fails the build, by name."""
 
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import pytest
 
 import kgen
 from kgen import ir
+from kgen.analysis import lanes
 from kgen.driver.in_memory import prove_text
 from kgen.explain.schedules import schedule_of
 from kgen.ir import build
 from kgen.ir.types import F32
 from kgen.ir.walk import find, rewrite, unchecked
+from kgen.passes.cpu.vectorize import vectorize
 from kgen.passes.driver import on_loops, on_op
 from kgen.passes.pipeline import CPU, GPU
-from kgen.analysis import lanes
-from kgen.passes.cpu.vectorize import vectorize
-from unittest import mock
 from tests.support.passes import ahead_of, instead_of
 
 on_both = pytest.mark.parametrize("target", [CPU, GPU], ids=lambda target: target.name)

@@ -22,7 +22,6 @@ from kgen.ir.types import U64
 from kgen.ir.walk import assigned_in, map_children, moved, reads_in, variables_in
 from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, any_of
 
-
 ROUND = "round"
 """The label of the loops over the lanes, which are shaped for the C++ compiler's own vectoriser."""
 

@@ -108,9 +108,7 @@ def _prefetches(statement: ir.If) -> bool:
     return names == {"prefetch"} and not any(effects.jumps_out_of((statement,))) and not find(statement, ir.ArgReduce)
 
 
-def _with_prefetches(
-    statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var], around: Set[ir.Var]
-) -> ir.Statement:
+def _with_prefetches(statement: ir.Statement, op: ir.Op, task_starts: Set[ir.Var], around: Set[ir.Var]) -> ir.Statement:
     """`around` has the variables of the parallel loops around it, whose neighbouring iterations may run in step."""
     if not isinstance(statement, ir.Loop) or statement.step:
         return statement
@@ -135,7 +133,9 @@ def _with_prefetches(
 
 
 class _Lookahead:
-    def __init__(self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array], spans_task: bool, around: Set[ir.Var]) -> None:
+    def __init__(
+        self, loop: ir.Loop, ordered: Set[object], optional: Set[ir.Array], spans_task: bool, around: Set[ir.Var]
+    ) -> None:
         self.around = around
         self.ordered, self.optional, self.spans_task = ordered, optional, spans_task
         self.samples: dict[ir.Expr, ir.Declare] = {}

@@ -5,8 +5,8 @@
             out[k, d] = x[idx[k], d]        if j >= 0:
                                                 parallel d in 0..D: out[k, d] = x[j, d]
 
-A loop with a search in it is cut into tiles, whose iterations, the *lanes*, search in step: see `interleave`. A variable
-that outlives one loop over the lanes then becomes a small array.
+A loop with a search in it is cut into tiles, whose iterations, the *lanes*, search in step: see `interleave`. A
+variable that outlives one loop over the lanes then becomes a small array.
 """
 
 from __future__ import annotations

@@ -6,8 +6,8 @@
                                             if is_taken:
                                                 the loop, over these 32
 
-Until the branch is taken nothing changes, so the condition can be tried for a whole stretch in vector lanes. A branch is
-taken to be rare if it leaves the loop, or changes what its own comparison reads.
+Until the branch is taken nothing changes, so the condition can be tried for a whole stretch in vector lanes. A branch
+is taken to be rare if it leaves the loop, or changes what its own comparison reads.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) packs_loop_4(const packs_lo
         const auto out = args.out.view(kg::dense, K, D);
         const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
         const auto count = kg::count(K, D);
-        const auto run = [&](auto width, i64 start, i64 stop) {
+        auto run = [&](auto width, i64 start, i64 stop) {
             for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
                 task.iteration = iteration;
                 const auto at = kg::unravel(iteration, K, D);
@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) packs_in_order_loop_9(const
     const auto x = args.x.view(x_layout, N);
     const auto out = args.out.view(kg::dense, N);
     const i64 widest = kg::pack_width<i32>(/*is_allowed=*/true, -1);
-    const auto run = [&](auto width, i64 start, i64 stop) {
+    auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
             const i64 i = iteration;
@@ -72,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) packs_refused_loop_14(const
     const auto y = args.y.view(y_layout, N);
     const auto out = args.out.view(kg::dense, N);
     const i64 widest = kg::pack_width<i32, i64>(/*is_allowed=*/false, -1);
-    const auto run = [&](auto width, i64 start, i64 stop) {
+    auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
             const i64 i = iteration;
@@ -118,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) block_copies_loop_20(const 
         auto shared_memory = kg::SharedMemory();
         const auto sums_copy = kg::block_copy(kg::Add(), sums, shared_memory, args.has_copies);
         const auto lows_copy = kg::block_copy(kg::Min(), lows, shared_memory, args.has_copies);
-        const auto run = [&](auto width, i64 start, i64 stop) {
+        auto run = [&](auto width, i64 start, i64 stop) {
             for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
                 task.iteration = iteration;
                 const i64 k = iteration;
@@ -264,7 +264,7 @@ extern "C" __global__ void __launch_bounds__(kg::block_limit, 1) counting_count_
     const auto before_groups = args.before_groups.view(kg::dense, kg::shift_right(N, i64(5)) + 1);
     const auto before_tiles = args.before_tiles.view(kg::dense, kg::shift_right(N, i64(13)) + 1);
     const auto before_arrived = args.before_arrived.view(kg::dense);
-    const auto test = [&](i64 i, bool& holds) {
+    auto test = [&](i64 i, bool& holds) {
         holds = 0.0f < x(i);
     };
     kg::count_where(N, before_groups, before_tiles, before_arrived, *args.before_total.data, test);
@@ -279,7 +279,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) counting_loop_42(const coun
     const auto ranks = args.ranks.view(kg::dense, N + 1);
     const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     const auto i_extent = kg::extent(0, N + 1);
-    const auto run = [&](auto width, i64 start, i64 stop) {
+    auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
             const i64 i = iteration;
@@ -415,7 +415,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) launches_loop_63(const laun
     sum = 0;
     const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     auto sum_partial = kg::identity<i64>(kg::Add());
-    const auto run = [&](auto width, i64 start, i64 stop) {
+    auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
             const i64 i = iteration;
@@ -455,7 +455,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) guarded_row_loop_68(const g
     const i64 widest = kg::pack_width<f32>(/*is_allowed=*/true, D_fixed);
     const auto team = kg::Team(args.lanes);
     auto pieces = kg::Pieces{args.pieces};
-    const auto run = [&](auto width) {
+    auto run = [&](auto width) {
         for (i64 turn = team.index(); turn < pieces.turns(0, K, 1); turn += team.count()) {
             const auto iteration = pieces.iteration(turn, 0, 1);
             if (iteration < 0 || iteration >= K) continue;
@@ -533,7 +533,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) narrowing_loop_80(const nar
     const auto out = args.out.view(kg::dense, N + 1);
     const i64 widest = kg::pack_width<i64>(/*is_allowed=*/true, -1);
     const auto i_extent = kg::extent(0, N + 1);
-    const auto run = [&](auto width, i64 start, i64 stop) {
+    auto run = [&](auto width, i64 start, i64 stop) {
         for (i64 iteration = start + kg::thread_index() * width; iteration < stop; iteration += kg::thread_count() * width) {
             task.iteration = iteration;
             const i64 i = iteration;

@@ -39,7 +39,9 @@ def vectorize(plan: Plan, kernel: Kernel) -> Kernel:
     body = kept(kernel.body, chooser.block(kernel.body, Place(Ranges.in_kernel(plan, kernel))))
     chosen = [loop for loop in find(body, ir.Loop) if loop.form.lanes]
     axes = {axis.variable for axis in kernel.nest}
-    is_tiled = len(axes) == 1 and any(one.variable in axes and effects.holds(one.body, ir.Loop, ir.While) for one in chosen)
+    is_tiled = len(axes) == 1 and any(
+        one.variable in axes and effects.holds(one.body, ir.Loop, ir.While) for one in chosen
+    )
     cpu = replace(kernel.cpu, is_tiled=kernel.cpu.is_tiled or is_tiled)
     names = dict.fromkeys(ir.spelled(loop.variable.name).partition("@")[0] for loop in chosen)
     notes = (f"runs {', '.join(names)} in vector lanes",) if names else ()

@@ -59,7 +59,9 @@ def _operation(node: object) -> float:
             return 30
         case ir.Cast():
             return 0.5 if "float" in types.kinds(node.type) ^ types.kinds(node.operand.type) else 0.2
-        case ir.Load() | ir.Binary() | ir.Unary() | ir.Compare() | ir.Logic() | ir.Select() | ir.Math() | ir.Intrinsic():
+        case (
+            ir.Load() | ir.Binary() | ir.Unary() | ir.Compare() | ir.Logic() | ir.Select() | ir.Math() | ir.Intrinsic()
+        ):
             return 1
     return 0
 
@@ -72,8 +74,13 @@ def _own_nodes(statement: ir.Statement) -> list[Node]:
 class Costs:
     def __init__(self, kernel: Kernel) -> None:
         self.axes = {axis.variable: axis for axis in kernel.nest}
-        declared = Counter(variable for variable, _ in dict.fromkeys((one.variable, one.value) for one in find(kernel.body, ir.Declare)))
-        self.definitions = {name: value for name, value in effects.definitions_in(kernel.body).items() if declared[name] == 1}
+        declared = Counter(
+            variable
+            for variable, _ in dict.fromkeys((one.variable, one.value) for one in find(kernel.body, ir.Declare))
+        )
+        self.definitions = {
+            name: value for name, value in effects.definitions_in(kernel.body).items() if declared[name] == 1
+        }
         self.ragged: set[ir.Var] = set()
         for declare in find(kernel.body, ir.Declare):
             if self.is_ragged(declare.value):
@@ -110,7 +117,9 @@ class Costs:
         is_foreseen = isinstance(loop, ir.Loop) and not self.is_ragged(self.bounds(loop))
         return self.trips(loop, short) * (turn + 1) + (0 if is_foreseen else _MISPREDICTION)
 
-    def scalar(self, statement: ir.Statement, blocks: Sequence[float], short: Set[ir.Expr], around: Repeating | None) -> float:
+    def scalar(
+        self, statement: ir.Statement, blocks: Sequence[float], short: Set[ir.Expr], around: Repeating | None
+    ) -> float:
         """Given the times of its blocks. The C++ compiler hoists what doesn't move with the loop `around` it."""
         nodes = _own_nodes(statement)
         own = sum(map(_operation, nodes))
@@ -156,11 +165,12 @@ class Costs:
             case ir.ArgReduce():
                 return own + 12
             case ir.Accumulate(target=ir.Var() as variable) | ir.Assign(variable=variable):
-                return own + _registers(variable.type) * (isinstance(statement, ir.Accumulate) + shape.is_masked(statement))
-            case ir.Accumulate():
-                return own + (2 if self.step(shape, statement.target, short) == 1 else LANES)  # type: ignore[arg-type]
-            case ir.Allocate():
-                return LANES * math.prod(one.value if isinstance(one, ir.Const) else _LONG for one in statement.array.shape) / 8 * (statement.zeroed is None)
+                steps = isinstance(statement, ir.Accumulate) + shape.is_masked(statement)
+                return own + steps * _registers(variable.type)
+            case ir.Accumulate(target=ir.Load() as element):
+                return own + (2 if self.step(shape, element, short) == 1 else LANES)
+            case ir.Allocate(array, zeroed=None):
+                return math.prod(one.value if isinstance(one, ir.Const) else _LONG for one in array.shape)
         return own
 
     def step(self, shape: Divergence, load: ir.Load, short: Set[ir.Expr]) -> float | None:
@@ -251,7 +261,11 @@ def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:
     """Of the loops that run in step, without those that copy a row."""
     apart = {id(node) for part in find(loop, ir.ForEachSlot) for node in walk(part)}
     loops = [node for node in walk(loop) if isinstance(node, ir.Loop | ir.While) and id(node) not in apart]
-    inner = (one for one in loops if not any(id(node) != id(one) and any(node is other for other in loops) for node in walk(one)))
+    inner = (
+        one
+        for one in loops
+        if not any(id(node) != id(one) and any(node is other for other in loops) for node in walk(one))
+    )
     return [one for one in inner if getattr(one, "label", None) != "row"]
 
 

@@ -90,7 +90,9 @@ class _Loop:
             if length.value > _LONGEST_ROW or not self.ranges.over(column, ZERO, extent).is_inside(source):
                 return load
             row = self.rows[source] = ir.Array(self.name(load, "row"), load.type, (length,), "scratch")
-            copying = ir.Loop("for", column, ZERO, extent, (ir.Store(build.element(row, column), source, span),), span, label="row")
+            copying = ir.Loop(
+                "for", column, ZERO, extent, (ir.Store(build.element(row, column), source, span),), span, label="row"
+            )
             self.before += [ir.Allocate(row, None, span, zeroed=build.FALSE), copying]
             self.whole.needs = build.both(self.whole.needs, build.folded(ir.Compare("<=", extent, length)))
         return ir.Load(self.rows[source], (load.indices[axis],), (load.checks[axis],))
@@ -99,5 +101,7 @@ class _Loop:
 def _is_plain(index: ir.Expr) -> bool:
     """Whether no part of it can overflow if the whole is in range."""
     if isinstance(index, ir.Binary):
-        return index.operator in ("+", "-") and all(isinstance(one, ir.Var | ir.Const) for one in (index.left, index.right))
+        return index.operator in ("+", "-") and all(
+            isinstance(one, ir.Var | ir.Const) for one in (index.left, index.right)
+        )
     return isinstance(index, ir.Var | ir.Const)

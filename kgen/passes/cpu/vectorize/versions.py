@@ -9,8 +9,8 @@ parallel i in 0..N:                     parallel i in 0..N:  # in lanes
 
 from __future__ import annotations
 
-import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -106,7 +106,7 @@ class Versioner:
         if problem := lanes.loop_obstacle(divergence_of(loop)) or self.summing_obstacle(loop, place):
             return problem
         invariants = Invariants(self.op, self.kernel, shape, self.numbers)
-        loop = place.ranges.with_blocks(loop, invariants.hoisted)
+        loop = place.with_blocks(loop, lambda body, here: invariants.hoisted(body, here.ranges))
         shape = divergence_of(loop)
         body, time = self.in_parts(shape, loop.body, place.inside(loop)[0])
         if problem := lanes.obstacle(shape, body):
@@ -229,19 +229,23 @@ class Versioner:
             if isinstance(statement, ir.ForEachSlot):
                 return replace(statement, body=(ir.If(TRUE, self.choose(statement.body, here), (), span),))
             new = here.with_blocks(statement, with_forms)
-            return replace(new, form=ir.LoopForm()) if isinstance(new, ir.Loop) else new  # type: ignore[no-any-return]
+            return replace(new, form=ir.LoopForm()) if isinstance(new, ir.Loop) else new
 
         has_whole = size_of(loop) <= _LARGEST_TWICE and self.costs.gains_when_whole(shape)
         is_chosen = build.both(place.is_wanted, ir.Compare(">", width, build.ONE))
         loop = place._replace(is_wanted=is_chosen).with_blocks(loop, with_forms)
-        form = ir.LoopForm(lanes=ir.Lanes(width, bits, length, frozenset(shape.varying), has_whole, has_whole and lanes.can_repeat(loop)))
+        form = ir.LoopForm(
+            lanes=ir.Lanes(
+                width, bits, length, frozenset(shape.varying), has_whole, has_whole and lanes.can_repeat(loop)
+            )
+        )
         return count, condition, replace(loop, form=form)
 
 
 def _is_small(array: ir.Array) -> ir.Expr:
-    if all(isinstance(extent, ir.Const) for extent in array.shape):
-        count = functools.reduce(lambda total, extent: total * extent.value, array.shape, 1)  # type: ignore[union-attr]
-        return ir.Const(count <= _MOST_OWN_ELEMENTS, ir.BOOL)
+    constants = [extent.value for extent in array.shape if isinstance(extent, ir.Const)]
+    if len(constants) == len(array.shape):
+        return ir.Const(math.prod(constants) <= _MOST_OWN_ELEMENTS, ir.BOOL)
     return ir.Compare("<=", intrinsic("count", *array.shape), ir.Const(_MOST_OWN_ELEMENTS, ir.I64))
 
 
@@ -280,7 +284,7 @@ def _only_moves(loop: ir.Loop) -> bool:
 
 def _without_requests(loop: ir.Loop, shape: Divergence) -> tuple[ir.Loop, ir.Expr]:
     """Without the prefetches that each lane would make for itself, and when they would be made."""
-    tests: list[ir.Expr] = []
+    tests: list[ir.Intrinsic] = []
 
     def visit(block: ir.Block) -> ir.Block:
         dropped = [one for one in block if is_request(one) and shape.varies(one)]
@@ -288,7 +292,7 @@ def _without_requests(loop: ir.Loop, shape: Divergence) -> tuple[ir.Loop, ir.Exp
         return tuple(with_blocks(one, visit) for one in block if not any(one is other for other in dropped))
 
     loop = with_blocks(loop, visit)
-    return loop, build.either(*(replace(test, name="is_far") for test in tests))  # type: ignore[call-arg]
+    return loop, build.either(*(replace(test, name="is_far") for test in tests))
 
 
 def _element_bits(shape: Divergence) -> ir.Expr:
@@ -302,6 +306,8 @@ def _element_bits(shape: Divergence) -> ir.Expr:
     fixed = max((type_.bits for type_ in found if isinstance(type_, ir.Element)), default=8 if found else 32)
     generic = [type_ for type_ in found if not isinstance(type_, ir.Element)]
     widths = (intrinsic("width", ir.Const(0, type_)) for type_ in generic)
-    widest = functools.reduce(functools.partial(build.arithmetic, "max"), widths, ir.Const(min(fixed, 64), ir.I64))
+    widest: ir.Expr = ir.Const(min(fixed, 64), ir.I64)
+    for width in widths:
+        widest = build.arithmetic("max", widest, width)
     is_exact = any(types.I128 in types.possible(type_) for type_ in generic)
     return build.arithmetic("min", widest, ir.Const(64, ir.I64)) if is_exact else widest
