@@ -153,13 +153,13 @@ template <int First, class T, int Rank, int... L, class... I> KG_INLINE auto fet
     return Register<E, sizeof...(L)>{raw<E>((const E&)at_lane(array, First + L, indices...))...};
 }
 // Plain loads are as quick as the instruction that gathers, and on some processors several times quicker.
-template <int W, int First, class T, int Rank, class... I> KG_INLINE Lanes<element<T>, W> gather_parts(const View<T, Rank>& array, const I&... indices) {
-    if constexpr (is_split<T, W>) return {gather_parts<W / 2, First>(array, indices...), gather_parts<W / 2, First + W / 2>(array, indices...)};
+template <int W, int First, class T, int Rank, class... I> KG_INLINE Lanes<element<T>, W> load_parts(const View<T, Rank>& array, const I&... indices) {
+    if constexpr (is_split<T, W>) return {load_parts<W / 2, First>(array, indices...), load_parts<W / 2, First + W / 2>(array, indices...)};
     else return {fetched<First>(upto<W>(), array, indices...)};
 }
-template <int W, class T, int Rank, class... I> KG_INLINE auto gather(const View<T, Rank>& array, I... indices) {
+template <int W, class T, int Rank, class... I> KG_INLINE auto load_apart(const View<T, Rank>& array, I... indices) {
     (spill(indices), ...);
-    return gather_parts<W, 0>(array, indices...);
+    return load_parts<W, 0>(array, indices...);
 }
 // If one lane is active, every axis has an element 0.
 template <class M, class A> KG_INLINE auto or_zero(const M& active, const A& index) {
@@ -179,7 +179,7 @@ template <i64 Step, class M, class T, int Rank, class... I> KG_INLINE Lanes<elem
         return load_spaced<Step, W>(first_address(array, indices...));
     } else {
         if (!any(active)) return splat<W>(element<T>());
-        return gather<W>(array, or_zero(active, indices)...);
+        return load_apart<W>(array, or_zero(active, indices)...);
     }
 }
 template <i64 Step, class M, class T, int Rank, class... I> KG_INLINE auto load(const M& active, const View<T, Rank>& array, const I&... indices) {

@@ -519,17 +519,17 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     const i64 d_length = args.d_length;
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const auto x = args.x.view(x_layout, N, D);
-    const auto centres = args.centres.view(centres_layout, i64(3), D);
+    const auto centres = args.centres.view(centres_layout, i64(8), D);
     const auto out = args.out.view(kg::dense, N);
     const i64 n_piece_start = task.start(0, kg::Axis{0, n_pieces, /*whole=*/false});
     const i64 n_piece_stop = task.stop(0, kg::Axis{0, n_pieces, /*whole=*/false});
     for (i64 n_piece = n_piece_start; n_piece < n_piece_stop; ++n_piece) {
         const i64 n_from = n_piece * n_length;
         const i64 n_to = kg::advance(n_from, n_length, N);
-        auto totals_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(0, 3));
-        const auto totals = kg::dense_view(totals_storage.data, kg::extent(n_from, n_to), kg::extent(0, 3));
-        auto carried_storage = task.call.scratch<f64>(false, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 3));
-        const auto carried = kg::dense_view(carried_storage.data, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 3));
+        auto totals_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(0, 8));
+        const auto totals = kg::dense_view(totals_storage.data, kg::extent(n_from, n_to), kg::extent(0, 8));
+        auto carried_storage = task.call.scratch<f64>(false, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 8));
+        const auto carried = kg::dense_view(carried_storage.data, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 8));
         for (i64 d_piece = 0; d_piece < d_pieces; ++d_piece) {
             const i64 d_from = d_piece * d_length;
             const i64 d_to = kg::advance(d_from, d_length, D);
@@ -539,9 +539,9 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                 KG_INDEPENDENT
                 for (i64 d = d_from; d < d_to; ++d) left(n - n_from, d - d_from) = x(n, d);
             }
-            auto right_storage = task.call.scratch<f32>(false, kg::extent(0, 3), kg::extent(d_from, d_to));
-            const auto right = kg::dense_view(right_storage.data, kg::extent(0, 3), kg::extent(d_from, d_to));
-            for (i64 k = 0; k < 3; ++k) {
+            auto right_storage = task.call.scratch<f32>(false, kg::extent(0, 8), kg::extent(d_from, d_to));
+            const auto right = kg::dense_view(right_storage.data, kg::extent(0, 8), kg::extent(d_from, d_to));
+            for (i64 k = 0; k < 8; ++k) {
                 KG_INDEPENDENT
                 for (i64 d_2 = d_from; d_2 < d_to; ++d_2) right(k, d_2 - d_from) = centres(k, d_2);
             }
@@ -551,14 +551,14 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
             );
             kg::carry_over(totals, carried, d_piece == 0);
         }
-        const i64 n_lanes = kg::lane_count(kg::vector_bits() > 128, 8, 32, -1);
+        const i64 n_lanes = kg::lane_count(/*is_wanted=*/true, 8, 32, -1);
         if (n_lanes > 1) {
             auto from_n_2 = [&](i64 n_2, auto active) KG_LAMBDA {
                 const i64 width = simd::width_of<decltype(active)>;
                 auto found = simd::variable<bool>(active, false);
                 auto best = simd::variable<f32>(active, 0.0f);
                 auto argmax = simd::variable<i64>(active, -1);
-                for (i64 k_2 = 0; k_2 < 3; ++k_2) {
+                for (i64 k_2 = 0; k_2 < 8; ++k_2) {
                     auto sum = simd::variable<f32>(active, 0.0f);
                     simd::update(simd::every(active), kg::Add(), sum, simd::load<0>(active, totals, simd::Ramp<width>{kg::subtract(n_2, n_from), 1}, k_2));
                     simd::challenge(simd::every(active), kg::ArgMax(), sum, k_2, found, best, argmax);
@@ -573,7 +573,7 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
                 bool found = false;
                 f32 best = 0.0f;
                 i64 argmax = -1;
-                for (i64 k_2 = 0; k_2 < 3; ++k_2) {
+                for (i64 k_2 = 0; k_2 < 8; ++k_2) {
                     f32 sum = 0.0f;
                     kg::update(kg::Add(), sum, totals(n_2 - n_from, k_2));
                     kg::challenge(kg::ArgMax(), kg::entrant(sum, k_2), found, best, argmax);
@@ -587,56 +587,90 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
 static void packing_loop_32_2(const packing_loop_32_2_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
-    const auto centres = args.centres.view(centres_layout, i64(3), D);
     const auto x = args.x.view(x_layout, N, D);
+    const auto centres = args.centres.view(centres_layout, i64(8), D);
     const auto out = args.out.view(kg::dense, N);
-    const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
-    const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
-    for (i64 n = n_start; n < n_stop; ++n) {
-        bool found = false;
-        f32 best = 0.0f;
-        i64 argmax = -1;
-        for (i64 k = 0; k < 3; ++k) {
-            f32 sum = 0.0f;
-            const i64 d_lanes = kg::lane_count(simd::step(centres_layout, 2, 1) == 1 && simd::step(x_layout, 2, 1) == 1, 4, 32, D_fixed);
-            if (d_lanes > 1) {
-                auto sum_lanes = simd::Partial<kg::Add, f32, d_lanes>();
-                auto from_d = [&](i64 d, auto active) KG_LAMBDA {
-                    const i64 width = simd::width_of<decltype(active)>;
-                    sum_lanes.take(
-                        active,
-                        simd::product<f32, f32, /*Negated=*/false>(
-                            active, simd::load<simd::step(centres_layout, 2, 1)>(active, centres, k, simd::Ramp<width>{d, 1}),
-                            simd::load<simd::step(x_layout, 2, 1)>(active, x, n, simd::Ramp<width>{d, 1})
-                        )
+    const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
+    const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
+    const i64 n_lanes = kg::lane_count(kg::vector_bits() > 128, 4, 32, N_fixed);
+    if (n_lanes > 1 && (D <= 128 && kg::extent(0, N) > kg::floor_divide(n_lanes, i64(4)))) {
+        auto from_n = [&](i64 n, auto active) KG_LAMBDA {
+            const i64 width = simd::width_of<decltype(active)>;
+            auto found = simd::variable<bool>(active, false);
+            auto best = simd::variable<f32>(active, 0.0f);
+            auto argmax = simd::variable<i64>(active, -1);
+            auto x_row_storage = kg::Local<f32, kg::count(i64(128), width)>(task.frame);
+            auto x_row = kg::dense_view(x_row_storage.data, i64(128), width);
+            for (i64 column = 0; column < D; ++column) {
+                simd::store_own(
+                    active, simd::load<simd::step(x_layout, 2, 1, D_fixed)>(active, x, simd::Ramp<width>{n, 1}, column), x_row, column, simd::Ramp<width>{0, 1}
+                );
+            }
+            for (i64 k = 0; k < 8; ++k) {
+                auto sum = simd::variable<f32>(active, 0.0f);
+                auto sum_totals = simd::Totals(sum);
+                auto sum_carry = simd::Carries(sum_totals);
+                for (i64 d = 0; d < D; ++d) {
+                    sum_carry.make_room(sum, 1);
+                    simd::update(
+                        simd::every(active), kg::Add(), sum,
+                        simd::product<f32, f32, /*Negated=*/false>(active, centres(k, d), simd::load<1>(simd::every(active), x_row, d, simd::Ramp<width>{0, 1}))
                     );
-                    return simd::done;
-                };
-                simd::fails_in_lanes<d_lanes, 32, D_fixed, simd::has_whole>(0, D, from_d);
-                kg::update(kg::Add(), sum, sum_lanes.total());
-            } else if (kg::is_long(0, D, 1, /*in_f32=*/true)) {
-                i64 d_chunk_start = 0;
-                auto sum_carry = kg::carry(sum);
-                while (true) {
-                    const i64 d_chunk_stop = kg::chunk_stop(d_chunk_start, D, 1, /*in_f32=*/true);
-                    #pragma omp simd reduction(+ : sum)
-                    for (i64 d = kg::max(d_chunk_start, i64(0)); d < d_chunk_stop; ++d) {
-                        kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
-                    }
-                    if (d_chunk_stop == D) break;
-                    sum_carry.take(sum);
-                    d_chunk_start = d_chunk_stop;
                 }
                 sum_carry.finish(sum);
-            } else {
-                #pragma omp simd reduction(+ : sum)
-                for (i64 d = 0; d < D; ++d) {
-                    kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
-                }
+                simd::challenge(simd::every(active), kg::ArgMax(), sum, k, found, best, argmax);
             }
-            kg::challenge(kg::ArgMax(), kg::entrant(sum, k), found, best, argmax);
+            simd::store<1>(active, argmax, out, simd::Ramp<width>{n, 1});
+            return simd::done;
+        };
+        simd::fails_in_lanes<n_lanes, 32, kg::stays_whole(N_fixed, /*is_outermost=*/true) ? N_fixed : i64(-1), simd::masked>(n_start, n_stop, from_n);
+    } else {
+        for (i64 n = n_start; n < n_stop; ++n) {
+            bool found = false;
+            f32 best = 0.0f;
+            i64 argmax = -1;
+            for (i64 k = 0; k < 8; ++k) {
+                f32 sum = 0.0f;
+                const i64 d_lanes = kg::lane_count(simd::step(centres_layout, 2, 1) == 1 && simd::step(x_layout, 2, 1) == 1, 4, 32, D_fixed);
+                if (d_lanes > 1) {
+                    auto sum_lanes = simd::Partial<kg::Add, f32, d_lanes>();
+                    auto from_d = [&](i64 d, auto active_2) KG_LAMBDA {
+                        const i64 width_2 = simd::width_of<decltype(active_2)>;
+                        sum_lanes.take(
+                            active_2,
+                            simd::product<f32, f32, /*Negated=*/false>(
+                                active_2, simd::load<simd::step(centres_layout, 2, 1)>(active_2, centres, k, simd::Ramp<width_2>{d, 1}),
+                                simd::load<simd::step(x_layout, 2, 1)>(active_2, x, n, simd::Ramp<width_2>{d, 1})
+                            )
+                        );
+                        return simd::done;
+                    };
+                    simd::fails_in_lanes<d_lanes, 32, D_fixed, simd::has_whole>(0, D, from_d);
+                    kg::update(kg::Add(), sum, sum_lanes.total());
+                } else if (kg::is_long(0, D, 1, /*in_f32=*/true)) {
+                    i64 d_chunk_start = 0;
+                    auto sum_carry_2 = kg::carry(sum);
+                    while (true) {
+                        const i64 d_chunk_stop = kg::chunk_stop(d_chunk_start, D, 1, /*in_f32=*/true);
+                        #pragma omp simd reduction(+ : sum)
+                        for (i64 d = kg::max(d_chunk_start, i64(0)); d < d_chunk_stop; ++d) {
+                            kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
+                        }
+                        if (d_chunk_stop == D) break;
+                        sum_carry_2.take(sum);
+                        d_chunk_start = d_chunk_stop;
+                    }
+                    sum_carry_2.finish(sum);
+                } else {
+                    #pragma omp simd reduction(+ : sum)
+                    for (i64 d = 0; d < D; ++d) {
+                        kg::update(kg::Add(), sum, kg::product<f32, f32>(centres(k, d), x(n, d)));
+                    }
+                }
+                kg::challenge(kg::ArgMax(), kg::entrant(sum, k), found, best, argmax);
+            }
+            out(n) = argmax;
         }
-        out(n) = argmax;
     }
 }
 
