@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="39790cdef6b4b7f7",
+    stamp="edf045d6f2599dbc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ad223bdc45717397",
+    stamp="b98d3e31f03b493c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

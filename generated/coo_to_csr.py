@@ -105,7 +105,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="0f1725f604392015",
+    stamp="1f2b083dd75435df",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -201,7 +201,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="9f3e8b35d4d665cf",
+    stamp="e22bccf030bba9e2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -108,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7ca273d993a967de",
+    stamp="bebd7840e32961bd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

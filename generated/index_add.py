@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="fdd3ab19654ea54d",
+    stamp="f7e6a1c6d22f2889",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="eb56b032c07c305d",
+    stamp="bdf1b57c09748153",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e3669b62b6e7bec4",
+    stamp="cdaba8ec4be002c3",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e0004d02172782c9",
+    stamp="7cd9523baf4d599d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="544f0955ce905db1",
+    stamp="f52337fbddc1a709",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

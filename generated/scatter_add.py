@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="be1d3098c0c1055a",
+    stamp="282b50e6bb9643ee",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

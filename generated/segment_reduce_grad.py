@@ -128,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8b479761909aa529",
+    stamp="39aa8d471e98cb4e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -132,7 +132,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1955ede00d168a73",
+    stamp="5acfa8fb6a7039c2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f7f7441a9bb554a2",
+    stamp="6faf857181f7eeb4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -18,7 +18,7 @@ IN_LANES = frozenset(
     }
 )
 """The intrinsics that take varying operands."""
-_ONCE_FOR_ALL = ("prefetch", "limit_wait", "make_room", "forget")
+_ONCE_FOR_ALL = ("prefetch", "limit_wait", "make_room", "take", "forget")
 """Those whose effect need not be repeated for each lane."""
 _UNSUPPORTED = "it does something that has no vector form"
 

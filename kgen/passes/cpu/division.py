@@ -35,7 +35,7 @@ def _is_division(node: Any) -> bool:
 
 
 def _is_in_lanes(node: Any) -> bool:
-    return isinstance(node, ir.Loop) and bool(getattr(node.form, "lanes", None))
+    return isinstance(node, ir.Loop) and bool(node.form.lanes)
 
 
 class _Divider:
