@@ -109,12 +109,27 @@ class CpuKernel(LaneLowerer):
 
     def staggered_loop(self, loop: ir.Loop) -> None:
         staggered = [one for one in reductions_in(loop.body) if one.variable in loop.form.staggered]
-        turns = "kg::ragged_turns" if loop.form.is_ragged else "kg::turns"
-        with self.partial_results(staggered, f"kg::staggered<{turns}>") as partials:
-            super().loop(loop)
+        with self.partial_results(staggered, f"kg::staggered<{2 if loop.form.is_ragged else 4}>") as partials:
+            if staggered and loop.form.is_ragged and loop.form.unroll and not (loop.carries or loop.step):
+                self.in_pairs(loop)
+            else:
+                super().loop(loop)
         for reduction, parts in zip(staggered, partials, strict=True):
             total = call(f"{parts.text}.total")
             self.emit(code.Do(call("kg::update", reduction.operator, self.place(reduction.variable), total)))
+
+    def in_pairs(self, loop: ir.Loop) -> None:
+        """A C++ compiler would unroll too late to keep each part of a sum in one register."""
+        name, body, two = self.variable(loop.variable).text, self.block(loop.body), code.Name("kg::pair")
+        start = self.evaluated_once(loop.start, f"{name}_start")
+        stop = self.evaluated_once(loop.stop, f"{name}_stop")
+        pair = code.Name(self.names.fresh(f"{name}_pair"))
+        odd = self.named(call("kg::after_pairs", start, stop), f"{name}_odd")
+        turn = code.Name(self.names.fresh("turn"))
+        place = code.Let(name, code.Infix("+", pair, turn), ir.I64)
+        both = code.For(turn.text, code.Literal(0), two, (place, *body), directive="#pragma GCC unroll 2")
+        self.emit(code.For(pair.text, start, odd, (both,), two))
+        self.emit(code.For(name, odd, stop, (*body, code.Jump("break"))))
 
     def directive(self, form: ir.LoopForm) -> str | None:
         if form.regrouped:

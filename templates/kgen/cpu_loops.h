@@ -17,21 +17,22 @@ KG_INLINE constexpr i64 tile(i64 fixed_extent) { return careful ? 1 : fixed_exte
 // A sum in a loop that can't be vectorised. Terms go to its parts in turn, so that none waits for the one before.
 template <class T, int Turns> struct Staggered {
     T a, b, c, d;
-    KG_INLINE T total() const { return add(add(a, b), add(c, d)); }
+    KG_INLINE T total() const { return Turns == 2 ? add(a, b) : add(add(a, b), add(c, d)); }
 };
 template <int Turns, class T> KG_INLINE Staggered<T, Turns> staggered(T zero) { return {zero, zero, zero, zero}; }
 template <class T, int Turns, class V> KG_INLINE void stagger(Staggered<T, Turns>& sum, V term) {
     update(Add(), sum.a, term);
     if constexpr (is<T, i128>) return;
-    else if constexpr (Turns == 1) sum = {sum.b, sum.a, sum.c, sum.d};
+    else if constexpr (Turns == 2) sum = {sum.b, sum.a, sum.c, sum.d};
     else sum = {sum.b, sum.c, sum.d, sum.a};
 }
 template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, V term) { stagger(sum, term); }
 template <class T, int Turns, class V> KG_INLINE void update(Add, Staggered<T, Turns>& sum, Product<V> term) { stagger(sum, term); }
 
 // How many turns of such a loop go together. Where its length is data, the leftover turns cost one more mispredicted
-// branch, which in a huge call outweighs the gain. A loop that isn't unrolled uses two parts.
-constexpr int turns = 4, ragged_turns = huge ? 1 : turns;
+// branch, which in a huge call outweighs the gain.
+constexpr int turns = 4, ragged_turns = huge ? 1 : turns, pair = huge ? 1 : 2;
+KG_INLINE i64 after_pairs(i64 start, i64 stop) { return pair == 1 || KG_UNLIKELY(stop < start) ? stop : stop - ((start ^ stop) & 1); }
 
 // A lane that has nothing to load is given a place that is safe to read.
 inline constexpr u64 harmless = 0;
