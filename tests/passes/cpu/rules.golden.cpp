@@ -1983,7 +1983,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
             auto sum_carry = kg::carry(sum_partial);
             while (true) {
                 const i64 k_chunk_stop = kg::chunk_stop(k_chunk_start, k_stop, 1, /*in_f32=*/true);
-                auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+                auto sum_partial_2 = kg::staggered<4>(kg::identity<f32>(kg::Add()));
                 #pragma GCC unroll kg::turns
                 for (i64 k = kg::max(k_chunk_start, k_start); k < k_chunk_stop; ++k) {
                     if (kg::disturbs_streams(x, /*is_row=*/false)) {
@@ -2008,7 +2008,7 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
             }
             sum_carry.finish(sum_partial);
         } else {
-            auto sum_partial_3 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+            auto sum_partial_3 = kg::staggered<4>(kg::identity<f32>(kg::Add()));
             #pragma GCC unroll kg::turns
             for (i64 k = k_start; k < k_stop; ++k) {
                 if (kg::disturbs_streams(x, /*is_row=*/false)) {
