@@ -3,6 +3,7 @@
     for k in 0..K:                              for k in 0..K:
         out[idx[k]] = x[k] + out[idx[k]]            out[idx[k]] += x[k]
 
+So is a store of `true` to an element that a loop doesn't move from.
 A signed update stays as it is unless it can't overflow, since it raises at the first step that does.
 """
 
@@ -15,10 +16,11 @@ from kgen import ir
 from kgen.analysis import dependence, effects, sums
 from kgen.analysis.dependence import Subject, statements_in
 from kgen.ir import build, types
-from kgen.ir.walk import header_of, once_per_op
+from kgen.ir.walk import find, header_of, once_per_op
 from kgen.passes.normalize.rewriting import (
     Loops,
     fails_itself,
+    is_in_blocks,
     may_fail,
     rewrite_blocks,
     with_uncontended,
@@ -89,6 +91,23 @@ def _reductions(op: ir.Op, body: ir.Block) -> set[Subject]:
     return {subject for subject, used in operators.items() if len(used) == 1} - others
 
 
+def _sets_one_flag(op: ir.Op, store: ir.Store, loops: Loops) -> bool:
+    """Whether the innermost loop only ever stores `true` to one element, which no other loop's iterations share."""
+    if store.value != build.TRUE or not loops or is_in_blocks(loops) or may_fail(op, store.target):
+        return False
+    *outer, loop = loops
+    parallel = [one for one in outer if isinstance(one, ir.Loop) and one.is_parallel]
+    array, whole = store.target.array, (parallel or [loop])[0]
+    moving = dependence.changed_in(loop.body) | dependence.made_in((loop,))
+    return (
+        isinstance(loop, ir.Loop)
+        and array not in dependence.made_in(loop.body)
+        and moving.isdisjoint(dependence.sources_of(store.target.indices))
+        and sum(load.array == array for load in find(whole, ir.Load)) == 1
+        and all(one.variable in store.target.indices for one in parallel)
+    )
+
+
 def recognize_accumulations(op: ir.Op) -> ir.Op:
     uncontended, reductions = set(op.findings.uncontended), reductions_of(op)
 
@@ -97,6 +116,10 @@ def recognize_accumulations(op: ir.Op) -> ir.Op:
         return is_shared and array in reductions(loop)
 
     def accumulated(store: ir.Statement, loops: Loops) -> ir.Statement:
+        if isinstance(store, ir.Store) and _sets_one_flag(op, store, loops):
+            outer = (loop for loop in loops[:-1] if isinstance(loop, ir.Loop) and loop.is_parallel)
+            uncontended.update((loop.variable.name, store.target.array.name) for loop in outer)
+            return ir.Accumulate(store.target, "|", store.value, store.span)
         if not isinstance(store, ir.Store) or not loops or not (step := as_accumulation(op, store)):
             return store
         array = store.target.array

@@ -20,7 +20,7 @@ from kgen.analysis.cost import costly_calls
 from kgen.analysis.dependence import changed_in, made_in, sources_of
 from kgen.ir import build
 from kgen.ir.walk import map_children, own_checks, rewrite, walk
-from kgen.passes.normalize.rewriting import Loops, is_in_blocks, is_in_kernel, may_fail, rewrite_blocks
+from kgen.passes.normalize.rewriting import Loops, is_in_blocks, may_fail, rewrite_blocks
 
 
 def hoist_costly_values(op: ir.Op) -> ir.Op:
@@ -29,13 +29,13 @@ def hoist_costly_values(op: ir.Op) -> ir.Op:
     numbers = itertools.count(1)
     optional = {one.variable for one in op.parameters if isinstance(one, ir.ScalarParameter) and one.optional}
 
-    def is_safe(node: Any, may_load: bool) -> bool:
+    def is_safe(node: Any) -> bool:
         if not isinstance(node, ir.Load):
             return not own_checks(node) and node not in optional
         is_there = node.array.space == "argument" and node.array not in signature.optional_arrays(op)
-        return may_load and is_there and intervals_of(op).is_inside(node) and not may_fail(op, node)
+        return is_there and intervals_of(op).is_inside(node) and not may_fail(op, node)
 
-    def hoisted(loop: ir.Statement, loops: Loops) -> ir.Block:
+    def hoisted(loop: ir.Statement) -> ir.Block:
         if not isinstance(loop, ir.Loop) or loop.kind == "blocks" or not costly_calls(loop.body):
             return (loop,)
         changing = changed_in(loop.body) | made_in((loop,))
@@ -45,7 +45,7 @@ def hoist_costly_values(op: ir.Op) -> ir.Op:
             is_costly = isinstance(node, ir.Math) and node.function in costly_calls((ir.Evaluate(node, loop.span),))
             if not is_costly or not changing.isdisjoint(sources_of(node)):
                 return map_children(node, change)
-            if not all(is_safe(part, is_in_kernel(loops)) for part in walk(node)):
+            if not all(is_safe(part) for part in walk(node)):
                 return node
             return names.setdefault(node, ir.Var(f"{node.function}#hoisted{next(numbers)}", node.type))
 
@@ -56,7 +56,7 @@ def hoist_costly_values(op: ir.Op) -> ir.Op:
         is_nest = len(block) == 1 and bool(loops) and getattr(loops[-1], "is_parallel", False)
         if is_nest or is_in_blocks(loops):
             return block
-        return tuple(part for statement in block for part in hoisted(statement, loops))
+        return tuple(part for statement in block for part in hoisted(statement))
 
     return rewrite_blocks(op, change, outer_first=True)
 
