@@ -1,6 +1,6 @@
 """Top-level statements in the shapes that the scheduler's rules look for, which chance would seldom make."""
 
-from kgen.ir.types import F16, I64
+from kgen.ir.types import BOOL, F16, I64
 from tests.fuzz import expressions, statements
 from tests.fuzz.expressions import computing, condition, subscript, value
 from tests.fuzz.scopes import Index, ParallelLoop
@@ -164,3 +164,15 @@ def flattened(scope):
     return indented(
         f"parallel {name} in 0..{rows} * {columns}", [f"{result.name}[{name} % {columns}] max= {term} ^ {name}"]
     )
+
+
+def flags(scope):
+    """Stores of `true`, to an element that some loops of a nest don't move from."""
+    dice = scope.dice
+    header, inner = grid_header(scope, "parallel", [scope.extent() for _ in range(dice.choice((1, 2)))])
+    loop, within = statements.loop_header(inner, "for") if dice.chance(0.3) else (None, inner)
+    kept = [index for index in inner.indices[len(scope.indices) :] if index.is_counter and dice.chance(0.5)]
+    result = scope.result(BOOL, tuple(index.extent for index in kept) or ("1",))
+    store = f"{result.name}[{', '.join(index.text for index in kept) or 0}] = true"
+    lines = indented(f"if {condition(within)}", [store])
+    return indented(header, indented(loop, lines) if loop else lines)

@@ -152,6 +152,7 @@ _TOP_LEVEL = {
     _blocks: 3,
     idioms.checked_sum: 0.5,
     idioms.flattened: 0.3,
+    idioms.flags: 0.3,
     idioms.scan: 0.4,
     idioms.expansion: 1.3,
     idioms.sort: 0.7,

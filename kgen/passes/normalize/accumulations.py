@@ -97,7 +97,7 @@ def _sets_one_flag(op: ir.Op, store: ir.Store, loops: Loops) -> bool:
         return False
     *outer, loop = loops
     parallel = [one for one in outer if isinstance(one, ir.Loop) and one.is_parallel]
-    array, whole = store.target.array, (parallel or [loop])[0]
+    array, whole = store.target.array, parallel[0] if parallel else loop
     moving = dependence.changed_in(loop.body) | dependence.made_in((loop,))
     return (
         isinstance(loop, ir.Loop)
