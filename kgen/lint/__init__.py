@@ -3,6 +3,7 @@
 | module | warns when |
 | --- | --- |
 | `serial` | a parallel loop runs on one thread |
+| `scalar` | a hot loop stays out of vectors |
 | `copies` | a whole `mut` argument is copied, though the op may change little of it |
 | `doubles` | an op with no f64 argument or result computes in f64 |
 
@@ -19,6 +20,7 @@ from kgen.diagnostics import Diagnostic, Span
 from kgen.ir.plan import Plan
 from kgen.lint.copies import whole_copies
 from kgen.lint.doubles import needless_f64
+from kgen.lint.scalar import scalar_loops
 from kgen.lint.serial import serial_loops
 
 _ALLOWANCE = re.compile(r"#\s*kgen:\s*allow\(([^)]*)\)")
@@ -26,7 +28,7 @@ _ALLOWANCE = re.compile(r"#\s*kgen:\s*allow\(([^)]*)\)")
 
 def warnings_of(op: ir.Op, cpu: Plan, gpu: Plan) -> list[Diagnostic]:
     """Of a proved op and its plans, in the order of the source, less those that the spec allows."""
-    found = (*serial_loops(op, cpu), *whole_copies(op, cpu, gpu), *needless_f64(op))
+    found = (*serial_loops(op, cpu), *scalar_loops(op, cpu), *whole_copies(op, cpu, gpu), *needless_f64(op))
     one_per_line = {(one.span.source.name, one.span.line, one.warning): one for one in reversed(found)}
     return [
         replace(one, hint=f"{one.hint}. Or end the line with `# kgen: allow({one.warning})`")

@@ -11,9 +11,9 @@ from kgen.analysis.dependence import Subject
 from kgen.diagnostics import Diagnostic
 from kgen.ir import types
 from kgen.ir.types import F32, F64
-from kgen.ir.walk import blocks_of, find, header_of, walk
+from kgen.ir.walk import find, header_of, walk
+from kgen.lint.loops import long_nests
 
-_SHORT_LOOP = 16
 _CURE = (
     "a float beside an integer, `/` of integers and a math function of one give f64: convert first, as in `f32(i) / N`"
 )
@@ -32,7 +32,7 @@ def needless_f64(op: ir.Op) -> Iterator[Diagnostic]:
     if any(types.resolve(element, instance) == F64 for element in elements):
         return
     search = _Search(op.as_written().body, instance)
-    if statement := next(search.hot_statements(search.body, None), None):
+    if statement := next(search.hot_statements(), None):
         source = search.source_of(statement)
         if isinstance(source, ir.Declare) and _is_named(source):
             name = ir.spelled(source.variable.name)
@@ -81,19 +81,12 @@ class _Search:
             declare.variable in effects.declared_in(loop) for loop in self.body if isinstance(loop, sums.Repeating)
         )
 
-    def hot_statements(self, block: ir.Block, moving: set[Subject] | None) -> Iterator[ir.Statement]:
-        """Those of an innermost long loop that do f64 arithmetic on what is `moving` with it."""
-        for statement in block:
-            inside = moving
-            if _is_long(statement):
-                is_innermost = not any(map(_is_long, dependence.statements_in(statement.body)))  # type: ignore[union-attr]
-                inside = (
-                    dependence.changed_in((statement,)) | dependence.made_in((statement,)) if is_innermost else None
-                )
-            elif moving and self.computes(statement, moving) and not self.is_asked(statement):
-                yield statement
-            for inner in blocks_of(statement):
-                yield from self.hot_statements(inner, inside)
+    def hot_statements(self) -> Iterator[ir.Statement]:
+        """Those of an innermost long loop that do f64 arithmetic on what moves with it."""
+        for *_, loop in long_nests(self.body):
+            moving = dependence.changed_in((loop,)) | dependence.made_in((loop,))
+            statements = dependence.statements_in(loop.body)
+            yield from (one for one in statements if self.computes(one, moving) and not self.is_asked(one))
 
     def computes(self, statement: ir.Statement, moving: set[Subject]) -> bool:
         if isinstance(statement, ir.Accumulate) and self.is_f64(statement.target):
@@ -111,7 +104,3 @@ class _Search:
             ):
                 return statement
             statement = named[0]
-
-
-def _is_long(statement: ir.Statement) -> bool:
-    return isinstance(statement, sums.Repeating) and sums.most_trips(statement, {}) > _SHORT_LOOP
