@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b76cd975b687f4d9",
+    stamp="c8299b49e1768b84",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

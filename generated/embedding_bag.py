@@ -90,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="73b59f9da2a64da9",
+    stamp="b009144d73077de5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -1,6 +1,6 @@
 """Finds an op's deepest loops that do float arithmetic, and whose form keeps them out of a CPU's vectors.
 
-One that stays scalar since vectors would gain nothing, as a gather's do, is no cliff.
+One that stays scalar since vectors would gain nothing, as with loads through an index, is no cliff.
 """
 
 from __future__ import annotations

@@ -1202,7 +1202,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                 auto sum_carry_2 = kg::carry(sum);
                 while (true) {
                     const i64 k_chunk_stop = kg::chunk_stop(k_chunk_start, K, 1, /*in_f32=*/true);
-                    auto sum_partial = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+                    auto sum_partial = kg::staggered<4>(kg::identity<f32>(kg::Add()));
                     #pragma GCC unroll kg::turns
                     for (i64 k = kg::max(k_chunk_start, i64(0)); k < k_chunk_stop; ++k) {
                         if (kg::disturbs_streams(x, /*is_row=*/true)) {
@@ -1227,7 +1227,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
                 }
                 sum_carry_2.finish(sum);
             } else {
-                auto sum_partial_2 = kg::staggered<kg::turns>(kg::identity<f32>(kg::Add()));
+                auto sum_partial_2 = kg::staggered<4>(kg::identity<f32>(kg::Add()));
                 #pragma GCC unroll kg::turns
                 for (i64 k = 0; k < K; ++k) {
                     if (kg::disturbs_streams(x, /*is_row=*/true)) {
