@@ -30,6 +30,10 @@ def costly_calls(body: Tree) -> list[str]:
     return [function for function in functions if function not in _CHEAP_MATH]
 
 
+def weighted(trips: ir.Expr, body: ir.Block) -> ir.Expr:
+    return _product([trips, ir.Const(1.0 + 8 * len(costly_calls(body)), F64)])
+
+
 def largest(estimates: Sequence[ir.Expr]) -> ir.Expr:
     distinct = [estimate for estimate in dict.fromkeys(estimates) if estimate != ONCE] or [ONCE]
     result = distinct[0]
@@ -112,10 +116,7 @@ class Estimator:
         """In scalar accesses. An iteration costs something even if its loops are empty."""
         nest, body = self.kernel.nest, self.kernel.body
         each = self.block(body)
-        factors = [
-            each if each == ONCE else build.arithmetic("+", each, ONCE),
-            ir.Const(1.0 + 8 * len(costly_calls(body)), F64),
-        ]
+        factors = [each if each == ONCE else build.arithmetic("+", each, ONCE), weighted(ONCE, body)]
         if len(nest) > 1 and not self.kernel.is_blocks:
             return _product(
                 [

@@ -57,6 +57,24 @@ def is_host_control(statement: ir.Statement, host: Set[ir.Var]) -> bool:
     return False
 
 
+def parallel_steps(loop: ir.Loop | ir.While) -> list[ir.Loop]:
+    """The outermost parallel loops in a sequential one, or none if anything else in it needs the host."""
+    steps = list(_outside_parallel_loops(loop.body))
+    loops = [step for step in steps if isinstance(step, ir.Loop) and step.is_parallel]
+    needs_the_host = any(
+        isinstance(one, ir.Allocate | ir.Offsets | ir.Argsort | ir.Verify | ir.Settle) for one in steps
+    )
+    return [] if needs_the_host or any(one.kind == "blocks" for one in loops) else loops
+
+
+def _outside_parallel_loops(block: ir.Block) -> Iterator[ir.Statement]:
+    for statement in block:
+        yield statement
+        if not (isinstance(statement, ir.Loop) and statement.is_parallel):
+            for inner in blocks_of(statement):
+                yield from _outside_parallel_loops(inner)
+
+
 def _top_level(block: ir.Block, host: Set[ir.Var]) -> Iterator[ir.Statement]:
     for statement in block:
         yield statement

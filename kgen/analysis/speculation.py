@@ -42,9 +42,9 @@ class Speculation:
             self._bounded[term, limit] = self.ranges.is_bounded(term, limit)
         return self._bounded[term, limit]
 
-    def unproved(self, load: ir.Load) -> ir.Expr | None:
-        """What may stand for a load that isn't known to be in range here."""
-        return None
+    def loaded(self, load: ir.Load) -> ir.Expr | None:
+        """What may stand for a load whose subscripts are safe to evaluate."""
+        return load if self.ranges.is_inside(load) else None
 
     def value(self, expr: ir.Expr) -> ir.Expr | None:
         """Equal to `expr` wherever the spec evaluates that without a fault, and harmless elsewhere."""
@@ -56,10 +56,7 @@ class Speculation:
                 return operand and ir.Cast(operand, ir.I64)
             case ir.Load() if expr.array not in self.unreadable:
                 indices = [index for index in map(self.value, expr.indices) if index]
-                if len(indices) < len(expr.indices):
-                    return None
-                load = build.element(expr.array, *indices)
-                return load if self.ranges.is_inside(load) else self.unproved(load)
+                return self.loaded(build.element(expr.array, *indices)) if len(indices) == len(expr.indices) else None
             case ir.Binary(type=ir.I64) if expr.operator in (*WRAPPING, *_TOTAL):
                 left, right = self.value(expr.left), self.value(expr.right)
                 if not (left and right):

@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from typing import NamedTuple, TypeGuard
+from collections.abc import Set
+from typing import NamedTuple, Protocol, TypeGuard
 
 from kgen import ir
 from kgen.analysis import dependence, effects, signature, verdicts
@@ -25,8 +26,12 @@ from kgen.ir.plan import THOROUGH, Axis, Kernel, Plan, Role, Step, Steps
 from kgen.ir.types import kinds
 from kgen.ir.walk import find, header_of, kept, walk
 from kgen.passes import invariants
-from kgen.passes.gpu import small_steps
 from kgen.passes.gpu.clamp import zero_is_valid
+
+
+class SmallSteps(Protocol):
+    def largest_step(self, op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.Expr | None: ...
+    def is_small(self, step: ir.Expr, has_waits: bool) -> ir.Expr: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +48,8 @@ class Outlining:
     """Whether a kernel that fails can find an invariant's first fault itself."""
     finds_own_bounds: bool = False
     """Whether a kernel reads bounds that come from data itself, and spares the host a wait."""
-    joins_small_steps: bool = False
-    """Whether a sequential loop of small parallel steps may be one kernel."""
+    small_steps: SmallSteps | None = None
+    """Which sequential loops of parallel steps may be one kernel."""
 
 
 def outline_kernels(rules: Outlining, whole: Plan) -> Plan:
@@ -144,7 +149,7 @@ class _Outliner:
                 self.from_terms(statement)
             case ir.Loop(is_parallel=True):
                 self.parallel(statement)
-            case ir.Loop() | ir.While() if self.rules.joins_small_steps and is_host_control(statement, self.host):
+            case ir.Loop() | ir.While() if self.rules.small_steps and is_host_control(statement, self.host):
                 self.stepping(statement)
             case ir.If() | ir.Loop() | ir.While() if is_host_control(statement, self.host):
                 self.control(statement)
@@ -153,10 +158,11 @@ class _Outliner:
 
     def stepping(self, loop: ir.Loop | ir.While) -> None:
         """A launch for each step, or one for them all."""
-        if (step := small_steps.largest_step(self.op, loop, self.host)) is None:
+        small_steps = self.rules.small_steps
+        if not small_steps or (step := small_steps.largest_step(self.op, loop, self.host)) is None:
             self.control(loop)
             return
-        rules, self.rules = self.rules, dataclasses.replace(self.rules, joins_small_steps=False)
+        rules, self.rules = self.rules, dataclasses.replace(self.rules, small_steps=None)
         apart, self.rules = self.block((loop,)), rules
         # The kernel changes its own copies of the host's variables.
         changed = sorted(effects.outer_assigned(loop) & self.host, key=lambda variable: variable.name)

@@ -13,6 +13,7 @@ from kgen.ir.plan import Plan
 from kgen.ir.walk import once_per_op
 from kgen.passes.carries import carry_long_sums
 from kgen.passes.checked_sums import speculate_checked_sums
+from kgen.passes.cpu import small_steps as cpu_steps
 from kgen.passes.cpu import tasks
 from kgen.passes.cpu.batch_products import batch_products
 from kgen.passes.cpu.contract import tile_contractions
@@ -34,6 +35,7 @@ from kgen.passes.cpu.walk_bits import walk_set_bits
 from kgen.passes.driver import Pass, on_kernels, on_loops, on_op, on_plan, run
 from kgen.passes.expand_private import in_registers, in_thread_axes
 from kgen.passes.fuse_products import fuse_products
+from kgen.passes.gpu import small_steps as gpu_steps
 from kgen.passes.gpu.atomics import select_atomics
 from kgen.passes.gpu.barriers import place_barriers
 from kgen.passes.gpu.clamp import clamp_ranges
@@ -88,7 +90,7 @@ CPU = Target(
         on_op(partial(protect_arguments, can_log=True)),
         *_AFTER_TOTALS,
         on_plan(partial(replace_scans, fuse_into_loops)),
-        on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True))),
+        on_plan(partial(outline_kernels, Outlining(sorts_in_place=True, tests_ends_apart=True, small_steps=cpu_steps))),
         on_plan(swap_arrays, is_optional=True),
         on_plan(tile_time_steps, is_optional=True),
         on_plan(reorder_guarded_nests),
@@ -137,7 +139,7 @@ GPU = Target(
         on_plan(fuse_order_tests),
         on_plan(
             partial(
-                outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True, joins_small_steps=True)
+                outline_kernels, Outlining(clamps=True, diagnoses=True, finds_own_bounds=True, small_steps=gpu_steps)
             )
         ),
         on_plan(reorder_guarded_nests),

@@ -45,7 +45,7 @@ class _Place:
 
 
 class _Clamping(Foresight):
-    def unproved(self, load: ir.Load) -> ir.Expr:
+    def loaded(self, load: ir.Load) -> ir.Expr:
         extents = load.array.shape
         indices = map(_clamped, load.indices, (arithmetic("-", extent, ONE) for extent in extents))
         has_elements = build.both(*(ir.Compare(">", extent, ZERO) for extent in extents))

@@ -8,6 +8,7 @@ namespace kg {
 // Every task calls it. In the last to arrive it returns true, with the result in `value`, folded in order.
 template <class Op, class T> bool tally(Task& task, Tally* tally, Op op, T& value) {
     static_assert(sizeof(T) <= sizeof tally->partials[0]);
+    if (task.split.tasks == 1) return true;
     __builtin_memcpy(tally->partials[task.turn.index], &value, sizeof value);
     if (__atomic_add_fetch(&tally->arrived, 1, __ATOMIC_ACQ_REL) < task.split.tasks) return false;
     using Total = either<is<Op, Add>, extended<T>, T>;

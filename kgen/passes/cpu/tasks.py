@@ -11,13 +11,14 @@ import dataclasses
 
 from kgen import ir
 from kgen.analysis.cost import Estimator
+from kgen.analysis.placement import known_ahead
 from kgen.ir import build
 from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.schedules import CpuSchedule
 
 
 def estimate_work(plan: Plan, kernel: Kernel) -> Kernel:
-    estimator = Estimator(plan.op, kernel.like or kernel, plan.scalars.host)
+    estimator = Estimator(plan.op, kernel.like or kernel, known_ahead(kernel.body, plan.scalars.host))
     work = estimator.on_cpu()
     return dataclasses.replace(kernel, cpu=CpuSchedule(work, estimator.is_uneven, estimator.is_guess))
 

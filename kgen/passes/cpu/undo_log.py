@@ -69,14 +69,14 @@ def _backups(plan: Plan) -> dict[ir.Array, _Backup]:
 
 
 class _Peeking(Foresight):
-    def unproved(self, load: ir.Load) -> ir.Expr:
+    def loaded(self, load: ir.Load) -> ir.Expr:
         return intrinsic("peek", ir.ArrayRef(load.array), *load.indices)
 
 
 class _Logger:
     def __init__(self, plan: Plan, kernel: Kernel, backups: dict[ir.Array, _Backup]) -> None:
         self.op, self.kernel, self.backups = plan.op, kernel, backups
-        self.ranges, self.numbers = Ranges.in_kernel(plan, kernel), itertools.count(1)
+        self.ranges, self.numbers = Ranges.around(plan.op, ()), itertools.count(1)
         self.ahead: defaultdict[int, dict[ir.Statement, None]] = defaultdict(dict)
         """By a statement's identity, what must come before it."""
         self.unforeseen: set[int] = set()

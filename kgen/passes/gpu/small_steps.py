@@ -11,25 +11,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 
 from kgen import ir
 from kgen.analysis import cost
-from kgen.analysis.placement import known_ahead
+from kgen.analysis.placement import known_ahead, parallel_steps
 from kgen.ir import build
 from kgen.ir.plan import Kernel
-from kgen.ir.walk import blocks_of, find
+from kgen.ir.walk import find
 from kgen.passes.gpu.teams import is_team_loop
 
 
 def largest_step(op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.Expr | None:
     """An estimate for the host, ahead of the loop. None if one block can't run it, or a step's size is a mere guess."""
-    steps = list(_steps_in(loop.body))
-    loops = [step for step in steps if isinstance(step, ir.Loop) and step.is_parallel]
-    needs_the_host = any(
-        isinstance(one, ir.Allocate | ir.Offsets | ir.Argsort | ir.Verify | ir.Settle) for one in steps
-    )
-    if needs_the_host or any(one.kind == "blocks" for one in loops) or not any(map(is_team_loop, loops)):
+    loops = parallel_steps(loop)
+    if not any(map(is_team_loop, loops)):
         return None
     estimator = cost.Estimator(op, Kernel("", loop.span, (), (loop,)), known_ahead((loop,), host))
     if any(estimator.trips(inner) == cost.UNKNOWN for inner in find(tuple(loops), ir.Loop)):
@@ -39,11 +35,3 @@ def largest_step(op: ir.Op, loop: ir.Loop | ir.While, host: Set[ir.Var]) -> ir.E
 
 def is_small(step: ir.Expr, has_waits: bool) -> ir.Expr:
     return build.intrinsic("fits_a_block", step, ir.Const(has_waits, ir.BOOL))
-
-
-def _steps_in(block: ir.Block) -> Iterator[ir.Statement]:
-    for statement in block:
-        yield statement
-        if not (isinstance(statement, ir.Loop) and statement.is_parallel):
-            for inner in blocks_of(statement):
-                yield from _steps_in(inner)
