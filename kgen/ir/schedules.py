@@ -67,6 +67,8 @@ class Coarsening:
     """What a pack's width depends on."""
     keeps_order: ir.Expr
     """A condition on the types. Without it the first fault might change, and a pack has one slot."""
+    shifts: tuple[ir.Expr, ...] = ()
+    """What some subscripts add to the variable. Unless the width divides them all, a pack has one slot."""
 
 
 @dataclass(frozen=True)

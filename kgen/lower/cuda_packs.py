@@ -75,6 +75,7 @@ class PackedKernel(TeamKernel):
             for array, axis in self.coarsening.axes
             if array not in self.mapping.spread
         ]
+        tests += (call("kg::shifts_by_packs", self.expr(one), types=(self.widest,)) for one in self.coarsening.shifts)
         holds = functools.reduce(functools.partial(code.Infix, "&&"), tests) if tests else code.Literal(True)
         if self.is_along_nest:
             self.emit(code.Do(call("kg::in_packs", TASK, count, row, holds, run, types=(self.widest,))))

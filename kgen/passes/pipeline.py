@@ -147,6 +147,7 @@ GPU = Target(
         on_plan(merge_launches),
         on_plan(merge_tests),
         on_plan(name_kernels),
+        on_loops(split_ranges, is_optional=True),
         on_kernels(clamp_ranges),
         on_kernels(version_flat_rows),
         on_kernels(coarsen_threads),

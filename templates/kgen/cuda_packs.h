@@ -38,6 +38,8 @@ template <int Width, class T, int Rank> KG_INLINE bool holds_packs(View<T, Rank>
     return holds;
 }
 
+template <int Width> KG_INLINE bool shifts_by_packs(i64 shift) { return shift % Width == 0; }
+
 // Calls `run(width, start, stop)` for the nest's whole packs, and then for what is left, one iteration at a time.
 template <int Width, class Run> KG_INLINE void in_packs(const Task& task, i64 count, i64 row, bool arrays_hold_packs, Run run) {
     i64 packed = 0;

@@ -13,10 +13,11 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from kgen import ir
 from kgen.analysis import dependence, effects, verdicts
+from kgen.analysis.affine import as_expr, as_sum
 from kgen.analysis.placement import is_computable, known_ahead
 from kgen.analysis.termination import hides_a_fault
 from kgen.analysis.uniformity import Uniformity
@@ -27,13 +28,20 @@ from kgen.ir.walk import assigned_in, blocks_of, find, reads_in, unchecked, with
 from kgen.passes.gpu.teams import is_team_loop, only_if
 from kgen.passes.reuse_loads import Extractor
 
+_WIDEST_PACK = 16
+
 
 def coarsen_threads(plan: Plan, kernel: Kernel) -> Kernel:
-    if not kernel.gpu or not (coarsener := coarsener_of(plan.op, kernel, is_team_loop)):
+    fixed = known_ahead(kernel.body, plan.scalars.host)
+    if not kernel.gpu or not (coarsener := coarsener_of(plan.op, kernel, fixed, is_team_loop)):
         return kernel
+    team_loops = tuple(filter(is_team_loop, find(coarsener.body, ir.Loop)))
+    if team_loops and not any(map(coarsener.is_pack, find(team_loops, ir.Load))):
+        return kernel  # most of the traffic is in those loops, which may have packs of their own
     body = coarsener.in_slots(coarsener.body)
     keeps_order = build.FALSE if hides_a_fault(plan.op, kernel.body) else build.TRUE
-    coarsening = Coarsening(kernel.nest[-1:], frozenset(coarsener.packed), coarsener.axes, coarsener.types, keeps_order)
+    packed = frozenset(coarsener.packed)
+    coarsening = Coarsening(kernel.nest[-1:], packed, coarsener.axes, coarsener.types, keeps_order, coarsener.shifts)
     return dataclasses.replace(kernel, body=body, gpu=dataclasses.replace(kernel.gpu, coarsening=coarsening))
 
 
@@ -52,7 +60,7 @@ def coarsen_rows(plan: Plan, kernel: Kernel) -> Kernel:
         # Wide atomics are for global memory.
         is_row &= not any(array in gpu.contended and array in gpu.shared for array, _ in effects.accumulations(body))
         row = dataclasses.replace(kernel, nest=nest, body=body)
-        coarsener = is_row and coarsener_of(op, row, lambda _: False, f"row{len(coarseners)}_")
+        coarsener = is_row and coarsener_of(op, row, fixed, lambda _: False, f"row{len(coarseners)}_")
         if not coarsener or hides_a_fault(op, body):
             left_out.append(loop)
             return loop
@@ -77,6 +85,7 @@ def coarsen_rows(plan: Plan, kernel: Kernel) -> Kernel:
         tuple(dict.fromkeys(axis for one in found for axis in one.axes)),
         tuple(dict.fromkeys(type_ for one in found for type_ in one.types)),
         build.TRUE,
+        tuple(dict.fromkeys(shift for one in found for shift in one.shifts)),
     )
     return dataclasses.replace(kernel, body=body, gpu=dataclasses.replace(gpu, coarsening=coarsening))
 
@@ -117,7 +126,7 @@ def _without_last_axis(op: ir.Op, kernel: Kernel) -> Kernel | None:
 
 
 def coarsener_of(
-    op: ir.Op, kernel: Kernel, is_shared_out: Callable[[ir.Statement], bool], role: str = ""
+    op: ir.Op, kernel: Kernel, fixed: Set[ir.Var], is_shared_out: Callable[[ir.Statement], bool], role: str = ""
 ) -> _Coarsener | None:
     """None if the kernel can't be coarsened, or would have no wide access."""
     if kernel.is_blocks or not kernel.nest or kernel.nest[-1].start != build.ZERO or effects.allocated_in(kernel.body):
@@ -127,7 +136,7 @@ def coarsener_of(
         return None
     if any(node.operator == "last" for _, node in effects.accumulations(kernel.body)):
         return None
-    coarsener = _Coarsener(op, kernel, role)
+    coarsener = _Coarsener(op, kernel, fixed, role)
     uniformity = coarsener.uniformity
     repeated = tuple(
         s for s in uniformity.in_step(coarsener.body) if uniformity.is_repeated(s) and not coarsener.pack_of(s)
@@ -135,14 +144,15 @@ def coarsener_of(
     if any(effects.jumps_out_of(repeated)) or any(is_shared_out(loop) for loop in find(repeated, ir.Loop)):
         return None
     # Slot by slot, neighbouring threads would no longer store to neighbouring elements.
-    if any(uniformity.variable in target.indices for target in writes_in(repeated)):
+    if any(uniformity.is_consecutive(index) for target in writes_in(repeated) for index in target.indices):
         return None
     return coarsener if coarsener.axes else None
 
 
 class _Coarsener:
-    def __init__(self, op: ir.Op, kernel: Kernel, role: str) -> None:
-        """`role` keeps its names apart from those of the kernel's other coarseners."""
+    def __init__(self, op: ir.Op, kernel: Kernel, fixed: Set[ir.Var], role: str) -> None:
+        """`fixed` are the same in the whole launch. `role` keeps its names apart from those of other coarseners."""
+        self.fixed = fixed
         self.op, self.role, self.numbers = op, role, itertools.count(1)
         self.dropped = kernel.gpu.dropped if kernel.gpu else None
         guarding = tuple(
@@ -155,18 +165,34 @@ class _Coarsener:
         self.uniformity = Uniformity(variable, self.body)
         self.packed = set(self.uniformity.own_variables)
         packs = filter(None, map(self.pack_of, self.uniformity.in_step(self.body)))
-        self.axes = tuple(dict.fromkeys((pack.array, pack.indices.index(variable)) for pack in packs))
+        places = [(pack.array, *along) for pack in packs if (along := self.along(pack))]
+        self.axes = tuple(dict.fromkeys((array, axis) for array, axis, _ in places))
+        self.shifts = tuple(dict.fromkeys(shift for _, _, shift in places if shift != build.ZERO))
         carried = sorted(self.packed & assigned_in(self.body), key=lambda one: one.name)
         self.types = tuple(dict.fromkeys((*(array.element for array, _ in self.axes), *(one.type for one in carried))))
 
+    def along(self, load: ir.Load) -> tuple[int, ir.Expr] | None:
+        """The axis on which the slots' subscripts are consecutive, and by how much they are shifted from the variable.
+
+        The shift must be the same in the whole launch, and isn't a small constant, which would misalign every pack.
+        """
+        variable = self.uniformity.variable
+        for axis, index in enumerate(load.indices):
+            terms = as_sum(index)
+            if terms.pop(variable, 0) == 1 and terms.get(build.ONE, 0) % _WIDEST_PACK == 0:
+                shift = unchecked(as_expr(terms))
+                return (axis, shift) if is_computable(shift, self.fixed) else None
+        return None
+
     def is_pack(self, load: object) -> bool:
         """Whether the slots' elements are neighbours, in a dense array."""
-        if not isinstance(load, ir.Load) or self.uniformity.variable not in load.indices:
+        if not isinstance(load, ir.Load) or not (along := self.along(load)):
             return False
-        axis = load.indices.index(self.uniformity.variable)
+        axis = along[0]
         after = set(zip(load.indices[axis + 1 :], load.array.shape[axis + 1 :], strict=True))
         ones = {(self.dropped.variable, self.dropped.stop)} if self.dropped else set()
         is_guarded = isinstance(check := load.checks[axis], ir.Check) and verdicts.fails_in_kernel(self.op, check)
+        is_guarded |= verdicts.has_guard(self.op, self.extractor.kernel, load.indices[axis])
         return after <= ones and not is_guarded and not self.uniformity.is_divergent(load.indices[:axis])
 
     def pack_of(self, statement: ir.Statement) -> ir.Load | None:
@@ -176,10 +202,26 @@ class _Coarsener:
                 return load if self.is_pack(load) else None
         return None
 
+    def as_branch(self, statement: ir.Statement) -> ir.Statement:
+        """A choice that all slots make alike becomes an `if`, in which its arms' packs can be loaded."""
+        if not isinstance(statement, ir.Store):
+            return statement
+        value = statement.value
+        choice = value.operand if isinstance(value, ir.Cast) else value
+        if not isinstance(choice, ir.Select) or self.uniformity.is_divergent(choice.condition):
+            return statement
+        if not any(map(self.is_pack, find((choice.then, choice.otherwise), ir.Load))):
+            return statement
+        then, otherwise = (
+            (dataclasses.replace(statement, value=arm if value is choice else dataclasses.replace(value, operand=arm)),)  # type: ignore[arg-type,call-arg]
+            for arm in (choice.then, choice.otherwise)
+        )
+        return ir.If(choice.condition, then, otherwise, statement.span, origin=choice.origin)
+
     def with_loads_named(self, block: ir.Block) -> ir.Block:
         """Each pack that is loaded, and each load that all slots share, gets a statement of its own."""
         uniformity, result = self.uniformity, list[ir.Statement]()
-        for statement in block:
+        for statement in map(self.as_branch, block):
             if uniformity.has_uniform_control(statement):
                 statement = with_blocks(statement, self.with_loads_named)
             elif uniformity.is_divergent(statement) and not (

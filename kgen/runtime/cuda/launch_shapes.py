@@ -28,7 +28,6 @@ _LANES_OF_A_SECTOR = 8
 _WORK_OF_A_LAUNCH, _WORK_OF_A_WAIT = 1 << 12, 1 << 14
 _SHARED_BYTES = 40 * 1024
 _UPDATES_PER_COPIED_ELEMENT = 4
-_FEWEST_COPIES = 128
 
 
 class Pieces(NamedTuple):
@@ -123,6 +122,6 @@ def pieces(iterations: int, team: int, length: float, longest: float, coalesced:
 def blocks_with_copies(plain: int, threads: int, updates: float, elements: int, size: int) -> int:
     """How many blocks should each accumulate into copies of these elements and bytes; 0 if copies wouldn't pay."""
     repaid = math.trunc(updates / _UPDATES_PER_COPIED_ELEMENT / max(elements, 1))
-    if size > _SHARED_BYTES or repaid < min(plain / 4, _FEWEST_COPIES):
+    if size > _SHARED_BYTES or repaid < min(plain, MULTIPROCESSORS):
         return 0
     return min(plain, repaid, RESIDENT_THREADS // threads)

@@ -74,6 +74,34 @@ def test_groups_of_lanes_walk_the_rows_of_a_team_loop(target, sizes):
 
 
 @on_cuda
+@pytest.mark.parametrize("width", [128, 132], ids=["in packs", "out of line"])
+def test_a_row_that_is_shifted_by_a_size(target, width):
+    x, lengths = whole_numbers(256, width), whole_numbers(256, dtype=np.int64)
+    left, right = np.hsplit(x, 2)
+    assert np.array_equal(
+        target(ops().turned_halves, x, lengths), np.c_[np.where(lengths[:, None] > 0, right, 7), -left]
+    )
+
+
+@on_cuda
+def test_lanes_share_a_row_around_its_one_dependence(target):
+    paths = whole_numbers(40, 40, dtype=np.int32)
+    paths[7, 7] = -1
+    wanted = paths.copy()
+    for i, j in ((i, j) for i in range(40) if i != 7 for j in range(40)):
+        wanted[i, j] = min(wanted[i, j], wanted[i, 7] + wanted[7, j])
+    target(ops().relaxed, paths, 7)
+    assert np.array_equal(paths, wanted)
+
+
+def test_rows_are_read_in_whole_sectors():
+    with kgen.simulate(metered=True) as gpu:
+        ops().turned_halves(whole_numbers(256, 128), np.ones(256, np.int64))
+        ops().relaxed(whole_numbers(128, 128, dtype=np.int32), 64)
+    assert gpu.requested_sectors < 1.3 * gpu.least_requested_sectors
+
+
+@on_cuda
 def test_small_steps_run_in_one_launch(target):
     numbers = np.arange(2, 200)
     struck, primes, last = target(ops().sieve, numbers)
