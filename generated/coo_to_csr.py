@@ -45,17 +45,16 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     grid = call.copying(call.teams(packs_4, 1), kg.trips(0, NNZ) * 1.0, (kg.count(rows),), (kg.bytes_of("i64", rows),))
     call.launch("coo_to_csr_loop_34", grid, not row_range_is_settled, grid.shared_bytes, counts, row, NNZ, rows)
     starts = call.scratch("i64", not kg.ZEROED, rows + 1)
-    packs_5 = call.packs(kg.extent(0, rows), kg.extent(0, rows), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    call.launch("coo_to_csr_loop_38", call.teams(packs_5, 1), not kg.CAN_FAIL, counts, starts, rows)
+    call.launch("coo_to_csr_loop_38", call.teams(kg.extent(0, rows), 1), not kg.CAN_FAIL, counts, starts, rows)
     grid_2 = call.threads(kg.max(rows, 1))
     starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
         call.launch("coo_to_csr_sum_starts", grid_2, not kg.CAN_FAIL, starts, starts_sums, rows)
     call.launch("coo_to_csr_scan_starts", grid_2, kg.CAN_FAIL, starts, starts_sums, rows, row, NNZ)
-    packs_6 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(I)))
-    call.launch("coo_to_csr_loop_39", call.teams(packs_6, 1), kg.CAN_FAIL, starts, indptr, rows, row, NNZ)
-    packs_7 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
-    call.launch("coo_to_csr_loop_42", call.teams(packs_7, 1), not kg.CAN_FAIL, order, col, indices, data, values, NNZ)
+    packs_5 = call.packs(kg.extent(0, rows + 1), kg.extent(0, rows + 1), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(I)))
+    call.launch("coo_to_csr_loop_39", call.teams(packs_5, 1), kg.CAN_FAIL, starts, indptr, rows, row, NNZ)
+    packs_6 = call.packs(kg.extent(0, NNZ), kg.extent(0, NNZ), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of(J), kg.bytes_of(T)))
+    call.launch("coo_to_csr_loop_42", call.teams(packs_6, 1), not kg.CAN_FAIL, order, col, indices, data, values, NNZ)
 
 
 class Results(kg.NamedTuple):
@@ -105,7 +104,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1f2b083dd75435df",
+    stamp="f1af12b0839bc85c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

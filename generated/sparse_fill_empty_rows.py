@@ -50,8 +50,7 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
         counts, fills_before_groups, fills_before_tiles, fills_before_arrived, R
     )
     starts = call.scratch("i64", not kg.ZEROED, R + 1)
-    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    call.launch("sparse_fill_empty_rows_loop_33", call.teams(packs_2, 1), not kg.CAN_FAIL, counts, starts, R)
+    call.launch("sparse_fill_empty_rows_loop_33", call.teams(kg.extent(0, R), 1), not kg.CAN_FAIL, counts, starts, R)
     grid_2 = call.threads(kg.max(R, 1))
     starts_sums = call.scratch("i64", not kg.ZEROED, kg.most_blocks())
     if grid_2.blocks > 1:
@@ -63,16 +62,17 @@ def _run_on_cuda(call: kg.CudaCall) -> None:
     M = value_2
     output_indices = call.result(I, 0, kg.ZEROED, M, RANK)
     output_values = call.result(T, 1, kg.ZEROED, M)
-    packs_3 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of("bool")))
+    packs_2 = call.packs(kg.extent(0, R), kg.extent(0, R), kg.KEEPS_ORDER, (kg.bytes_of("i64"), kg.bytes_of("bool")))
     call.launch(
-        "sparse_fill_empty_rows_loop_36", call.teams(packs_3, 1), kg.CAN_FAIL, counts, empty_row_indicator, fills_before_groups, starts, output_indices,
+        "sparse_fill_empty_rows_loop_36", call.teams(packs_2, 1), kg.CAN_FAIL, counts, empty_row_indicator, fills_before_groups, starts, output_indices,
         output_values, R, M, default_value
     )
-    packs_4 = call.packs(kg.extent(0, N), kg.extent(0, N), kg.KEEPS_ORDER, (kg.bytes_of("i64"),))
-    lanes = call.lanes(packs_4, kg.trips(0, RANK), 1, 1.0, kg.trips(0, RANK))
-    pieces = call.pieces(packs_4, lanes, kg.trips(0, RANK), kg.trips(0, RANK), 1.0)
+    count = kg.extent(0, N)
+    width = call.row_width(kg.extent(0, RANK), kg.KEEPS_ORDER, (kg.bytes_of(I),))
+    lanes = call.lanes(count, kg.trips(0, RANK), width, 1.0, kg.trips(0, RANK))
+    pieces = call.pieces(count, lanes, kg.trips(0, RANK), kg.trips(0, RANK), 1.0)
     call.launch_in_pieces(
-        "sparse_fill_empty_rows_loop_43", call.teams(packs_4, lanes), not kg.CAN_FAIL, lanes, pieces, order, indices, fills_before_tiles, fills_before_groups,
+        "sparse_fill_empty_rows_loop_43", call.teams(count, lanes), not kg.CAN_FAIL, lanes, pieces, order, indices, fills_before_tiles, fills_before_groups,
         output_indices, values, output_values, reverse_index_map, N, R, M
     )
 
@@ -132,7 +132,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5acfa8fb6a7039c2",
+    stamp="da6f293148d10953",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,
