@@ -43,7 +43,7 @@ inline i64 aligned(i64 bytes) { return (bytes + 15) & -16; }
 // Makes sure of so many free bytes, and of up to `hoped` if it has to allocate.
 bool make_room(preemption::Watched& call, Shelf& shelf, i64 needed, i64 hoped) {
     if (shelf.end - shelf.free >= needed) return true;
-    const i64 bytes = aligned(max(max(hoped, needed) + i64(sizeof(Chunk)), max(first_chunk_bytes, min(shelf.bytes, max(shelf.bytes / 8, 1ll << 18)))));
+    const i64 bytes = aligned(max(max(hoped, needed) + i64(sizeof(Chunk)), max(first_chunk_bytes, min(shelf.bytes, max(shelf.bytes / 8, 1ll << 15)))));
     Chunk* const chunk = static_cast<Chunk*>(memory_pool::allocate(call, bytes, false));
     if (!chunk) return call.stop(kg::Status::out_of_memory), false;
     *chunk = {shelf.chunks, bytes};

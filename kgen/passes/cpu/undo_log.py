@@ -147,8 +147,8 @@ class _Logger:
             names.append(ir.Declare(ir.Var(f"{wish}#saved{next(self.numbers)}", value.type), value, write.span))
             return names[-1].variable
 
-        if isinstance(write, ir.Store) and verdicts.has_guard(self.op, self.kernel, target.indices):
-            write = replace(write, value=named(write.value, "value"))  # whose faults come first
+        if isinstance(write, ir.Store) and verdicts.has_guard(self.op, self.kernel, (write.value, *target.indices)):
+            write = replace(write, value=named(write.value, "value"))  # whose guards come first
         indices = tuple(named(index, "index") for index in target.indices)
         saving = self.saving(target.array, [_Side(build.converted(index, ir.I64)) for index in indices])
         return (*names, saving, replace(write, target=replace(target, indices=indices)))
