@@ -83,7 +83,7 @@ def main(
     """Times kgen, checks on, beside the fastest spelling of each op in other libraries, and compares their results.
 
     Lists are separated by commas, and default to all. Every runtime gets KGEN_NUM_THREADS threads.
-    The users' kernels are the groups science, learning and unseen. Each has one size, which counts as large.
+    The users' kernels are the groups science, learning, further and unseen. Each has one size, which counts as large.
 
     \b
     ratio    the fastest library's time over kgen's

@@ -6,12 +6,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from benchmarks.cases import advanced, blocks, indexing, learning, outside, science, sparse, unseen
+from benchmarks.cases import advanced, blocks, further, indexing, learning, outside, science, sparse, unseen
 from benchmarks.cases.model import Benchmark, Case
 
 BENCHMARKS = {
     entry.op: entry
-    for module in (indexing, sparse, blocks, advanced, outside, science, learning, unseen)
+    for module in (indexing, sparse, blocks, advanced, outside, science, learning, further, unseen)
     for entry in vars(module).values()
     if isinstance(entry, Benchmark)
 }

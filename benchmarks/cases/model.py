@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.cases.draw import Draw
 from benchmarks.cases.exchange import Array, View, bytes_in
 
-Group = Literal["first", "library", "indexing", "matmul", "outside", "science", "learning", "unseen"]
+Group = Literal["first", "library", "indexing", "matmul", "outside", "science", "learning", "further", "unseen"]
 """The four first ops, the library's others, kgen.indexing, the matmuls, six small specs, and the users' kernels."""
-KERNELS: tuple[Group, ...] = ("science", "learning", "unseen")
+KERNELS: tuple[Group, ...] = ("science", "learning", "further", "unseen")
 """The users' kernels: specs as they were first written, each at one size. No pass was tuned on the unseen ones."""
 Around = Callable[..., Any]
 """Takes an op and its arguments, and makes the call that is timed."""

@@ -14,6 +14,7 @@ IN_THE_MEAN = ("first", "library", "indexing")
 KERNEL_PEERS = {
     "science": "parallel, unchecked Numba",
     "learning": "the faster of eager and compiled PyTorch",
+    "further": "parallel, unchecked Numba",
     "unseen": "parallel, unchecked Numba",
 }
 

@@ -66,7 +66,7 @@ class KgenOnHost(Runtime):
     version = kgen.__version__
 
     def offers(self, op: str) -> bool:
-        return BENCHMARKS[op].group in ("science", "unseen")
+        return BENCHMARKS[op].group in ("science", "further", "unseen")
 
     def spellings(self, op: str, arguments: Sequence[Any]) -> Spellings:
         # An empty context is outside this process's kgen.simulate().

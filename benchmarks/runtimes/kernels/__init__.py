@@ -3,6 +3,7 @@
 | modules | peers |
 | --- | --- |
 | numerics, structures | of science: parallel, unchecked Numba |
+| further | of the further kernels: the same |
 | unseen | of the unseen kernels: the same |
 | graphs, language, vision, tables | of learning: PyTorch, eager and compiled |
 """
@@ -16,6 +17,7 @@ from typing import Any
 _MODULES = {
     "science": ("numerics", "structures"),
     "learning": ("graphs", "language", "vision", "tables"),
+    "further": ("further",),
     "unseen": ("unseen",),
 }
 
