@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import os
 import signal
 import warnings
@@ -12,6 +14,8 @@ from typing import Any, Generic, NoReturn, TypeVar, cast
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
+_KEPT_BYTES = 32 << 20
 
 
 @contextmanager
@@ -28,6 +32,14 @@ def in_forks(function: Callable[[_T], _R], items: Sequence[_T], count: int) -> I
         yield pool.result
     finally:
         pool.close()
+
+
+def _spare_page_faults() -> None:
+    gc.freeze()  # or each collection would copy the pages that are shared with the caller
+    # Z3 takes and frees megabytes for each question, which glibc would give back to the system each time.
+    with suppress(AttributeError):
+        for option in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, _KEPT_BYTES)
 
 
 class _Pool(Generic[_T, _R]):
@@ -56,6 +68,7 @@ class _Pool(Generic[_T, _R]):
             # With the caller's ends closed, a worker finds out when the caller is gone.
             for connection in (other_end, *self.workers):
                 connection.close()
+            _spare_page_faults()
             while True:
                 own.send(self.function(self.items[own.recv()]))
         finally:

@@ -13,7 +13,6 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kgen.interpret.faults import Scalar, Undefined
@@ -47,6 +46,13 @@ INTEGER_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 DIVISIONS = frozenset({"/", "//", "%", "cdiv"})
 
 
+def _ml_dtypes() -> Any:
+    """It is slow to import, and most builds never need it."""
+    import ml_dtypes
+
+    return ml_dtypes
+
+
 def _minimum(left: Any, right: Any) -> Any:
     """NaN if either is, and -0.0 is less than 0.0."""
     return left if left == right and np.signbit(left) else right if left == right else np.minimum(left, right)
@@ -67,7 +73,7 @@ _MATH: dict[str, Callable[..., Any]] = {"round": np.rint, "rsqrt": lambda x: 1 /
 @cache
 def dtype_of(element: Element) -> np.dtype[Any]:
     code = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f"}[element.kind]
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16 if element == BF16 else f"{code}{element.bits // 8}")
+    dtype: np.dtype[Any] = np.dtype(_ml_dtypes().bfloat16 if element == BF16 else f"{code}{element.bits // 8}")
     return dtype
 
 
@@ -75,7 +81,7 @@ def rounded(value: Scalar, element: Element) -> float:
     """The nearest float of the type, ties to even. A cast through f32 or f64 would round twice."""
     if value == 0 or not math.isfinite(value) or element == F64:
         return float(value)
-    limits = ml_dtypes.finfo(dtype_of(element))  # type: ignore[no-untyped-call]
+    limits = (_ml_dtypes() if element == BF16 else np).finfo(dtype_of(element))
     exponent = value.bit_length() if isinstance(value, int) else math.frexp(value)[1]
     spacing = Fraction(2) ** (max(exponent - 1, int(limits.minexp)) - int(limits.nmant))
     magnitude = round(abs(Fraction(value)) / spacing) * spacing

@@ -31,7 +31,12 @@ from kgen.ir.statements import (
 Node = Expr | Statement
 Tree = Node | tuple[Node, ...]
 _NODE_CLASSES = frozenset(get_args(Node))
-_FIELDS = {node_class: [field.name for field in dataclasses.fields(node_class)] for node_class in _NODE_CLASSES}
+_LEAVES = {"str", "int", "bool", "Span", "Type", "Array", "Operator", "tuple[Check, ...]", "tuple[Justification, ...]"}
+"""Annotations of fields that need no visit."""
+_FIELDS = {
+    node_class: [field.name for field in dataclasses.fields(node_class) if field.type not in _LEAVES]
+    for node_class in _NODE_CLASSES
+}
 _N = TypeVar("_N")
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=Tree)
