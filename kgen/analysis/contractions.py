@@ -21,7 +21,19 @@ from kgen.analysis.placement import is_computable
 from kgen.analysis.ranges import Ranges
 from kgen.ir import build, types
 from kgen.ir.plan import Axis, Kernel, Plan
-from kgen.ir.walk import checks_in, find, map_children, moved, substitute, variables_in, walk
+from kgen.ir.walk import (
+    Node,
+    Tree,
+    arrays_read,
+    checks_in,
+    find,
+    map_children,
+    moved,
+    own_checks,
+    substitute,
+    variables_in,
+    walk,
+)
 
 Axes = tuple[Axis, ...]
 _LARGEST_TERM = 200
@@ -54,6 +66,30 @@ def contraction_in(plan: Plan, kernel: Kernel) -> Contraction | None:
     return next(filter(None, found), None)
 
 
+def with_sum_inside(op: ir.Op, kernel: Kernel) -> Kernel:
+    """A nest around one accumulation, with the axes that don't subscript it as loops that add to a variable.
+
+    It does the same only if none of those is empty.
+    """
+    match kernel.body:
+        case (*named, ir.Accumulate(ir.Load() as target, "+" | "-") as step) if not verdicts.live_checks(op, step):
+            nest = tuple(axis for axis in kernel.nest if axis.variable in target.indices)
+            depth = [axis for axis in kernel.nest if axis not in nest]
+            is_plain = all(type(one) is ir.Declare for one in named) and target.array not in arrays_read(kernel.body)
+            is_own = len(nest) == len(target.indices) and not any(
+                dependence.is_contended(op, axis.variable, target.array) for axis in nest
+            )
+            if depth and is_plain and is_own and types.kinds(target.type) == {"float"}:
+                total, span = ir.Var("total#contraction", types.wide(target.type)), step.span
+                body = (
+                    ir.Declare(total, build.identity("+", total.type), span),
+                    *build.nested(depth, (*named, replace(step, target=total)), span),
+                    ir.Accumulate(moved(target, op), "+", total, span),
+                )
+                return replace(kernel, nest=nest, body=body, like=kernel.like or kernel)
+    return kernel
+
+
 def columns_of(column: Axis, rows: Axis) -> Axis:
     """Those of all these rows."""
     start = substitute(column.start, {rows.variable: rows.start})
@@ -61,20 +97,46 @@ def columns_of(column: Axis, rows: Axis) -> Axis:
     return replace(column, start=start, stop=stop)
 
 
+def _in_floats(type_: ir.Type, total: ir.Type) -> list[tuple[ir.Element, ir.Element]]:
+    """Both types, in each instance where the total is a float. Only those are tiled."""
+    pairs = ((types.resolve(type_, one), types.resolve(total, one)) for one in types.instances(type_, total))
+    return [pair for pair in pairs if pair[1].kind == "float"]
+
+
+def may_fail(op: ir.Op, tree: Tree, total: ir.Type) -> bool:
+    """In an ordinary instance where the total is a float."""
+
+    def is_float(node: Node) -> bool:
+        is_arithmetic = isinstance(node, ir.Unary | ir.Binary | ir.Cast)
+        return is_arithmetic and all(own.kind == "float" for own, _ in _in_floats(node.type, total))  # type: ignore[union-attr]
+
+    failing = (node for node in walk(tree) if any(verdicts.fails_in_kernel(op, one) for one in own_checks(node)))
+    return not all(map(is_float, failing))
+
+
 def pairings(step: ir.Accumulate, term: ir.Expr) -> Iterator[Pairing]:
-    """Both ways round, since either operand may be the rows'."""
+    """Both ways round, since either operand may be the rows'. A fused product may be one of narrower floats."""
+    total, kept = step.target.type, [term.type]
+    while isinstance(term, ir.Cast):
+        term = term.operand
+        kept.append(term.type)
+    stages = [_in_floats(type_, total) for type_ in kept]
+    is_same = all(own == wanted for stage in stages for own, wanted in stage)
+    is_widened = all(own.kind == "float" and 32 <= own.bits <= wanted.bits for own, wanted in stages[-1])
+    if not (stages[0] and is_widened and all(own == wanted for stage in stages[:-1] for own, wanted in stage)):
+        return
     match step.operator, term:
-        case "+", ir.Binary("*", ir.Binary("-", left, right) as gap, same) if same == gap and step.fuses:
+        case "+", ir.Binary("*", ir.Binary("-", left, right) as gap, same) if same == gap and step.fuses and is_same:
             name = "add_squared_differences"
-        case "+", ir.Unary("abs", ir.Binary("-", left, right)):
+        case "+", ir.Unary("abs", ir.Binary("-", left, right)) if is_same:
             name = "add_absolute_differences"
         case "+" | "-", ir.Binary("*", left, right) if step.fuses:
             name = "add_products"
         case _:
             return
-    if types.kinds(term.type) == {"float"} and types.same(term.type, step.target.type):
-        for one, other in ((left, right), (right, left)):
-            yield Pairing(name, ir.Unary("-", one, one.type) if step.operator == "-" else one, other)
+    left, right = build.converted(left, total), build.converted(right, total)
+    for one, other in ((left, right), (right, left)):
+        yield Pairing(name, build.intrinsic("negate", one) if step.operator == "-" else one, other)
 
 
 def _loops_in(block: ir.Block, before: ir.Block, inner: ir.Loop | None) -> Iterator[tuple[ir.Loop, ir.Block, Any]]:
@@ -94,6 +156,7 @@ def _loops_in(block: ir.Block, before: ir.Block, inner: ir.Loop | None) -> Itera
 class _Search:
     def __init__(self, plan: Plan, kernel: Kernel, loop: ir.Loop, before: ir.Block, inner: ir.Loop | None) -> None:
         self.plan, self.kernel, self.loop, self.before, self.inner = plan, kernel, loop, before, inner
+        self.total: ir.Type = types.F64
 
     def contraction(self) -> Contraction | None:
         op, (depth, body) = self.plan.op, self.depth()
@@ -102,6 +165,7 @@ class _Search:
                 pass
             case _:
                 return None
+        self.total = total.type
         if self.may_fail(self.loop) or not all(map(self.is_known, depth)):
             return None
         changing = dependence.changed_in(self.kernel.body)
@@ -122,8 +186,8 @@ class _Search:
             loops.append(body[0])
         return tuple(map(build.axis_of, loops)), body
 
-    def may_fail(self, tree: Any) -> bool:
-        return any(verdicts.fails_in_kernel(self.plan.op, check) for check in checks_in(tree))
+    def may_fail(self, tree: Tree) -> bool:
+        return may_fail(self.plan.op, tree, self.total)
 
     def is_known(self, axis: Axis, *also: ir.Var) -> bool:
         bounds = (axis.start, axis.stop)

@@ -120,9 +120,13 @@ KG_INLINE void contract(View<T, Rank> totals, View<T, LeftRank> left, View<T, Ri
             right_along_depth ? Packed<T>{right.data + first * depth, depth, 1} : Packed<T>{right.data + first, 1, columns}, is_first);
     }
 }
-template <class... Operands> KG_INLINE void add_products(Operands... operands) { contract<Products>(operands...); }
-template <class... Operands> KG_INLINE void add_squared_differences(Operands... operands) { contract<SquaredDifferences>(operands...); }
-template <class... Operands> KG_INLINE void add_absolute_differences(Operands... operands) { contract<AbsoluteDifferences>(operands...); }
+// An instance of integers has these calls, but doesn't come to them.
+template <class Terms, class T, int Rank, class... Operands> KG_INLINE void add_terms(View<T, Rank> totals, Operands... operands) {
+    if constexpr (is_float<T>) contract<Terms>(totals, operands...);
+}
+template <class... Operands> KG_INLINE void add_products(Operands... operands) { add_terms<Products>(operands...); }
+template <class... Operands> KG_INLINE void add_squared_differences(Operands... operands) { add_terms<SquaredDifferences>(operands...); }
+template <class... Operands> KG_INLINE void add_absolute_differences(Operands... operands) { add_terms<AbsoluteDifferences>(operands...); }
 
 // Adds the totals of one piece to what is carried, and leaves them as the totals so far.
 template <class T, int Rank> KG_INLINE void carry_over(View<T, Rank> totals, View<f64, Rank + 1> carried, bool is_first) {

@@ -6,7 +6,9 @@ from tests.fuzz.statements import indented
 
 
 def contraction(scope):
-    dice, file, element = scope.dice, scope.file, scope.dice.choice((F32, F64))
+    dice, file, element = scope.dice, scope.file, scope.dice.choice((F32, F64, scope.element()))
+    if not expressions.is_number(element):
+        return None
     i, j, k, total = (file.name(stem) for stem in ("p", "p", "k", "v"))
     rows, columns, depth = (scope.extent() for _ in range(3))
 
@@ -21,11 +23,19 @@ def contraction(scope):
         operand(i, rows), operand(j, columns)
     )
     summing = [
-        f"{total}: {element.name} = 1",
+        f"{total}: {'f64' if element == F32 and dice.chance(0.3) else f'wide({element.name})'} = 1",
         *indented(f"for {k} in 0..{depth}", [f"{total} {dice.choice('++-')}= {term}"]),
     ]
     target = f"{scope.result(element, (rows, columns)).name}[{i}, {j}]"
-    ending = dice.choice(([f"{target} = {total}"], [f"require {total} < 40", f"{target} = max({total}, 0)"]))
+    if dice.chance(0.2):
+        ranges = dice.sample((f"{i} in 0..{rows}", f"{j} in 0..{columns}", f"{k} in 0..{depth}"), 3)
+        return indented(f"parallel {', '.join(ranges)}", [f"{target} += {term}"])
+    ending = dice.choice(
+        (
+            [f"{target} = {element.name}({total})"],
+            [f"require {total} < 40", f"{target} = {element.name}(max({total}, 0))"],
+        )
+    )
     body = [*summing, *ending]
     if dice.chance(0.2):
         body = indented(f"if {j} <= {i}", body)

@@ -21,15 +21,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kgen import ir
-from kgen.analysis import effects, termination, verdicts
+from kgen.analysis import effects, termination
 from kgen.analysis.affine import as_sum, constant_gap
-from kgen.analysis.contractions import Axes, Contraction, columns_of, contraction_in
+from kgen.analysis.contractions import Axes, Contraction, columns_of, contraction_in, may_fail, with_sum_inside
 from kgen.analysis.sums import LONGEST_CHAIN
 from kgen.ir import build
 from kgen.ir.build import FALSE, ONE, ZERO, arithmetic, intrinsic
 from kgen.ir.plan import CAREFUL, Axis, Branch, Compute, Kernel, Plan, Step, with_kernels
-from kgen.ir.types import F32, F64
-from kgen.ir.walk import checks_in, find, map_children, substitute, variables_in
+from kgen.ir.types import F32, F64, FLOATS
+from kgen.ir.walk import find, map_children, substitute, variables_in
 from kgen.passes.normalize.interchange import has_no_order
 
 _SHORT_AXES = 32
@@ -48,18 +48,22 @@ def tile_contractions(plan: Plan) -> Plan:
     return plan if steps is plan.steps else replace(plan, steps=steps, scalars=scalars)
 
 
-def _versions(plan: Plan, kernel: Kernel, lengths: list[ir.Declare]) -> Step:
+def _versions(plan: Plan, written: Kernel, lengths: list[ir.Declare]) -> Step:
+    kernel = with_sum_inside(plan.op, written)
     found = contraction_in(plan, kernel)
     outer = effects.outer_assigned(kernel.body)
     if not found or any(step.found in outer for step in find(kernel.body, ir.ArgReduce)):
-        return kernel
-    may_fail = any(verdicts.fails_in_kernel(plan.op, check) for check in checks_in(kernel.body))
-    keeps_order = may_fail or not has_no_order(kernel.body) or bool(termination.endless_loops(plan.op, kernel.body))
+        return written
+    keeps_order = (
+        may_fail(plan.op, kernel.body, found.total.type)
+        or not has_no_order(kernel.body)
+        or bool(termination.endless_loops(plan.op, kernel.body))
+    )
     tiling = _Tiling(kernel, found, keeps_order, len(lengths))
     if keeps_order and not tiling.is_in_order():
-        return kernel
+        return written
     lengths += tiling.lengths
-    return Branch(tiling.is_worthwhile(), (*map(Compute, tiling.lengths), tiling.tiled()), (kernel,))
+    return Branch(tiling.is_worthwhile(), (*map(Compute, tiling.lengths), tiling.tiled()), (written,))
 
 
 class _Cut(NamedTuple):
@@ -102,7 +106,8 @@ class _Tiling:
 
     def is_worthwhile(self) -> ir.Expr:
         sizes = map(build.iterations, (self.found.rows, self.widest, self.found.depth))
-        return build.both(build.negation(CAREFUL), intrinsic("is_worth_tiling", *sizes))
+        is_float = build.is_among(self.found.total.type, FLOATS)
+        return build.both(is_float, build.negation(CAREFUL), intrinsic("is_worth_tiling", *sizes))
 
     def cuts(self, axes: Axes, most: ir.Expr, grain: ir.Expr) -> list[_Cut]:
         """A piece of all the axes together has at most so many points. Earlier axes are cut first."""

@@ -102,3 +102,16 @@ def test_division_by_an_invariant():
         out, wide = op("divide", "kg::quotient(")(u.view(np.int64), u, signed, divisor)
         np.testing.assert_array_equal(out.T, np.divmod(u.view(np.int64), signed))
         np.testing.assert_array_equal(wide.T, np.divmod(u, np.uint64(divisor)))
+
+
+def test_integers_keep_their_checks():
+    product, x = op("any_product", "add_products"), whole_numbers(30, 30)
+    np.testing.assert_array_equal(product(x, x), x @ x)
+    np.testing.assert_array_equal(product(x.astype(np.int64), x.astype(np.int64)), x @ x)
+    with pytest.raises(kgen.NumericError):
+        product(x.astype(np.int64) << 40, x.astype(np.int64) << 40)
+
+
+def test_a_sum_over_the_outermost_loop():
+    x = whole_numbers(700, 45)
+    np.testing.assert_array_equal(op("outer_products", "add_products")(x), x.T @ x)
