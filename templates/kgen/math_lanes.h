@@ -57,6 +57,9 @@ template <class Mask> KG_INLINE bool any(Mask mask) {
 #ifdef __AVX2__
     else if constexpr (sizeof mask == 32) return __builtin_ia32_movmskps256(reinterpret<vector<f32, 32>>(mask));
 #endif
+#ifdef __AVX512DQ__
+    else if constexpr (sizeof mask == 64) return __builtin_ia32_cvtd2mask512(reinterpret<vector<i32, 64>>(mask));
+#endif
     else if constexpr (sizeof mask > 16) return any(half<0>(mask) | half<1>(mask));
 #ifdef __SSE2__
     else return __builtin_ia32_movmskps(reinterpret<vector<f32, 16>>(mask));

@@ -17,7 +17,11 @@ template <int W> struct Doubt {
 template <class M> KG_INLINE auto doubt(const M&) { return either<is_all<M>, Doubt<width_of<M>>, Sure>(); }
 KG_INLINE bool is_raised(Sure) { return false; }
 template <int W> KG_INLINE bool is_raised(Doubt<W>& doubt) {
+#ifdef __SSE2__  // which reads signs alone. With AVX-512 a comparison would go to a mask register and back
+    const bool was = doubt.is_raised | any_flag(doubt.signs);
+#else
     const bool was = doubt.is_raised | any(test(KG_OF(x < 0), doubt.signs));
+#endif
     return doubt = {}, was;
 }
 template <int W> KG_INLINE void note(Doubt<W>& doubt, const Lanes<i32, W>& signs) { doubt.signs = map<i32>(Either(), doubt.signs, signs); }

@@ -270,10 +270,13 @@ template <class Half, int W> KG_INLINE Lanes<f32, W> unpacked(const Lanes<Half, 
     using Shorts = Register<i16, W>;
     if constexpr (is<Half, bf16>) return map<f32>(KG_OF(x << 16), convert<u32>(recast<u16>(a)));
 #if defined(__F16C__) && defined(__AVX2__)
-    else if constexpr (is_split<f32, W> || W > 8) return join(unpacked(half<0>(a)), unpacked(half<1>(a)));
+    else if constexpr (is_split<f32, W>) return join(unpacked(half<0>(a)), unpacked(half<1>(a)));
 #ifdef __clang__
     else return {part<0, W>(__builtin_convertvector((vector<__fp16, sizeof(Shorts)>)a.all, vector<f32, 2 * sizeof(Shorts)>), upto<slots<f32, W>>())};
 #else
+#ifdef __AVX512F__
+    else if constexpr (W == 16) return {__builtin_ia32_vcvtph2ps512_mask((Shorts)a.all, Register<f32, W>{}, -1, 4)};
+#endif
     else return {part<0, W>(__builtin_ia32_vcvtph2ps256((Shorts)a.all), upto<slots<f32, W>>())};
 #endif
 #else
@@ -287,7 +290,10 @@ template <class Half, int W> KG_INLINE Lanes<f32, W> unpacked(const Lanes<Half, 
 }
 template <class Half, int W> KG_INLINE Lanes<Half, W> packed(const Lanes<f32, W>& a) noexcept {
 #if defined(__F16C__) && defined(__AVX2__)
-    if constexpr (is<Half, f16> && W > 8) return join(packed<Half>(half<0>(a)), packed<Half>(half<1>(a)));
+    if constexpr (is<Half, f16> && is_split<f32, W>) return join(packed<Half>(half<0>(a)), packed<Half>(half<1>(a)));
+#ifdef __AVX512F__
+    else if constexpr (is<Half, f16> && W == 16) return {(Register<f16, W>)__builtin_ia32_vcvtps2ph512_mask(a.all, 0, Register<i16, W>{}, -1)};
+#endif
     else if constexpr (is<Half, f16> && W == 8) return {(Register<f16, W>)__builtin_ia32_vcvtps2ph256(a.all, 0)};
     else if constexpr (is<Half, f16>) return {(Register<f16, W>)__builtin_ia32_vcvtps2ph(a.all, 0)};
     else
