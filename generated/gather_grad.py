@@ -108,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bebd7840e32961bd",
+    stamp="4696b573ed6270fb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f7e6a1c6d22f2889",
+    stamp="da7c1f018f826313",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

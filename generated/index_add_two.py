@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bdf1b57c09748153",
+    stamp="1c10a11ccdf927ff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

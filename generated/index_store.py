@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cdaba8ec4be002c3",
+    stamp="c43d3524badf7ced",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

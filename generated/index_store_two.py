@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="7cd9523baf4d599d",
+    stamp="746cbc23cae68785",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

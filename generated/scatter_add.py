@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="282b50e6bb9643ee",
+    stamp="e504abddfef3a3db",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -128,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="39aa8d471e98cb4e",
+    stamp="3762d16bde48323d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

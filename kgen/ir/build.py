@@ -32,6 +32,10 @@ def arithmetic(operator: Operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     return ir.Binary(operator, left, right, left.type)
 
 
+def clamped(value: ir.Expr, first: ir.Expr, last: ir.Expr) -> ir.Expr:
+    return arithmetic("min", arithmetic("max", value, first), last)
+
+
 def both(*conditions: ir.Expr) -> ir.Expr:
     return _joined("and", TRUE, FALSE, conditions)
 

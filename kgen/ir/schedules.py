@@ -27,6 +27,8 @@ class Privatization:
     """The nest's last axis, if it is the last subscript of every update."""
     is_harmless: bool = False
     """Whether the updates are stores of `true`, which are right without copies too."""
+    only_row: ir.Expr | None = None
+    """The row that all of an iteration's updates are in, safe to evaluate ahead of it. An owner skips the others whole."""
     free_axes: tuple[int, ...] = ()
     """The axes of the nest that can be cut with no copies, since its parts then reach different elements."""
     free_inside: tuple[int, ...] = ()

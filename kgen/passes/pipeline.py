@@ -20,6 +20,7 @@ from kgen.passes.cpu.contract import tile_contractions
 from kgen.passes.cpu.division import divide_by_invariants
 from kgen.passes.cpu.forward_copies import forward_copies
 from kgen.passes.cpu.loop_forms import choose_loop_forms
+from kgen.passes.cpu.owners import list_owned_iterations
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
@@ -103,6 +104,7 @@ CPU = Target(
         on_kernels(privatize),
         on_kernels(tasks.split_into_tasks),
         on_kernels(log_writes, "saves what it overwrites, in case the call raises"),
+        on_loops(list_owned_iterations),
         on_loops(batch_products, "batches its tiles' products", is_optional=True),
         on_loops(keep_sums_in_registers, "keeps a short nest's sums in registers"),
         on_loops(precheck, "screens elements in vectors, and looks closer only where one stands out"),

@@ -5,11 +5,13 @@
                                             for its own k: copy[idx[k]] += x[k]
                                             out += copy
 
-Where whole rows are updated, a CPU has a second way, owner computes. Every task runs every iteration:
+Where an update brings a row of work, a CPU has a second way, owner computes. Every task goes through all iterations:
 
     parallel k in 0..K, d in 0..D:      parallel k in 0..K, d in 0..D:
         out[idx[k], d] += x[k, d]           if owned_first <= idx[k] <= owned_last:
                                                 out[idx[k], d] += x[k, d]
+
+If each iteration has just one row, passes/cpu/owners.py lists a task's own iterations instead.
 
 The pass finds which ways are legal. Each launch picks one: see templates/native/scheduler.h.
 """
@@ -21,15 +23,18 @@ from dataclasses import replace
 from typing import Any
 
 from kgen import ir
-from kgen.analysis import contention, effects
+from kgen.analysis import contention, cost, effects, signature, verdicts
 from kgen.analysis.placement import is_computable
+from kgen.analysis.ranges import Ranges
+from kgen.analysis.speculation import Foresight
+from kgen.analysis.termination import endless_loops
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.schedules import Privatization
-from kgen.ir.walk import arrays_written, rewrite
+from kgen.ir.walk import arrays_written, assigned_in, checks_in, moved, rewrite, variables_in
 
-_OWNED_FIRST, _OWNED_LAST = ir.Var("owned@first"), ir.Var("owned@last")
-_MAY_OWN = ir.Var("may_own@", ir.BOOL)
+OWNED_FIRST, OWNED_LAST = ir.Var("owned@first"), ir.Var("owned@last")
+MAY_OWN = ir.Var("may_own@", ir.BOOL)
 
 
 def block_copies(body: ir.Block, contended: Set[ir.Array], host: Set[ir.Var]) -> dict[ir.Array, str]:
@@ -57,10 +62,48 @@ def privatize(plan: Plan, kernel: Kernel) -> Kernel:
     free, inside = (contention.free_axes(plan.op, axes, body) for axes in (nest, nest[1:]))
     free_inside = tuple(depth + 1 for depth in inside if depth + 1 not in free)
     ways = Privatization(targets, copied, build.FALSE, row, free_axes=free, free_inside=free_inside)
-    if not row or axis is None or not _only_accumulates(body, targets[0]):
+    may_own = build.intrinsic("may_be_row", build.intrinsic("fixed_extent", row.start, row.stop)) if row else build.TRUE
+    is_heavy = bool(row or cost.costly_calls(body)) or effects.holds(body, ir.Loop)
+    if axis is not None and is_heavy and (key := _only_row(plan.op, kernel, [at[axis] for at in subscripts], row)):
+        ways = replace(ways, only_row=key)
+    elif axis is not None and row and _only_accumulates(body, targets[0]):
+        body = _with_owned_updates(body, targets[0], axis)
+    else:
         return _scheduled(kernel, ways)
-    may_own = build.intrinsic("may_be_row", build.intrinsic("fixed_extent", row.start, row.stop))
-    return _scheduled(_with_owners(kernel, targets[0], axis, may_own), replace(ways, may_own=may_own))
+    ends = (build.intrinsic(end, targets[0].shape[axis]) for end in ("owned_first", "owned_last"))
+    values = zip((OWNED_FIRST, OWNED_LAST, MAY_OWN), (*ends, may_own), strict=True)
+    opening = (*kernel.opening, *(ir.Declare(variable, value, kernel.span) for variable, value in values))
+    return _scheduled(replace(kernel, opening=opening, body=body), replace(ways, may_own=may_own))
+
+
+class _Moving(Foresight):
+    def __init__(self, op: ir.Op, ranges: Ranges, varying: set[ir.Var], unreadable: Set[ir.Array]) -> None:
+        super().__init__(ranges, varying, unreadable)
+        self.op = op
+
+    def value(self, expr: ir.Expr) -> ir.Expr | None:
+        safe = super().value(expr)
+        if not isinstance(expr, ir.Load):
+            return safe
+        # Later passes cut the loops in ways that leave an index's range unknown.
+        is_proved = len(checks_in(expr)) == len(expr.indices) and not verdicts.live_checks(self.op, expr)
+        return moved(expr, self.op) if safe == expr and is_proved else None
+
+
+def _only_row(op: ir.Op, kernel: Kernel, rows: list[ir.Expr], along: Axis | None) -> ir.Expr | None:
+    """The one row that all of an iteration's updates are in, if it can be told before the iteration starts."""
+    body, ranges = kernel.body, Ranges.around(op, ())
+    key, *others = effects.spelled_out(tuple(rows), effects.definitions_in(body))
+    moving = variables_in(key) & {axis.variable for axis in kernel.nest}
+    if any(other != key for other in others) or not moving or (along and along.variable in moving):
+        return None
+    # A task that runs first must not hang in an iteration that comes after another task's fault.
+    if kernel.is_blocks or endless_loops(op, body) or effects.holds(body, ir.ArgReduce):
+        return None
+    for axis in kernel.nest:
+        ranges = ranges.over(axis.variable, axis.start, axis.stop)
+    unreadable = arrays_written(body) | effects.allocated_in(body) | signature.optional_arrays(op)
+    return _Moving(op, ranges, effects.declared_in(body) | assigned_in(body), unreadable).value(key)
 
 
 def _scheduled(kernel: Kernel, ways: Privatization) -> Kernel:
@@ -83,7 +126,7 @@ def _scattered_axis(kernel: Kernel, subscripts: list[tuple[ir.Expr, ...]]) -> in
     return None
 
 
-def _with_owners(kernel: Kernel, array: ir.Array, axis: int, may_own: ir.Expr) -> Kernel:
+def _with_owned_updates(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
     def change(node: Any) -> Any:
         if not (isinstance(node, ir.Accumulate) and isinstance(node.target, ir.Load) and node.target.array == array):
             return node
@@ -94,13 +137,9 @@ def _with_owners(kernel: Kernel, array: ir.Array, axis: int, may_own: ir.Expr) -
                 variable = ir.Var(f"row#owned{earlier}", indices[earlier].type)
                 declarations.append(ir.Declare(variable, indices[earlier], node.span))
                 indices[earlier] = variable
-        row = indices[axis]
-        is_mine = build.both(ir.Compare("<=", _OWNED_FIRST, row), ir.Compare("<=", row, _OWNED_LAST))
+        is_mine = build.both(ir.Compare("<=", OWNED_FIRST, indices[axis]), ir.Compare("<=", indices[axis], OWNED_LAST))
         update = replace(node, target=replace(node.target, indices=tuple(indices)))
-        guarded = ir.If(build.either(build.negation(_MAY_OWN), is_mine), (update,), (), node.span)
+        guarded = ir.If(build.either(build.negation(MAY_OWN), is_mine), (update,), (), node.span)
         return ir.If(build.TRUE, (*declarations, guarded), (), node.span)
 
-    ends = (build.intrinsic(end, array.shape[axis]) for end in ("owned_first", "owned_last"))
-    values = zip((_OWNED_FIRST, _OWNED_LAST, _MAY_OWN), (*ends, may_own), strict=True)
-    opening = tuple(ir.Declare(variable, value, kernel.span) for variable, value in values)
-    return replace(kernel, opening=(*kernel.opening, *opening), body=rewrite(kernel.body, change))
+    return rewrite(body, change)

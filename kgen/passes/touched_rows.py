@@ -47,13 +47,11 @@ class _Place:
 class _Clamping(Foresight):
     def loaded(self, load: ir.Load) -> ir.Expr:
         extents = load.array.shape
-        indices = map(_clamped, load.indices, (arithmetic("-", extent, ONE) for extent in extents))
+        indices = (
+            build.clamped(at, ZERO, arithmetic("-", end, ONE)) for at, end in zip(load.indices, extents, strict=True)
+        )
         has_elements = build.both(*(ir.Compare(">", extent, ZERO) for extent in extents))
         return ir.Select(has_elements, build.element(load.array, *indices), ir.Const(0, load.type), load.type)
-
-
-def _clamped(index: ir.Expr, last: ir.Expr) -> ir.Expr:
-    return arithmetic("min", arithmetic("max", index, ZERO), last)
 
 
 def _is_inside(indices: Sequence[ir.Expr], extents: Sequence[ir.Expr]) -> ir.Expr:
@@ -200,7 +198,7 @@ class _Builder:
         return array
 
     def at(self, array: ir.Array, index: ir.Expr, *others: ir.Expr) -> ir.Load:
-        return build.element(array, _clamped(index, self.lasts[array]), *others)
+        return build.element(array, build.clamped(index, ZERO, self.lasts[array]), *others)
 
     def store(self, target: ir.Load, value: ir.Expr) -> ir.Statement:
         return ir.Store(target, build.converted(value, target.type), self.span)
@@ -294,7 +292,7 @@ class _Builder:
             indices = node.target.indices
             slot = self.at(self.slots, entries[tuple(indices[axis] for axis in rows.axes)])
             swept = [axis for axis in range(len(indices)) if axis not in rows.axes]
-            subscripts = (_clamped(slot, self.entries), *(indices[axis] for axis in swept))
+            subscripts = (build.clamped(slot, ZERO, self.entries), *(indices[axis] for axis in swept))
             checks = (ir.IN_RANGE, *(node.target.checks[axis] for axis in swept))
             step = replace(node, target=ir.Load(self.held, subscripts, checks))
             tested = ir.Evaluate(replace(node.target, array=self.array), node.span)

@@ -14,7 +14,7 @@ namespace scheduler {
 using namespace trials;
 using kg::Launch, trials::Slot;
 
-constexpr f64 shortest_task = 3'000;  // in nanoseconds
+constexpr f64 shortest_task = 3'000, slow_iteration = 8;  // in nanoseconds
 constexpr f64 usual_pace = 0.5;  // for a unit of work, until one has been timed
 constexpr f64 usual_task_work = 8192, pretended_pace = 1'000;
 
@@ -28,6 +28,12 @@ inline i64 clock() {
 }
 
 template <class Ends> i64 length_of(const Ends& ends) { return ends.stop <= ends.start ? 0 : i64(min(u64(ends.stop) - u64(ends.start), 1ull << 62)); }
+
+f64 iterations_of(const Launch& launch) {
+    f64 iterations = 1;
+    for (int axis = 0; axis < launch.rank; ++axis) iterations *= f64(length_of(launch.axes[axis]));
+    return iterations;
+}
 
 template <class T> void publish(T& shared, T value) { __atomic_store(&shared, &value, __ATOMIC_RELAXED); }
 
@@ -94,11 +100,11 @@ Options options_of(const kg::Frame& frame, const Launch& launch, f64 busy) {
     if (contention.is_harmless) affordable = is_cached && updates_each >= 0.25 ? 8 : 1;
     const bool may_copy = contention.can_copy && !(frame.deterministic && contention.rounds);
     const int copies = may_copy ? int(min(affordable, f64(frame.threads))) : 1;
-    const bool owners = contention.can_own && contention.row >= kg::shortest_row && work >= 8 * launch.task_work;
+    const bool owners = contention.can_own && (contention.row >= kg::shortest_row || busy >= slow_iteration * iterations_of(launch)) && max(work, busy) >= 8 * launch.task_work;
     const i64 apart = contention.is_harmless ? 0 : tasks_apart(launch);
     const bool is_outermost_apart = apart >= frame.threads && contention.free_axes & 1;
     const Way first = is_outermost_apart                                    ? Way::in_place
-                      : owners && (copies < frame.threads || updates_each < 1) ? Way::owners
+                      : owners && (copies < frame.threads || updates_each < (is_cached ? 1 : 8)) ? Way::owners
                       : copies > 1                                          ? Way::copies
                       : contention.is_harmless || apart > 1                 ? Way::in_place
                                                                             : Way::alone;
@@ -169,10 +175,9 @@ Record first_record(const kg::Frame& frame, const Launch& launch) {
     f32 latest;
     __atomic_load(&launch.history->latest_pace, &latest, __ATOMIC_RELAXED);
     const f64 work = launch.estimate.work;
-    f64 busy = work * (latest ? latest : usual_pace), iterations = 1;
+    f64 busy = work * (latest ? latest : usual_pace);
     // Of only a few iterations of unknown length, a probe would take too many.
-    for (int axis = 0; axis < launch.rank; ++axis) iterations *= f64(length_of(launch.axes[axis]));
-    if (!latest && launch.estimate.is_guess && iterations < 8 * frame.threads && !launch.estimate.rounds && !launch.contention.elements)
+    if (!latest && launch.estimate.is_guess && iterations_of(launch) < 8 * frame.threads && !launch.estimate.rounds && !launch.contention.elements)
         busy = 8 * frame.threads * worth_a_wake;
     if (busy < surely_long) return {f32(busy / work), 2, u16(frame.threads), 1};
     return shared_record(frame, busy / work, busy, options_of(frame, launch, busy).first);
@@ -275,7 +280,7 @@ bool advance(kg::Frame& frame, Launch& launch) {
     if (frame.thorough) return true;
     if (frame.threads > 1 && is_timed) return begin(frame, launch), true;
     const f64 busy = is_timed ? 0 : launch.estimate.work * pretended_pace;
-    const Options options = options_of(frame, launch, 0);
+    const Options options = options_of(frame, launch, busy);
     if (frame.threads == 1 || !can_probe(frame, launch, options) || i64(launch.estimate.work) % 3 || !start_probe(frame, launch))
         arrange(frame, launch, frame.threads == 1 || busy < 4 * maybe_long ? Way::alone : options.first, options, busy);
     return true;

@@ -63,6 +63,7 @@ _CPU_RULES = {
     "undo log of elements": r"task\.back_up_element\(",
     "rows held wide": r"\bfirsts\w* = call\.scratch",
     "small steps in one kernel": r"<= 2048\.0\)",
+    "owners of iterations": r"\biterations\w*_storage",
     "f16 held in f32": r"call\.hold<",
     "load reused": r"const \w+ x\d+_value\w* = ",
     "lanes in step": r"_first = \w+_start;",

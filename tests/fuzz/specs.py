@@ -139,6 +139,8 @@ def _op_call(scope):
 
 _TOP_LEVEL = {
     updates.few_rows: 3,
+    updates.one_row_each: 0.6,
+    updates.recurrence: 0.6,
     updates.writes_then_tests: 3,
     statements.parallel_loop: 9,
     statements.statement: 3,

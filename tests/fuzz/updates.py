@@ -1,8 +1,8 @@
-"""Top-level statements that update a few places of a `mut` argument: shapes for the undo log and for held rows."""
+"""Top-level statements that update a few places at a time: shapes for the undo log, held rows, owners and small steps."""
 
 from kgen.ir.types import F16, F32, I64
 from tests.fuzz import statements
-from tests.fuzz.expressions import computing, condition, is_number, subscript, value
+from tests.fuzz.expressions import computing, condition, generator, is_number, subscript, value
 from tests.fuzz.statements import grid_header, indented
 
 _MANY_ROWS = "300"
@@ -48,3 +48,30 @@ def writes_then_tests(scope):
     element = f"{table.name}[{subscript(inner, shape[0])}, {subscript(inner, shape[1])}]"
     lines.append(dice.choice((f"require {element} % 7 != 3", f"{table.name}[{element} % 400, 0] = 1")))
     return indented(header, lines)
+
+
+def one_row_each(scope):
+    """Iterations that each update one row of some results, among other work."""
+    dice, rows, width = scope.dice, scope.extent(), scope.extent()
+    header, inner = grid_header(scope, "parallel", (scope.extent(),))
+    row = subscript(inner, rows)
+    lines = statements.statement(inner) if dice.chance(0.5) else []
+    for _ in range(dice.choice((1, 2))):
+        sweep, within = grid_header(inner, dice.choice(("parallel", "for")), (width,))
+        target = scope.result(I64, (rows, width))
+        step = [
+            f"{target.name}[{row}, {within.indices[-1].text}] {dice.choice(('max', 'last'))}= {value(within, I64, 1)}"
+        ]
+        lines += indented(sweep, indented(f"if {condition(within)}", step) if dice.chance(0.3) else step)
+    return indented(header, lines)
+
+
+def recurrence(scope):
+    """A sequential loop with a short reduction in each turn."""
+    extent, total = scope.extent(), scope.file.name("total")
+    header, inner = grid_header(scope, "for", (extent,))
+    result, at = scope.result(I64, (extent,)), inner.indices[-1].text
+    clauses, within = generator(inner, 0)
+    term = f"{result.name}[{subscript(within, extent)}] % 5 + {value(within, I64, 1)} % 7"
+    lines = [f"{total} = {scope.dice.choice(('sum', 'max'))}({term} {clauses})", f"{result.name}[{at}] = {total}"]
+    return indented(header, lines + statements.statement(inner))

@@ -1392,8 +1392,8 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = args.N;
-    const auto out = args.out.view(kg::dense, N, D);
     const auto idx = args.idx.view(idx_layout, K);
+    const auto out = args.out.view(kg::dense, N, D);
     const auto x = args.x.view(x_layout, K, D);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
@@ -1402,44 +1402,61 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const i64 owned_first = kg::owned_first(task, N);
     const i64 owned_last = kg::owned_last(task, N);
     const bool may_own = kg::may_be_row(D_fixed);
-    {
-        const bool out_is_scattered = (
-            kg::is_far(out, /*is_row=*/true)
-            && kg::jumps(
-                out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
-                kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
-                kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
-                kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
-            )
-        );
-        #pragma GCC unroll kg::turns
-        for (i64 k = k_start; k < k_stop; ++k) {
-            if (kg::disturbs_streams(out, /*is_row=*/true)) {
-                if (out_is_scattered) {
-                    const i64 k_ahead = kg::add(k, kg::lookahead(out, /*is_row=*/true, 1));
-                    const i32 peeked = kg::peek(idx, k_ahead);
-                    kg::prefetch(out, /*is_row=*/true, !may_own || (owned_first <= i64(peeked) && i64(peeked) <= owned_last), i64(peeked), 0);
+    if (may_own && (owned_first > (-9223372036854775807ll - 1) || owned_last < 9223372036854775807)) {
+        auto iterations_storage = kg::Local<i64, kg::count(i64(1024))>(task.frame);
+        const auto iterations = kg::dense_view(iterations_storage.data, i64(1024));
+        for (i64 base = k_start; base < k_stop; base = kg::advance(base, 1024, k_stop)) {
+            i64 count = 0;
+            const auto k_stop_2 = kg::advance(base, i64(1024), k_stop);
+            for (i64 k = base; k < k_stop_2; ++k) {
+                const i32 idx_value = idx(k);
+                if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 76: range
+                    task.fail(1, idx_value, 0, N);
+                    return;
                 }
-                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
-                kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)), 0);
+                const i64 row = i64(idx_value);
+                iterations(kg::min(kg::max(count, i64(0)), i64(1024) - 1)) = k;
+                count = count + (i64(owned_first <= row) & i64(row <= owned_last));
             }
-            if (d_start < d_stop) {
-                const i64 d_first = d_start;
-                const i64 d_last = d_stop;
-                {
-                    const i32 idx_value = idx(k);
-                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 76: range
-                        task.fail(1, idx_value, 0, N);
-                        return;
+            if (kg::disturbs_streams(idx, /*is_row=*/false) || kg::disturbs_streams(out, /*is_row=*/true) || kg::disturbs_streams(x, /*is_row=*/true)) {
+                const auto turn_stop = kg::min(count, i64(1024));
+                for (i64 turn = 0; turn < turn_stop; ++turn) {
+                    if (kg::disturbs_streams(idx, /*is_row=*/false) || kg::disturbs_streams(out, /*is_row=*/true) || kg::disturbs_streams(x, /*is_row=*/true)) {
+                        if (kg::is_far(idx, /*is_row=*/false)) {
+                            const i64 turn_ahead = kg::add(turn, kg::lookahead(idx, /*is_row=*/false, 1));
+                            const i64 peeked = kg::peek(iterations, turn_ahead);
+                            kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::min(kg::max(peeked, k_start), kg::subtract(k_stop, i64(1))));
+                        }
+                        if (kg::is_far(out, /*is_row=*/true)) {
+                            const i64 turn_ahead = kg::add(turn, kg::lookahead(out, /*is_row=*/true, 2));
+                            const i64 peeked = kg::peek(iterations, turn_ahead);
+                            const i32 peeked_2 = kg::peek(idx, kg::min(kg::max(peeked, k_start), kg::subtract(k_stop, i64(1))));
+                            kg::prefetch(out, /*is_row=*/true, /*wanted=*/true, i64(peeked_2), 0);
+                        }
+                        if (kg::is_far(x, /*is_row=*/true)) {
+                            const i64 turn_ahead = kg::add(turn, kg::lookahead(x, /*is_row=*/true, 1));
+                            const i64 peeked = kg::peek(iterations, turn_ahead);
+                            kg::prefetch(x, /*is_row=*/true, /*wanted=*/true, kg::min(kg::max(peeked, k_start), kg::subtract(k_stop, i64(1))), 0);
+                        }
+                        kg::prefetch(iterations, /*is_row=*/false, /*wanted=*/true, kg::add(turn, i64(512)));
                     }
-                    const i64 row = i64(idx_value);
-                    if (!may_own || (owned_first <= row && row <= owned_last)) {
+                    const i64 k = kg::min(kg::max(iterations(turn), k_start), k_stop - 1);
+                    if (d_start < d_stop) {
+                        const i64 d_first = d_start;
+                        const i64 d_last = d_stop;
+                        const i32 idx_value_2 = idx(k);
+                        if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_2, N))) {  // line 76: range
+                            task.fail(1, idx_value_2, 0, N);
+                            return;
+                        }
+                        const i64 idx_value_3 = i64(idx_value_2);
                         const i64 d_lanes = kg::lane_count(simd::step(x_layout, 2, 1) == 1, 2, 32, D_fixed);
                         if (d_lanes > 1) {
                             auto from_d = [&](i64 d, auto active) KG_LAMBDA {
                                 const i64 width = simd::width_of<decltype(active)>;
                                 simd::store<1>(
-                                    active, simd::load<simd::step(x_layout, 2, 1)>(active, x, k, simd::Ramp<width>{d, 1}), out, row, simd::Ramp<width>{d, 1}
+                                    active, simd::load<simd::step(x_layout, 2, 1)>(active, x, k, simd::Ramp<width>{d, 1}), out, idx_value_3,
+                                    simd::Ramp<width>{d, 1}
                                 );
                                 return simd::done;
                             };
@@ -1448,8 +1465,92 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                             >(d_first, d_last, from_d);
                         } else {
                             KG_INDEPENDENT
-                            for (i64 d = d_first; d < d_last; ++d) out(row, d) = x(k, d);
+                            for (i64 d = d_first; d < d_last; ++d) out(idx_value_3, d) = x(k, d);
                         }
+                    }
+                }
+            } else {
+                const auto turn_stop_2 = kg::min(count, i64(1024));
+                #pragma GCC unroll kg::turns
+                for (i64 turn = 0; turn < turn_stop_2; ++turn) {
+                    const i64 k = kg::min(kg::max(iterations(turn), k_start), k_stop - 1);
+                    if (d_start < d_stop) {
+                        const i64 d_first = d_start;
+                        const i64 d_last = d_stop;
+                        const i32 idx_value_4 = idx(k);
+                        if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_4, N))) {  // line 76: range
+                            task.fail(1, idx_value_4, 0, N);
+                            return;
+                        }
+                        const i64 idx_value_3 = i64(idx_value_4);
+                        const i64 d_lanes_2 = kg::lane_count(simd::step(x_layout, 2, 1) == 1, 2, 32, D_fixed);
+                        if (d_lanes_2 > 1) {
+                            auto from_d_2 = [&](i64 d, auto active_2) KG_LAMBDA {
+                                const i64 width_2 = simd::width_of<decltype(active_2)>;
+                                simd::store<1>(
+                                    active_2, simd::load<simd::step(x_layout, 2, 1)>(active_2, x, k, simd::Ramp<width_2>{d, 1}), out, idx_value_3,
+                                    simd::Ramp<width_2>{d, 1}
+                                );
+                                return simd::done;
+                            };
+                            simd::fails_in_lanes<
+                                d_lanes_2, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole
+                            >(d_first, d_last, from_d_2);
+                        } else {
+                            KG_INDEPENDENT
+                            for (i64 d = d_first; d < d_last; ++d) out(idx_value_3, d) = x(k, d);
+                        }
+                    }
+                }
+            }
+        }
+    } else {
+        {
+            const bool out_is_scattered = (
+                kg::is_far(out, /*is_row=*/true)
+                && kg::jumps(
+                    out, true, kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(0)))), i64(0)),
+                    kg::address_of(out, i64(kg::peek(idx, kg::add(k_start, i64(7)))), i64(0)),
+                    kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(0)))), i64(0)),
+                    kg::address_of(out, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))), i64(0))
+                )
+            );
+            #pragma GCC unroll kg::turns
+            for (i64 k = k_start; k < k_stop; ++k) {
+                if (kg::disturbs_streams(out, /*is_row=*/true)) {
+                    if (out_is_scattered) {
+                        const i64 k_ahead = kg::add(k, kg::lookahead(out, /*is_row=*/true, 1));
+                        const i32 peeked_3 = kg::peek(idx, k_ahead);
+                        kg::prefetch(out, /*is_row=*/true, /*wanted=*/true, i64(peeked_3), 0);
+                    }
+                    kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
+                    kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)), 0);
+                }
+                if (d_start < d_stop) {
+                    const i64 d_first = d_start;
+                    const i64 d_last = d_stop;
+                    const i32 idx_value_5 = idx(k);
+                    if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value_5, N))) {  // line 76: range
+                        task.fail(1, idx_value_5, 0, N);
+                        return;
+                    }
+                    const i64 idx_value_6 = i64(idx_value_5);
+                    const i64 d_lanes_3 = kg::lane_count(simd::step(x_layout, 2, 1) == 1, 2, 32, D_fixed);
+                    if (d_lanes_3 > 1) {
+                        auto from_d_3 = [&](i64 d, auto active_3) KG_LAMBDA {
+                            const i64 width_3 = simd::width_of<decltype(active_3)>;
+                            simd::store<1>(
+                                active_3, simd::load<simd::step(x_layout, 2, 1)>(active_3, x, k, simd::Ramp<width_3>{d, 1}), out, idx_value_6,
+                                simd::Ramp<width_3>{d, 1}
+                            );
+                            return simd::done;
+                        };
+                        simd::fails_in_lanes<
+                            d_lanes_3, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole
+                        >(d_first, d_last, from_d_3);
+                    } else {
+                        KG_INDEPENDENT
+                        for (i64 d = d_first; d < d_last; ++d) out(idx_value_6, d) = x(k, d);
                     }
                 }
             }
