@@ -11,6 +11,11 @@ from kgen.driver.in_memory import load, prove_text
 from kgen.emit.files import render_op
 
 
+@pytest.fixture(autouse=True)
+def quick_compiler(monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-Og")
+
+
 @cache
 def proved():
     return {op.name: op for op in prove_text(Path(__file__).with_name("nests.kg").read_text())}
