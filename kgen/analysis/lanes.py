@@ -108,6 +108,10 @@ def obstacle(lanes: Divergence, block: ir.Block) -> str | None:
         if isinstance(statement, ir.ForEachSlot):
             if not all(can_go_by_lane(one) for one in statement.body):
                 return _UNSUPPORTED
+            # The lanes' own arrays are interleaved, so none can be handed over whole.
+            own = effects.allocated_in(lanes.loop) - effects.allocated_in(statement)
+            if any(one.array in own for one in find(statement, ir.ArrayRef)):
+                return _UNSUPPORTED
             continue
         inner = (obstacle(lanes, one) for one in blocks_of(statement))
         if found := own_obstacle(lanes, statement) or next(filter(None, inner), None):

@@ -65,10 +65,10 @@ class LaneLowerer(LaneExpressions):
     def element(self, load: ir.Load) -> code.Expr:
         place = super().element(load)
         assert isinstance(place, code.Call)
-        return call(place.function, *place.arguments, *self.own_arrays.get(load.array, ())[1:])
+        return call(place.function, *place.arguments, *self.outer_lane(load.array))
 
-    def is_lanes_own(self, array: ir.Array) -> bool:
-        return array in self.own_arrays
+    def outer_lane(self, array: ir.Array) -> tuple[code.Name, ...]:
+        return self.own_arrays.get(array, ())[1:]
 
     def in_lanes(self, loop: ir.Loop, form: ir.Lanes) -> None:
         position, width = self.variable(loop.variable).text, self.variable(form.width)

@@ -245,7 +245,7 @@ class LaneExpressions(KernelLowerer):
         if array in shape.varying:
             own = self.ramp(code.Literal(0), code.Literal(1))
             return code.Literal(int(not shape.varies(load.indices))), [self.array(array), *indices, own]
-        return self.step(load), [self.array(array), *indices]
+        return self.step(load), [self.array(array), *indices, *self.outer_lane(array)]
 
     def step(self, load: ir.Load) -> code.Expr:
         shape, array = self.vector.shape, load.array
@@ -258,7 +258,7 @@ class LaneExpressions(KernelLowerer):
             not isinstance(slope, ir.Const)
             or None in inner
             or (inner and self.may_be_copy(array))
-            or self.is_lanes_own(array)
+            or self.outer_lane(array)
         ):
             return code.Literal(0)
         layout = self.context.layout(array)
@@ -270,7 +270,8 @@ class LaneExpressions(KernelLowerer):
         sharing = self.kernel.cpu and self.kernel.cpu.privatization
         return bool(sharing and array in sharing.targets)
 
-    def is_lanes_own(self, array: ir.Array) -> bool:
+    def outer_lane(self, array: ir.Array) -> tuple[code.Name, ...]:
+        """The last subscript of an array that has an axis for the lanes, in code that runs for one of them."""
         raise NotImplementedError
 
     def lane_load(self, load: ir.Load) -> code.Expr:

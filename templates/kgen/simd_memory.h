@@ -10,6 +10,7 @@ template <class T> using element = either<is<plain<T>, bool>, u8, plain<T>>;
 
 // The first lane's address, which lies anywhere if that lane is inactive.
 template <class T, int Rank, class... I> KG_INLINE auto first_address(const View<T, Rank>& array, const I&... indices) {
+    static_assert(sizeof...(I) == Rank);
     u64 offset = 0;
     int axis = 0;
     ((offset += u64(lane_of(indices, 0)) * u64(array.strides[axis++])), ...);
@@ -143,6 +144,7 @@ template <class A> KG_INLINE void spill(A& a) {
 template <class A, class B> KG_INLINE void spill(Factors<A, B>& term) { spill(term.left), spill(term.right); }
 
 template <class T, int Rank, class... I> KG_INLINE T& at_lane(const View<T, Rank>& array, int lane, const I&... indices) {
+    static_assert(sizeof...(I) == Rank);
     u64 offset = 0;
     int axis = 0;
     ((offset += u64(lane_of(indices, lane)) * u64(array.strides[axis++])), ...);

@@ -9,6 +9,7 @@ import pytest
 import kgen
 from kgen.driver.in_memory import load, prove_text
 from kgen.emit.files import render_op
+from kgen.passes.cpu import vectorize
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +121,12 @@ def test_integers_keep_their_checks():
 def test_a_sum_over_the_outermost_loop():
     x = whole_numbers(700, 45)
     np.testing.assert_array_equal(op("outer_products", "add_products")(x), x.T @ x)
+
+
+def test_lanes_within_one_lane_reach_its_own_array(monkeypatch):
+    monkeypatch.setattr(vectorize, "LEAST_GAIN", 0)
+    x, picks = whole_numbers(5, 16, dtype=np.int64), np.arange(70, dtype=np.int8) % 5
+    rows = -5 * x[picks]
+    rows[:, :5] = np.arange(5) - np.arange(4, -1, -1) * x[picks, :5]
+    found = op("own_rows", "simd::take_lane")(x, picks, np.zeros(5, np.int64), np.arange(5))
+    np.testing.assert_array_equal(found, rows - rows.max(axis=1, keepdims=True))
