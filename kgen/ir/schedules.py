@@ -28,7 +28,7 @@ class Privatization:
     is_harmless: bool = False
     """Whether the updates are stores of `true`, which are right without copies too."""
     only_row: ir.Expr | None = None
-    """The row that all of an iteration's updates are in, safe to evaluate ahead of it. An owner skips the others whole."""
+    """The row that all of an iteration's updates are in, in a form that is safe to evaluate ahead of it."""
     free_axes: tuple[int, ...] = ()
     """The axes of the nest that can be cut with no copies, since its parts then reach different elements."""
     free_inside: tuple[int, ...] = ()

@@ -29,7 +29,7 @@ from kgen.analysis.ranges import Ranges
 from kgen.analysis.speculation import Foresight
 from kgen.analysis.termination import endless_loops
 from kgen.ir import build
-from kgen.ir.plan import Kernel, Plan
+from kgen.ir.plan import Axis, Kernel, Plan
 from kgen.ir.schedules import Privatization
 from kgen.ir.walk import arrays_written, assigned_in, checks_in, moved, rewrite, variables_in
 

@@ -65,7 +65,7 @@ struct History {
     f32 quiet_below;  // less work than this is known to be too little to share
     u32 quiet_launches;
     f32 latest_pace;
-    u64 of_size[32][2];  // the runtime's, for each power of two of work
+    u64 of_size[32][3];  // the runtime's, for each power of two of work
 
     KG_INLINE u32 count_quiet() {
         const u32 count = __atomic_load_n(&quiet_launches, __ATOMIC_RELAXED) + 1;

@@ -104,6 +104,7 @@ KG_INLINE kg::Status run_instance(kg::Instance instance, Running& call) {
     call.open_backup = open_backup, call.back_up = back_up, call.log.is_open = false;
     call.released = nullptr, call.raised = nullptr;
     preemption::attempt(*call.caller, call, [&] { instance(call); });
+    scheduler::end_gap(call);
     if (call.log.is_open) undo_log::close(call.log, /*restores=*/call.has_stopped());
     call.take_gil();
     return call.raised ? kg::Status::interrupted : call.status;

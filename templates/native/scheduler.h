@@ -166,6 +166,11 @@ bool start_probe(kg::Frame& frame, Launch& launch) {
 
 Trial& trial_of(kg::Frame& frame) { return static_cast<preemption::Watched&>(frame).caller->trial; }
 
+// At the start of a launch, and at the end of a call.
+inline void end_gap(kg::Frame& frame) {
+    if (Trial& trial = trial_of(frame); trial.latest.words) trial.end_gap(clock());
+}
+
 // To run a long launch alone costs as much as many shared ones.
 Record shared_record(const kg::Frame& frame, f64 pace, f64 busy, Way way) {
     return {f32(pace), u32(busy < 4 * worth_a_wake ? 8 : 16 * (frame.threads - 1)), u16(frame.threads), 1, way};
@@ -195,6 +200,7 @@ void begin(kg::Frame& frame, Launch& launch) {
     const Slot slot = Slot::of(launch);
     const f64 work = launch.estimate.work;
     Trial& trial = trial_of(frame);
+    end_gap(frame);
     trial.pass(slot);
     Record record = slot.load();
     if (record.threads != frame.threads) slot.store(record = first_record(frame, launch));
@@ -244,16 +250,17 @@ Way rival_of(const kg::Frame& frame, const Launch& launch, const Record& record)
 
 void learn(kg::Frame& frame, const Launch& launch) {
     const Slot slot = Slot::of(launch);
-    const f64 work = launch.estimate.work, time = f64(max(clock() - launch.began, 1ll)) / launch.share;
-    const int team = team_of(frame, launch.split);
     Trial& trial = trial_of(frame);
+    trial.ended = clock(), trial.latest = launch.is_typical ? slot : Slot{};
+    const f64 work = launch.estimate.work, time = f64(max(trial.ended - launch.began, 1ll)) / launch.share;
+    const int team = team_of(frame, launch.split);
     Record record = slot.load();
     if (!launch.is_typical) {
         record.pace = max(record.pace, f32(time / work) / record.team / 4);
     } else if (Member* const member = trial.find(slot)) {
         return trial.note(*member, record, time, work, team);
     } else {
-        record.note(f32(time / work), team);
+        record.pace = f32(blended(record.is_timed ? record.pace : 0, time / work)), record.team = u16(team), record.is_timed = true;
         if (record.busy(work) < maybe_long / 2) {
             record.way = Way::alone, record.team = 1, record.wait = record.defences = 0;
         } else if (record.wait) {

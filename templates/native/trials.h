@@ -2,7 +2,7 @@
 //
 // Kernels that take turns mostly use the same data, which must cross between caches if only some of them are shared.
 // So a trial covers all that one thread launches from one launch of its *leader* to the next, a *round*, and they
-// change their ways together or not at all.
+// change their ways together or not at all. What runs on one thread between launches feels it too, and is counted.
 #pragma once
 #include "kgen/arithmetic.h"
 #include "kgen/cpu_launch.h"
@@ -14,6 +14,9 @@ using kg::Way, kg::max, kg::min;
 // In nanoseconds of one thread: what may be worth sharing, what surely is, and what is worth waking a thread for.
 constexpr f64 maybe_long = 1'000, surely_long = 8'000, worth_a_wake = 30'000;
 
+// A moving mean. A sample that is far lower shows that the last were disturbed, and one far higher may be so itself.
+inline f64 blended(f64 mean, f64 sample) { return !mean || sample < mean / 2 ? sample : mean + (min(sample, 3 * mean) - mean) / 4; }
+
 // Of one kernel, at about one size.
 struct Record {
     f32 pace;           // nanoseconds on the clock for a unit of work
@@ -22,28 +25,27 @@ struct Record {
     Way way, rival;
     u8 defences;
     bool is_timed;
+    f64 gap;  // from its end to the next launch that is planned, or to the end of the call
 
     f64 busy(f64 work) const { return pace * team * work; }
-
-    // A moving mean. A launch that is far quicker shows that the last were disturbed, and one far slower may be so itself.
-    void note(f32 sample, int sample_team) {
-        pace = !is_timed || sample < pace / 2 ? sample : pace + (min(sample, 3 * pace) - pace) / 4;
-        team = u16(sample_team), is_timed = true;
-    }
 };
 
 // Calls in other threads may tear a record, which spoils one decision.
 struct Slot {
-    struct Words { u64 of[2]; };
+    struct Words { u64 of[3]; };
     u64* words;
 
     static Slot of(const kg::Launch& launch) {
         const u64 power = (kg::reinterpret<u64>(launch.estimate.work + 1) >> 52) - 1023;
         return {launch.history->of_size[min(power, 31ull)]};
     }
-    Record load() const { return kg::reinterpret<Record>(Words{__atomic_load_n(words, __ATOMIC_RELAXED), __atomic_load_n(words + 1, __ATOMIC_RELAXED)}); }
+    Record load() const {
+        Words copy;
+        for (int index = 0; index < 3; ++index) copy.of[index] = __atomic_load_n(words + index, __ATOMIC_RELAXED);
+        return kg::reinterpret<Record>(copy);
+    }
     void store(Record record) const {
-        for (int index = 0; index < 2; ++index) __atomic_store_n(words + index, kg::reinterpret<Words>(record).of[index], __ATOMIC_RELAXED);
+        for (int index = 0; index < 3; ++index) __atomic_store_n(words + index, kg::reinterpret<Words>(record).of[index], __ATOMIC_RELAXED);
     }
 };
 
@@ -51,7 +53,7 @@ struct Member {
     Slot slot;
     Way way;
     int team;
-    f64 time, work;
+    f64 time, work, gap_time, gaps;
 };
 
 struct Trial {
@@ -62,6 +64,8 @@ struct Trial {
     f64 busy;  // the leader's
     Way incumbent;
     Member members[most_members];
+    Slot latest{};  // the launch whose gap is running, if any
+    i64 ended;
 
     void start(Slot slot, const Record& record, Way rival, f64 work) {
         busy = record.busy(work), incumbent = record.way;
@@ -99,19 +103,32 @@ struct Trial {
         member.time += min(time, 3 * record.busy(work)), member.work += work, member.team = team;
     }
 
+    void end_gap(i64 now) {
+        Record record = latest.load();
+        const f64 gap = f64(max(now - ended, 1ll));
+        if (Member* const member = find(latest); !member) record.gap = blended(record.gap, gap), latest.store(record);
+        else if (round > rounds / 3) member->gap_time += min(gap, 3 * record.gap), ++member->gaps;
+        latest = {};
+    }
+
     // The loser is tried again once that costs a small part of the time since, and less often the more it has lost.
     void conclude() {
         f64 tried = 1, usual = 1;
-        for (int index = 0; index < member_count; ++index) tried += members[index].time, usual += members[index].slot.load().pace * members[index].work;
-        // Short launches that are shared also slow down the steps between them, which aren't timed.
-        const f64 handicap = busy < worth_a_wake ? 1.1 : 0.95;
+        for (int index = 0; index < member_count; ++index) {
+            const Member& member = members[index];
+            const Record record = member.slot.load();
+            tried += member.time + member.gap_time, usual += record.pace * member.work + record.gap * member.gaps;
+        }
+        // In a close race, short launches leave the other cores free, and long ones keep them in case the work grows.
+        const f64 handicap = busy < worth_a_wake ? 1.03 : 0.97;
         const Way rival = members[0].way;
-        const bool wins = tried < usual * (rival == Way::alone ? handicap : incumbent == Way::alone ? 1 / handicap : 0.95);
+        const bool wins = tried < usual * (rival == Way::alone ? handicap : incumbent == Way::alone ? 1 / handicap : 0.97);
         const f64 loss = min(max(max(tried, usual) / min(tried, usual) - 1, 0.25), 256.0);
         for (int index = 0; index < member_count; ++index) {
             const Member& member = members[index];
             Record record = member.slot.load();
             if (wins && member.work) record.pace = f32(member.time / member.work), record.team = u16(member.team);
+            if (wins && member.gaps) record.gap = member.gap_time / member.gaps;
             if (member.way != record.way) {
                 record.defences = wins ? 0 : min(record.defences + 1, 5);
                 record.rival = wins ? record.way : member.way, record.way = wins ? member.way : record.way;

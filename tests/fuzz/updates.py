@@ -1,4 +1,4 @@
-"""Top-level statements that update a few places at a time: shapes for the undo log, held rows, owners and small steps."""
+"""Top-level statements that update a few places at a time: for the undo log, held rows, owners and small steps."""
 
 from kgen.ir.types import F16, F32, I64
 from tests.fuzz import statements
