@@ -120,6 +120,10 @@ template <class To, class T, int W> KG_INLINE Lanes<To, W> convert(const Lanes<T
     constexpr bool are_integers = !is_float<To> && !is_float<T>;
     if constexpr (is<To, T> || (are_integers && sizeof(To) == sizeof(T))) {
         return recast<To>(a);
+#ifdef __AVX512BW__
+    } else if constexpr (are_integers && sizeof(To) == 1 && sizeof(T) == 2 && W >= 16 && !is_split<T, W>) {
+        return {__builtin_convertvector(a.all, Register<To, W>)};  // one instruction, where a shuffle of bytes takes four
+#endif
     } else if constexpr (are_integers && 2 * sizeof(To) < sizeof(T)) {
         return convert<To>(convert<signed_of<sizeof(T) / 2>>(a));
     } else if constexpr (are_integers && sizeof(To) < sizeof(T) && !is_split<To, W>) {
