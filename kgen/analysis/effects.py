@@ -47,7 +47,12 @@ def definitions_in(tree: ir.Statement | ir.Block) -> dict[ir.Var, ir.Expr]:
 
     Passes spell these out, so those that would then be long are left out: each step of a chain may double it.
     """
-    changing = assigned_in(tree)
+    # Versions of a loop share their variables, and may give one different values.
+    firsts: dict[ir.Var, ir.Expr] = {}
+    changing = assigned_in(tree) | {loop.variable for loop in find(tree, ir.Loop)}
+    changing |= {
+        one.variable for one in find(tree, ir.Declare) if firsts.setdefault(one.variable, one.value) != one.value
+    }
     definitions: dict[ir.Var, ir.Expr] = {}
     sizes: dict[ir.Var, int] = {}
     for declare in find(tree, ir.Declare):

@@ -18,6 +18,7 @@ The pass finds which ways are legal. Each launch picks one: see templates/native
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Set
 from dataclasses import replace
 from typing import Any
@@ -127,6 +128,8 @@ def _scattered_axis(kernel: Kernel, subscripts: list[tuple[ir.Expr, ...]]) -> in
 
 
 def _with_owned_updates(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
+    numbers = itertools.count()
+
     def change(node: Any) -> Any:
         if not (isinstance(node, ir.Accumulate) and isinstance(node.target, ir.Load) and node.target.array == array):
             return node
@@ -134,7 +137,7 @@ def _with_owned_updates(body: ir.Block, array: ir.Array, axis: int) -> ir.Block:
         declarations = []
         for earlier in range(axis + 1):  # all of them, so that their checks keep their order
             if not isinstance(indices[earlier], ir.Var | ir.Const):
-                variable = ir.Var(f"row#owned{earlier}", indices[earlier].type)
+                variable = ir.Var(f"row#owned{next(numbers)}", indices[earlier].type)
                 declarations.append(ir.Declare(variable, indices[earlier], node.span))
                 indices[earlier] = variable
         is_mine = build.both(ir.Compare("<=", OWNED_FIRST, indices[axis]), ir.Compare("<=", indices[axis], OWNED_LAST))

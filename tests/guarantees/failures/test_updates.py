@@ -25,6 +25,12 @@ op bags(table: mut f16[V, D], starts: i64[B + 1] partitions 0..K, ids: i64[K], x
                 parallel d in 0..D:
                     table[ids[k], d] += x[b, d]
 
+op transfer(table: mut f32[V, D], giver: i64[K] in 0..V, taker: i64[K] in 0..V):
+    parallel k in 0..K, d in 0..D:
+        table[giver[k], d] -= 1
+        table[taker[k], d] += 1
+    require table[0, 0] >= 0
+
 op step(table: mut f16[V, D], ids: unique i64[K] in 0..V, x: f32[K, D]):
     parallel k in 0..K, d in 0..D:
         table[ids[k], d] -= 0.5 * x[k, d]
@@ -59,6 +65,13 @@ def test_a_sequence_of_writes_is_undone(target, ops):
         target(ops.push, log, cursor, np.ones(400, np.float32))
     assert caught.value.position == (300,)
     assert (log.tolist(), cursor.tolist()) == (list(range(1000)), [700])
+
+
+def test_updates_of_two_rows_in_one_iteration_are_undone(ops):
+    table = np.zeros((1000, 64), np.float32)
+    with pytest.raises(kgen.InvariantError):
+        ops.transfer(table, np.array([0, 300]), np.array([600, 900]))
+    assert not table.any()
 
 
 @pytest.mark.parametrize("layout", [None, "stepped", "transposed", "reversed"])
