@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+
 from kgen import ir
 from kgen.analysis import effects
+from kgen.analysis.affine import constant_gap
 from kgen.analysis.divergence import Divergence
+from kgen.ir.build import ONE, ZERO
 from kgen.ir.intrinsics import INTRINSICS, WRAPPING
 from kgen.ir.types import kinds
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, blocks_of, find, header_of, variables_in, walk
@@ -141,3 +145,41 @@ def can_repeat(loop: ir.Loop) -> bool:
     accumulated = {array for array, _ in effects.accumulations(loop)}
     is_plain = all(getattr(one.value, "name", None) in _ONCE_FOR_ALL for one in find(loop, ir.Evaluate))
     return is_plain and not (effects.outer_assigned(loop) or written & (arrays_read(loop) | accumulated))
+
+
+def store_groups(lanes: Divergence, block: ir.Block) -> Iterator[tuple[ir.Store, ...]]:
+    """Stores that between them fill records of 2 to 4 elements, one for each lane, and can wait for the last of them.
+
+    Each group is in the order of its elements.
+    """
+    if sum(isinstance(statement, ir.Store) for statement in block) < 2:
+        return
+    definitions, group = effects.definitions_in(lanes.loop), dict[int, ir.Store]()
+    for statement in block:
+        head = next(iter(group.values()), None)
+        is_simple = isinstance(statement, ir.Declare | ir.Guard | ir.Store)
+        if head and (not is_simple or head.target.array in arrays_read(statement)):
+            head, group = None, {}
+        if not isinstance(statement, ir.Store):
+            continue
+        place = head and _place_in_record(head.target, statement.target, definitions)
+        if place is None or place in group:
+            place, group = 0, {}
+        group[place] = statement
+        if len(group) == _record_length(lanes, statement.target) == max(group) - min(group) + 1:
+            yield tuple(group[place] for place in sorted(group))
+            group = {}
+
+
+def _place_in_record(first: ir.Load, other: ir.Load, definitions: Mapping[ir.Var, ir.Expr]) -> int | None:
+    if first.array != other.array or not first.indices or find((*first.indices, *other.indices), ir.Load):
+        return None
+    *gaps, last = (constant_gap(one, base, definitions) for one, base in zip(other.indices, first.indices, strict=True))
+    return last if set(gaps) <= {0} else None
+
+
+def _record_length(lanes: Divergence, target: ir.Load) -> int | None:
+    *slopes, second, last = (ZERO, ZERO, *map(lanes.slope, target.indices))
+    length = last if second == ZERO else target.array.shape[-1] if (second, last) == (ONE, ZERO) else None
+    is_record = isinstance(length, ir.Const) and 2 <= length.value <= 4 and set(slopes) <= {ZERO}
+    return int(length.value) if is_record and target.array not in lanes.varying else None  # type: ignore[union-attr]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kgen import ir
 from kgen.analysis import effects, lanes
@@ -127,7 +127,12 @@ class LaneLowerer(LaneExpressions):
         self.exits = outer
 
     def lane_block(self, block: ir.Block) -> None:
+        groups = {id(store): group for group in lanes.store_groups(self.vector.shape, block) for store in group}
+        waiting: dict[int, code.Expr] = {}
         for place, statement in enumerate(block):
+            if id(statement) in groups:
+                self.store_in_group(statement, groups[id(statement)], waiting)
+                continue
             self.lane_statement(statement)
             if self.exits and block[place + 1 :] and any(effects.jumps_out_of((statement,))):
                 self.masked_block(block[place + 1 :], self.narrowed("without", self.exits.left))
@@ -243,6 +248,15 @@ class LaneLowerer(LaneExpressions):
             self.emit(code.Do(call("simd::store", mask.name, value, *place, types=(step,))))
         else:
             self.emit(code.Do(call("simd::accumulate", mask.name, functor(operator), value, *place, types=(step,))))
+
+    def store_in_group(self, store: Any, group: tuple[ir.Store, ...], waiting: dict[int, code.Expr]) -> None:
+        with self.effect(store):
+            value = self.lane_variable(store.value.type, self.operand(store.value))
+            waiting[id(store)] = self.named(value, f"{self.array(store.target.array).text}_field")
+        if all(id(one) in waiting for one in group):
+            step, place = self.access(group[0].target)
+            record = call("simd::record", *(waiting[id(one)] for one in group))
+            self.emit(code.Do(call("simd::store_records", self.vector.mask.name, record, *place, types=(step,))))
 
     def lane_reduction(self, step: ir.Accumulate | ir.ArgReduce) -> None:
         vector = self.vector

@@ -149,7 +149,7 @@ template <class T> KG_INLINE bool power_overflows(T base, T exponent) {
 }
 
 // Range tests for any integer type. `extent` is never negative.
-template <class T> KG_INLINE bool outside(T value, i64 extent) { return u64(value) >= u64(extent); }
+template <class T> KG_INLINE constexpr bool outside(T value, i64 extent) { return u64(value) >= u64(extent); }
 template <class T> KG_INLINE bool below(T value, i64 low) { return !misfits<i64>(value) && i64(value) < low; }
 template <class T> KG_INLINE bool differs(T value, i64 other) { return misfits<i64>(value) || i64(value) != other; }
 

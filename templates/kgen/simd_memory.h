@@ -222,6 +222,43 @@ KG_INLINE void accumulate(const M& active, Op op, const A& value, const View<T, 
     else scatter(active, op, value, array, indices...);
 }
 
+// Each lane has a record of neighbouring elements, and the subscripts are those of its first.
+template <class V, int Fields> struct Record { V of[Fields]; };
+template <class V, class... Same> KG_INLINE Record<V, 1 + sizeof...(Same)> record(const V& first, const Same&... others) { return {{first, others...}}; }
+
+// Gives register `Which` of the records the lanes that hold one field.
+template <int Fields, int Which, int Field, class V, int... I> KG_INLINE V with_field(V so_far, V values, Indices<I...>) {
+    constexpr int W = sizeof...(I);
+    return KG_SHUFFLE(so_far, values, ((Which * W + I) % Fields == Field ? W + (Which * W + I) / Fields : Field == 1 ? (Which * W + I) / Fields : I)...);
+}
+template <int Which, class T, int W, class... Rest> KG_INLINE void interleave(T* to, Lanes<T, W> first, Lanes<T, W> second, Rest... rest) {
+    constexpr int fields = 2 + sizeof...(rest);
+    if constexpr (is_split<T, W>) {
+        interleave<0>(to, first.low, second.low, rest.low...), interleave<0>(to + fields * W / 2, first.high, second.high, rest.high...);
+    } else if constexpr (Which < fields) {
+        Register<T, W> later[] = {rest.all..., first.all}, values = with_field<fields, Which, 1>(first.all, second.all, upto<W>());
+        if constexpr (fields > 2) values = with_field<fields, Which, 2>(values, later[0], upto<W>());
+        if constexpr (fields > 3) values = with_field<fields, Which, 3>(values, later[1], upto<W>());
+        store_all(to + Which * W, Lanes<T, W>{values});
+        interleave<Which + 1>(to, first, second, rest...);
+    }
+}
+template <i64 Step, int... F, class M, class V, class T, int Rank, class... I>
+KG_INLINE void store_fields(Indices<F...>, const M& active, Record<V, sizeof...(F)> fields, const View<T, Rank>& array, I... indices) {
+    constexpr int W = width_of<M>;
+    if constexpr (is_all<M> && Step == sizeof...(F) && slots<T, W> == W) {
+        interleave<0>(first_address(array, indices...), as<element<T>, W>(fields.of[F])...);
+    } else {
+        KG_EACH_LANE(lane, bits_in(active)) {
+            T* first = &at_lane(array, lane, indices...);
+            ((first[F * array.strides[Rank - 1]] = lane_of(fields.of[F], lane)), ...);
+        }
+    }
+}
+template <i64 Step, class M, class V, int Fields, class... Place> KG_INLINE void store_records(const M& active, const Record<V, Fields>& fields, const Place&... place) {
+    store_fields<Step>(upto<Fields>(), active, fields, place...);
+}
+
 // The last axis of an array that each lane has for itself is the lane's. Only the lanes' own code ever sees it.
 template <class M, class A, class T, int Rank, class... I> KG_INLINE void store_own(const M& active, const A& value, const View<T, Rank>& array, const I&... indices) {
     constexpr int W = width_of<M>;

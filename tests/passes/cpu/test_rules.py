@@ -24,7 +24,7 @@ SIGNS = {
     "edges": r"out\(i\) = x\(i \+ 1\) - x\(i - 1\);",
     "forwarding": r"out\(g, t\) = x\(g, 7 - t\)",
     "packing": r"simd::store_own\((?s:.*)x_row(?s:.*)simd::challenge",
-    "lanes": r"kg::prefetch\(x, /\*is_row=\*/true(?s:.*)simd::update\(\s*simd::every\(active\w*\),\s+kg::Add\(\),\s+sum",
+    "lanes": r"kg::prefetch\(x, /\*is_row=\*/true(?s:.*)simd::update\(\s*simd::every",
     "halves": r"kg::prefetch\(x, /\*is_row=\*/true(?s:.*)simd::cast<f32>\(",
     "chasing": r"kg::address_if(?s:.*)kg::fetch(?s:.*)kg::choose",
     "owners": r"owned_first <= row",

@@ -26,10 +26,11 @@ from kgen.analysis.ranges import Ranges
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import blocks_of, find, kept
-from kgen.passes.cpu.vectorize.costs import Costs
+from kgen.passes.cpu.vectorize.costs import Costs, Short
 from kgen.passes.cpu.vectorize.versions import Place, Version, Versioner
 
 LEAST_GAIN = 1.2
+_FEW, _FEW_GAIN = 4, 1.5
 
 
 def vectorize(plan: Plan, kernel: Kernel) -> Kernel:
@@ -51,8 +52,11 @@ def vectorize(plan: Plan, kernel: Kernel) -> Kernel:
 class _Chooser:
     def __init__(self, plan: Plan, kernel: Kernel) -> None:
         self.costs = Costs(kernel)
+        rows = (one.array.shape for one in plan.op.parameters if isinstance(one, ir.ArrayParameter))
+        self.widths = {size for shape in rows for size in shape[1:] if isinstance(size, ir.Var)} | plan.scalars.static
+        """The sizes that an instance may fix."""
         self.versioner = Versioner(plan, kernel, self.costs, self.time, self.block)
-        self.versions: dict[tuple[int, frozenset[ir.Expr]], tuple[ir.Loop, Version | str]] = {}
+        self.versions: dict[tuple[int, Short], tuple[ir.Loop, Version | str]] = {}
 
     def version(self, loop: ir.Loop, place: Place) -> Version | str:
         """The loop in lanes if that is the best plan for it, or else why it isn't."""
@@ -61,12 +65,19 @@ class _Chooser:
             version = self.versioner.version(loop, place)
             if isinstance(version, Version):
                 scalar = self.scalar_time(loop, place)
-                if version.time * LEAST_GAIN < scalar:
-                    version = version._replace(gain=scalar / version.time)
-                else:
-                    version = version.drawback
+                is_better = version.time * LEAST_GAIN < scalar
+                version = version._replace(gain=scalar / version.time) if is_better else version.drawback
             self.versions[key] = loop, version
         return self.versions[key][1]
+
+    def for_few(self, loop: ir.Loop, place: Place) -> Version | None:
+        """The loop in lanes, if that is best for the instances in which its inner loops are too short for theirs."""
+        lengths = (self.costs.length(inner) for inner in find(loop.body, ir.Loop) if not find(inner.body, ir.Loop))
+        few = tuple(one for one in dict.fromkeys(lengths) if one in self.widths - dict(place.short).keys())
+        if not few or place.is_fallback:
+            return None
+        version = self.version(loop, place._replace(short=place.short | {(size, _FEW) for size in few}))
+        return version._replace(few=few) if isinstance(version, Version) and version.gain > _FEW_GAIN else None  # type: ignore[arg-type]
 
     def time(self, statement: ir.Statement, place: Place) -> float:
         """With the best plan for its loops."""
@@ -87,6 +98,8 @@ class _Chooser:
         version = self.version(statement, place) if isinstance(statement, ir.Loop) else None
         if isinstance(version, Version):
             return self.versioned(version, place)
+        if isinstance(statement, ir.Loop) and version and (other := self.for_few(statement, place)):
+            return self.versioned(other, place)
         new = place.with_blocks(statement, self.block)
         if isinstance(new, ir.Loop) and version and not place.is_fallback and not find(new.body, ir.Loop):
             new = replace(new, form=new.form._replace(why_scalar=version))
@@ -95,7 +108,8 @@ class _Chooser:
     def versioned(self, version: Version, place: Place) -> ir.Block:
         width, condition, in_lanes = self.versioner.finish(version, place)
         is_chosen = ir.Compare(">", width.variable, build.ONE)
-        fallback = place._replace(is_fallback=True, short=place.short | {self.costs.length(version.scalar)})
+        short = place.short | {(self.costs.length(version.scalar), 1)}
+        fallback = place if version.few else place._replace(is_fallback=True, short=short)
         if condition == build.TRUE:  # then what is in the other arm need not be compiled
             fallback = fallback._replace(is_wanted=build.both(place.is_wanted, build.negation(is_chosen)))
         scalar = fallback.with_blocks(version.scalar, self.block)

@@ -8,24 +8,29 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from kgen import ir
 from kgen.analysis import effects, sums
 from kgen.analysis.affine import as_expr, as_sum
 from kgen.analysis.cost import costly_calls
-from kgen.analysis.dependence import sources_of
+from kgen.analysis.dependence import Subject, changed_in, made_in, sources_of, statements_in
 from kgen.analysis.divergence import Divergence, Repeating, divergence_of
+from kgen.analysis.lanes import store_groups
 from kgen.ir import types
 from kgen.ir.plan import CAREFUL, Kernel
-from kgen.ir.walk import Node, Tree, arrays_read, find, header_of, substitute, variables_in, walk, writes_in
+from kgen.ir.walk import Node, Tree, arrays_read, blocks_of, find, header_of, substitute, variables_in, walk, writes_in
 from kgen.passes.cpu.prefetch import is_request
 
+Short = frozenset[tuple[ir.Expr, int]]
+"""The lengths that are taken to be short, each with its guess."""
 LANES = 8
 _LONG, _RAGGED = 64.0, 16.0
 _MISPREDICTION, _FOLD, _MASKED_STORE = 30.0, 25.0, 15.0
 _GATHER, _SCATTER = 2.0, 4.0
 """For each lane."""
+_WAIT = 8.0
+"""For a float operation's result."""
 _IDLING = 2.0
 """How much longer the longest of the lanes' loops is than their mean."""
 _UNROLLED = 4
@@ -66,6 +71,26 @@ def _operation(node: object) -> float:
     return 0
 
 
+def _latency(loop: Repeating) -> float:
+    """The longest chain of float operations by which a turn of a recurrence waits for the one before."""
+    if isinstance(loop, ir.Loop) and loop.is_parallel:
+        return 0
+    carried = changed_in(loop.body) - made_in(loop.body)
+    ready: dict[Subject, float] = dict.fromkeys(carried, 0.0)
+
+    def time(expr: ir.Expr) -> float:
+        subject = expr.array if isinstance(expr, ir.Load) else expr
+        if isinstance(subject, ir.Var | ir.Array):
+            return ready.get(subject, -math.inf)
+        own = _operation(expr) * ("float" in types.kinds(expr.type)) * (not isinstance(expr, ir.Cast))
+        return max(map(time, header_of(expr)), default=-math.inf) + (_WAIT + 2 * own if own else 0)
+
+    for statement in loop.body:
+        if isinstance(statement, ir.Declare | ir.Assign | ir.Store):
+            ready[sums.subject_of(sums.target_of(statement))] = time(statement.value)
+    return max((ready[subject] for subject in carried), default=0)
+
+
 def _own_nodes(statement: ir.Statement) -> list[Node]:
     is_absent = isinstance(statement, ir.Guard) and CAREFUL in variables_in(statement.fails)
     return [] if is_absent else list(walk(statement.fails if isinstance(statement, ir.Guard) else header_of(statement)))
@@ -103,36 +128,37 @@ class Costs:
         start, stop = self.bounds(loop)
         return as_expr(as_sum(ir.Binary("-", stop, start, ir.I64)))
 
-    def trips(self, loop: ir.Loop | ir.While, short: Set[ir.Expr]) -> float:
+    def trips(self, loop: ir.Loop | ir.While, short: Short) -> float:
         if isinstance(loop, ir.While):
             return _RAGGED
         start, stop = self.bounds(loop)
         most = sums.most_trips(ir.Loop("for", loop.variable, start, stop, (), loop.span), self.definitions)
-        if self.length(loop) in short or loop.step:
-            return 1
+        if guess := 1 if loop.step else dict(short).get(self.length(loop)):
+            return guess
         return max(min(most, _RAGGED if self.is_ragged((start, stop)) else _LONG if most == math.inf else most), 1)
 
-    def of_repeating(self, loop: ir.Loop | ir.While, turn: float, short: Set[ir.Expr]) -> float:
+    def of_repeating(self, loop: ir.Loop | ir.While, turn: float, short: Short) -> float:
         """A loop of unknown length ends in a mispredicted branch, and a float sum waits for the turn before."""
         is_foreseen = isinstance(loop, ir.Loop) and not self.is_ragged(self.bounds(loop))
         return self.trips(loop, short) * (turn + 1) + (0 if is_foreseen else _MISPREDICTION)
 
     def scalar(
-        self, statement: ir.Statement, blocks: Sequence[float], short: Set[ir.Expr], around: Repeating | None
+        self, statement: ir.Statement, blocks: Sequence[float], short: Short, around: Repeating | None
     ) -> float:
         """Given the times of its blocks. The C++ compiler hoists what doesn't move with the loop `around` it."""
         nodes = _own_nodes(statement)
         own = sum(map(_operation, nodes))
-        if isinstance(around, ir.Loop) and self.length(around) not in short:
+        if isinstance(around, ir.Loop) and self.trips(around, short) > 1:
             shape = divergence_of(around)
             moving = shape.varying | shape.changing
             own -= 0.8 * sum(_operation(one) for one in nodes if moving.isdisjoint(sources_of(one)))
         match statement:
             case ir.Loop():
                 is_unrolled = 1 < self.trips(statement, short) <= _UNROLLED
-                return own + self.of_repeating(statement, blocks[0], short) * (0.75 if is_unrolled else 1)
+                turn = max(blocks[0], _latency(statement))
+                return own + self.of_repeating(statement, turn, short) * (0.75 if is_unrolled else 1)
             case ir.While():
-                return self.of_repeating(statement, own + blocks[0], short)
+                return self.of_repeating(statement, max(own + blocks[0], _latency(statement)), short)
             case ir.If() if is_request(statement):
                 return 0
             case ir.If():
@@ -143,7 +169,7 @@ class Costs:
                 return own + (4 if isinstance(statement, ir.ArgReduce) else 2)
         return own
 
-    def vector(self, shape: Divergence, statement: ir.Statement, blocks: Sequence[float], short: Set[ir.Expr]) -> float:
+    def vector(self, shape: Divergence, statement: ir.Statement, blocks: Sequence[float], short: Short) -> float:
         """For all lanes of a vector."""
         target = getattr(statement, "target", None)
         own = sum(self.in_vector(shape, node, node is target, short) for node in _own_nodes(statement))
@@ -173,7 +199,7 @@ class Costs:
                 return math.prod(one.value if isinstance(one, ir.Const) else _LONG for one in array.shape)
         return own
 
-    def step(self, shape: Divergence, load: ir.Load, short: Set[ir.Expr]) -> float | None:
+    def step(self, shape: Divergence, load: ir.Load, short: Short) -> float | None:
         """How many elements lie between the lanes', in a dense array."""
         if load.array in shape.varying:
             return None if shape.varies(load.indices) else 1
@@ -182,10 +208,14 @@ class Costs:
             if not isinstance(slope := shape.slope(index), ir.Const):
                 return None
             total += slope.value * stride
-            stride *= 1 if extent in short else extent.value if isinstance(extent, ir.Const) else _LONG
+            stride *= extent.value if isinstance(extent, ir.Const) else dict(short).get(extent, _LONG)
         return total
 
-    def in_vector(self, shape: Divergence, node: object, is_target: bool, short: Set[ir.Expr]) -> float:
+    def grouped(self, shape: Divergence) -> set[int]:
+        blocks = (block for statement in (shape.loop, *statements_in(shape.loop.body)) for block in blocks_of(statement))
+        return {id(store.target) for block in blocks for group in store_groups(shape, block) for store in group}
+
+    def in_vector(self, shape: Divergence, node: object, is_target: bool, short: Short) -> float:
         time = _operation(node)
         if not time or not (is_target or shape.varies(node)):  # type: ignore[arg-type]
             return time
@@ -195,7 +225,7 @@ class Costs:
                 step = self.step(shape, node, short)
                 if step == 1:
                     return 1.5 * _registers(node.type)
-                if step in (-1, 2, 3, 4) and not is_target:
+                if step in (-1, 2, 3, 4) and (not is_target or id(node) in self.grouped(shape)):
                     return 2 * abs(step) * _registers(node.type)
                 indirect = sum(shape.slope(index) is None for index in node.indices)
                 return LANES * ((_SCATTER if is_target else _GATHER) + 1.5 * indirect)
@@ -213,7 +243,7 @@ class Costs:
         """What it takes to give one lane's values to a statement."""
         return 3 + len(variables_in(statement) & shape.varying - effects.declared_in(statement))
 
-    def in_lanes(self, shape: Divergence, vector: float, short: Set[ir.Expr]) -> float:
+    def in_lanes(self, shape: Divergence, vector: float, short: Short) -> float:
         """Of the whole loop, given one vector's time."""
         loop = shape.loop
         trips, is_ragged = self.trips(loop, short), self.is_ragged(self.bounds(loop))
@@ -222,12 +252,12 @@ class Costs:
         masked_stores = _MASKED_STORE * len(writes_in(loop)) * bool(is_ragged or trips % LANES)
         return vectors * (vector + 1) + 4 + masked_stores + folds + is_ragged * _MISPREDICTION
 
-    def scattered(self, shape: Divergence, short: Set[ir.Expr]) -> list[ir.Load]:
+    def scattered(self, shape: Divergence, short: Short) -> list[ir.Load]:
         """The accesses whose lanes' elements aren't neighbours."""
         loads = (load for load in find(shape.loop.body, ir.Load) if shape.varies(load))
         return [load for load in loads if self.step(shape, load, short) != 1]
 
-    def drawback(self, shape: Divergence, short: Set[ir.Expr]) -> str:
+    def drawback(self, shape: Divergence, short: Short) -> str:
         if self.trips(shape.loop, short) < LANES:
             return "it is too short"
         for load in self.scattered(shape, short):

@@ -22,13 +22,13 @@ from kgen.analysis.dependence import statements_in
 from kgen.analysis.divergence import Divergence, divergence_of
 from kgen.analysis.ranges import Ranges
 from kgen.ir import build, types
-from kgen.ir.build import TRUE, intrinsic
+from kgen.ir.build import TRUE, ZERO, intrinsic
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.walk import Tree, blocks_of, find, header_of, reads_in, variables_in, walk, with_blocks
 from kgen.passes.cpu.interleave import ROUND
 from kgen.passes.cpu.prefetch import is_request
 from kgen.passes.cpu.tasks import task_axis
-from kgen.passes.cpu.vectorize.costs import LANES, Costs, innermost, size_of
+from kgen.passes.cpu.vectorize.costs import LANES, Costs, Short, innermost, size_of
 from kgen.passes.cpu.vectorize.invariants import Invariants
 
 _LARGEST, _LARGEST_TWICE = 2000, 400
@@ -42,8 +42,7 @@ _CLEAR_GAIN = 2.0
 class Place(NamedTuple):
     ranges: Ranges
     around: tuple[ir.Loop | ir.While, ...] = ()
-    short: frozenset[ir.Expr] = frozenset()
-    """The lengths that are taken to be 1."""
+    short: Short = frozenset()
     is_wanted: ir.Expr = TRUE
     """A constant of the instance, without which nothing here is run."""
     is_fallback: bool = False
@@ -78,6 +77,8 @@ class Version(NamedTuple):
     is_far: ir.Expr
     """When the scalar version prefetches what this one doesn't."""
     gain: float = 1.0
+    few: tuple[ir.Var, ...] = ()
+    """Sizes of which one must be fixed and small, since an inner loop over it is otherwise the better choice."""
 
 
 class Versioner:
@@ -201,6 +202,7 @@ class Versioner:
         is_clear = version.gain >= _CLEAR_GAIN
         is_wanted = build.both(
             place.is_wanted,
+            build.either(*map(_is_few, version.few)) if version.few else TRUE,
             *self.contiguity(shape, place),
             *(build.negation(build.is_among(type_, (types.I128,))) for type_ in touched),
             *(_is_small(array) for array in sorted(own, key=lambda one: one.name)),
@@ -217,7 +219,7 @@ class Versioner:
         # By the whole nest's extent, so that no sum is grouped by how it was cut into tasks.
         is_filled: ir.Expr = TRUE
         is_nest = effects.holds(loop.body, ir.Loop, ir.While)
-        if is_outer and (is_nest or self.costs.scattered(shape, place.short)):
+        if is_outer and not version.few and (is_nest or self.costs.scattered(shape, place.short)):
             fewest = build.arithmetic("//", width, ir.Const(4 if is_nest else 2, ir.I64))
             is_filled = ir.Compare(">", intrinsic("extent", start, stop), fewest)
         condition = build.both(version.needs, is_filled, TRUE if is_clear else build.negation(version.is_far))
@@ -240,6 +242,10 @@ class Versioner:
             )
         )
         return count, condition, replace(loop, form=form)
+
+
+def _is_few(size: ir.Var) -> ir.Expr:
+    return build.negation(intrinsic("outside", intrinsic("fixed_extent", ZERO, size), ir.Const(LANES, ir.I64)))
 
 
 def _is_small(array: ir.Array) -> ir.Expr:
