@@ -10,7 +10,7 @@ from kgen.analysis.affine import constant_gap
 from kgen.analysis.divergence import Divergence
 from kgen.ir.build import ONE, ZERO
 from kgen.ir.intrinsics import INTRINSICS, WRAPPING
-from kgen.ir.types import kinds
+from kgen.ir.types import I128, U64, kinds, possible
 from kgen.ir.walk import arrays_read, arrays_written, assigned_in, blocks_of, find, header_of, variables_in, walk
 
 IN_LANES = frozenset(
@@ -183,3 +183,21 @@ def _record_length(lanes: Divergence, target: ir.Load) -> int | None:
     length = last if second == ZERO else target.array.shape[-1] if (second, last) == (ONE, ZERO) else None
     is_record = isinstance(length, ir.Const) and 2 <= length.value <= 4 and set(slopes) <= {ZERO}
     return int(length.value) if is_record and target.array not in lanes.varying else None  # type: ignore[union-attr]
+
+
+def narrow_variables(lanes: Divergence) -> set[ir.Var]:
+    """The varying integers that are likely to be small, and that change only while the iteration has had no effect."""
+    loop = lanes.loop
+    first = next((at for at, one in enumerate(loop.body) if has_effects(loop, one) or find(one, ir.ForEachSlot)), len(loop.body))
+    contested = {one for step in find(loop, ir.ArgReduce) for one in (step.best, step.winner)}
+    changing = lanes.changing & lanes.varying - lanes.reduced - assigned_in(loop.body[first:]) - contested
+    is_wide = any(
+        (isinstance(node, ir.Load) and node.type == ir.I64)
+        or (isinstance(node, ir.Cast) and node.type == ir.I64 and node.operand.type == U64)
+        or (isinstance(node, ir.Binary) and node.operator == "<<")
+        or (isinstance(node, ir.Const | ir.Limit) and node.type == ir.I64 and abs(getattr(node, "value", 1 << 31)) >= 1 << 31)
+        for part in walk(loop.body[:first])
+        if isinstance(part, ir.Declare | ir.Assign | ir.Accumulate)
+        for node in walk(part.value)
+    )
+    return {one for one in changing if I128 in possible(one.type) or (ir.I64 in possible(one.type) and not is_wide)}

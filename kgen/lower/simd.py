@@ -78,6 +78,7 @@ class LaneLowerer(LaneExpressions):
         active, own_width, doubt, lane, turns = (code.Name(self.names.fresh(role)) for role in roles)
         shape = Divergence(loop, form.varying)
         vector = Vector(shape, own_width, active, lane, turns, Mask(active), doubt if form.has_whole else None)
+        vector.narrow = lanes.narrow_variables(shape) if form.has_whole else set()
         reductions = reductions_in(loop.body)
         for one in reductions:
             name = vector.partials[one.variable] = code.Name(self.names.fresh(f"{ir.spelled(one.variable.name)}_lanes"))
@@ -175,11 +176,7 @@ class LaneLowerer(LaneExpressions):
             case ir.Declare(variable, value):
                 self.declare(variable, value)
             case ir.Assign(variable, value) if variable in shape.varying:
-                self.emit(
-                    code.Do(
-                        call("simd::assign", self.assigning(statement), self.variable(variable), self.operand(value))
-                    )
-                )
+                self.change("assign", statement, variable, self.variable(variable), self.operand(value))
             case ir.Assign(variable, value):
                 self.emit(code.Set(self.variable(variable), self.uniform(value)))
             case ir.Store() | ir.Accumulate(target=ir.Load()):
@@ -213,10 +210,18 @@ class LaneLowerer(LaneExpressions):
                 self.settle_doubt()
                 self.statement(statement)
 
+    def change(self, function: str, statement: ir.Statement, variable: ir.Expr, *operands: code.Expr) -> None:
+        doubt = self.doubting(variable)
+        types = (variable.type,) * len(doubt)
+        self.emit(code.Do(call(f"simd::{function}", self.assigning(statement), *operands, *doubt, types=types)))
+
     def declare(self, variable: ir.Var, value: ir.Expr) -> None:
         shape, name, changes = self.vector.shape, self.variable(variable).text, variable in self.changing
         if variable in shape.slopes or variable not in shape.varying:
             self.emit(code.Let(name, bare(self.first_lane(value)), variable.type, changes))
+        elif variable in self.vector.narrow:
+            operands = self.vector.whole, self.operand(value), self.vector.mask.name, *self.doubting(variable)
+            self.emit(code.Let(name, call("simd::variable", *operands, types=(variable.type,))))
         elif changes or not shape.varies(value):
             self.emit(code.Let(name, self.lane_variable(variable.type, self.operand(value)), changes=changes))
         else:
@@ -284,15 +289,9 @@ class LaneLowerer(LaneExpressions):
                 )
             )
         elif step.operator == "last":
-            self.emit(code.Do(call("simd::assign", self.assigning(step), self.expr(step.target), *operands)))
+            self.change("assign", step, step.target, self.expr(step.target), *operands)
         else:
-            self.emit(
-                code.Do(
-                    call(
-                        "simd::update", self.assigning(step), functor(step.operator), self.expr(step.target), *operands
-                    )
-                )
-            )
+            self.change("update", step, step.target, functor(step.operator), self.expr(step.target), *operands)
 
     def lane_branch(self, branch: ir.If) -> None:
         if self.vector.shape.varies(branch.condition):

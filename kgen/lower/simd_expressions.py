@@ -5,7 +5,7 @@ A uniform value is a scalar. An affine variable holds its first lane's value, wh
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -51,6 +51,8 @@ class Vector:
     mask: Mask
     doubt: code.Name | None
     """Until the body has an effect: where operations note that 32 bits weren't enough."""
+    narrow: Set[ir.Var] = frozenset()
+    """The variables that change only until then, and may be held in fewer bits."""
     is_in_doubt: bool = False
     may_repeat: bool = False
     partials: dict[ir.Var, code.Name] = field(default_factory=dict)
@@ -178,6 +180,15 @@ class LaneExpressions(KernelLowerer):
         return self.named(
             call(f"simd::{function}", *arguments, vector.doubt, types=(type_,)), function.split("_")[-1] + "_result"
         )
+
+    def doubting(self, variable: ir.Expr) -> list[code.Expr]:
+        """The last operand of what gives the variable a value."""
+        vector = self.vector
+        if variable not in vector.narrow:
+            return []
+        assert vector.doubt
+        vector.is_in_doubt = vector.may_repeat = True
+        return [vector.doubt]
 
     def lane_binary(self, binary: ir.Binary) -> code.Expr:
         operator, left, right = binary.operator, binary.left, binary.right

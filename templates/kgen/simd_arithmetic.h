@@ -12,6 +12,7 @@ struct Sure {};
 template <int W> struct Doubt {
     Lanes<i32, W> signs{};
     bool is_raised = false;
+    i64 terms = 0;
 };
 // Only whole vectors are run in doubt, so that the loop's masked version can take over.
 template <class M> KG_INLINE auto doubt(const M&) { return either<is_all<M>, Doubt<width_of<M>>, Sure>(); }
@@ -22,7 +23,7 @@ template <int W> KG_INLINE bool is_raised(Doubt<W>& doubt) {
 #else
     const bool was = doubt.is_raised | any(test(KG_OF(x < 0), doubt.signs));
 #endif
-    return doubt = {}, was;
+    return doubt.is_raised = false, doubt.signs = splat<W>(0), was;
 }
 template <int W> KG_INLINE void note(Doubt<W>& doubt, const Lanes<i32, W>& signs) { doubt.signs = map<i32>(Either(), doubt.signs, signs); }
 
@@ -387,6 +388,40 @@ template <class V, class A, class B> KG_INLINE auto updated(Add, const V& old, c
 }
 template <class M, class Op, class V, class A> KG_INLINE void update(const M& active, Op op, V& variable, const A& value) {
     assign(active, variable, updated(op, variable, value));
+}
+
+// In doubt, a variable of i64 is held in 32 bits, and an exact total in 64.
+template <class T, class M, class D> using Shortened = either<is_sure<D>, T, either<is<T, i128>, i64, either<is<T, i64> && About<M>::mask_bytes <= 4, i32, T>>>;
+// A total starts within 2^61, and so do its wide terms. It then takes 2^30 narrow terms to get to 2^62.
+template <class T, class Held, class M, class A, class D> KG_INLINE auto shortened(const M& active, const A& value, D& doubt) {
+    constexpr int W = width_of<M>;
+    if constexpr (is<T, Held> || is_narrow<A>) {
+        return value;
+    } else if constexpr (is<Held, i32> && !is_lanes<A>) {
+        return operand<i32, W>(value, doubt);
+    } else {
+        auto wide = as<either<is<type_of<A>, i128>, i128, i64>, W>(value);
+        doubt.is_raised |= any(active, misfits<Held>(wide)) | (is<Held, i64> && is_beyond<61>(active, as<i64, W>(wide)));
+        return as<Held, W>(wide);
+    }
+}
+template <class T, class M, class A, class N, class D> KG_INLINE auto variable(const M& whole, const A& value, const N& active, D& doubt) {
+    return variable<Shortened<T, M, D>>(whole, shortened<T, Shortened<T, M, D>>(active, value, doubt));
+}
+template <class T, class M, class V, class A, class D> KG_INLINE void assign(const M& active, V& variable, const A& value, D& doubt) {
+    assign(active, variable, shortened<T, type_of<V>>(active, value, doubt));
+}
+template <class T, class M, class Op, class V, class A, class D> KG_INLINE void update(const M& active, Op op, V& variable, const A& value, D& doubt) {
+    if constexpr (is<T, type_of<V>>) {
+        update(active, op, variable, value);
+    } else if constexpr (is<T, i128> && is<Op, Add>) {
+        update(active, op, variable, shortened<T, i64>(active, value, doubt));
+        doubt.is_raised |= is_narrow<A> ? ++doubt.terms >> 30 : is_beyond<61>(active, variable);
+    } else if constexpr (is<T, i64> && is<Op, Add>) {
+        assign<T>(active, variable, add<T>(variable, value, doubt), doubt);
+    } else {
+        assign<T>(active, variable, applied<T>(op, variable, value), doubt);
+    }
 }
 
 // For entrants that come in order.

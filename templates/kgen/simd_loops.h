@@ -9,6 +9,7 @@ KG_INLINE constexpr i64 lane_count(bool is_wanted, i64 registers, i64 element_bi
 #ifdef KG_NO_LANES
     is_wanted = false;
 #endif
+    if (fixed_extent < 0) registers = min(registers, 4ll);  // or short rows would never fill them
     i64 lanes = is_wanted && !careful ? min(registers * simd::register_bytes * 8 / element_bits, 64ll) : 1;
     while (fixed_extent >= 0 && lanes > 1 && lanes > fixed_extent) lanes /= 2;
     return fixed_extent >= 0 && fixed_extent < 4 ? 1 : lanes;
@@ -42,14 +43,15 @@ template <int W, int ElementBits, i64 Length, int Way, class Body> KG_INLINE boo
         const i64 length = extent(start, stop);
         if (is_known && length != Length) __builtin_trap();
         for (i64 left = length; left > 0;) {
-            if constexpr (Way & has_whole) {
+            // Where one vector was too much for its doubts, the next may well be.
+            if constexpr (Way & has_whole) if (left == length) {
                 Outcome outcome = done;
                 do {
                     for (; left >= W; left -= W, start += W)
                         if (KG_UNLIKELY((outcome = body(start, All<W, bytes>())) != done)) break;
                 } while (!is_known && (Way & may_overlap) && outcome == done && left && length > W && (start = stop - W, left = W));
                 if constexpr (ends_whole)
-                    if (outcome == done && left == rest && (outcome = body(stop - Last, All<Last, bytes>())) == done) left = 0;
+                    if (outcome == done && left && (outcome = body(stop - Last, All<Last, bytes>())) == done) left = 0;
                 if (KG_UNLIKELY(outcome == failed)) return true;
                 if (left == 0) break;
             }

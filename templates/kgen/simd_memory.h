@@ -8,13 +8,16 @@ namespace kg::simd {
 template <class T> using plain = decltype(truth(*static_cast<T*>(nullptr)));
 template <class T> using element = either<is<plain<T>, bool>, u8, plain<T>>;
 
-// The first lane's address, which lies anywhere if that lane is inactive.
-template <class T, int Rank, class... I> KG_INLINE auto first_address(const View<T, Rank>& array, const I&... indices) {
+// It wraps, and is anything for a lane that is inactive.
+template <class T, int Rank, class... I> KG_INLINE u64 offset_of(const View<T, Rank>& array, int lane, const I&... indices) {
     static_assert(sizeof...(I) == Rank);
     u64 offset = 0;
     int axis = 0;
-    ((offset += u64(lane_of(indices, 0)) * u64(array.strides[axis++])), ...);
-    return (element<T>*)array.data + i64(offset);
+    ((offset += u64(lane_of(indices, lane)) * u64(array.strides[axis++])), ...);
+    return offset;
+}
+template <class T, int Rank, class... I> KG_INLINE auto first_address(const View<T, Rank>& array, const I&... indices) {
+    return (element<T>*)array.data + i64(offset_of(array, 0, indices...));
 }
 
 template <int W, class T> KG_INLINE Lanes<T, W> load_all(const T* from) {
@@ -101,9 +104,9 @@ template <class T, int W> KG_INLINE void store_masked(const Lanes<signed_of<size
     }
 }
 
-template <int W, class T> __attribute__((noinline)) Lanes<T, W> load_some(u64 active, const T* from) noexcept {
+template <int W, class T> __attribute__((noinline)) Lanes<T, W> load_some(u64 active, const T* from, i64 step) noexcept {
     Lanes<T, W> values{};
-    KG_EACH_LANE(lane, active) set_lane(values, lane, from[lane]);
+    KG_EACH_LANE(lane, active) set_lane(values, lane, from[i64(lane * step)]);
     return values;
 }
 template <class T, int W> __attribute__((noinline)) void store_some(u64 active, T* to, Lanes<T, W> a) noexcept {
@@ -129,9 +132,12 @@ template <int Step, int W, class T> KG_INLINE Lanes<T, W> load_spaced(const T* f
         return {load_spaced<Step, W / 2>(from), load_spaced<Step, W / 2>(from + W / 2 * Step)};
     } else if constexpr (Step == -1) {
         return {reversed(load_all<W>(from - (W - 1)).all, upto<W>())};
+    } else if constexpr (Step == 2) {
+        using V = vector<either<sizeof(T) == 4, f32, either<sizeof(T) == 8, f64, raw<T>>>, W * sizeof(T)>;
+        return {(Register<T, W>)evens<1>((V)load_all<W>(from).all, (V)load_all<W>(from + W - 1).all, upto<W>())};
     } else {
         auto values = load_all<W>(from).all;
-        if constexpr (Step > 2) values = merged<Step, 1>(values, load_all<W>(from + W).all, upto<W>());
+        values = merged<Step, 1>(values, load_all<W>(from + W).all, upto<W>());
         if constexpr (Step > 3) values = merged<Step, 2>(values, load_all<W>(from + 2 * W).all, upto<W>());
         return {merged<Step, Step - 1>(values, load_all<W>(from + (W - 1) * Step + 1 - W).all, upto<W>())};
     }
@@ -144,11 +150,7 @@ template <class A> KG_INLINE void spill(A& a) {
 template <class A, class B> KG_INLINE void spill(Factors<A, B>& term) { spill(term.left), spill(term.right); }
 
 template <class T, int Rank, class... I> KG_INLINE T& at_lane(const View<T, Rank>& array, int lane, const I&... indices) {
-    static_assert(sizeof...(I) == Rank);
-    u64 offset = 0;
-    int axis = 0;
-    ((offset += u64(lane_of(indices, lane)) * u64(array.strides[axis++])), ...);
-    return array.data[i64(offset)];
+    return array.data[i64(offset_of(array, lane, indices...))];
 }
 template <int First, class T, int Rank, int... L, class... I> KG_INLINE auto fetched(Indices<L...>, const View<T, Rank>& array, const I&... indices) {
     using E = element<T>;
@@ -176,9 +178,13 @@ template <i64 Step, class M, class T, int Rank, class... I> KG_INLINE Lanes<elem
         const auto* from = first_address(array, indices...);
         if constexpr (is_all<M>) return load_all<W>(from);
         else if constexpr (sizeof(T) >= narrowest_masked) return load_masked(flags<W, sizeof(T)>(active), from);
-        else return any(active) && spans(array, from, W) ? load_all<W>(from) : load_some<W>(bits_in(active), from);
+        else return any(active) && spans(array, from, W) ? load_all<W>(from) : load_some<W>(bits_in(active), from, 1);
     } else if constexpr (is_all<M> && is_spaced) {
         return load_spaced<Step, W>(first_address(array, indices...));
+    } else if constexpr (!is_all<M> && !(... || is_lanes<I>)) {
+        const u64 lanes = bits_in(active);
+        if (lanes == bits_in(every(active))) return load_elements<Step>(every(active), array, indices...);
+        return load_some<W>(lanes, first_address(array, indices...), offset_of(array, 1, indices...) - offset_of(array, 0, indices...));
     } else {
         if (!any(active)) return splat<W>(element<T>());
         return load_apart<W>(array, or_zero(active, indices)...);

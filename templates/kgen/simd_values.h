@@ -103,8 +103,17 @@ template <class T, int W, int First = 0> KG_INLINE Lanes<T, W> lane_numbers() {
     else return {counting<T, First>(upto<slots<T, W>>())};
 }
 
-// The first of each pair of elements.
-template <class V, int... I> KG_INLINE V evens(V x, V y, Indices<I...>) { return KG_SHUFFLE(x, y, (2 * I)...); }
+// The first of each pair of elements of `x`, and then the first or the second of each pair of `y`.
+template <int Second = 0, class V, int... I> KG_INLINE V evens(V x, V y, Indices<I...>) {
+    constexpr int W = sizeof...(I), quarter = W / 4;
+    if constexpr (sizeof x == 32) {
+        // Within each half first, which takes AVX2 the fewest steps.
+        auto mixed = (vector<f64, 32>)KG_SHUFFLE(x, y, (I / quarter % 2 * (W + Second) + I / (2 * quarter) * 2 * quarter + I % quarter * 2)...);
+        return (V)KG_SHUFFLE(mixed, mixed, 0, 2, 1, 3);
+    } else {
+        return KG_SHUFFLE(x, y, (2 * I + (2 * I >= W) * Second)...);
+    }
+}
 template <class V, int... I> KG_INLINE auto evens(V x, Indices<I...>) { return KG_SHUFFLE(x, x, (2 * I < sizeof x / sizeof x[0] ? 2 * I : -1)...); }
 // GCC makes one instruction of this spelling, and four of __builtin_convertvector.
 template <class To, class V, int... I> __attribute__((no_sanitize("float-cast-overflow"))) KG_INLINE auto converted(V x, Indices<I...>) {
@@ -127,9 +136,9 @@ template <class To, class T, int W> KG_INLINE Lanes<To, W> convert(const Lanes<T
     } else if constexpr (are_integers && 2 * sizeof(To) < sizeof(T)) {
         return convert<To>(convert<signed_of<sizeof(T) / 2>>(a));
     } else if constexpr (are_integers && sizeof(To) < sizeof(T) && !is_split<To, W>) {
-        using Halves = Register<To, is_split<T, W> ? W : 2 * slots<T, W>>;
-        if constexpr (is_split<T, W>) return {evens((Halves)a.low.all, (Halves)a.high.all, upto<W>())};
-        else return {evens((Halves)a.all, upto<slots<To, W>>())};
+        using Halves = Register<either<sizeof(To) == 4, f32, To>, is_split<T, W> ? W : 2 * slots<T, W>>;
+        if constexpr (is_split<T, W>) return {(Register<To, W>)evens((Halves)a.low.all, (Halves)a.high.all, upto<W>())};
+        else return {(Register<To, W>)evens((Halves)a.all, upto<slots<To, W>>())};
     } else if constexpr (!are_integers && (sizeof(To) < 4 || sizeof(T) < 4)) {
         return convert<To>(convert<i32>(a));
     } else if constexpr (is_split<To, W> || is_split<T, W>) {

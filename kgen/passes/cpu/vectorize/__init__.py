@@ -72,7 +72,8 @@ class _Chooser:
 
     def for_few(self, loop: ir.Loop, place: Place) -> Version | None:
         """The loop in lanes, if that is best for the instances in which its inner loops are too short for theirs."""
-        lengths = (self.costs.length(inner) for inner in find(loop.body, ir.Loop) if not find(inner.body, ir.Loop))
+        inner = (one for one in find(loop.body, ir.Loop) if not find(one.body, ir.Loop))
+        lengths = (length for one in inner for length in self.costs.caps(one))
         few = tuple(one for one in dict.fromkeys(lengths) if one in self.widths - dict(place.short).keys())
         if not few or place.is_fallback:
             return None

@@ -16,10 +16,10 @@ from kgen.analysis.affine import as_expr, as_sum
 from kgen.analysis.cost import costly_calls
 from kgen.analysis.dependence import Subject, changed_in, made_in, sources_of, statements_in
 from kgen.analysis.divergence import Divergence, Repeating, divergence_of
-from kgen.analysis.lanes import store_groups
+from kgen.analysis.lanes import narrow_variables, store_groups
 from kgen.ir import types
 from kgen.ir.plan import CAREFUL, Kernel
-from kgen.ir.walk import Node, Tree, arrays_read, blocks_of, find, header_of, substitute, variables_in, walk, writes_in
+from kgen.ir.walk import Node, Tree, arrays_read, assigned_in, blocks_of, find, header_of, substitute, variables_in, walk, writes_in
 from kgen.passes.cpu.prefetch import is_request
 
 Short = frozenset[tuple[ir.Expr, int]]
@@ -128,13 +128,21 @@ class Costs:
         start, stop = self.bounds(loop)
         return as_expr(as_sum(ir.Binary("-", stop, start, ir.I64)))
 
+    def caps(self, loop: ir.Loop) -> list[ir.Expr]:
+        """The loop's length, and what it ends by if it is one part of a loop."""
+        stop = self.bounds(loop)[1]
+        is_part = any(getattr(end, "operator", None) in ("min", "max") for end in self.bounds(loop))
+        return [self.length(loop), stop, *header_of(stop)] if is_part else [self.length(loop)]
+
     def trips(self, loop: ir.Loop | ir.While, short: Short) -> float:
         if isinstance(loop, ir.While):
             return _RAGGED
         start, stop = self.bounds(loop)
         most = sums.most_trips(ir.Loop("for", loop.variable, start, stop, (), loop.span), self.definitions)
-        if guess := 1 if loop.step else dict(short).get(self.length(loop)):
-            return guess
+        if loop.step:
+            return 1
+        if guesses := [guess for length, guess in short if length in self.caps(loop)]:
+            return min(guesses)
         return max(min(most, _RAGGED if self.is_ragged((start, stop)) else _LONG if most == math.inf else most), 1)
 
     def of_repeating(self, loop: ir.Loop | ir.While, turn: float, short: Short) -> float:
@@ -268,18 +276,24 @@ class Costs:
         """How many vectors are in flight. More hide the wait for a result, but take registers and time to compile."""
         loop = shape.loop
         hot = max((_work(shape, one) for one in innermost(loop)), default=0)
-        if innermost(loop) != [loop]:
-            if hot <= 40 and self.gains_when_whole(shape) and not costly_calls(loop.body):
+        if is_nest(loop):
+            if hot <= 20 and self.has_rows(shape) and not costly_calls(loop.body):
                 return 8  # a row's sums
             return 4 if hot <= 60 and not costly_calls(loop.body) else 2 if hot <= 300 else 1
         if shape.reduced and not self.is_ragged(self.bounds(loop)) and not costly_calls(loop.body):
             return 1 if find(loop, ir.ArgReduce) else 4 if hot <= 25 else 2 if hot <= 60 else 1
         return 2 if hot <= 25 and not costly_calls(loop.body) else 1
 
-    def gains_when_whole(self, shape: Divergence) -> bool:
+    def has_rows(self, shape: Divergence) -> bool:
         """Whether the innermost loops access arrays that the lanes share, which takes longer under a mask."""
         loads = (load for one in innermost(shape.loop) for load in find(one, ir.Load))
         return any(shape.varies(load) and load.array not in shape.varying for load in loads)
+
+    def gains_when_whole(self, shape: Divergence) -> bool:
+        """Only whole vectors try integers in fewer bits, which is no use beside f64s."""
+        hot = tuple(innermost(shape.loop))
+        is_wide = any(node.type == types.F64 for node in find(hot, ir.Binary))
+        return self.has_rows(shape) or (bool(narrow_variables(shape) & assigned_in(hot)) and not is_wide)
 
 
 def _work(shape: Divergence, loop: Repeating) -> int:
@@ -288,15 +302,20 @@ def _work(shape: Divergence, loop: Repeating) -> int:
 
 
 def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:
-    """Of the loops that run in step, without those that copy a row."""
+    """Of the loops that run in step, without those that copy a row or are unrolled."""
     apart = {id(node) for part in find(loop, ir.ForEachSlot) for node in walk(part)}
-    loops = [node for node in walk(loop) if isinstance(node, ir.Loop | ir.While) and id(node) not in apart]
-    inner = (
-        one
-        for one in loops
-        if not any(id(node) != id(one) and any(node is other for other in loops) for node in walk(one))
-    )
-    return [one for one in inner if getattr(one, "label", None) != "row"]
+    inside = (node for node in walk(loop.body) if isinstance(node, ir.Loop | ir.While) and id(node) not in apart)
+    loops = [loop, *(one for one in inside if not _is_unrolled(one) and getattr(one, "label", None) != "row")]
+    known = set(map(id, loops))
+    return [one for one in loops if not any(id(node) in known for node in walk(one.body))]
+
+
+def is_nest(loop: ir.Loop) -> bool:
+    return innermost(loop)[0] is not loop
+
+
+def _is_unrolled(loop: Repeating) -> bool:
+    return sums.most_trips(loop, {}) <= _UNROLLED
 
 
 def _expected(branch: ir.If, arms: Sequence[float], depends_on_data: bool) -> float:

@@ -28,7 +28,7 @@ from kgen.ir.walk import Tree, blocks_of, find, header_of, reads_in, variables_i
 from kgen.passes.cpu.interleave import ROUND
 from kgen.passes.cpu.prefetch import is_request
 from kgen.passes.cpu.tasks import task_axis
-from kgen.passes.cpu.vectorize.costs import LANES, Costs, Short, innermost, size_of
+from kgen.passes.cpu.vectorize.costs import LANES, Costs, Short, innermost, is_nest, size_of
 from kgen.passes.cpu.vectorize.invariants import Invariants
 
 _LARGEST, _LARGEST_TWICE = 2000, 400
@@ -214,13 +214,12 @@ class Versioner:
         length = self.exact_length(version.scalar, fixed)
         bits = _element_bits(shape)
         registers = ir.Const(self.costs.registers(shape), ir.I64)
-        count = ir.Declare(width, intrinsic("lane_count", is_wanted, registers, bits, fixed), span)
+        count = ir.Declare(width, intrinsic("lane_count", is_wanted, registers, bits, _at_most(start, stop) if is_outer else fixed), span)
 
         # By the whole nest's extent, so that no sum is grouped by how it was cut into tasks.
         is_filled: ir.Expr = TRUE
-        is_nest = effects.holds(loop.body, ir.Loop, ir.While)
-        if is_outer and not version.few and (is_nest or self.costs.scattered(shape, place.short)):
-            fewest = build.arithmetic("//", width, ir.Const(4 if is_nest else 2, ir.I64))
+        if is_outer and not version.few and (is_nest(loop) or self.costs.scattered(shape, place.short)):
+            fewest = build.arithmetic("//", width, ir.Const(4 if is_nest(loop) else 2, ir.I64))
             is_filled = ir.Compare(">", intrinsic("extent", start, stop), fewest)
         condition = build.both(version.needs, is_filled, TRUE if is_clear else build.negation(version.is_far))
 
@@ -242,6 +241,14 @@ class Versioner:
             )
         )
         return count, condition, replace(loop, form=form)
+
+
+def _at_most(start: ir.Expr, stop: ir.Expr) -> ir.Expr:
+    """A bound on a loop's length in the instances that fix it, and otherwise a negative number."""
+    match start, stop:
+        case _, ir.Binary("//", ir.Var() as size, ir.Const(divisor)) if start == ZERO and divisor > 0:
+            return replace(stop, left=intrinsic("fixed_extent", ZERO, size), checks=())
+    return intrinsic("fixed_extent", start, stop)
 
 
 def _is_few(size: ir.Var) -> ir.Expr:
@@ -306,7 +313,7 @@ def _element_bits(shape: Divergence) -> ir.Expr:
     found: dict[ir.Type, None] = {}
     for node in walk(tuple(innermost(shape.loop))):
         if isinstance(node, ir.Load | ir.Binary | ir.Math | ir.Cast | ir.Unary) and shape.varies(node):
-            may_narrow = node.type in (ir.I64, types.I128) and not isinstance(node, ir.Load)
+            may_narrow = node.type == ir.I64 and not isinstance(node, ir.Load)
             if not (may_narrow and shape.slope(node)):
                 found[types.I32 if may_narrow else node.type] = None
     fixed = max((type_.bits for type_ in found if isinstance(type_, ir.Element)), default=8 if found else 32)
