@@ -51,7 +51,14 @@ class Divergence:
 
     def diverges(self, loop: Repeating) -> bool:
         """Whether lanes that enter an inner loop together may part."""
-        return self.varies(header_of(loop)) or self.jumps_apart(loop.body)
+        return (self.varies(header_of(loop)) and not self.slides(loop)) or self.jumps_apart(loop.body)
+
+    def slides(self, loop: Repeating) -> bool:
+        """Whether an inner loop's bounds vary, but it is as long in every lane."""
+        if isinstance(loop, ir.While) or loop.step:
+            return False
+        slope = self.slope(loop.start)
+        return isinstance(slope, ir.Const) and slope != ZERO and slope == self.slope(loop.stop)
 
     def jumps_apart(self, block: ir.Block) -> bool:
         return any(

@@ -348,22 +348,35 @@ class LaneLowerer(LaneExpressions):
         with self.carrying(tuple(one for one in loop.carries if one not in varying)):
             if shape.diverges(loop):
                 self.divergent_loop(loop)
+            elif isinstance(loop, ir.Loop) and shape.slides(loop):
+                self.sliding_loop(loop)
             else:
                 self.uniform_loop(loop)
         self.emit(*(code.Do(call(f"{self.names[one.variable.name]}.finish", self.carried[one])) for one in varying))
 
-    def uniform_loop(self, loop: ir.Loop | ir.While) -> None:
-        header = (
-            self.loop_header(loop.variable, loop.start, loop.stop, loop.step) if isinstance(loop, ir.Loop) else None
-        )
+    def in_step(self, body: ir.Block) -> code.Block:
+        """The body of a loop whose jumps all lanes take together."""
         outer, self.exits = self.exits, None
-        with self.collecting() as body:
-            self.lane_block(loop.body)
+        with self.collecting() as statements:
+            self.lane_block(body)
         self.exits = outer
+        return tuple(statements)
+
+    def uniform_loop(self, loop: ir.Loop | ir.While) -> None:
         if isinstance(loop, ir.While):
-            self.emit(code.While(self.expr(loop.condition), tuple(body)))
-        elif header:
-            self.emit(code.For(header.variable, header.start, header.stop, tuple(body), header.step, header.advance))
+            self.emit(code.While(self.expr(loop.condition), self.in_step(loop.body)))
+        else:
+            header = self.loop_header(loop.variable, loop.start, loop.stop, loop.step)
+            self.emit(replace(header, body=self.in_step(loop.body)))
+
+    def sliding_loop(self, loop: ir.Loop) -> None:
+        name = self.variable(loop.variable).text
+        ends = (call("simd::at_first", self.vector.mask.name, self.operand(end)) for end in (loop.start, loop.stop))
+        length = self.named(call("kg::extent", *ends), f"{name}_length")
+        first, turn = code.Name(self.names.fresh(f"{name}_first")), self.names.fresh(f"{name}_turn")
+        self.emit(code.Let(first.text, self.first_lane(loop.start), ir.I64))
+        counter = code.Let(name, call("kg::add", first, code.Name(turn)), ir.I64)
+        self.emit(code.For(turn, code.Literal(0), length, (counter, *self.in_step(loop.body))))
 
     def divergent_loop(self, loop: ir.Loop | ir.While) -> None:
         running = code.Name(self.names.fresh("running"))

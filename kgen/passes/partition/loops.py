@@ -15,7 +15,7 @@ from kgen.analysis.ranges import Ranges
 from kgen.ir import build
 from kgen.ir.build import TRUE, arithmetic
 from kgen.ir.plan import Axis, Kernel, Plan
-from kgen.ir.walk import assigned_in, blocks_of, find, kept, reads_in, variables_in, walk
+from kgen.ir.walk import assigned_in, blocks_of, find, kept, reads_in, substitute, variables_in, walk
 from kgen.passes.cpu.prefetch import follows_indices
 from kgen.passes.partition.rings import split_at_wraps
 from kgen.passes.partition.steady_state import Site, SteadyState, is_clamp_or_remainder
@@ -94,8 +94,9 @@ class _Partitioner:
         return steady if is_worth_it and not steady.constraints.is_narrow() else None
 
     def partitioned(self, loop: ir.Loop, site: Site) -> ir.Block | None:
-        """Applies to a loop that is innermost once its constant inner loops are unrolled."""
-        if not all(map(self.is_static, find(loop.body, ir.Loop))) or not self.is_fit(loop):
+        """Applies to a loop whose inner loops are constant, or go over a window that moves along a row with it."""
+        inner = [one for one in find(loop.body, ir.Loop) if not self.is_static(one)]
+        if (inner and not self.has_windows(loop, inner)) or not self.is_fit(loop):
             return None
         steady = self.steady_state(loop, site)
         if steady is None:
@@ -107,6 +108,21 @@ class _Partitioner:
         whole = dataclasses.replace(loop, **{part: declare.variable for part, declare in bounds.items()})  # type: ignore[arg-type]
         parts = (*bounds.values(), *self.parts(whole, steady, site))
         return parts if len(parts) == 1 else (ir.If(TRUE, parts, (), loop.span),)
+
+    def has_windows(self, loop: ir.Loop, inner: list[ir.Loop]) -> bool:
+        """Whether the inner loops depend on nothing but the loop's variable, and one goes along a row near it."""
+        bounds = tuple(bound for one in inner for bound in (one.start, one.stop))
+        is_plain = all(map(self.is_plain, bounds)) and not variables_in(bounds) & effects.declared_in(loop.body)
+        if not (loop.is_parallel and is_plain):
+            return False
+        definitions = effects.definitions_in(loop)
+        lasts = [variables_in(substitute(load.indices[-1], definitions)) for load in reads_in(loop) if load.indices]
+        is_sliding = (all(loop.variable in variables_in(end) for end in (one.start, one.stop)) for one in inner)
+        return any(
+            one.variable in last and (slides or loop.variable in last)
+            for one, slides in zip(inner, is_sliding, strict=True)
+            for last in lasts
+        )
 
     def steady_state(self, loop: ir.Loop, site: Site) -> SteadyState | None:
         """Splitting pays if the steady state vectorises, and a short constant loop is unrolled anyway."""

@@ -22,6 +22,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.analysis import effects
+from kgen.analysis.divergence import divergence_of
 from kgen.analysis.ranges import Ranges
 from kgen.ir import build
 from kgen.ir.plan import Kernel, Plan
@@ -77,8 +78,13 @@ class _Chooser:
         few = tuple(one for one in dict.fromkeys(lengths) if one in self.widths - dict(place.short).keys())
         if not few or place.is_fallback:
             return None
-        version = self.version(loop, place._replace(short=place.short | {(size, _FEW) for size in few}))
-        return version._replace(few=few) if isinstance(version, Version) and version.gain > _FEW_GAIN else None  # type: ignore[arg-type]
+        short = place.short | {(size, _FEW) for size in few}
+        version = self.version(loop, place._replace(short=short))
+        if not isinstance(version, Version) or version.gain < _FEW_GAIN:
+            return None
+        shape = divergence_of(version.loop)
+        steps = {self.costs.step(shape, load, short) for load in self.costs.scattered(shape, short)}
+        return version._replace(few=few) if steps <= {2, 3, 4} else None  # type: ignore[arg-type]
 
     def time(self, statement: ir.Statement, place: Place) -> float:
         """With the best plan for its loops."""
