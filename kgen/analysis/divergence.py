@@ -16,6 +16,7 @@ from kgen.ir.intrinsics import WRAPPING
 from kgen.ir.walk import Tree, assigned_in, header_of, variables_in, walk
 
 Repeating = ir.Loop | ir.While
+_LOWEST_STAIR = 16
 _STEEPEST = 1 << 20
 
 
@@ -85,6 +86,16 @@ class Divergence:
                     if self._is_steady(factor):
                         return _combined("*", self.slope(other), _wrapping(factor))
         return None
+
+    def is_stairs(self, load: ir.Load) -> bool:
+        """Whether only the last subscript varies, as an affine value's quotient: neighbouring lanes often agree."""
+        if load.array in self.varying or not load.indices or self.varies(load.indices[:-1]):
+            return False
+        index = load.indices[-1]
+        match effects.definitions_in(self.loop).get(index, index) if isinstance(index, ir.Var) else index:
+            case ir.Binary("//", dividend, divisor) if self.slope(dividend) and not self.varies(divisor):
+                return not (isinstance(divisor, ir.Const) and divisor.value < _LOWEST_STAIR)
+        return False
 
     def _is_steady(self, expr: ir.Expr) -> bool:
         if isinstance(expr, ir.Binary):

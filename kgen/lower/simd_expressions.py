@@ -289,4 +289,5 @@ class LaneExpressions(KernelLowerer):
         step, place = self.access(load)
         mask = self.vector.mask
         is_own = load.array in self.vector.shape.varying and step == code.Literal(1) and not mask.may_be_empty
-        return call("simd::load", call("simd::every", mask.name) if is_own else mask.name, *place, types=(step,))
+        function = "simd::load_stairs" if self.vector.shape.is_stairs(load) else "simd::load"
+        return call(function, call("simd::every", mask.name) if is_own else mask.name, *place, types=(step,))

@@ -194,6 +194,19 @@ template <i64 Step, class M, class T, int Rank, class... I> KG_INLINE auto load(
     return as<plain<T>, width_of<M>>(load_elements<Step>(active, array, indices...));
 }
 
+template <int Last, class A> KG_INLINE i64 end_lane(const A& a) {
+    if constexpr (!is_lanes<A>) return lane_of(a, 0);
+    else if constexpr (is_split<type_of<A>, width_of<A>>) return end_lane<Last>(half<Last>(a));
+    else return a.all[Last * (width_of<A> - 1)];
+}
+// For subscripts that only rise or only fall from lane to lane, and are often all the same.
+template <i64 Step, class M, class T, int Rank, class... I> KG_INLINE auto load_stairs(const M& active, const View<T, Rank>& array, const I&... indices) {
+    if constexpr (is_all<M>)
+        if ((... && (end_lane<0>(indices) == end_lane<1>(indices))))
+            return as<plain<T>, width_of<M>>(splat<width_of<M>>((const element<T>&)array(end_lane<0>(indices)...)));
+    return load<Step>(active, array, indices...);
+}
+
 // Lane by lane, in their order, so that several may reach one element.
 struct Last {};
 template <class Op, class T, class A> KG_INLINE void update_one(Op op, T& target, A value) {

@@ -301,7 +301,7 @@ class _Lookahead:
                     | ir.Chosen()
                     | ir.Present()
                     | ir.IsType()
-                    | ir.Binary(operator="min" | "max", type=ir.I64)
+                    | ir.Binary(operator="min" | "max" | "//" | "%", type=ir.I64)
                     | ir.Compare()
                     | ir.Logic()
                     | ir.Select()

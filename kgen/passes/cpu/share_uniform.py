@@ -33,6 +33,7 @@ from kgen.ir.walk import (
     with_blocks,
 )
 from kgen.passes.cpu.interleave import ROUND, in_rounds, is_chasing
+from kgen.passes.cpu.tasks import is_short
 from kgen.passes.reuse_loads import Extractor
 
 
@@ -80,6 +81,7 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
     return (
         loop.kind in ("parallel", "threads")
         and all(other.kind == "for" or (other.kind == "parallel" and effects.outer_assigned(other)) for other in inner)
+        and not is_short(loop)
         and not effects.outer_assigned(loop)
         and not effects.allocated_in(loop)
         and not any(effects.jumps_out_of(loop.body))

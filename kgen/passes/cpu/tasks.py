@@ -29,12 +29,19 @@ def task_axis(axis: Axis) -> Axis:
     return dataclasses.replace(axis, start=ir.Var(f"{name}@start"), stop=ir.Var(f"{name}@stop"))
 
 
+def is_short(loop: Axis | ir.Loop) -> bool:
+    """Whether its bounds are constants, and it is best unrolled."""
+    return isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const) and loop.stop.value - loop.start.value <= 4
+
+
 def split_into_tasks(_: Plan, kernel: Kernel) -> Kernel:
     box = [task_axis(axis) for axis in kernel.nest]
-    ends = (
+    ends = tuple(
         ir.Declare(end, build.intrinsic(name, ir.Const(number, ir.I64), axis.start, axis.stop), kernel.span)  # type: ignore[arg-type]
         for number, (axis, part) in enumerate(zip(kernel.nest, box, strict=True))
         for end, name in ((part.start, "task_start"), (part.stop, "task_stop"))
     )
+    # No inner axis of a short constant length is ever cut, and later passes should see its bounds.
+    box[1:] = [axis if is_short(axis) else part for axis, part in zip(kernel.nest[1:], box[1:], strict=True)]
     body = build.nested(box, kernel.body, kernel.span)
     return dataclasses.replace(kernel, opening=(*ends, *kernel.opening), body=body, holds_nest=True)

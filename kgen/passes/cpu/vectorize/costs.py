@@ -21,6 +21,7 @@ from kgen.ir import types
 from kgen.ir.plan import CAREFUL, Kernel
 from kgen.ir.walk import Node, Tree, arrays_read, assigned_in, blocks_of, find, header_of, substitute, variables_in, walk, writes_in
 from kgen.passes.cpu.prefetch import is_request
+from kgen.passes.cpu.tasks import is_short
 
 Short = frozenset[tuple[ir.Expr, int]]
 """The lengths that are taken to be short, each with its guess."""
@@ -233,6 +234,8 @@ class Costs:
                 step = self.step(shape, node, short)
                 if step == 1:
                     return 1.5 * _registers(node.type)
+                if shape.is_stairs(node) and not is_target:
+                    return 6
                 if step in (-1, 2, 3, 4) and (not is_target or id(node) in self.grouped(shape)):
                     return 2 * abs(step) * _registers(node.type)
                 indirect = sum(shape.slope(index) is None for index in node.indices)
@@ -305,17 +308,13 @@ def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:
     """Of the loops that run in step, without those that copy a row or are unrolled."""
     apart = {id(node) for part in find(loop, ir.ForEachSlot) for node in walk(part)}
     inside = (node for node in walk(loop.body) if isinstance(node, ir.Loop | ir.While) and id(node) not in apart)
-    loops = [loop, *(one for one in inside if not _is_unrolled(one) and getattr(one, "label", None) != "row")]
+    loops = [loop, *(one for one in inside if not (isinstance(one, ir.Loop) and is_short(one)) and getattr(one, "label", None) != "row")]
     known = set(map(id, loops))
     return [one for one in loops if not any(id(node) in known for node in walk(one.body))]
 
 
 def is_nest(loop: ir.Loop) -> bool:
     return innermost(loop)[0] is not loop
-
-
-def _is_unrolled(loop: Repeating) -> bool:
-    return sums.most_trips(loop, {}) <= _UNROLLED
 
 
 def _expected(branch: ir.If, arms: Sequence[float], depends_on_data: bool) -> float:

@@ -30,6 +30,7 @@ from kgen.passes.cpu.prefetch import is_request
 from kgen.passes.cpu.tasks import task_axis
 from kgen.passes.cpu.vectorize.costs import LANES, Costs, Short, innermost, is_nest, size_of
 from kgen.passes.cpu.vectorize.invariants import Invariants
+from kgen.passes.cpu.vectorize.stores import Stores
 
 _LARGEST, _LARGEST_TWICE = 2000, 400
 """In nodes: a body that is worth compiling in lanes, and one that is worth compiling twice."""
@@ -106,7 +107,9 @@ class Versioner:
         loop, is_far = _without_requests(scalar, shape)
         if problem := lanes.loop_obstacle(divergence_of(loop)) or self.summing_obstacle(loop, place):
             return problem
-        invariants = Invariants(self.op, self.kernel, shape, self.numbers)
+        stores = Stores(self.op, self.kernel, shape, self.numbers)
+        loop = place.with_blocks(loop, lambda body, here: stores.reshaped(body, here.ranges))
+        invariants = Invariants(self.op, self.kernel, divergence_of(loop), self.numbers)
         loop = place.with_blocks(loop, lambda body, here: invariants.hoisted(body, here.ranges))
         shape = divergence_of(loop)
         body, time = self.in_parts(shape, loop.body, place.inside(loop)[0])
