@@ -138,6 +138,8 @@ class Lanes(NamedTuple):
     """Whether vectors in which every lane takes part have a version of their own."""
     may_overlap: bool
     """Whether the last vector may run some iterations again, so as to be whole too."""
+    ends_narrow: bool
+    """Whether masked vectors are one register wide, and go round more often."""
 
 
 class Carry(NamedTuple):

@@ -25,13 +25,12 @@ from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.kernel import reductions_in
 from kgen.lower.simd_expressions import AGAIN, LaneExpressions, Mask, Vector
+from kgen.lower.simd_statements import FAILED, LaneStatements
 from kgen.lower.statements import best_of, factors_of, functor
 
-_FAILED, _DONE = code.Jump("return simd::failed"), code.Jump("return simd::done")
+_DONE = code.Jump("return simd::done")
 _LONGEST_UNTESTED = 40
 """In nodes. A shorter block is run even for no lane, since the test might be mispredicted."""
-_CONVEX = ("outside", "add_overflows", "subtract_overflows", "multiply_overflows", "misfits")
-"""The tests that pass for all values between two that pass."""
 
 
 class _Exits(NamedTuple):
@@ -47,7 +46,7 @@ def _not_const(statement: code.Statement) -> code.Statement:
     return replace(statement, changes=True) if isinstance(statement, code.Let) and not statement.type else statement
 
 
-class LaneLowerer(LaneExpressions):
+class LaneLowerer(LaneStatements):
     def __init__(self, context: Context, plan: Plan, kernel: Kernel) -> None:
         super().__init__(context, plan, kernel)
         self.depth = 0
@@ -57,7 +56,7 @@ class LaneLowerer(LaneExpressions):
         self.exits: _Exits | None = None
 
     def leave(self) -> code.Statement:
-        return _FAILED if self.depth else super().leave()
+        return FAILED if self.depth else super().leave()
 
     def extents(self, array: ir.Array) -> list[code.Expr]:
         return [*super().extents(array), *self.own_arrays.get(array, ())[:1]]
@@ -100,7 +99,8 @@ class LaneLowerer(LaneExpressions):
         closure = code.Closure(
             self.names.fresh(f"from_{position}"), parameters, code.rewrite((*opening, *body, _DONE), _not_const), True
         )
-        ways = {"has_whole": form.has_whole, "may_overlap": form.may_overlap, "may_repeat": vector.may_repeat or limits}
+        ways = {name: getattr(form, name) for name in ("has_whole", "may_overlap", "ends_narrow")}
+        ways["may_repeat"] = vector.may_repeat or limits
         way = code.Name(" | ".join(f"simd::{name}" for name, applies in ways.items() if applies) or "simd::masked")
         settings = (width, *(bare(self.expr(one)) for one in (form.element_bits, form.length)), way)
         failed = call("simd::fails_in_lanes", bare(start), bare(stop), code.Name(closure.name), types=settings)
@@ -158,18 +158,6 @@ class LaneLowerer(LaneExpressions):
             or any(load.array in shape.varying for load in find(block, ir.Load))
         )
 
-    @contextmanager
-    def effect(self, statement: ir.Statement) -> Iterator[None]:
-        """Around the lowering of its operands."""
-        yield
-        self.settle_doubt()
-        if lanes.has_effects(self.vector.shape.loop, statement):
-            self.vector.doubt = None
-
-    def assigning(self, statement: ir.Statement) -> code.Expr:
-        mask = self.vector.mask.name
-        return mask if self.vector.shape.is_masked(statement) else call("simd::every", self.vector.whole)
-
     def lane_statement(self, statement: ir.Statement) -> None:
         shape = self.vector.shape
         match statement:
@@ -210,89 +198,6 @@ class LaneLowerer(LaneExpressions):
                 self.settle_doubt()
                 self.statement(statement)
 
-    def change(self, function: str, statement: ir.Statement, variable: ir.Expr, *operands: code.Expr) -> None:
-        doubt = self.doubting(variable)
-        types = (variable.type,) * len(doubt)
-        self.emit(code.Do(call(f"simd::{function}", self.assigning(statement), *operands, *doubt, types=types)))
-
-    def declare(self, variable: ir.Var, value: ir.Expr) -> None:
-        shape, name, changes = self.vector.shape, self.variable(variable).text, variable in self.changing
-        if variable in shape.slopes or variable not in shape.varying:
-            self.emit(code.Let(name, bare(self.first_lane(value)), variable.type, changes))
-        elif variable in self.vector.narrow:
-            operands = self.vector.whole, self.operand(value), self.vector.mask.name, *self.doubting(variable)
-            self.emit(code.Let(name, call("simd::variable", *operands, types=(variable.type,))))
-        elif changes or not shape.varies(value):
-            self.emit(code.Let(name, self.lane_variable(variable.type, self.operand(value)), changes=changes))
-        else:
-            self.emit(code.Let(name, self.operand(value)))
-
-    def term(self, step: ir.Accumulate) -> code.Expr:
-        if not (product := factors_of(step)):
-            return self.operand(build.added_term(step))
-        types = product.type, build.added_term(step).type, code.flag("Negated", step.operator == "-")
-        if "float" not in kinds(product.type):
-            return self.operand(build.added_term(step))
-        return call(
-            "simd::product", self.vector.whole, self.operand(product.left), self.operand(product.right), types=types
-        )
-
-    def lane_write(self, write: ir.Store | ir.Accumulate) -> None:
-        assert isinstance(write.target, ir.Load)
-        operator = "last" if isinstance(write, ir.Store) else write.operator
-        with self.effect(write):
-            value = self.operand(write.value) if isinstance(write, ir.Store) else self.term(write)
-            step, place = self.access(write.target)
-        mask = self.vector.mask
-        if write.target.array in self.vector.shape.varying and step == code.Literal(1):
-            if operator != "last":
-                old = call("simd::load", call("simd::every", mask.name), *place, types=(step,))
-                value = call("simd::updated", functor(operator), old, value)
-            self.emit(code.Do(call("simd::store_own", mask.name, value, *place)))
-        elif operator == "last":
-            self.emit(code.Do(call("simd::store", mask.name, value, *place, types=(step,))))
-        else:
-            self.emit(code.Do(call("simd::accumulate", mask.name, functor(operator), value, *place, types=(step,))))
-
-    def store_in_group(self, store: Any, group: tuple[ir.Store, ...], waiting: dict[int, code.Expr]) -> None:
-        with self.effect(store):
-            value = self.lane_variable(store.value.type, self.operand(store.value))
-            waiting[id(store)] = self.named(value, f"{self.array(store.target.array).text}_field")
-        if all(id(one) in waiting for one in group):
-            step, place = self.access(group[0].target)
-            record = call("simd::record", *(waiting[id(one)] for one in group))
-            self.emit(code.Do(call("simd::store_records", self.vector.mask.name, record, *place, types=(step,))))
-
-    def lane_reduction(self, step: ir.Accumulate | ir.ArgReduce) -> None:
-        vector = self.vector
-        variables = (step.found, step.best, step.winner) if isinstance(step, ir.ArgReduce) else (step.target,)
-        if variables[0] not in vector.shape.varying | vector.shape.reduced:
-            is_safe = not vector.mask.may_be_empty
-            self.emit(
-                *self.block((step,))
-                if is_safe
-                else (code.If(call("simd::any", vector.mask.name), self.block((step,))),)
-            )
-            return
-        with self.effect(step):
-            operands = (
-                [*map(self.operand, (step.value, step.candidate))]
-                if isinstance(step, ir.ArgReduce)
-                else [self.term(step)]
-            )
-        if partial := vector.partials.get(variables[0]):
-            self.emit(code.Do(call(f"{partial.text}.take", vector.mask.name, *operands)))
-        elif isinstance(step, ir.ArgReduce):
-            self.emit(
-                code.Do(
-                    call("simd::challenge", self.assigning(step), best_of(step), *operands, *map(self.expr, variables))
-                )
-            )
-        elif step.operator == "last":
-            self.change("assign", step, step.target, self.expr(step.target), *operands)
-        else:
-            self.change("update", step, step.target, functor(step.operator), self.expr(step.target), *operands)
-
     def lane_branch(self, branch: ir.If) -> None:
         if self.vector.shape.varies(branch.condition):
             taken = self.named(self.operand(branch.condition), "taken")
@@ -308,34 +213,6 @@ class LaneLowerer(LaneExpressions):
             arms.append(tuple(statements))
         is_scope = branch.condition == build.TRUE
         self.emit(code.Scope(arms[0]) if is_scope else code.If(self.uniform(branch.condition), *arms))
-
-    def lane_guard(self, guard: ir.Guard) -> None:
-        mask, fails = self.vector.mask.name, guard.fails
-        if isinstance(fails, ir.Logic) and (fails.operator, fails.left) == ("and", CAREFUL):
-            return  # that instance has no lanes
-        test: code.Expr
-        if isinstance(fails, ir.Intrinsic) and self.is_convex(fails):
-            self.settle_doubt()
-            ends = (self.at_end(end, fails) for end in ("first", "last"))
-            test = code.Infix("&&", call("simd::any", mask), code.Infix("||", *ends))
-        else:
-            test = call("simd::any", mask, self.operand(fails))
-            self.settle_doubt()
-        what = f"line {guard.check.span.line}: {guard.check.kind}" if guard.check else "an earlier iteration has failed"
-        self.emit(code.Guard(test, (_FAILED,), what))
-
-    def is_convex(self, test: ir.Intrinsic) -> bool:
-        shape = self.vector.shape
-        varying = [one for one in test.arguments if shape.varies(one)]
-        return test.name in _CONVEX and len(varying) == 1 and shape.slope(varying[0]) is not None
-
-    def at_end(self, end: str, test: ir.Intrinsic) -> code.Expr:
-        mask, is_misfit = self.vector.mask.name, test.name == "misfits"
-        operands = (
-            call(f"simd::at_{end}", mask, self.operand(one)) if self.vector.shape.varies(one) else self.expr(one)
-            for one in test.arguments[: 1 if is_misfit else 2]
-        )
-        return call(f"kg::{test.name}", *operands, types=(test.arguments[1].type,) * is_misfit)
 
     def lane_loop(self, loop: ir.Loop | ir.While) -> None:
         shape = self.vector.shape

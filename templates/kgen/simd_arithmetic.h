@@ -240,11 +240,11 @@ template <Division Kind, class T, class M, class A, class B, class D> KG_INLINE 
 #define KG_PARTIAL(name) template <class T, class M, class A, class B, class D = Sure> KG_INLINE auto name(const M& active, const A& a, const B& b, D&& doubt = {})
 KG_PARTIAL(floor_divide) {
     using Result = decltype(divided<floored, T>(active, a, b, doubt));
-    if constexpr (is_ramp<A> && !width_of<B> && is<type_of<Result>, i32>) {
+    if constexpr (is_ramp<A> && !width_of<B>) {
         // Mostly all lanes have one quotient.
         const u32 first = a.first, divisor = b;
         const bool is_small = (u64(a.first) | u64(b) | u64(a.slope)) >> 31 == 0 && b > 0;
-        if (is_small && first % divisor + u64(a.slope) * (width_of<A> - 1) < divisor) return Result(splat<width_of<A>>(i32(first / divisor)));
+        if (is_small && first % divisor + u64(a.slope) * (width_of<A> - 1) < divisor) return Result(splat<width_of<A>>(type_of<Result>(first / divisor)));
     }
     return Result(divided<floored, T>(active, a, b, doubt));
 }

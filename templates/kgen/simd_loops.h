@@ -22,7 +22,7 @@ namespace kg::simd {
 
 enum Outcome { done, failed, again };
 
-enum Ways { masked = 0, has_whole = 1, may_overlap = 2, may_repeat = 4 };
+enum Ways { masked = 0, has_whole = 1, may_overlap = 2, may_repeat = 4, ends_narrow = 8 };
 
 template <int W, int Bytes> KG_INLINE auto first_lanes(int count) { return test(Less(), lane_numbers<signed_of<Bytes>, W>(), splat<W>(signed_of<Bytes>(count))); }
 template <int W, int Bytes> KG_INLINE auto one_lane(int lane) { return test(Equal(), lane_numbers<signed_of<Bytes>, W>(), splat<W>(signed_of<Bytes>(lane))); }
@@ -31,31 +31,30 @@ KG_INLINE constexpr int lanes_for(i64 iterations) { return iterations <= 2 ? 2 :
 // The body is given its first iteration and a mask, whose type has the width. `Length` is the loop's, or -1.
 //
 // With `has_whole` it is compiled once more, for vectors with no mask. With `may_overlap`, iterations can be run twice,
-// so that the last vector is whole too. With `may_repeat` the body may ask to run `again`, before it has had an
-// effect: a whole vector then runs masked, and a masked one lane by lane.
+// so that the last vector is whole too. With `may_repeat` the body may ask to run `again`, before it has had an effect:
+// a whole vector then runs masked, as do those after it, and a masked one lane by lane.
 template <int W, int ElementBits, i64 Length, int Way, class Body> KG_INLINE bool fails_in_lanes(i64 start, i64 stop, Body& body) {
     if constexpr (W > 1) {
         constexpr int bytes = ElementBits / 8;
         constexpr bool is_known = Length >= 0 && (Way & has_whole), repeats = Way & may_repeat;
         constexpr i64 rest = is_known ? Length % W : W - 1;
-        constexpr int Last = is_known && rest ? lanes_for(rest) : W;
+        constexpr int Last = is_known && rest ? lanes_for(rest) : Way & ends_narrow ? kg::min(W, register_bytes / bytes) : W;
         constexpr bool ends_whole = is_known && rest && (rest == Last || ((Way & may_overlap) && Length >= Last));
-        const i64 length = extent(start, stop);
-        if (is_known && length != Length) __builtin_trap();
-        for (i64 left = length; left > 0;) {
-            // Where one vector was too much for its doubts, the next may well be.
-            if constexpr (Way & has_whole) if (left == length) {
-                Outcome outcome = done;
-                do {
-                    for (; left >= W; left -= W, start += W)
-                        if (KG_UNLIKELY((outcome = body(start, All<W, bytes>())) != done)) break;
-                } while (!is_known && (Way & may_overlap) && outcome == done && left && length > W && (start = stop - W, left = W));
-                if constexpr (ends_whole)
-                    if (outcome == done && left && (outcome = body(stop - Last, All<Last, bytes>())) == done) left = 0;
-                if (KG_UNLIKELY(outcome == failed)) return true;
-                if (left == 0) break;
-            }
-            if constexpr (repeats || (rest && !ends_whole)) {
+        i64 left = extent(start, stop);
+        if (is_known && left != Length) __builtin_trap();
+        if constexpr (Way & has_whole) {
+            const bool overlaps = !is_known && (Way & may_overlap) && left > W;
+            Outcome outcome = done;
+            do {
+                for (; left >= W; left -= W, start += W)
+                    if (KG_UNLIKELY((outcome = body(start, All<W, bytes>())) != done)) break;
+            } while (overlaps && outcome == done && left && (start = stop - W, left = W));
+            if constexpr (ends_whole)
+                if (outcome == done && (outcome = body(stop - Last, All<Last, bytes>())) == done) left = 0;
+            if (KG_UNLIKELY(outcome == failed)) return true;
+        }
+        if constexpr (repeats || (rest && !ends_whole)) {
+            while (left > 0) {
                 const int present = int(kg::min(left, i64(Last)));
                 auto active = first_lanes<Last, bytes>(present);
                 for (int lane = -1;; active = one_lane<Last, bytes>(lane)) {
@@ -64,8 +63,8 @@ template <int W, int ElementBits, i64 Length, int Way, class Body> KG_INLINE boo
                     if (!repeats || (outcome == done && lane < 0) || ++lane == present) break;
                 }
                 left -= present, start += present;
+                if ((Way & has_whole) && !repeats && (is_known || Last == W)) break;
             }
-            if ((Way & has_whole) && !repeats) break;
         }
     }
     return false;

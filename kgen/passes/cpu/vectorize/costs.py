@@ -285,7 +285,7 @@ class Costs:
             return 4 if hot <= 60 and not costly_calls(loop.body) else 2 if hot <= 300 else 1
         if shape.reduced and not self.is_ragged(self.bounds(loop)) and not costly_calls(loop.body):
             return 1 if find(loop, ir.ArgReduce) else 4 if hot <= 25 else 2 if hot <= 60 else 1
-        return 2 if hot <= 25 and not costly_calls(loop.body) else 1
+        return 2 if hot <= 30 and not costly_calls(loop.body) else 1
 
     def has_rows(self, shape: Divergence) -> bool:
         """Whether the innermost loops access arrays that the lanes share, which takes longer under a mask."""
@@ -301,7 +301,7 @@ class Costs:
 
 def _work(shape: Divergence, loop: Repeating) -> int:
     """The size of the loop's varying part."""
-    return 3 * sum(bool(_operation(node)) and shape.varies(node) and not shape.slope(node) for node in walk(loop))  # type: ignore[arg-type]
+    return 3 * sum(_operation(node) >= 0.5 and shape.varies(node) and not shape.slope(node) for node in walk(loop))  # type: ignore[arg-type]
 
 
 def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:

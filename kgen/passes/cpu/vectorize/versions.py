@@ -238,11 +238,8 @@ class Versioner:
         has_whole = size_of(loop) <= _LARGEST_TWICE and self.costs.gains_when_whole(shape)
         is_chosen = build.both(place.is_wanted, ir.Compare(">", width, build.ONE))
         loop = place._replace(is_wanted=is_chosen).with_blocks(loop, with_forms)
-        form = ir.LoopForm(
-            lanes=ir.Lanes(
-                width, bits, length, frozenset(shape.varying), has_whole, has_whole and lanes.can_repeat(loop)
-            )
-        )
+        ways = has_whole, has_whole and lanes.can_repeat(loop), has_whole and not (is_nest(loop) or shape.reduced)
+        form = ir.LoopForm(lanes=ir.Lanes(width, bits, length, frozenset(shape.varying), *ways))
         return count, condition, replace(loop, form=form)
 
 
