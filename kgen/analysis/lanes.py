@@ -188,14 +188,20 @@ def _record_length(lanes: Divergence, target: ir.Load) -> int | None:
 def narrow_variables(lanes: Divergence) -> set[ir.Var]:
     """The varying integers that are likely to be small, and that change only while the iteration has had no effect."""
     loop = lanes.loop
-    first = next((at for at, one in enumerate(loop.body) if has_effects(loop, one) or find(one, ir.ForEachSlot)), len(loop.body))
+    first = next(
+        (at for at, one in enumerate(loop.body) if has_effects(loop, one) or find(one, ir.ForEachSlot)), len(loop.body)
+    )
     contested = {one for step in find(loop, ir.ArgReduce) for one in (step.best, step.winner)}
     changing = lanes.changing & lanes.varying - lanes.reduced - assigned_in(loop.body[first:]) - contested
     is_wide = any(
         (isinstance(node, ir.Load) and node.type == ir.I64)
         or (isinstance(node, ir.Cast) and node.type == ir.I64 and node.operand.type == U64)
         or (isinstance(node, ir.Binary) and node.operator == "<<")
-        or (isinstance(node, ir.Const | ir.Limit) and node.type == ir.I64 and abs(getattr(node, "value", 1 << 31)) >= 1 << 31)
+        or (
+            isinstance(node, ir.Const | ir.Limit)
+            and node.type == ir.I64
+            and abs(getattr(node, "value", 1 << 31)) >= 1 << 31
+        )
         for part in walk(loop.body[:first])
         if isinstance(part, ir.Declare | ir.Assign | ir.Accumulate)
         for node in walk(part.value)

@@ -6,27 +6,24 @@ round until none is left. Uniform code runs as it would in a scalar loop, but on
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kgen import ir
 from kgen.analysis import effects, lanes
 from kgen.analysis.cost import costly_calls
 from kgen.analysis.divergence import Divergence
 from kgen.ir import build
-from kgen.ir.plan import CAREFUL, Kernel, Plan
-from kgen.ir.types import U64, kinds
+from kgen.ir.plan import Kernel, Plan
+from kgen.ir.types import U64
 from kgen.ir.walk import find, variables_in, walk
 from kgen.lower import code
 from kgen.lower.code import bare, call
 from kgen.lower.context import Context
 from kgen.lower.expressions import NONE
 from kgen.lower.kernel import reductions_in
-from kgen.lower.simd_expressions import AGAIN, LaneExpressions, Mask, Vector
+from kgen.lower.simd_expressions import AGAIN, Mask, Vector
 from kgen.lower.simd_statements import FAILED, LaneStatements
-from kgen.lower.statements import best_of, factors_of, functor
 
 _DONE = code.Jump("return simd::done")
 _LONGEST_UNTESTED = 40

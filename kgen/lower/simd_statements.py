@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from kgen import ir
-from kgen.analysis import effects, lanes
-from kgen.analysis.cost import costly_calls
-from kgen.analysis.divergence import Divergence
+from kgen.analysis import lanes
 from kgen.ir import build
-from kgen.ir.plan import CAREFUL, Kernel, Plan
-from kgen.ir.types import U64, kinds
-from kgen.ir.walk import find, variables_in, walk
+from kgen.ir.plan import CAREFUL
+from kgen.ir.types import kinds
 from kgen.lower import code
 from kgen.lower.code import bare, call
-from kgen.lower.context import Context
-from kgen.lower.expressions import NONE
-from kgen.lower.kernel import reductions_in
-from kgen.lower.simd_expressions import AGAIN, LaneExpressions, Mask, Vector
+from kgen.lower.simd_expressions import LaneExpressions
 from kgen.lower.statements import best_of, factors_of, functor
 
 FAILED = code.Jump("return simd::failed")
@@ -151,4 +144,3 @@ class LaneStatements(LaneExpressions):
             for one in test.arguments[: 1 if is_misfit else 2]
         )
         return call(f"kg::{test.name}", *operands, types=(test.arguments[1].type,) * is_misfit)
-

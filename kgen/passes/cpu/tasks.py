@@ -31,7 +31,9 @@ def task_axis(axis: Axis) -> Axis:
 
 def is_short(loop: Axis | ir.Loop) -> bool:
     """Whether its bounds are constants, and it is best unrolled."""
-    return isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const) and loop.stop.value - loop.start.value <= 4
+    return (
+        isinstance(loop.start, ir.Const) and isinstance(loop.stop, ir.Const) and loop.stop.value - loop.start.value <= 4
+    )
 
 
 def split_into_tasks(_: Plan, kernel: Kernel) -> Kernel:

@@ -19,7 +19,19 @@ from kgen.analysis.divergence import Divergence, Repeating, divergence_of
 from kgen.analysis.lanes import narrow_variables, store_groups
 from kgen.ir import types
 from kgen.ir.plan import CAREFUL, Kernel
-from kgen.ir.walk import Node, Tree, arrays_read, assigned_in, blocks_of, find, header_of, substitute, variables_in, walk, writes_in
+from kgen.ir.walk import (
+    Node,
+    Tree,
+    arrays_read,
+    assigned_in,
+    blocks_of,
+    find,
+    header_of,
+    substitute,
+    variables_in,
+    walk,
+    writes_in,
+)
 from kgen.passes.cpu.prefetch import is_request
 from kgen.passes.cpu.tasks import is_short
 
@@ -151,9 +163,7 @@ class Costs:
         is_foreseen = isinstance(loop, ir.Loop) and not self.is_ragged(self.bounds(loop))
         return self.trips(loop, short) * (turn + 1) + (0 if is_foreseen else _MISPREDICTION)
 
-    def scalar(
-        self, statement: ir.Statement, blocks: Sequence[float], short: Short, around: Repeating | None
-    ) -> float:
+    def scalar(self, statement: ir.Statement, blocks: Sequence[float], short: Short, around: Repeating | None) -> float:
         """Given the times of its blocks. The C++ compiler hoists what doesn't move with the loop `around` it."""
         nodes = _own_nodes(statement)
         own = sum(map(_operation, nodes))
@@ -221,7 +231,9 @@ class Costs:
         return total
 
     def grouped(self, shape: Divergence) -> set[int]:
-        blocks = (block for statement in (shape.loop, *statements_in(shape.loop.body)) for block in blocks_of(statement))
+        blocks = (
+            block for statement in (shape.loop, *statements_in(shape.loop.body)) for block in blocks_of(statement)
+        )
         return {id(store.target) for block in blocks for group in store_groups(shape, block) for store in group}
 
     def in_vector(self, shape: Divergence, node: object, is_target: bool, short: Short) -> float:
@@ -308,7 +320,14 @@ def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:
     """Of the loops that run in step, without those that copy a row or are unrolled."""
     apart = {id(node) for part in find(loop, ir.ForEachSlot) for node in walk(part)}
     inside = (node for node in walk(loop.body) if isinstance(node, ir.Loop | ir.While) and id(node) not in apart)
-    loops = [loop, *(one for one in inside if not (isinstance(one, ir.Loop) and is_short(one)) and getattr(one, "label", None) != "row")]
+    loops = [
+        loop,
+        *(
+            one
+            for one in inside
+            if not (isinstance(one, ir.Loop) and is_short(one)) and getattr(one, "label", None) != "row"
+        ),
+    ]
     known = set(map(id, loops))
     return [one for one in loops if not any(id(node) in known for node in walk(one.body))]
 

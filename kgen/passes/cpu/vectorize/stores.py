@@ -75,7 +75,9 @@ class Stores:
             return None
         new: ir.Statement | None = None
         if isinstance(last, ir.If) and not last.otherwise and self.is_harmless(last.condition):
-            inner = self.unconditional(last.then, taken, here if last.condition == TRUE else here.assuming(last.condition))
+            inner = self.unconditional(
+                last.then, taken, here if last.condition == TRUE else here.assuming(last.condition)
+            )
             new = replace(last, then=inner) if inner else None
         elif isinstance(last, ir.Store | ir.Accumulate) and self.is_own(last, here):
             assert isinstance(last.target, ir.Load)

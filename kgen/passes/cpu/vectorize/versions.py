@@ -217,7 +217,11 @@ class Versioner:
         length = self.exact_length(version.scalar, fixed)
         bits = _element_bits(shape)
         registers = ir.Const(self.costs.registers(shape), ir.I64)
-        count = ir.Declare(width, intrinsic("lane_count", is_wanted, registers, bits, _at_most(start, stop) if is_outer else fixed), span)
+        count = ir.Declare(
+            width,
+            intrinsic("lane_count", is_wanted, registers, bits, _at_most(start, stop) if is_outer else fixed),
+            span,
+        )
 
         # By the whole nest's extent, so that no sum is grouped by how it was cut into tasks.
         is_filled: ir.Expr = TRUE
