@@ -162,7 +162,7 @@ def store_groups(lanes: Divergence, block: ir.Block) -> Iterator[tuple[ir.Store,
             head, group = None, {}
         if not isinstance(statement, ir.Store):
             continue
-        place = head and _place_in_record(head.target, statement.target, definitions)
+        place = _place_in_record(head.target, statement.target, definitions) if head else None
         if place is None or place in group:
             place, group = 0, {}
         group[place] = statement

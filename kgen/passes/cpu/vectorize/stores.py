@@ -84,7 +84,7 @@ class Stores:
             element, value = build.element(last.target.array, *last.target.indices), moved(last.value, self.op)
             rest = element if isinstance(last, ir.Store) else build.identity(last.operator, value.type)
             new = replace(last, target=element, value=ir.Select(taken, value, rest, value.type))
-        return new and (*block[:-1], new)
+        return (*block[:-1], new) if new else None
 
     def is_harmless(self, expr: ir.Expr) -> bool:
         is_total = (
