@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b98d3e31f03b493c",
+    stamp="1bea2c964f68fef6",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

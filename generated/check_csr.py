@@ -123,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ea4e0d9b6803495a",
+    stamp="e9a3450a35f4279f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

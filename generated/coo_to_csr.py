@@ -104,7 +104,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f1af12b0839bc85c",
+    stamp="282164c729e517fb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

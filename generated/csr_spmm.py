@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2c1a5563b49a9275",
+    stamp="ef638ed163756cb2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="07d522ab3feb2d97",
+    stamp="421aeee3a56e7421",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

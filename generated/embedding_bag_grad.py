@@ -201,7 +201,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e22bccf030bba9e2",
+    stamp="74fd79a90cc59cff",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -108,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="4696b573ed6270fb",
+    stamp="a686f9d4a9353462",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

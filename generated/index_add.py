@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="da7c1f018f826313",
+    stamp="2e38033afe3d8ccc",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

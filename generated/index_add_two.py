@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1c10a11ccdf927ff",
+    stamp="cce380883e6c1ce4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="d4c0019cb0f0831c",
+    stamp="74a945b7cc22f395",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bd5732961ad046e5",
+    stamp="cd4316311024b5e8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c43d3524badf7ced",
+    stamp="ad62b7bcc98bbe65",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

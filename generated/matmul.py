@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3476228aec0677b7",
+    stamp="cd7e11469b704437",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

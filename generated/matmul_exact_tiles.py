@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f52337fbddc1a709",
+    stamp="bdf0e928b151fcb4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e504abddfef3a3db",
+    stamp="6a56f0d4daea306a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

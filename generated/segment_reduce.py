@@ -106,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="69387c417c334147",
+    stamp="3fb73bf2a66cc27b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

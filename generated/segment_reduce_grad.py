@@ -128,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3762d16bde48323d",
+    stamp="43f02c8e0f93174e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -125,7 +125,11 @@ class LaneLowerer(LaneStatements):
         self.exits = outer
 
     def lane_block(self, block: ir.Block) -> None:
-        groups = {id(store): group for group in lanes.store_groups(self.vector.shape, block) for store in group}
+        # The fields of one lane's own array lie apart, with the other lanes' between them.
+        records = (
+            one for one in lanes.store_groups(self.vector.shape, block) if not self.outer_lane(one[0].target.array)
+        )
+        groups = {id(store): group for group in records for store in group}
         waiting: dict[int, code.Expr] = {}
         for place, statement in enumerate(block):
             if id(statement) in groups:

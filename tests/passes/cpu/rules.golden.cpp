@@ -73,7 +73,8 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
             if (
                 KG_UNLIKELY(
                     simd::fails_in_lanes<
-                        k_lanes, 32, kg::stays_whole(K_fixed, /*is_outermost=*/true) ? K_fixed : i64(-1), simd::has_whole | simd::may_overlap
+                        k_lanes, 32, kg::stays_whole(K_fixed, /*is_outermost=*/true) ? K_fixed : i64(-1),
+                        simd::has_whole | simd::may_overlap | simd::ends_narrow
                     >(k_start, k_stop, from_k)
                 )
             ) {  // the careful instance finds where
@@ -437,7 +438,7 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
                 simd::store<1>(active, simd::choose<f32>(taken, value, 0.0f), out, simd::Ramp<width>{i, 1});
                 return simd::done;
             };
-            simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap | simd::may_repeat>(i_start, i_stop_2, from_i);
+            simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow | simd::may_repeat>(i_start, i_stop_2, from_i);
         } else {
             const auto i_stop_3 = kg::min(i_steady_start, i_stop);
             KG_INDEPENDENT
@@ -462,7 +463,7 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
                 );
                 return simd::done;
             };
-            simd::fails_in_lanes<i_lanes_2, 32, -1, simd::has_whole | simd::may_overlap>(i_start_2, i_stop_4, from_i_2);
+            simd::fails_in_lanes<i_lanes_2, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow>(i_start_2, i_stop_4, from_i_2);
         } else {
             const auto i_stop_5 = kg::min(i_steady_stop, i_stop);
             KG_INDEPENDENT
@@ -488,7 +489,7 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
                 simd::store<1>(active_4, simd::choose<f32>(taken_2, value_2, 0.0f), out, simd::Ramp<width_3>{i, 1});
                 return simd::done;
             };
-            simd::fails_in_lanes<i_lanes_3, 32, -1, simd::has_whole | simd::may_overlap | simd::may_repeat>(i_start_3, i_stop, from_i_3);
+            simd::fails_in_lanes<i_lanes_3, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow | simd::may_repeat>(i_start_3, i_stop, from_i_3);
         } else {
             KG_INDEPENDENT
             for (i64 i = kg::max(i_steady_stop, kg::max(i_steady_start, i_start)); i < i_stop; ++i) {
@@ -745,7 +746,7 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
                     );
                     return simd::done;
                 };
-                simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap>(i_base, i_stop, from_i);
+                simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow>(i_base, i_stop, from_i);
             } else {
                 const auto i_stop_2 = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
                 KG_INDEPENDENT
@@ -794,7 +795,7 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
                     );
                     return simd::done;
                 };
-                simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap>(i_base, i_stop, from_i);
+                simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow>(i_base, i_stop, from_i);
             } else {
                 const auto i_stop_2 = kg::advance(i_base, i64(64), kg::min(i_chunk * before_length + before_length, N));
                 KG_INDEPENDENT
@@ -913,7 +914,8 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
                             return simd::done;
                         };
                         simd::fails_in_lanes<
-                            d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::may_overlap
+                            d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1),
+                            simd::has_whole | simd::may_overlap | simd::ends_narrow
                         >(d_first, d_last, from_d);
                     } else {
                         KG_INDEPENDENT
@@ -923,7 +925,7 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
                         }
                     }
                 } else {
-                    const i64 d_lanes_2 = kg::lane_count(simd::step(x_layout, 2, 1) == 1, 1, 32, D_fixed);
+                    const i64 d_lanes_2 = kg::lane_count(simd::step(x_layout, 2, 1) == 1, 2, 32, D_fixed);
                     if (d_lanes_2 > 1) {
                         auto from_d_2 = [&](i64 d, auto active_2) KG_LAMBDA {
                             const i64 width_2 = simd::width_of<decltype(active_2)>;
@@ -954,7 +956,8 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
                             return simd::done;
                         };
                         simd::fails_in_lanes<
-                            d_lanes_2, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::may_overlap
+                            d_lanes_2, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1),
+                            simd::has_whole | simd::may_overlap | simd::ends_narrow
                         >(d_first, d_last, from_d_2);
                     } else {
                         KG_INDEPENDENT
@@ -999,12 +1002,12 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
     const i64 p1_stop = task.stop(1, kg::Axis{0, 3, kg::stays_whole(3, /*is_outermost=*/false)});
     {
         u32 suspects = u32(0);
-        const i64 p0_lanes = kg::lane_count(/*is_wanted=*/true, 8, 32, K_fixed);
-        if (p0_lanes > 1 && kg::extent(0, K) > kg::floor_divide(p0_lanes, i64(4))) {
+        const i64 p0_lanes = kg::lane_count(/*is_wanted=*/true, 4, 32, K_fixed);
+        if (p0_lanes > 1 && kg::extent(0, K) > kg::floor_divide(p0_lanes, i64(2))) {
             auto suspects_lanes = simd::Partial<kg::Or, u32, p0_lanes>();
             auto from_p0 = [&](i64 p0, auto active) KG_LAMBDA {
                 const i64 width = simd::width_of<decltype(active)>;
-                for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+                for (i64 p1 = 0; p1 < 3; ++p1) {
                     auto value = simd::cast<i64>(simd::load<simd::step(idx_layout, 2, 1, 3)>(active, idx, simd::Ramp<width>{p0, 1}, p1));
                     suspects_lanes.take(active, simd::cast<u32>(simd::outside<i64>(value, N)));
                 }
@@ -1016,7 +1019,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
             kg::update(kg::Or(), suspects, suspects_lanes.total());
         } else {
             for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
-                for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+                for (i64 p1 = 0; p1 < 3; ++p1) {
                     const i64 value = i64(idx(p0, p1));
                     kg::update(kg::Or(), suspects, u32(kg::outside(value, N)));
                 }
@@ -1024,7 +1027,7 @@ static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& tas
         }
         if (!(suspects == u32(0))) {
             for (i64 p0 = p0_start; p0 < p0_stop; ++p0) {
-                for (i64 p1 = p1_start; p1 < p1_stop; ++p1) {
+                for (i64 p1 = 0; p1 < 3; ++p1) {
                     const i64 value_2 = i64(idx(p0, p1));
                     if (KG_UNLIKELY(kg::outside(value_2, N))) {  // line 57: range
                         task.fail(0, value_2, 0, N, p0, p1);
@@ -1048,8 +1051,8 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
     const i64 d_stop = task.stop(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
     for (i64 k = k_start; k < k_stop; ++k) {
-        const i64 d_lanes = kg::lane_count(/*is_wanted=*/true, 8, 32, D_fixed);
-        if (d_lanes > 1 && kg::extent(0, D) > kg::floor_divide(d_lanes, i64(4))) {
+        const i64 d_lanes = kg::lane_count(/*is_wanted=*/true, 2, 32, D_fixed);
+        if (d_lanes > 1) {
             auto from_d = [&](i64 d, auto active) KG_LAMBDA {
                 const i64 width = simd::width_of<decltype(active)>;
                 auto sum = simd::variable<f32>(active, 0.0f);
@@ -1076,7 +1079,8 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
             if (
                 KG_UNLIKELY(
                     simd::fails_in_lanes<
-                        d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::may_overlap
+                        d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1),
+                        simd::has_whole | simd::may_overlap | simd::ends_narrow
                     >(d_start, d_stop, from_d)
                 )
             ) {  // the careful instance finds where
@@ -1313,7 +1317,7 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
                 simd::store<1>(active, 0, hops_lanes, simd::Ramp<width>{kg::subtract(k, k_first), 1});
                 return simd::done;
             };
-            simd::fails_in_lanes<k_lanes, 64, -1, simd::has_whole | simd::may_overlap>(k_first, k_last, from_k);
+            simd::fails_in_lanes<k_lanes, 64, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow>(k_first, k_last, from_k);
         } else {
             KG_INDEPENDENT
             for (i64 k = k_first; k < k_last; ++k) {
@@ -1461,7 +1465,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                                 return simd::done;
                             };
                             simd::fails_in_lanes<
-                                d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole
+                                d_lanes, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::ends_narrow
                             >(d_first, d_last, from_d);
                         } else {
                             KG_INDEPENDENT
@@ -1494,7 +1498,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                                 return simd::done;
                             };
                             simd::fails_in_lanes<
-                                d_lanes_2, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole
+                                d_lanes_2, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::ends_narrow
                             >(d_first, d_last, from_d_2);
                         } else {
                             KG_INDEPENDENT
@@ -1546,7 +1550,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
                             return simd::done;
                         };
                         simd::fails_in_lanes<
-                            d_lanes_3, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole
+                            d_lanes_3, 32, kg::stays_whole(D_fixed, /*is_outermost=*/false) ? D_fixed : i64(-1), simd::has_whole | simd::ends_narrow
                         >(d_first, d_last, from_d_3);
                     } else {
                         KG_INDEPENDENT
@@ -1860,7 +1864,7 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
                 );
                 return simd::done;
             };
-            simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap>(i_base, i_stop_2, from_i);
+            simd::fails_in_lanes<i_lanes, 32, -1, simd::has_whole | simd::may_overlap | simd::ends_narrow>(i_base, i_stop_2, from_i);
         } else {
             const auto i_stop_3 = kg::advance(i_base, i64(64), i_stop);
             KG_INDEPENDENT
@@ -1910,8 +1914,8 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
         const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
         kg::fill(sums, 0.0f);
         {
-            const i64 m_lanes = kg::lane_count(/*is_wanted=*/true, 4, 32, 8);
-            if (m_lanes > 1 && kg::extent(0, 8) > kg::floor_divide(m_lanes, i64(4))) {
+            const i64 m_lanes = kg::lane_count(/*is_wanted=*/true, 1, 32, 8);
+            if (m_lanes > 1 && kg::extent(0, 8) > kg::floor_divide(m_lanes, i64(2))) {
                 auto from_m = [&](i64 m, auto active) KG_LAMBDA {
                     const i64 width = simd::width_of<decltype(active)>;
                     auto sum = simd::variable<f32>(active, -0.0f);
@@ -1982,7 +1986,7 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
                     simd::accumulate<simd::step(kg::dense, 2, 1, 8)>(active, kg::Add(), sum_8, sums, simd::Ramp<width>{m, 1}, 7);
                     return simd::done;
                 };
-                simd::fails_in_lanes<m_lanes, 32, 8, simd::has_whole>(0, 8, from_m);
+                simd::fails_in_lanes<m_lanes, 32, 8, simd::has_whole | simd::ends_narrow>(0, 8, from_m);
             } else {
                 for (i64 m = 0; m < 8; ++m) {
                     f32 sum = -0.0f;
