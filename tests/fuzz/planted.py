@@ -8,7 +8,6 @@ from dataclasses import replace
 from unittest import mock
 
 from kgen import ir, verify
-from kgen.analysis.divergence import Divergence
 from kgen.ir import build
 from kgen.ir.walk import rewrite
 from kgen.lower import code, cpu
@@ -133,11 +132,6 @@ def race_missed():
 
 def contention_missed():
     return mock.patch.object(races._Meeting, "may_be", lambda _: False)
-
-
-def masks_ignored():
-    """Every assignment in vector lanes is made in all of them."""
-    return mock.patch.object(Divergence, "is_masked", lambda *_: False)
 
 
 def fault_record_shared():

@@ -309,7 +309,7 @@ def _without_requests(loop: ir.Loop, shape: Divergence) -> tuple[ir.Loop, ir.Exp
         return tuple(with_blocks(one, visit) for one in block if not any(one is other for other in dropped))
 
     loop = with_blocks(loop, visit)
-    return loop, build.either(*(replace(test, name="is_far") for test in tests))
+    return loop, build.either(*tests)
 
 
 def _element_bits(shape: Divergence) -> ir.Expr:
