@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="2e38033afe3d8ccc",
+    stamp="a6bc0c1b0826e9bb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

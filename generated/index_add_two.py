@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cce380883e6c1ce4",
+    stamp="3b56d262d477d17f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -52,54 +52,23 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
                 kg::address_of(x, i64(kg::peek(idx, kg::add(kg::halfway(k_start, k_stop), i64(7)))))
             )
         );
-        const i64 k_lanes = kg::lane_count(simd::step(idx_layout, 1, 1) == 1 && kg::vector_bits() > 128, 2, 32, K_fixed);
-        if (k_lanes > 1 && (kg::extent(0, K) > kg::floor_divide(k_lanes, i64(2)) && !kg::is_far(x, /*is_row=*/false))) {
-            auto from_k = [&](i64 k, auto active) KG_LAMBDA {
-                const i64 width = simd::width_of<decltype(active)>;
-                auto idx_value = simd::load<simd::step(idx_layout, 1, 1)>(active, idx, simd::Ramp<width>{k, 1});
-                auto chosen = simd::variable<bool>(active, false);
-                if (!idx_range_is_settled) {
-                    chosen = simd::variable<bool>(active, simd::outside<i32>(idx_value, N));
-                } else {
-                    chosen = simd::variable<bool>(active, false);
+        #pragma GCC unroll kg::turns
+        for (i64 k = k_start; k < k_stop; ++k) {
+            if (kg::disturbs_streams(x, /*is_row=*/false)) {
+                if (x_is_scattered) {
+                    const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
+                    const i32 peeked = kg::peek(idx, k_ahead);
+                    kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, i64(peeked));
                 }
-                if (KG_UNLIKELY(simd::any(active, chosen))) {  // line 3: range
-                    return simd::failed;
-                }
-                auto x_value = simd::load<0>(active, x, simd::cast<i64>(idx_value));
-                simd::store<1>(active, simd::multiply<f32>(x_value, x_value), out, simd::Ramp<width>{k, 1});
-                return simd::done;
-            };
-            if (
-                KG_UNLIKELY(
-                    simd::fails_in_lanes<
-                        k_lanes, 32, kg::stays_whole(K_fixed, /*is_outermost=*/true) ? K_fixed : i64(-1),
-                        simd::has_whole | simd::may_overlap | simd::ends_narrow
-                    >(k_start, k_stop, from_k)
-                )
-            ) {  // the careful instance finds where
-                task.fail(kg::somewhere, kg::None(), kg::None(), kg::None());
+                kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
+            }
+            const i32 idx_value = idx(k);
+            if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 3: range
+                task.fail(1, idx_value, 0, N);
                 return;
             }
-        } else {
-            #pragma GCC unroll kg::turns
-            for (i64 k = k_start; k < k_stop; ++k) {
-                if (kg::disturbs_streams(x, /*is_row=*/false)) {
-                    if (x_is_scattered) {
-                        const i64 k_ahead = kg::add(k, kg::lookahead(x, /*is_row=*/false, 1));
-                        const i32 peeked = kg::peek(idx, k_ahead);
-                        kg::prefetch(x, /*is_row=*/false, /*wanted=*/true, i64(peeked));
-                    }
-                    kg::prefetch(idx, /*is_row=*/false, /*wanted=*/true, kg::add(k, i64(512)));
-                }
-                const i32 idx_value = idx(k);
-                if (KG_UNLIKELY(!idx_range_is_settled && kg::outside(idx_value, N))) {  // line 3: range
-                    task.fail(1, idx_value, 0, N);
-                    return;
-                }
-                const f32 x_value = x(i64(idx_value));
-                out(k) = x_value * x_value;
-            }
+            const f32 x_value = x(i64(idx_value));
+            out(k) = x_value * x_value;
         }
     }
 }

@@ -84,6 +84,11 @@ def _operation(node: object) -> float:
     return 0
 
 
+def _beside_others(node: Node) -> float:
+    """In scalar code, where the divider works while the other units do the rest."""
+    return _operation(node) / (2 if isinstance(node, ir.Binary) and node.operator == "/" else 1)
+
+
 def _latency(loop: Repeating) -> float:
     """The longest chain of float operations by which a turn of a recurrence waits for the one before."""
     if isinstance(loop, ir.Loop) and loop.is_parallel:
@@ -166,11 +171,11 @@ class Costs:
     def scalar(self, statement: ir.Statement, blocks: Sequence[float], short: Short, around: Repeating | None) -> float:
         """Given the times of its blocks. The C++ compiler hoists what doesn't move with the loop `around` it."""
         nodes = _own_nodes(statement)
-        own = sum(map(_operation, nodes))
+        own = sum(map(_beside_others, nodes))
         if isinstance(around, ir.Loop) and self.trips(around, short) > 1:
             shape = divergence_of(around)
             moving = shape.varying | shape.changing
-            own -= 0.8 * sum(_operation(one) for one in nodes if moving.isdisjoint(sources_of(one)))
+            own -= 0.8 * sum(_beside_others(one) for one in nodes if moving.isdisjoint(sources_of(one)))
         match statement:
             case ir.Loop():
                 is_unrolled = 1 < self.trips(statement, short) <= _UNROLLED
@@ -251,7 +256,7 @@ class Costs:
                 if step in (-1, 2, 3, 4) and (not is_target or id(node) in self.grouped(shape)):
                     return 2 * abs(step) * _registers(node.type)
                 indirect = sum(shape.slope(index) is None for index in node.indices)
-                return LANES * ((_SCATTER if is_target else _GATHER) + 1.5 * indirect)
+                return LANES * ((_SCATTER if is_target else _GATHER) + 2 * indirect)
             case ir.Binary() if time >= 30 and (node.operator == "**") != (types.kinds(node.type) == {"float"}):
                 return time * LANES if len(types.kinds(node.type)) == 1 else time * 2
             case ir.Binary(operator="*") if types.kinds(node.type) != {"float"} and _registers(node.type) > 1:
