@@ -78,6 +78,10 @@ class KernelLowerer(StatementLowerer):
         field = code.Field(self.names[scalar.name], element=scalar.type)
         return code.Name(f"*{self.argument(field, scalar).text}.data")
 
+    def naming(self, name: str, view: code.Expr) -> code.Let:
+        """GCC keeps a const struct in memory, and may then lose sight of the constants among its strides."""
+        return code.Let(name, view, changes=self.kernel.cpu is not None)
+
     def view(self, array: ir.Array) -> code.Expr:
         return call(f"{self.buffer(array).text}.view", self.context.layout(array), *map(self.expr, array.shape))
 
@@ -164,7 +168,7 @@ class KernelLowerer(StatementLowerer):
         with self.collecting() as views:
             for array in list(self.arrays):
                 if array not in self.local_arrays:
-                    self.emit(code.Let(self.names[array.name], self.view(array)))
+                    self.emit(self.naming(self.names[array.name], self.view(array)))
         fetches = self.fetch_scalars()
         fields = tuple(self.arguments)
         return code.Function(name, describe(self.kernel.span), fields, (*opening, *fetches, *views, *body))
@@ -206,7 +210,7 @@ class KernelLowerer(StatementLowerer):
 
     def local_view(self, array: ir.Array, data: code.Expr) -> code.Name:
         view = self.array(array)
-        self.emit(code.Let(view.text, call("kg::dense_view", data, *self.extents(array))))
+        self.emit(self.naming(view.text, call("kg::dense_view", data, *self.extents(array))))
         return view
 
     def elements(self, array: ir.Array) -> code.Expr:
