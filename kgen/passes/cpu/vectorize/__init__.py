@@ -14,6 +14,7 @@ instance, and is 1 where the types or a short fixed extent don't suit. The scala
 | `costs` | estimates a loop's time in lanes, and without |
 | `invariants` | takes varying loads out of the inner loops that repeat them |
 | `stores` | reshapes stores, so that whole vectors can be stored |
+| `narrowing` | does arithmetic on bytes in 16 bits |
 | `versions` | makes a loop's version in lanes, and the condition for it |
 """
 

@@ -294,6 +294,8 @@ class Costs:
 
     def registers(self, shape: Divergence) -> int:
         """How many vectors are in flight. More hide the wait for a result, but take registers and time to compile."""
+        if _fills_rows(shape):
+            return 1  # each lane's row takes a line of the cache, and one of the prefetcher's streams
         loop = shape.loop
         hot = max((_work(shape, one) for one in innermost(loop)), default=0)
         if is_nest(loop):
@@ -339,6 +341,12 @@ def innermost(loop: ir.Loop) -> list[ir.Loop | ir.While]:
 
 def is_nest(loop: ir.Loop) -> bool:
     return innermost(loop)[0] is not loop
+
+
+def _fills_rows(shape: Divergence) -> bool:
+    """Whether each lane goes along a row of its own, and stores there."""
+    targets = (target for one in innermost(shape.loop) if one is not shape.loop for target in writes_in(one))
+    return any(one.array not in shape.varying and shape.varies(one.indices[:-1]) for one in targets)
 
 
 def _expected(branch: ir.If, arms: Sequence[float], depends_on_data: bool) -> float:

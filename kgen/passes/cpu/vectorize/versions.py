@@ -24,12 +24,13 @@ from kgen.analysis.ranges import Ranges
 from kgen.ir import build, types
 from kgen.ir.build import TRUE, ZERO, intrinsic
 from kgen.ir.plan import Kernel, Plan
-from kgen.ir.walk import Tree, blocks_of, find, header_of, reads_in, variables_in, walk, with_blocks
+from kgen.ir.walk import Tree, blocks_of, find, header_of, reads_in, substitute, variables_in, walk, with_blocks
 from kgen.passes.cpu.interleave import ROUND
 from kgen.passes.cpu.prefetch import is_request
 from kgen.passes.cpu.tasks import task_axis
 from kgen.passes.cpu.vectorize.costs import LANES, Costs, Short, innermost, is_nest, size_of
 from kgen.passes.cpu.vectorize.invariants import Invariants
+from kgen.passes.cpu.vectorize.narrowing import narrowed
 from kgen.passes.cpu.vectorize.stores import Stores
 
 _LARGEST, _LARGEST_TWICE = 2000, 400
@@ -187,6 +188,14 @@ class Versioner:
             return _NOT_FIXED
         return ir.Select(intrinsic("stays_whole", fixed, ir.Const(depth == 0, ir.BOOL)), fixed, _NOT_FIXED, ir.I64)
 
+    def part_of_axis(self, loop: ir.Loop) -> tuple[ir.Expr, ...]:
+        """The loop's bounds in a task that has the whole nest. Those of an edge take in only a few iterations."""
+        own, axis = self.costs.own_bounds(loop), self.costs.axes.get(loop.variable)
+        if not axis or effects.holds(own, ir.Load) or not any(isinstance(end, ir.Binary) for end in own):
+            return self.costs.bounds(loop)
+        part = task_axis(axis)
+        return substitute(own, {part.start: axis.start, part.stop: axis.stop})  # type: ignore[dict-item]
+
     def contiguity(self, shape: Divergence, place: Place) -> Iterator[ir.Expr]:
         """That the arguments which a light loop goes along aren't strided."""
         if not (effects.holds(shape.loop.body, ir.Loop, ir.While) or costly_calls(shape.loop.body)):
@@ -197,7 +206,7 @@ class Versioner:
 
     def finish(self, version: Version, place: Place) -> tuple[ir.Declare, ir.Expr, ir.Loop]:
         """The number of lanes, what else must hold, and the loop."""
-        loop, span = version.loop, version.loop.span
+        loop, span = narrowed(divergence_of(version.loop)), version.loop.span
         shape = divergence_of(loop)
         width = ir.Var(f"{loop.variable.name}@lanes#{next(self.numbers)}")
         own = {array for array in shape.varying if isinstance(array, ir.Array)}
@@ -227,7 +236,7 @@ class Versioner:
         is_filled: ir.Expr = TRUE
         if is_outer and not version.few and (is_nest(loop) or self.costs.scattered(shape, place.short)):
             fewest = build.arithmetic("//", width, ir.Const(4 if is_nest(loop) else 2, ir.I64))
-            is_filled = ir.Compare(">", intrinsic("extent", start, stop), fewest)
+            is_filled = ir.Compare(">", intrinsic("extent", *self.part_of_axis(version.scalar)), fewest)
         condition = build.both(version.needs, is_filled, TRUE if is_clear else build.negation(version.is_far))
 
         def with_forms(block: ir.Block, here: Place) -> ir.Block:
