@@ -63,6 +63,7 @@ INTRINSICS = {
     "quotient": Definition("a // b, given b's reciprocal", (*_PAIR, "u64"), "T"),
     "remainder": Definition("a % b, likewise", (*_PAIR, "u64"), "T"),
     "choose": Definition("a if c else b, with both evaluated and no branch", ("bool", *_PAIR), "T"),
+    "blend": Definition("the same in scalar code, which no C++ compiler can make a branch of", ("bool", *_PAIR), "T"),
     "same_bits": Definition("whether a and b have the same bits", _PAIR, BOOL),
     "precedes": Definition("whether a sorts strictly before b, NaN last", _PAIR, BOOL),
     "ArgMin::beats": Definition("whether a takes an argmin from b", _PAIR, BOOL),
@@ -139,6 +140,7 @@ INTRINSICS = {
     "stencil_steps": Definition("how many steps it takes at once, at least 1", _RANGE, I64),
     # Contractions.
     "is_worth_tiling": Definition("whether one is, of so many rows, columns and terms", ("i64",) * 3, BOOL),
+    "is_worth_copying": Definition("whether windows are, for so many rows, from so long a row", ("i64",) * 2, BOOL),
     "register_rows": Definition("how many rows of sums are in registers at once", (), I64),
     "strip": Definition("how many columns are, of a's type", ("T",), I64),
     "tile_columns": Definition("the most columns of a tile, of a's type", ("T",), I64),

@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ from kgen.ir.build import ONE, TRUE, ZERO, intrinsic
 from kgen.ir.intrinsics import OBJECT
 from kgen.ir.plan import Kernel, Plan
 from kgen.ir.types import F32
-from kgen.ir.walk import assigned_in, kept, map_children, walk, with_blocks
+from kgen.ir.walk import assigned_in, kept, map_children, unchecked, variables_in, walk, with_blocks
 
 Terms = Mapping[Subject, int]
 """How many terms each sum gets."""
@@ -216,13 +217,29 @@ class _Carrier:
         leaves = any(isinstance(jump, ir.Break) for jump in effects.jumps_out_of(loop.body))
         is_whole = leaves or loop.step or outer.is_in_lanes
         if not counts or is_whole or any(self.own_terms(one, place) for one in _inner_loops(loop)):
-            return (self.counted(loop, carries, place),)
+            counted = self.counted(loop, carries, place)
+            return (self.unless_short(loop, counted, outer) if outer.is_in_lanes else counted,)
         chunks = self.in_chunks(loop, counts, carries, outer)
         if self.gpu or set(counts) != {one.subject for one in carries} or not self.is_worth_versioning(loop):
             return chunks
         plain = self.inside(loop, outer)
         is_long = intrinsic("is_long", plain.start, plain.stop, *self.chunk_size(counts, place))
         return (ir.If(is_long, chunks, (plain,), loop.span),)
+
+    def unless_short(self, loop: ir.Loop, counted: Repeating, outer: _Place) -> ir.Statement:
+        """A nest that does nothing but add, as over a window, is counted at once in the calls where it is short."""
+        nest, body = dependence.rectangle(self.op, loop)
+        steps = [one for one in body if isinstance(one, ir.Accumulate) and isinstance(one.target, ir.Var)]
+        if counted is loop or len(nest) < 2 or not all(isinstance(one, ir.Declare) or one in steps for one in body):
+            return counted
+        counts: Terms = Counter(step.target for step in steps)  # type: ignore[misc]
+        iterations = build.iterations(nest)
+        values = tuple(one.value for one in body if isinstance(one, ir.Declare | ir.Accumulate))
+        is_read = dependence.sources_of(values) & {*counts, *outer.carries}
+        if is_read or not counts or not effects.depends_only_on(iterations, variables_in(loop) - self.team_variables):
+            return counted
+        is_short = ir.Compare("<=", unchecked(iterations), ir.Const(LONGEST_CHAIN // max(counts.values()), ir.I64))
+        return ir.If(is_short, (*self.room(counts, outer, loop.span, is_short.left), loop), (counted,), loop.span)
 
     def is_worth_versioning(self, loop: ir.Loop) -> bool:
         return not (effects.allocated_in(loop.body) or any(sums.long_sums(self.op, one) for one in _inner_loops(loop)))

@@ -23,11 +23,13 @@ from kgen.passes.cpu.loop_forms import choose_loop_forms
 from kgen.passes.cpu.owners import list_owned_iterations
 from kgen.passes.cpu.precheck import precheck
 from kgen.passes.cpu.prefetch import add_prefetches
+from kgen.passes.cpu.recurrences import forward_recurrences
 from kgen.passes.cpu.register_tile import keep_sums_in_registers
 from kgen.passes.cpu.share_uniform import share_uniform_work
 from kgen.passes.cpu.skip_quiet import skip_quiet_stretches
 from kgen.passes.cpu.split_range import split_ranges
 from kgen.passes.cpu.stack import place_on_stack
+from kgen.passes.cpu.straighten import straighten_branches
 from kgen.passes.cpu.swap import swap_arrays
 from kgen.passes.cpu.time_tiles import tile_time_steps
 from kgen.passes.cpu.undo_log import log_writes
@@ -119,9 +121,11 @@ CPU = Target(
             "runs a loop's steady state apart, without its tests, clamps or remainders",
             is_optional=True,
         ),
+        on_loops(forward_recurrences, "keeps a recurrence's last element in a register", is_optional=True),
         on_loops(choose_loop_forms),
         on_kernels(guard_kernels),
         on_kernels(vectorize),
+        on_loops(straighten_branches, "decides on data without branches", is_optional=True),
         on_loops(divide_by_invariants, is_optional=True),
         on_kernels(carry_long_sums),
         on_kernels(place_on_stack),

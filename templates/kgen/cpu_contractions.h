@@ -36,6 +36,15 @@ KG_INLINE bool is_worth_tiling(i64 rows, i64 columns, i64 depth) {
 #endif
 }
 
+// Copies of overlapping windows pay if many rows use them, or if the row that they move along is too short for vectors.
+KG_INLINE bool is_worth_copying(i64 rows, i64 row_length) {
+#ifdef KG_ALWAYS_TILE
+    return true;
+#else
+    return rows >= 32 || row_length < 32;
+#endif
+}
+
 // The length of an axis's pieces, if each of its steps has `later` points and a piece may have `most`.
 KG_INLINE i64 piece_length(i64 extent, i64 later, i64 most, i64 grain) {
     const i64 longest = max(most / max(later, 1ll), 1ll), even = max(cdiv(extent, cdiv(extent, longest)), 1ll);

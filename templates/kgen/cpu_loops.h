@@ -50,6 +50,18 @@ template <class T, int Rank> KG_INLINE auto fetch(const View<T, Rank>&, u64 addr
     return truth(*reinterpret_cast<const T*>(address));
 }
 
+// A `choose` that stays one. A compiler makes a branch of it where that lets it put off a load, or skip a test.
+template <class T> KG_INLINE T blend(bool first, T a, T b) {
+    u64 a_bits = reinterpret<bits_of<T>>(a), bits = reinterpret<bits_of<T>>(b);
+#ifdef __x86_64__
+    asm("testb %2, %2\n\tcmovne %1, %0" : "+r"(bits) : "r"(a_bits), "q"(first) : "cc");
+#else
+    asm("" : "+r"(a_bits), "+r"(bits));
+    bits = choose(first, a_bits, bits);
+#endif
+    return reinterpret<T>(bits_of<T>(bits));
+}
+
 KG_INLINE i64 until_wrap(i64 place, i64 ring) { return ring > 0 ? ring - place : 1; }
 
 KG_INLINE i64 lowest_bit(u64 bits) { return __builtin_ctzll(bits); }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kgen import ir
 from kgen.ir.types import I64
-from tests.fuzz import cpu_idioms, cuda_idioms, expressions, idioms, nest_idioms, statements, updates
+from tests.fuzz import chain_idioms, cpu_idioms, cuda_idioms, expressions, idioms, nest_idioms, statements, updates
 from tests.fuzz.expressions import value
 from tests.fuzz.scopes import Draft, File, Scope
 from tests.fuzz.signatures import SIZES, Variable, are_known_at_call, words_in
@@ -167,6 +167,11 @@ _TOP_LEVEL = {
     cpu_idioms.selection: 0.3,
     cpu_idioms.padded_rows: 0.3,
     cpu_idioms.copies: 0.6,
+    chain_idioms.recurrence: 0.4,
+    chain_idioms.merge: 0.3,
+    chain_idioms.descent: 0.2,
+    chain_idioms.byte_window: 0.4,
+    chain_idioms.window_sum: 0.2,
     nest_idioms.contraction: 0.6,
     nest_idioms.time_steps: 0.5,
     nest_idioms.sweeps: 0.5,

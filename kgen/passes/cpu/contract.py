@@ -107,7 +107,17 @@ class _Tiling:
     def is_worthwhile(self) -> ir.Expr:
         sizes = map(build.iterations, (self.found.rows, self.widest, self.found.depth))
         is_float = build.is_among(self.found.total.type, FLOATS)
-        return build.both(is_float, build.negation(CAREFUL), intrinsic("is_worth_tiling", *sizes))
+        is_worth = build.both(is_float, build.negation(CAREFUL), intrinsic("is_worth_tiling", *sizes))
+        if not self.slides(self.found.pairing.right, self.found.columns[-1]):
+            return is_worth
+        extents = build.iterations(self.found.rows), build.extent_of(self.widest[-1])
+        return build.both(is_worth, intrinsic("is_worth_copying", *extents))
+
+    def slides(self, operand: ir.Expr, axis: Axis) -> bool:
+        """Whether the depth goes over a window, which moves along a row with the axis."""
+        lasts = (as_sum(load.indices[-1]) for load in find(operand, ir.Load) if load.indices)
+        depth = {one.variable for one in self.found.depth}
+        return any(last.get(axis.variable) == 1 and not depth.isdisjoint(last) for last in lasts)
 
     def cuts(self, axes: Axes, most: ir.Expr, grain: ir.Expr) -> list[_Cut]:
         """A piece of all the axes together has at most so many points. Earlier axes are cut first."""
@@ -144,6 +154,7 @@ class _Tiling:
     def packing(self, name: str, operand: ir.Expr, own: list[_Cut]) -> tuple[ir.Block, ir.ArrayRef, ir.Expr]:
         """Copies an operand in the order of its memory. Also gives whether the depth then varies fastest."""
         is_along_depth = _steps_by_one(operand, self.depth[-1].whole) >= _steps_by_one(operand, own[-1].whole)
+        is_along_depth = is_along_depth and not self.slides(operand, own[-1].whole)
         cuts = [*own, *self.depth] if is_along_depth else [*self.depth, *own]
         element = self.buffer(name, cuts)
         nest = [Axis(ir.Var(f"{cut.whole.variable.name}#{name}"), cut.piece.start, cut.piece.stop) for cut in cuts]

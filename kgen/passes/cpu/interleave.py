@@ -21,6 +21,7 @@ from kgen.ir.plan import Kernel
 from kgen.ir.types import U64
 from kgen.ir.walk import assigned_in, map_children, moved, reads_in, variables_in
 from kgen.passes.cpu.if_conversion import IfConverter, NeedsBranches, any_of
+from kgen.passes.cpu.straighten import decisions_in
 
 ROUND = "round"
 """The label of the loops over the lanes, which are shaped for the C++ compiler's own vectoriser."""
@@ -29,12 +30,18 @@ ROUND = "round"
 def is_chasing(loop: ir.While) -> bool:
     """Whether the loop is a search: its subscripts change as it goes, and it has no inner loop, jump or store.
 
-    One whose condition loads is left alone. Such probes are mostly short, and all would wait for the longest.
+    One whose condition loads is left alone, unless it goes down a tree. Such probes are mostly short, and all would
+    wait for the longest.
     """
-    if reads_in(loop.condition):
+    if reads_in(loop.condition) and not _is_descent(loop):
         return False
     waits = any(variables_in(load.indices) & (assigned_in(loop) | effects.declared_in(loop)) for load in reads_in(loop))
     return waits and not effects.holds(loop.body, ir.Loop, ir.While, ir.Break, ir.Continue, ir.Store, ir.Accumulate)
+
+
+def _is_descent(loop: ir.While) -> bool:
+    """Whether a turn compares data, and either way loads where to go next."""
+    return any(reads_in(one.then) and reads_in(one.otherwise) for one in decisions_in(loop))
 
 
 def in_rounds(

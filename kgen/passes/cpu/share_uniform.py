@@ -90,7 +90,9 @@ def _is_candidate(op: ir.Op, loop: ir.Loop) -> bool:
 
 
 def _gains_in_step(uniformity: Uniformity, loop: ir.Loop | ir.While) -> bool:
-    """Whether the lanes of an inner loop read neighbouring elements."""
+    """Whether the lanes of an inner loop read neighbouring elements, or search together."""
+    if isinstance(loop, ir.Loop) and any(isinstance(one, ir.While) and is_chasing(one) for one in loop.body):
+        return not find(loop, ir.ArgReduce)
     divergent = (load.indices for load in find(loop.body, ir.Load) if uniformity.is_divergent(load.indices))
     is_contiguous = all(
         uniformity.is_consecutive(last) and not uniformity.is_divergent(tuple(rest)) for *rest, last in divergent
