@@ -50,7 +50,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="edf045d6f2599dbc",
+    stamp="12c4ddab52604765",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

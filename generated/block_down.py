@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="76d897072514899d",
+    stamp="86a62c0ee0898ea2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

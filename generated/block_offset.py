@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="93523a16c4fd670a",
+    stamp="4725a55128fc3561",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

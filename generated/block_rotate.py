@@ -45,7 +45,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8a6b905a8ebd5de0",
+    stamp="34a2f7c2b1b12aad",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -61,7 +61,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f03685dd50de3e08",
+    stamp="f85937b6174077f5",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -96,7 +96,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="1bea2c964f68fef6",
+    stamp="de045601e4c188ed",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

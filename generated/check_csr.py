@@ -123,7 +123,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="e9a3450a35f4279f",
+    stamp="284741fad9dddbeb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -104,7 +104,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="282164c729e517fb",
+    stamp="953b2f06f3998a07",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -100,7 +100,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ef638ed163756cb2",
+    stamp="72fa51e5e342140f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

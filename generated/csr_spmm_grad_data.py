@@ -89,7 +89,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="34bf06c9ccfc51c6",
+    stamp="9488541c4b6c0fa1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -119,7 +119,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="421aeee3a56e7421",
+    stamp="4358286faf52cb2e",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

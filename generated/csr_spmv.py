@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="c8299b49e1768b84",
+    stamp="18528a398f52c4b1",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

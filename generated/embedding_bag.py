@@ -90,7 +90,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="b009144d73077de5",
+    stamp="2421a5f58285c493",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

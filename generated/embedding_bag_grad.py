@@ -201,7 +201,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="74fd79a90cc59cff",
+    stamp="1343be924dc014a8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -66,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="394a936a0407694e",
+    stamp="ce2090410be5a51f",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

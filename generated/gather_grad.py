@@ -108,7 +108,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a686f9d4a9353462",
+    stamp="07373ee75920d9c8",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

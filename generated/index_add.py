@@ -182,7 +182,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="a6bc0c1b0826e9bb",
+    stamp="fbb5dab0e4895eeb",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

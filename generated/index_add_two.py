@@ -172,7 +172,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3b56d262d477d17f",
+    stamp="3b008912b0de6b2d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -66,7 +66,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="808ffcf218ba4220",
+    stamp="2eddd724e1a3a956",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

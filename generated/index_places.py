@@ -64,7 +64,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="74a945b7cc22f395",
+    stamp="09e47bc21f484978",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -59,7 +59,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cd4316311024b5e8",
+    stamp="65024cce89cd7fc4",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -93,7 +93,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ad62b7bcc98bbe65",
+    stamp="e613cd73b9d2d50c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -95,7 +95,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="5a1de44297161a51",
+    stamp="b3954211e9f60b7c",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -85,7 +85,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="db9d773e0745f7b6",
+    stamp="8834bc87c4043d12",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

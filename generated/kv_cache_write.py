@@ -69,7 +69,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="ead7ac3066871b32",
+    stamp="20d1478af3620b10",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

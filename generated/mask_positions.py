@@ -43,7 +43,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="8f31fe8b262467a3",
+    stamp="a76e7fb3d5253205",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -54,7 +54,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="f25199d18caa747f",
+    stamp="e5ccfe65f3ba24fd",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

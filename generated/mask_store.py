@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="448fa8656140e4a9",
+    stamp="a20efe26a4c07f5b",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -74,7 +74,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="cd7e11469b704437",
+    stamp="cd70257f09981e0a",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -67,7 +67,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="bdf0e928b151fcb4",
+    stamp="1e6f300b4b3d360d",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

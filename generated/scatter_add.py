@@ -97,7 +97,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6a56f0d4daea306a",
+    stamp="46af89bc8f346e88",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -53,7 +53,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3d48fdb95037368e",
+    stamp="1f91fdb895354cee",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=False,

@@ -106,7 +106,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="3fb73bf2a66cc27b",
+    stamp="37cad5979d0e4137",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

@@ -128,7 +128,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="43f02c8e0f93174e",
+    stamp="feb446eab6bd4df2",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     fuses=True,

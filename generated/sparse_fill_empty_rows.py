@@ -132,7 +132,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="684c3e4c34d87ac0",
+    stamp="5fde59af3fb9feaa",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

@@ -78,7 +78,7 @@ _op = kg.Op(
         ),
     ),
     module_file=__file__,
-    stamp="6faf857181f7eeb4",
+    stamp="f9f4fab2f755f940",
     bind=_bind,
     run_on_cuda=_run_on_cuda,
     result_class=Results,

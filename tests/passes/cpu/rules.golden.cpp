@@ -1,7 +1,7 @@
 static void fused_range_check_idx(const fused_range_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -38,9 +38,9 @@ static void fused_range_check_idx(const fused_range_check_idx_arguments& args, k
 static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto out = args.out.view(kg::dense, K);
+    auto x = args.x.view(x_layout, N);
+    auto idx = args.idx.view(idx_layout, K);
+    auto out = args.out.view(kg::dense, K);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -76,7 +76,7 @@ static void fused_range_loop_4(const fused_range_loop_4_arguments& args, kg::Tas
 static void screening_check_idx(const screening_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -113,16 +113,16 @@ static void screening_check_idx(const screening_check_idx_arguments& args, kg::T
 static void screening_step_9(const screening_step_9_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto x = args.x.view(x_layout, N);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto out = args.out.view(kg::dense);
+    auto x = args.x.view(x_layout, N);
+    auto idx = args.idx.view(idx_layout, K);
+    auto out = args.out.view(kg::dense);
     out() = x(i64(idx(0)));
 }
 
 static void screened_rows_check_stops(const screened_rows_check_stops_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto stops = args.stops.view(stops_layout, K);
+    auto stops = args.stops.view(stops_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -159,9 +159,9 @@ static void screened_rows_check_stops(const screened_rows_check_stops_arguments&
 static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto stops = args.stops.view(stops_layout, K);
-    const auto x = args.x.view(x_layout, N);
-    const auto out = args.out.view(kg::dense, K);
+    auto stops = args.stops.view(stops_layout, K);
+    auto x = args.x.view(x_layout, N);
+    auto out = args.out.view(kg::dense, K);
     const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     for (i64 r = r_start; r < r_stop; ++r) {
@@ -271,7 +271,7 @@ static void screened_rows_loop_12(const screened_rows_loop_12_arguments& args, k
 static void ragged_check_stops(const ragged_check_stops_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto stops = args.stops.view(stops_layout, K);
+    auto stops = args.stops.view(stops_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -308,9 +308,9 @@ static void ragged_check_stops(const ragged_check_stops_arguments& args, kg::Tas
 static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto stops = args.stops.view(stops_layout, K);
-    const auto x = args.x.view(x_layout, N);
-    const auto out = args.out.view(kg::dense, K);
+    auto stops = args.stops.view(stops_layout, K);
+    auto x = args.x.view(x_layout, N);
+    auto out = args.out.view(kg::dense, K);
     const i64 r_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 r_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 r_lanes = kg::lane_count(kg::vector_bits() > 128, 4, 32, K_fixed);
@@ -383,8 +383,8 @@ static void ragged_loop_16(const ragged_loop_16_arguments& args, kg::Task& task)
 
 static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N);
-    const auto out = args.out.view(kg::dense, N);
+    auto x = args.x.view(x_layout, N);
+    auto out = args.out.view(kg::dense, N);
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     {
@@ -470,8 +470,8 @@ static void edges_loop_20(const edges_loop_20_arguments& args, kg::Task& task) {
 
 static void forwarding_loop_24(const forwarding_loop_24_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N, i64(8));
-    const auto out = args.out.view(kg::dense, N, i64(8));
+    auto x = args.x.view(x_layout, N, i64(8));
+    auto out = args.out.view(kg::dense, N, i64(8));
     const i64 g_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 g_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     KG_INDEPENDENT
@@ -488,29 +488,29 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
     const i64 d_pieces = args.d_pieces;
     const i64 d_length = args.d_length;
     const i64 D = kg::fixed_or(D_fixed, args.D);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto centres = args.centres.view(centres_layout, i64(8), D);
-    const auto out = args.out.view(kg::dense, N);
+    auto x = args.x.view(x_layout, N, D);
+    auto centres = args.centres.view(centres_layout, i64(8), D);
+    auto out = args.out.view(kg::dense, N);
     const i64 n_piece_start = task.start(0, kg::Axis{0, n_pieces, /*whole=*/false});
     const i64 n_piece_stop = task.stop(0, kg::Axis{0, n_pieces, /*whole=*/false});
     for (i64 n_piece = n_piece_start; n_piece < n_piece_stop; ++n_piece) {
         const i64 n_from = n_piece * n_length;
         const i64 n_to = kg::advance(n_from, n_length, N);
         auto totals_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(0, 8));
-        const auto totals = kg::dense_view(totals_storage.data, kg::extent(n_from, n_to), kg::extent(0, 8));
+        auto totals = kg::dense_view(totals_storage.data, kg::extent(n_from, n_to), kg::extent(0, 8));
         auto carried_storage = task.call.scratch<f64>(false, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 8));
-        const auto carried = kg::dense_view(carried_storage.data, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 8));
+        auto carried = kg::dense_view(carried_storage.data, i64(kg::extent(0, d_pieces) > 128), kg::extent(n_from, n_to), kg::extent(0, 8));
         for (i64 d_piece = 0; d_piece < d_pieces; ++d_piece) {
             const i64 d_from = d_piece * d_length;
             const i64 d_to = kg::advance(d_from, d_length, D);
             auto left_storage = task.call.scratch<f32>(false, kg::extent(n_from, n_to), kg::extent(d_from, d_to));
-            const auto left = kg::dense_view(left_storage.data, kg::extent(n_from, n_to), kg::extent(d_from, d_to));
+            auto left = kg::dense_view(left_storage.data, kg::extent(n_from, n_to), kg::extent(d_from, d_to));
             for (i64 n = n_from; n < n_to; ++n) {
                 KG_INDEPENDENT
                 for (i64 d = d_from; d < d_to; ++d) left(n - n_from, d - d_from) = x(n, d);
             }
             auto right_storage = task.call.scratch<f32>(false, kg::extent(0, 8), kg::extent(d_from, d_to));
-            const auto right = kg::dense_view(right_storage.data, kg::extent(0, 8), kg::extent(d_from, d_to));
+            auto right = kg::dense_view(right_storage.data, kg::extent(0, 8), kg::extent(d_from, d_to));
             for (i64 k = 0; k < 8; ++k) {
                 KG_INDEPENDENT
                 for (i64 d_2 = d_from; d_2 < d_to; ++d_2) right(k, d_2 - d_from) = centres(k, d_2);
@@ -557,9 +557,9 @@ static void packing_loop_32(const packing_loop_32_arguments& args, kg::Task& tas
 static void packing_loop_32_2(const packing_loop_32_2_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto centres = args.centres.view(centres_layout, i64(8), D);
-    const auto out = args.out.view(kg::dense, N);
+    auto x = args.x.view(x_layout, N, D);
+    auto centres = args.centres.view(centres_layout, i64(8), D);
+    auto out = args.out.view(kg::dense, N);
     const i64 n_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 n_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 n_lanes = kg::lane_count(kg::vector_bits() > 128, 4, 32, N_fixed);
@@ -648,8 +648,8 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
     const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N);
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto x = args.x.view(x_layout, N);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
     const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
@@ -681,7 +681,7 @@ static void compaction_loop_36(const compaction_loop_36_arguments& args, kg::Tas
 static void compaction_step_37(const compaction_step_37_arguments& args, kg::Task& task) {
     const i64 before_chunks = args.before_chunks;
     i64 scalar = {};
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     scalar = before_totals(before_chunks);
     *args.scalar.data = scalar;
 }
@@ -691,10 +691,10 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 K = args.K;
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
-    const auto x = args.x.view(x_layout, N);
-    const auto kept = args.kept.view(kg::dense, K);
-    const auto half = args.half.view(half_layout, N);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto x = args.x.view(x_layout, N);
+    auto kept = args.kept.view(kg::dense, K);
+    auto half = args.half.view(half_layout, N);
     const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
     const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
@@ -702,7 +702,7 @@ static void compaction_loop_38(const compaction_loop_38_arguments& args, kg::Tas
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
         for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
-            const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+            auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
             const i64 i_lanes = kg::lane_count(simd::step(x_layout, 1, 1) == 1, 2, 32, -1);
             if (i_lanes > 1) {
@@ -741,9 +741,9 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
     const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
-    const auto x = args.x.view(x_layout, N);
-    const auto spread = args.spread.view(kg::dense, N);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto x = args.x.view(x_layout, N);
+    auto spread = args.spread.view(kg::dense, N);
     const i64 i_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
     const i64 i_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 i_chunk = i_chunk_start; i_chunk < i_chunk_stop; ++i_chunk) {
@@ -751,7 +751,7 @@ static void compaction_loop_41(const compaction_loop_41_arguments& args, kg::Tas
         const auto i_base_stop = kg::min(i_chunk * before_length + before_length, N);
         for (i64 i_base = i_chunk * before_length; i_base < i_base_stop; i_base = kg::advance(i_base, 64, i_base_stop)) {
             auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
-            const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+            auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
             kg::fill(i_flags, false);
             const i64 i_lanes = kg::lane_count(simd::step(x_layout, 1, 1) == 1, 2, 32, -1);
             if (i_lanes > 1) {
@@ -790,9 +790,9 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto idx = args.idx.view(idx_layout, K, i64(3));
-    const auto out = args.out.view(kg::dense, K, D);
+    auto x = args.x.view(x_layout, N, D);
+    auto idx = args.idx.view(idx_layout, K, i64(3));
+    auto out = args.out.view(kg::dense, K, D);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
@@ -944,8 +944,8 @@ static void padding_loop_46(const padding_loop_46_arguments& args, kg::Task& tas
 static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 shift = args.shift;
-    const auto x = args.x.view(x_layout, N, i64(8));
-    const auto out = args.out.view(kg::dense, N, i64(8));
+    auto x = args.x.view(x_layout, N, i64(8));
+    auto out = args.out.view(kg::dense, N, i64(8));
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 t_start = task.start(1, kg::Axis{0, 8, kg::stays_whole(8, /*is_outermost=*/false)});
@@ -964,7 +964,7 @@ static void short_ring_loop_53(const short_ring_loop_53_arguments& args, kg::Tas
 static void lanes_check_idx(const lanes_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K, i64(3));
+    auto idx = args.idx.view(idx_layout, K, i64(3));
     const i64 p0_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p0_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p1_start = task.start(1, kg::Axis{0, 3, kg::stays_whole(3, /*is_outermost=*/false)});
@@ -1012,9 +1012,9 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto idx = args.idx.view(idx_layout, K, i64(3));
-    const auto out = args.out.view(kg::dense, K, D);
+    auto x = args.x.view(x_layout, N, D);
+    auto idx = args.idx.view(idx_layout, K, i64(3));
+    auto out = args.out.view(kg::dense, K, D);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
@@ -1084,7 +1084,7 @@ static void lanes_loop_58(const lanes_loop_58_arguments& args, kg::Task& task) {
 static void halves_check_idx(const halves_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1122,9 +1122,9 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto out = args.out.view(kg::dense, D);
+    auto x = args.x.view(x_layout, N, D);
+    auto idx = args.idx.view(idx_layout, K);
+    auto out = args.out.view(kg::dense, D);
     const i64 d_start = task.start(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 d_stop = task.stop(0, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 d_lanes = kg::lane_count(/*is_wanted=*/true, 8, 32, D_fixed);
@@ -1227,7 +1227,7 @@ static void halves_loop_62(const halves_loop_62_arguments& args, kg::Task& task)
 
 static void chasing_check_parent(const chasing_check_parent_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto parent = args.parent.view(parent_layout, K);
+    auto parent = args.parent.view(parent_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1263,21 +1263,21 @@ static void chasing_check_parent(const chasing_check_parent_arguments& args, kg:
 
 static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto parent = args.parent.view(parent_layout, K);
-    const auto out = args.out.view(kg::dense, K);
+    auto parent = args.parent.view(parent_layout, K);
+    auto out = args.out.view(kg::dense, K);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true), kg::widest_tile});
     const i64 k_tile = kg::tile(K_fixed);
     for (i64 k_first = k_start; k_first < k_stop; k_first = kg::advance(k_first, k_tile, k_stop)) {
         const i64 k_last = kg::advance(k_first, k_tile, k_stop);
         auto hops_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
-        const auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
+        auto hops_lanes = kg::dense_view(hops_lanes_storage.data, k_tile);
         auto node_lanes_storage = kg::Local<i64, kg::count(k_tile)>(task.frame);
-        const auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
+        auto node_lanes = kg::dense_view(node_lanes_storage.data, k_tile);
         auto parent_at_lanes_storage = kg::Local<u64, kg::count(k_tile)>(task.frame);
-        const auto parent_at_lanes = kg::dense_view(parent_at_lanes_storage.data, k_tile);
+        auto parent_at_lanes = kg::dense_view(parent_at_lanes_storage.data, k_tile);
         auto parent_value_lanes_storage = kg::Local<i32, kg::count(k_tile)>(task.frame);
-        const auto parent_value_lanes = kg::dense_view(parent_value_lanes_storage.data, k_tile);
+        auto parent_value_lanes = kg::dense_view(parent_value_lanes_storage.data, k_tile);
         const i64 k_lanes = kg::lane_count(/*is_wanted=*/true, 2, 64, K_fixed);
         if (k_lanes > 1) {
             auto from_k = [&](i64 k, auto active) KG_LAMBDA {
@@ -1327,7 +1327,7 @@ static void chasing_loop_66(const chasing_loop_66_arguments& args, kg::Task& tas
 static void owners_check_idx(const owners_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1365,9 +1365,9 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 D = kg::fixed_or(D_fixed, args.D);
     const i64 N = args.N;
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto out = args.out.view(kg::dense, N, D);
-    const auto x = args.x.view(x_layout, K, D);
+    auto idx = args.idx.view(idx_layout, K);
+    auto out = args.out.view(kg::dense, N, D);
+    auto x = args.x.view(x_layout, K, D);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 d_start = task.start(1, kg::Axis{0, D, kg::stays_whole(D_fixed, /*is_outermost=*/false)});
@@ -1377,7 +1377,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
     const bool may_own = kg::may_be_row(D_fixed);
     if (may_own && (owned_first > (-9223372036854775807ll - 1) || owned_last < 9223372036854775807)) {
         auto iterations_storage = kg::Local<i64, kg::count(i64(1024))>(task.frame);
-        const auto iterations = kg::dense_view(iterations_storage.data, i64(1024));
+        auto iterations = kg::dense_view(iterations_storage.data, i64(1024));
         for (i64 base = k_start; base < k_stop; base = kg::advance(base, 1024, k_stop)) {
             i64 count = 0;
             const auto k_stop_2 = kg::advance(base, i64(1024), k_stop);
@@ -1534,7 +1534,7 @@ static void owners_loop_77(const owners_loop_77_arguments& args, kg::Task& task)
 static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1571,9 +1571,9 @@ static void copies_check_idx(const copies_check_idx_arguments& args, kg::Task& t
 static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
+    auto lowest = kg::own_copy(task, kg::Min(), args.lowest.view(kg::dense, N), kg::dense, args.lowest_copies);
+    auto idx = args.idx.view(idx_layout, K);
+    auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, N), kg::dense, args.counts_copies);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1625,7 +1625,7 @@ static void copies_loop_81(const copies_loop_81_arguments& args, kg::Task& task)
 static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1662,8 +1662,8 @@ static void marks_check_idx(const marks_check_idx_arguments& args, kg::Task& tas
 static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = args.N;
-    const auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto seen = kg::own_copy(task, kg::Or(), args.seen.view(kg::dense, N), kg::dense, args.seen_copies);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1698,7 +1698,7 @@ static void marks_loop_86(const marks_loop_86_arguments& args, kg::Task& task) {
 
 static void running_check_idx(const running_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -1736,8 +1736,8 @@ static void running_loop_90(const running_loop_90_arguments& args, kg::Task& tas
     const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto idx = args.idx.view(idx_layout, K);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
     const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
     const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
@@ -1786,9 +1786,9 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
     const i64 before_chunks = args.before_chunks;
     const i64 before_length = args.before_length;
     const i64 K = kg::fixed_or(K_fixed, args.K);
-    const auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
-    const auto idx = args.idx.view(idx_layout, K);
-    const auto out = args.out.view(kg::dense, K);
+    auto before_totals = args.before_totals.view(kg::dense, before_chunks + 1);
+    auto idx = args.idx.view(idx_layout, K);
+    auto out = args.out.view(kg::dense, K);
     const i64 k_chunk_start = task.start(0, kg::Axis{0, before_chunks, /*whole=*/false});
     const i64 k_chunk_stop = task.stop(0, kg::Axis{0, before_chunks, /*whole=*/false});
     for (i64 k_chunk = k_chunk_start; k_chunk < k_chunk_stop; ++k_chunk) {
@@ -1814,13 +1814,13 @@ static void running_loop_91(const running_loop_91_arguments& args, kg::Task& tas
 static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, i64(4)), kg::dense, args.counts_copies);
+    auto x = args.x.view(x_layout, N, D);
+    auto counts = kg::own_copy(task, kg::Add(), args.counts.view(kg::dense, i64(4)), kg::dense, args.counts_copies);
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     for (i64 i_base = i_start; i_base < i_stop; i_base = kg::advance(i_base, 64, i_stop)) {
         auto i_flags_storage = kg::Local<bool, kg::count(i64(64))>(task.frame);
-        const auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
+        auto i_flags = kg::dense_view(i_flags_storage.data, i64(64));
         kg::fill(i_flags, false);
         const i64 i_lanes = kg::lane_count(kg::vector_bits() > 128, 2, 32, N_fixed);
         if (i_lanes > 1 && kg::extent(0, N) > kg::floor_divide(i_lanes, i64(2))) {
@@ -1851,8 +1851,8 @@ static void sparse_walk_loop_96(const sparse_walk_loop_96_arguments& args, kg::T
 static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 shift = args.shift;
-    const auto x = args.x.view(x_layout, N);
-    const auto out = args.out.view(kg::dense, N);
+    auto x = args.x.view(x_layout, N);
+    auto out = args.out.view(kg::dense, N);
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     {
@@ -1874,13 +1874,13 @@ static void wrapping_loop_101(const wrapping_loop_101_arguments& args, kg::Task&
 static void interchange_loop_106(const interchange_loop_106_arguments& args, kg::Task& task) {
     const i64 N = kg::fixed_or(N_fixed, args.N);
     const i64 D = kg::fixed_or(D_fixed, args.D);
-    const auto x = args.x.view(x_layout, N, D);
-    const auto out = args.out.view(kg::dense, N);
+    auto x = args.x.view(x_layout, N, D);
+    auto out = args.out.view(kg::dense, N);
     const i64 i_start = task.start(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     const i64 i_stop = task.stop(0, kg::Axis{0, N, kg::stays_whole(N_fixed, /*is_outermost=*/true)});
     for (i64 i = i_start; i < i_stop; ++i) {
         auto sums_storage = kg::Local<f32, kg::count(i64(8), i64(8))>(task.frame);
-        const auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
+        auto sums = kg::dense_view(sums_storage.data, i64(8), i64(8));
         kg::fill(sums, 0.0f);
         {
             const i64 m_lanes = kg::lane_count(/*is_wanted=*/true, 1, 32, 8);
@@ -1994,7 +1994,7 @@ static void interchange_loop_106(const interchange_loop_106_arguments& args, kg:
 static void staggered_check_idx(const staggered_check_idx_arguments& args, kg::Task& task) {
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 p_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 p_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     {
@@ -2038,8 +2038,8 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
     const i64 K = kg::fixed_or(K_fixed, args.K);
     const i64 N = kg::fixed_or(N_fixed, args.N);
     f32 sum = *args.sum.data;
-    const auto x = args.x.view(x_layout, N);
-    const auto idx = args.idx.view(idx_layout, K);
+    auto x = args.x.view(x_layout, N);
+    auto idx = args.idx.view(idx_layout, K);
     const i64 k_start = task.start(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     const i64 k_stop = task.stop(0, kg::Axis{0, K, kg::stays_whole(K_fixed, /*is_outermost=*/true)});
     auto sum_partial = kg::identity<f32>(kg::Add());
@@ -2111,6 +2111,6 @@ static void staggered_loop_115(const staggered_loop_115_arguments& args, kg::Tas
 
 static void staggered_step_115_2(const staggered_step_115_2_arguments& args, kg::Task& task) {
     const f32 sum = *args.sum.data;
-    const auto out = args.out.view(kg::dense);
+    auto out = args.out.view(kg::dense);
     out() = sum;
 }
