@@ -6,7 +6,7 @@
                                                 y[i] = latest
                                                 previous = latest
 
-The recurrence then doesn't wait for memory, and in vector lanes it needs no gather.
+The recurrence then doesn't wait for memory, and in vector lanes its elements needn't be loaded one by one.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class _Forwarder:
                 return (loop,)
             first = ir.Select(is_entered, first, ir.Const(0, array.element), array.element)
         name, number = ir.spelled(array.name).partition("@")[0], next(self.numbers)
-        previous, latest = (ir.Var(f"{name}_{role}#forwarded{number}", first.type) for role in ("previous", "latest"))
+        previous, latest = (ir.Var(f"{name}@{role}#forwarded{number}", first.type) for role in ("previous", "latest"))
         known: dict[ir.Expr, ir.Var] = dict.fromkeys(stale, previous)
 
         def recall(node: Any) -> Any:
