@@ -213,7 +213,7 @@ class _Coarsener:
         if not any(map(self.is_pack, find((choice.then, choice.otherwise), ir.Load))):
             return statement
         then, otherwise = (
-            (dataclasses.replace(statement, value=arm if value is choice else dataclasses.replace(value, operand=arm)),)  # type: ignore[arg-type,call-arg]
+            (dataclasses.replace(statement, value=arm if value is choice else dataclasses.replace(value, operand=arm)),)
             for arm in (choice.then, choice.otherwise)
         )
         return ir.If(choice.condition, then, otherwise, statement.span, origin=choice.origin)

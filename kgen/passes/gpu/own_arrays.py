@@ -40,17 +40,14 @@ def can_spread(op: ir.Op, array: ir.Array, body: ir.Block, team_loops: Sequence[
 def fits_shared_memory(op: ir.Op, arrays: Sequence[ir.Array], body: ir.Block, team_loops: Sequence[ir.Loop]) -> ir.Expr:
     """A condition on the instance. Without it, each iteration gets one thread."""
     shared_out = {id(inner) for loop in team_loops for inner in dependence.statements_in((loop,))}
-    serial = [
-        one
-        for one in dependence.statements_in(body)
-        if isinstance(one, ir.Loop | ir.While) and id(one) not in shared_out
-    ]
+    loops = [one for one in dependence.statements_in(body) if isinstance(one, ir.Loop | ir.While)]
+    serial = [loop for loop in loops if id(loop) not in shared_out]
     # Lanes would only repeat each other's work there, and a long sum's carry is one thread's own.
     is_mostly_serial = any(
         sums.most_trips(loop, {}) > _SHORT_LOOP and not any(id(one) in shared_out for one in find(loop, ir.Loop))
         for loop in serial
     )
-    is_carried = any(set(arrays) & set(sums.long_sums(op, loop)) for loop in serial)
+    is_carried = any(set(arrays) & set(sums.long_sums(op, loop)) for loop in loops)
     # With these a block has a given number of teams, however much memory each needs.
     if is_mostly_serial or is_carried or op.block_size or effects.outer_assigned(body):
         return build.FALSE
