@@ -24,7 +24,7 @@ from kgen.analysis.uniformity import Uniformity
 from kgen.ir import build
 from kgen.ir.plan import Axis, Branch, Kernel, Plan, Step
 from kgen.ir.schedules import Coarsening
-from kgen.ir.walk import assigned_in, blocks_of, find, reads_in, unchecked, with_blocks, writes_in
+from kgen.ir.walk import assigned_in, blocks_of, find, header_of, reads_in, unchecked, with_blocks, writes_in
 from kgen.passes.gpu.teams import is_team_loop, only_if
 from kgen.passes.reuse_loads import Extractor
 
@@ -212,10 +212,11 @@ class _Coarsener:
             return statement
         if not any(map(self.is_pack, find((choice.then, choice.otherwise), ir.Load))):
             return statement
-        then, otherwise = (
-            (dataclasses.replace(statement, value=arm if value is choice else dataclasses.replace(value, operand=arm)),)
-            for arm in (choice.then, choice.otherwise)
+        arms = (
+            dataclasses.replace(value, operand=arm) if isinstance(value, ir.Cast) else arm
+            for arm in header_of(choice)[1:]
         )
+        then, otherwise = ((dataclasses.replace(statement, value=arm),) for arm in arms)
         return ir.If(choice.condition, then, otherwise, statement.span, origin=choice.origin)
 
     def with_loads_named(self, block: ir.Block) -> ir.Block:
