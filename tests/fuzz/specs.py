@@ -18,7 +18,7 @@ def generate(seed):
     file = File(seed)
     dice = file.dice
     op = Draft(file, fuel=dice.choice((0, 1, 2, 3, 4, 5, 7)), mutates=dice.chance(0.25))
-    body = _body(op, _TOP_LEVEL | {_op_call: 1}, dice.choice((1, 1, 1, 2, 2, 3)))
+    body = _body(op, _TOP_LEVEL | {_op_call: 1} | FURTHER_SHAPES, dice.choice((1, 1, 1, 2, 2, 3)))
     if not any(line.startswith("op ") for line in file.preamble):
         op.signature.groups = [size for size in SIZES if dice.chance(0.12) and op.signature.may_be_group(size)][:2]
     body[:0] = ['"""Text such as */ and {{ stays text."""'] * dice.chance(0.02)
@@ -138,10 +138,6 @@ def _op_call(scope):
 
 
 _TOP_LEVEL = {
-    updates.few_rows: 3,
-    updates.one_row_each: 0.6,
-    updates.recurrence: 0.6,
-    updates.writes_then_tests: 3,
     statements.parallel_loop: 9,
     statements.statement: 3,
     _scalar_then_loop: 2,
@@ -152,9 +148,6 @@ _TOP_LEVEL = {
     idioms.searches: 0.5,
     idioms.short_nest: 0.6,
     _blocks: 3,
-    idioms.checked_sum: 0.5,
-    idioms.flattened: 0.3,
-    idioms.flags: 0.3,
     idioms.scan: 0.4,
     idioms.expansion: 1.3,
     idioms.sort: 0.7,
@@ -167,6 +160,24 @@ _TOP_LEVEL = {
     cpu_idioms.selection: 0.3,
     cpu_idioms.padded_rows: 0.3,
     cpu_idioms.copies: 0.6,
+    cuda_idioms.selection: 0.5,
+    cuda_idioms.elementwise: 0.7,
+    cuda_idioms.row_after_index: 0.5,
+    cuda_idioms.padded_tiles: 0.4,
+    cuda_idioms.run_starts: 0.5,
+    _constant: 0.3,
+    _copy: 0.5,
+    statements.require: 0.4,
+}
+# New shapes go here. The searches for planted bugs leave these out, so that their seeds keep their specs.
+FURTHER_SHAPES = {
+    updates.few_rows: 3,
+    updates.one_row_each: 0.6,
+    updates.recurrence: 0.6,
+    updates.writes_then_tests: 3,
+    idioms.checked_sum: 0.5,
+    idioms.flattened: 0.3,
+    idioms.flags: 0.3,
     chain_idioms.recurrence: 0.4,
     chain_idioms.merge: 0.3,
     chain_idioms.descent: 0.2,
@@ -175,13 +186,5 @@ _TOP_LEVEL = {
     nest_idioms.contraction: 0.6,
     nest_idioms.time_steps: 0.5,
     nest_idioms.sweeps: 0.5,
-    cuda_idioms.selection: 0.5,
-    cuda_idioms.elementwise: 0.7,
-    cuda_idioms.row_after_index: 0.5,
-    cuda_idioms.padded_tiles: 0.4,
-    cuda_idioms.run_starts: 0.5,
     cuda_idioms.row_passes: 0.8,
-    _constant: 0.3,
-    _copy: 0.5,
-    statements.require: 0.4,
 }

@@ -2,6 +2,7 @@ import itertools
 import re
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import pytest
 
@@ -11,7 +12,7 @@ from tests.fuzz import campaign, features, planted, workers
 from tests.fuzz.cases import TARGETS, case_of
 from tests.fuzz.inputs import size_of
 from tests.fuzz.shrinking import shrink
-from tests.fuzz.specs import generate
+from tests.fuzz.specs import FURTHER_SHAPES, generate
 
 DIFFERS, UNSOUND = "differs from the interpreter", "an unsound proof"
 
@@ -26,14 +27,14 @@ PLANTED = [
     (planted.zero_fill_dropped, 6, r"^ +if ", DIFFERS),
     (planted.argument_changed_before_a_fault, 490, r"^ +state\d+\[.* (//|%|\*) ", DIFFERS),
     (planted.load_reused_after_a_store, 4323, r"^( +)(out\d+\[\w+\]) \S*= .*\2.*\n\1\S.*= .*\2", DIFFERS),
-    (planted.last_store_unordered, 4, r"idx.* last= ", DIFFERS),
-    (planted.copies_always_added, 191, r"^ +out\d+ (max|min)= ", DIFFERS),
+    (planted.last_store_unordered, 311, r"idx.* last= ", DIFFERS),
+    (planted.copies_always_added, 33, r"^ +out\d+\[idx.*\] (max|min)= ", DIFFERS),
     (planted.stale_fact, 17, r"^ +(at|w)\d+ = ", UNSOUND),
     (planted.last_iteration_unproved, 182, r"\[\w+ \+ 1\]|0\.\.\w \+ 1:", UNSOUND),
     (planted.race_missed, 5099, r"^ +out\d+\[i\d+ [+-] 1\] .*= .*out\d+\[", UNSOUND),
     (planted.contention_missed, 12, r"^ +out\d+\[idx.* \+= ", UNSOUND),
     (planted.fault_record_shared, 666, r"^ +out\d+\[i\d+\] = x\d+\[i\d+\]$", DIFFERS),
-    (planted.launches_not_held, 16680, r"^ +state\d+\[.*\n(.*\n)*    \w.*\b(sum|max|min)\(.* for ", DIFFERS),
+    (planted.launches_not_held, 21848, r"^ +state\d+\[.*\n(.*\n)*    \w.*\b(sum|max|min)\(.* for ", DIFFERS),
 ]
 
 
@@ -43,6 +44,7 @@ def worker():
         yield worker
 
 
+@mock.patch.dict(FURTHER_SHAPES, clear=True)
 def first_failure(worker, bug, start, pattern, kind, optimised_share=0, lowered_share=1):
     texts = ((seed, generate(seed)[0]) for seed in range(start, start + 50_000))
     seeds = (seed for seed, text in texts if len(text) < 500 and re.search(pattern, text, re.MULTILINE))
