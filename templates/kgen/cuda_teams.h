@@ -52,15 +52,28 @@ KG_INLINE int next_lane(u32 lanes) {
     return later ? __ffs(later) - 1 : threadIdx.x % 32;
 }
 
+// All of a kernel's reductions take turns with this room, so its static shared memory doesn't grow with their number or types.
+constexpr u32 bytes_for_warps = 512;
+KG_INLINE void* room_for_warps() {
+    __shared__ u64 room[bytes_for_warps / sizeof(u64)];
+    return room;
+}
+
 // Combines what each warp of a block has, in every thread.
-template <int MostWarps, class Op, class T> KG_INLINE T reduce_warps(Op op, T value) {
-    __shared__ T of_warp[MostWarps];
-    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
-    __syncthreads();
-    value = of_warp[0];
-    for (u32 warp = 1; warp < blockDim.x / 32; ++warp) value = op(value, of_warp[warp]);
-    __syncthreads();
-    return value;
+template <class Op, class T> KG_INLINE T reduce_warps(Op op, T value) {
+    static_assert(alignof(T) <= alignof(u64) && sizeof(T) <= bytes_for_warps);
+    constexpr u32 at_once = bytes_for_warps / sizeof(T);
+    T* const of_warp = static_cast<T*>(room_for_warps());
+    const u32 warps = blockDim.x / 32, own = threadIdx.x / 32;
+    T total = value;
+    for (u32 first = 0; first < warps; first += at_once) {
+        if (threadIdx.x % 32 == 0 && own - first < at_once) of_warp[own - first] = value;
+        __syncthreads();
+        total = first ? op(total, of_warp[0]) : of_warp[0];
+        for (u32 warp = 1; warp < at_once && first + warp < warps; ++warp) total = op(total, of_warp[warp]);
+        __syncthreads();
+    }
+    return total;
 }
 
 // Those who share out a loop, and which of them this is.
@@ -102,7 +115,7 @@ struct Team : Sharers {
         }
         // With a constant mask, a shuffle is one instruction.
         _Pragma("unroll") for (int distance = 1; distance < 32; distance *= 2) if (distance >= group.size) meet(~0u, distance);
-        return is_block() ? reduce_warps<32>(op, value) : value;
+        return is_block() ? reduce_warps(op, value) : value;
     }
 
     template <class T, int Rank> KG_INLINE void fill(View<T, Rank> dense, T value) const {
@@ -135,7 +148,7 @@ struct Block {
     KG_INLINE bool sync_any(bool flag) const { return __syncthreads_or(flag); }
 
     template <class Op, class T> KG_INLINE T reduce(Op op, T value) const {
-        return reduce_warps<kg::max(block_limit, block_size) / 32>(op, Team(32).reduce(op, value));
+        return reduce_warps(op, Team(32).reduce(op, value));
     }
 
     // Adds the terms of a whole block to `total`, and returns what it came to just before this thread's.

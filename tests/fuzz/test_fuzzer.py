@@ -44,7 +44,6 @@ def worker():
         yield worker
 
 
-@mock.patch.dict(FURTHER_SHAPES, clear=True)
 def first_failure(worker, bug, start, pattern, kind, optimised_share=0, lowered_share=1):
     texts = ((seed, generate(seed)[0]) for seed in range(start, start + 50_000))
     seeds = (seed for seed, text in texts if len(text) < 500 and re.search(pattern, text, re.MULTILINE))
@@ -83,6 +82,7 @@ def test_specs_cover_the_language():
 
 
 @pytest.mark.parametrize(("bug", "start", "pattern", "kind"), PLANTED, ids=[bug.__name__ for bug, *_ in PLANTED])
+@mock.patch.dict(FURTHER_SHAPES, clear=True)
 def test_planted_bug_is_found(worker, bug, start, pattern, kind):
     case, _ = first_failure(worker, bug, start, pattern, kind)
     (without_bug,) = worker.run([case])
