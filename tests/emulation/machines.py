@@ -84,6 +84,7 @@ class Bochs(Host):
         variables = {
             "PYTHONPATH": ":".join(str(Path(package.__file__).parents[1]) for package in (kgen, ml_dtypes, np)),
             "PYTHONHOME": sys.base_prefix,
+            "LD_BIND_NOW": "1",  # binding lazily restores registers from a compacted area, on which Bochs may fault
             "PYTHONPYCACHEPREFIX": str(cache_folder() / "bytecode"),  # the guest would take minutes to compile it
         }
         files = _output([python, "-S", "-c", _FILES_IN_USE], **variables, PYTHONDONTWRITEBYTECODE="").splitlines()
