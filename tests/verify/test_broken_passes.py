@@ -38,8 +38,8 @@ op doubled(x: mut f32[N]):
 """
 RUNNING = """\
 op running(x: mut f32[N]):
-    for i in 1..N:
-        x[i] = x[i] * x[i - 1]
+    for i in 3..N:
+        x[i] = x[i] * x[i - 3]
 """
 
 
