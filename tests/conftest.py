@@ -9,7 +9,7 @@ pytest_plugins = ["tests.support.project", "tests.support.targets"]
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite golden files instead of comparing them")
-    parser.addoption("--every-type", action="store_true", help="compile each CUDA kernel for all its types")
+    parser.addoption("--every-type", action="store_true", help="try each op with all its types, on every target")
     parser.addoption("--every-type-once", action="store_true", help="the same, each type for one architecture")
     parser.addoption("--need-modules", action="store_true", help="fail tests that would skip for want of a module")
 

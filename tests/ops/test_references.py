@@ -40,15 +40,20 @@ def test_sizes(target, name, scale):
 
 def _instances():
     """Each dtype once, while the widths of the index arrays take turns."""
-    for name, case in CASES.items():
+    for place, (name, case) in enumerate(CASES.items()):
         widths = itertools.cycle([(np.int32, np.int64), (np.int64, np.int32), (np.int32, np.int32)])
-        for dtype in case.dtypes or [np.dtype(np.int64)]:
+        idle = itertools.cycle(["cpu", "simulator"] if place % 2 else ["simulator", "cpu"])
+        dtypes = case.dtypes or [np.dtype(np.int64)]
+        for dtype in dtypes:
             if dtype != np.float32:  # test_sizes has it
-                yield pytest.param(name, dtype, *next(widths), id=f"{name}-{dtype}")
+                left_out = next(idle) if len(dtypes) > 4 else None
+                yield pytest.param(name, dtype, *next(widths), left_out, id=f"{name}-{dtype}")
 
 
-@pytest.mark.parametrize(("name", "dtype", "first", "second"), list(_instances()))
-def test_dtypes(target, name, dtype, first, second):
+@pytest.mark.parametrize(("name", "dtype", "first", "second", "left_out"), list(_instances()))
+def test_dtypes(request, target, name, dtype, first, second, left_out):
+    if target.name == left_out and not request.config.getoption("--every-type"):
+        pytest.skip("an op's many types take turns between the CPU and the simulator, without --every-type")
     check(target, name, CASES[name].arguments(Draw(dtype, first, second), ODD))
 
 

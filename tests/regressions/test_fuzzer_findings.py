@@ -17,8 +17,8 @@ def array(values, dtype="int64"):
     return Array(np.array(values, dtype))
 
 
-def case(text, optimised=False, **call):
-    return Case(0, textwrap.dedent(text), (call,), optimised)
+def case(text, optimised=False, in_lanes=False, **call):
+    return Case(0, textwrap.dedent(text), (call,), optimised, in_lanes=in_lanes)
 
 
 CASES = {
@@ -79,6 +79,17 @@ CASES = {
                 out[idx[i]] += 1
         """,
         idx=array([2, 2]),
+    ),
+    "lanes drop a prefetch of an iteration's own array": case(
+        """
+        op f(idx: i64[8] in 0..3, to: i64[D] in 0..D) -> (out: f32[D]):
+            parallel i in 0..D:
+                own = zeros(f32, 3, 3)
+                out[to[i]] -= sum(own[max(min(i64(own[0, idx[k]]), 2), 0), idx[7 - k]] for k in 0..8)
+        """,
+        in_lanes=True,
+        idx=array([0, 1, 2, 0, 1, 2, 0, 1]),
+        to=array([1, 0, 1]),
     ),
 }
 

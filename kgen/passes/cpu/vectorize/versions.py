@@ -317,8 +317,12 @@ def _without_requests(loop: ir.Loop, shape: Divergence) -> tuple[ir.Loop, ir.Exp
         tests.extend(call for call in find(tuple(dropped), ir.Intrinsic) if call.name == "disturbs_streams")
         return tuple(with_blocks(one, visit) for one in block if not any(one is other for other in dropped))
 
-    loop = with_blocks(loop, visit)
-    return loop, build.either(*tests)
+    def is_known_before(test: ir.Intrinsic) -> bool:
+        arrays = {one.array for one in find(test, ir.ArrayRef)}
+        return not (arrays & effects.allocated_in(loop.body) or variables_in(test) & effects.declared_in(loop))
+
+    bare = with_blocks(loop, visit)
+    return bare, build.either(*filter(is_known_before, tests))
 
 
 def _element_bits(shape: Divergence) -> ir.Expr:
