@@ -55,13 +55,14 @@ KG_INLINE int next_lane(u32 lanes) {
 // All of a kernel's reductions take turns with this room, so its static shared memory doesn't grow with their number or types.
 constexpr u32 bytes_for_warps = 512;
 KG_INLINE void* room_for_warps() {
-    __shared__ u64 room[bytes_for_warps / sizeof(u64)];
-    return room;
+    struct alignas(64) Room { char bytes[bytes_for_warps]; };
+    __shared__ Room room;
+    return &room;
 }
 
 // Combines what each warp of a block has, in every thread.
 template <class Op, class T> KG_INLINE T reduce_warps(Op op, T value) {
-    static_assert(alignof(T) <= alignof(u64) && sizeof(T) <= bytes_for_warps);
+    static_assert(alignof(T) <= 64 && sizeof(T) <= bytes_for_warps);
     constexpr u32 at_once = bytes_for_warps / sizeof(T);
     T* const of_warp = static_cast<T*>(room_for_warps());
     const u32 warps = blockDim.x / 32, own = threadIdx.x / 32;
