@@ -110,18 +110,23 @@ def rolling_z_score(x: Array, window: int) -> Array:
 
 
 @parallel_fastmath
+def _relaxed(indptr: Array, sources: Array, weights: Array, distance: Array, after: Array) -> int:
+    changes = 0
+    for v in prange(len(distance)):
+        best = distance[v]
+        for e in range(indptr[v], indptr[v + 1]):
+            best = min(best, distance[sources[e]] + weights[e])
+        after[v] = best
+        changes += best < distance[v]
+    return changes
+
+
 def bellman_ford(indptr: Array, sources: Array, weights: Array, start: int) -> Array:
     distance = np.full(len(indptr) - 1, 1e30, np.float32)
     distance[start] = 0
-    after, changes = np.empty_like(distance), 1
-    while changes:
-        changes = 0
-        for v in prange(len(distance)):
-            best = distance[v]
-            for e in range(indptr[v], indptr[v + 1]):
-                best = min(best, distance[sources[e]] + weights[e])
-            after[v] = best
-            changes += best < distance[v]
+    after = np.empty_like(distance)
+    # With the `prange` inside this loop, Numba's code never ends.
+    while _relaxed(indptr, sources, weights, distance, after):
         distance, after = after, distance
     return distance
 
