@@ -273,9 +273,14 @@ template <class M, class T, int W> KG_INLINE Lanes<T, W> pick(const M& first, co
     else if constexpr (is<T, i128>) return {pick(first, a.bottom, b.bottom), pick(first, a.top, b.top)};
     else return blend(flags<W, sizeof(T)>(first), a, b);
 }
-// `function` compares registers.
-template <class Function, class T, int W, class... Same> KG_INLINE Mask<W, sizeof(T)> test(Function function, const Lanes<T, W>& a, const Same&... b) {
-    return {map<signed_of<sizeof(T)>>(function, a, b...)};
+// `function` compares registers. Between i128s the top halves decide, unless they are equal.
+template <class Function, class T, int W, class... Same> KG_INLINE auto test(Function function, const Lanes<T, W>& a, const Same&... b) {
+    if constexpr (is<T, i128>) {
+        auto are_level = map<i64>(KG_OF_BOTH(x == y), a.top, b.top...);
+        return Mask<W, 8>{blend(are_level, map<i64>(function, a.bottom, b.bottom...), map<i64>(function, a.top, b.top...))};
+    } else {
+        return Mask<W, sizeof(T)>{map<signed_of<sizeof(T)>>(function, a, b...)};
+    }
 }
 
 // Conversions of 16-bit floats, with the values of types.h.

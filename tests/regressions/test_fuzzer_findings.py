@@ -91,6 +91,23 @@ CASES = {
         idx=array([0, 1, 2, 0, 1, 2, 0, 1]),
         to=array([1, 0, 1]),
     ),
+    "lanes compare exact totals": case(
+        """
+        op f(a: i64, x: i64[N, M]) -> (out: i64[N, M]):
+            blocks b in 0..N:
+                items = private(i64, 2)
+                stage = shared(i64, M)
+                threads t in 0..M:
+                    items[0] = x[b, t]
+                    parallel i in b..N:
+                        stage[t] += a + -items[i % 2]
+                threads t in 0..M:
+                    out[b, t] = stage[t]
+        """,
+        in_lanes=True,
+        a=8,
+        x=array(np.arange(-40, 40).reshape(2, 40) << 57),
+    ),
 }
 
 
